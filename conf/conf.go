@@ -1,0 +1,159 @@
+// Package conf reads the server's settings from flags, the environment and a
+// config file, in that order of precedence.
+package conf
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/nextid-project/nextid/generator"
+)
+
+// Config is the settings, checked.
+type Config struct {
+	Bind          []string
+	Port          int
+	UnixSocket    string
+	HTTPAddr      string // empty if off
+	Dir           string
+	Password      string
+	ProtectedMode bool
+	TLS           TLS
+
+	MaxClients      int
+	ClientBuffers   int64
+	StallTimeout    time.Duration
+	ShutdownTimeout time.Duration
+	EventLoops      int
+	BusyPoll        time.Duration
+
+	// Generator lacks only its Store and Logger.
+	Generator generator.Config
+	NodeIDSet bool
+
+	LogLevel slog.Level
+	LogJSON  bool
+
+	// Shown is every setting that is no secret, as text, by name.
+	Shown map[string]string
+}
+
+// TLS is the settings of the TLS port, which is off if Port is 0.
+type TLS struct {
+	Port                      int
+	CertFile, KeyFile, CAFile string
+	// AuthClients is yes, optional or no. It applies if CAFile is set.
+	AuthClients string
+}
+
+// Load returns these when it is asked for help or the version, in place of a Config.
+var (
+	ErrHelp    = pflag.ErrHelp
+	ErrVersion = errors.New("the version was asked for")
+)
+
+// Load reads arguments without the program's name, and an environment as [os.Environ] gives it.
+func Load(args, environ []string) (*Config, error) {
+	s := newSettings()
+	if err := s.applyArgs(args); err != nil {
+		return nil, err
+	}
+	if s.version {
+		return nil, ErrVersion
+	}
+	// Each source fills in only what the ones before it left unset.
+	if err := s.applyEnvironment(environ); err != nil {
+		return nil, err
+	}
+	if s.file != "" {
+		if err := s.applyFile(s.file); err != nil {
+			return nil, err
+		}
+	}
+	if err := errors.Join(s.finishListeners(), s.finishPassword(), s.finishGenerator()); err != nil {
+		return nil, err
+	}
+	s.Shown = map[string]string{}
+	s.flags.VisitAll(func(flag *pflag.Flag) {
+		if isSetting(flag) && flag.Name != "requirepass" {
+			s.Shown[flag.Name] = flag.Value.String()
+		}
+	})
+	return &s.Config, nil
+}
+
+// Usage lists the flags.
+func Usage() string { return newSettings().flags.FlagUsagesWrapped(110) }
+
+func (s *settings) finishListeners() error {
+	s.Bind = strings.Fields(strings.ReplaceAll(s.bind, ",", " "))
+	if slices.Contains([]string{"off", "no", "none"}, strings.ToLower(s.HTTPAddr)) {
+		s.HTTPAddr = ""
+	}
+	tls := s.TLS
+	switch {
+	case s.Port == 0 && tls.Port == 0 && s.UnixSocket == "":
+		return errors.New("port is 0, and with no tls-port or unixsocket there is nothing to listen on")
+	case len(s.Bind) == 0:
+		return errors.New("bind is empty; give an address, or * for all")
+	case s.Dir == "":
+		return errors.New("dir is empty")
+	case tls.Port != 0 && tls.Port == s.Port:
+		return fmt.Errorf("port and tls-port are both %d; for TLS alone, set port to 0", s.Port)
+	case tls.Port != 0 && (tls.CertFile == "" || tls.KeyFile == ""):
+		return errors.New("tls-port needs tls-cert-file and tls-key-file")
+	case tls.Port == 0 && tls.CertFile+tls.KeyFile+tls.CAFile != "":
+		return errors.New("TLS files are given but tls-port is not, so nothing would be encrypted")
+	case s.flags.Changed("tls-auth-clients") && tls.AuthClients != "no" && tls.CAFile == "":
+		return errors.New("tls-auth-clients needs tls-ca-cert-file")
+	}
+	return nil
+}
+
+func (s *settings) finishPassword() error {
+	const longestPassword = 4096
+	if s.passwordFile != "" {
+		if s.Password != "" {
+			return errors.New("requirepass and requirepass-file are both set; keep one")
+		}
+		text, err := readText(s.passwordFile)
+		if err != nil {
+			return fmt.Errorf("requirepass-file: %w", err)
+		}
+		if s.Password = strings.TrimSpace(text); s.Password == "" || strings.ContainsAny(s.Password, "\r\n") {
+			return fmt.Errorf("requirepass-file: %s must hold the password on one line, and nothing else", s.passwordFile)
+		}
+	}
+	if len(s.Password) > longestPassword {
+		return fmt.Errorf("the password is longer than %d bytes", longestPassword)
+	}
+	return nil
+}
+
+func (s *settings) finishGenerator() error {
+	g := &s.Generator
+	if !s.epoch.IsZero() {
+		g.Layout = g.Layout.WithEpoch(s.epoch)
+	}
+	s.epoch = g.Layout.Epoch()
+	if g.MaxAhead = s.maxAhead; s.maxAhead == 0 {
+		g.MaxAhead = -1 // The library reads 0 as its default.
+	}
+	s.NodeIDSet = s.flags.Changed("node-id")
+	return g.Validate()
+}
+
+// expandHome lets a config file or a quoted flag say ~/, as a shell would.
+func expandHome(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
+		return home + path[1:]
+	}
+	return path
+}

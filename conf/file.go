@@ -1,0 +1,117 @@
+package conf
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const largestFile = 1 << 20
+
+// applyFile reads lines of "name value", as in redis.conf. A later line overrides an earlier one.
+func (s *settings) applyFile(path string) error {
+	content, err := readText(path)
+	if err != nil {
+		return fmt.Errorf("config: %w", err)
+	}
+	setElsewhere := map[*pflag.Flag]bool{}
+	s.flags.VisitAll(func(flag *pflag.Flag) { setElsewhere[flag] = flag.Changed })
+
+	content = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content)
+	for i, line := range strings.Split(content, "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		flag, text, err := s.parseLine(line)
+		if err == nil && !setElsewhere[flag] {
+			if flag.Changed, err = true, flag.Value.Set(text); err != nil {
+				err = fmt.Errorf("%s: %w", flag.Name, err)
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("%s, line %d: %w", path, i+1, err)
+		}
+	}
+	return nil
+}
+
+func (s *settings) parseLine(line string) (flag *pflag.Flag, text string, err error) {
+	name, rest := line, ""
+	if end := strings.IndexFunc(line, func(r rune) bool { return unicode.IsSpace(r) || r == '=' }); end >= 0 {
+		name, rest = line[:end], strings.TrimSpace(line[end:])
+		// "name=value" and "name = value" are allowed, yet a value may start with =.
+		if after, ok := strings.CutPrefix(rest, "="); ok && (line[end] == '=' || after != strings.TrimSpace(after)) {
+			rest = strings.TrimSpace(after)
+		}
+	}
+	switch flag = s.flags.Lookup(strings.Trim(name, "-:")); {
+	case !isSetting(flag):
+		return nil, "", fmt.Errorf("unknown setting %.40q; did you mean %s?", name, s.nearest(name).name)
+	case flag.Name == "config":
+		return nil, "", errors.New("a config file cannot name another")
+	case rest == "":
+		return nil, "", fmt.Errorf(`%s needs a value; write "" for an empty one`, flag.Name)
+	}
+	if text, err = unquote(rest); err != nil {
+		return nil, "", fmt.Errorf("%s: %w", flag.Name, err)
+	}
+	return flag, text, nil
+}
+
+// unquote reads a value, which may be quoted, and may be followed by a comment.
+func unquote(rest string) (string, error) {
+	var text, after string
+	switch rest[0] {
+	case '"':
+		quoted, err := strconv.QuotedPrefix(rest)
+		if err != nil {
+			return "", errors.New(`a quote is not closed, or a \ starts no escape; single quotes keep every \`)
+		}
+		text, _ = strconv.Unquote(quoted) // QuotedPrefix has checked it.
+		after = rest[len(quoted):]
+	case '\'':
+		var closed bool
+		if text, after, closed = strings.Cut(rest[1:], "'"); !closed {
+			return "", errors.New("a quote is not closed")
+		}
+	default:
+		text, _, _ = strings.Cut(rest, " #")
+		text, _, _ = strings.Cut(text, "\t#")
+		return strings.TrimSpace(text), nil
+	}
+	if after = strings.TrimSpace(after); after != "" && after[0] != '#' {
+		return "", errors.New("there is text after the closing quote")
+	}
+	return text, nil
+}
+
+// readText reads a small file in UTF-8, or in UTF-16 with a byte order mark, as Windows may save it.
+func readText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	raw, err := io.ReadAll(io.LimitReader(file, largestFile+1))
+	if err != nil {
+		return "", err
+	}
+	if len(raw) > largestFile {
+		return "", fmt.Errorf("%s is larger than %d bytes", path, largestFile)
+	}
+	content, _, err := transform.String(textunicode.BOMOverride(encoding.Nop.NewDecoder()), string(raw))
+	if err != nil || !utf8.ValidString(content) || strings.ContainsRune(content, 0) {
+		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
+	}
+	return content, nil
+}

@@ -1,0 +1,112 @@
+package conf
+
+import (
+	"io"
+	"log/slog"
+	"math"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/nextid-project/nextid/generator"
+)
+
+// settings is a Config while it is being read. Each setting is declared once, as a flag.
+type settings struct {
+	Config
+	flags *pflag.FlagSet
+
+	file, bind, passwordFile string
+	epoch                    time.Time
+	maxAhead                 time.Duration
+	version                  bool
+}
+
+func newSettings() *settings {
+	s := &settings{flags: pflag.NewFlagSet("nextid", pflag.ContinueOnError)}
+	s.flags.SortFlags = false
+	s.flags.SetOutput(io.Discard)
+	s.flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(normalName(name))
+	})
+	s.declareListeners()
+	s.declareGenerator()
+	s.declareSecurity()
+	s.declareLimits()
+
+	s.add("log-level", "info", "the least severe messages to log", choice(&s.LogLevel,
+		named[slog.Level]{"debug", slog.LevelDebug}, named[slog.Level]{"info", slog.LevelInfo},
+		named[slog.Level]{"warn", slog.LevelWarn}, named[slog.Level]{"error", slog.LevelError}))
+	s.add("log-format", "text", "how log lines are written, to standard error",
+		choice(&s.LogJSON, named[bool]{"text", false}, named[bool]{"json", true}))
+	s.add("config", "", "a file of settings, one name and value to a line", path(&s.file))
+	s.flags.BoolVarP(&s.version, "version", "v", false, "print the version and exit")
+	return s
+}
+
+func (s *settings) declareListeners() {
+	s.add("bind", "127.0.0.1", "the addresses to listen on, or * for all", text(&s.bind, "addresses"))
+	s.add("port", "6379", "the port for Redis clients; 0 turns it off", integer(&s.Port, 0, math.MaxUint16))
+	s.add("unixsocket", "", "also listen on this Unix socket", path(&s.UnixSocket))
+	s.add("http-addr", "127.0.0.1:9379", "where to serve /metrics, /healthz and /readyz, or off", text(&s.HTTPAddr, "host:port"))
+	s.add("dir", "./nextid-data", "the data folder", path(&s.Dir))
+}
+
+func (s *settings) declareGenerator() {
+	g := &s.Generator
+	s.add("node-id", "", "this server's number in its IDs; separate servers need different ones (unset means 0)",
+		integer(&g.Node, 0, math.MaxInt64))
+	s.add("layout", "time:41,node:10,seq:12",
+		"an ID's fields from high bits to low, or a preset: twitter, discord, instagram, sonyflake, js53",
+		&value[generator.Layout]{&g.Layout, "fields", generator.ParseLayout, generator.Layout.String})
+	s.add("epoch", "", "when ID time begins: a date, an RFC 3339 time or Unix milliseconds (default: the preset's, or 2020-01-01)",
+		&value[time.Time]{&s.epoch, "time", generator.ParseTime, func(t time.Time) string { return t.Format(time.RFC3339Nano) }})
+	s.add("min-id", "", "make every ID larger than this one", integer(&g.MinID, 0, math.MaxInt64))
+	s.add("lanes", "", "how many lanes issue IDs; 1 gives a total order (default: the number of cores)", integer(&g.Lanes, 1, 1024))
+	s.add("max-ahead", "1s", "how far a burst may borrow from the future before callers wait", duration(&s.maxAhead, 0, time.Hour))
+	s.add("ceiling-window", "", "how far ahead the time ceiling is saved (default: max-ahead plus 2s)",
+		duration(&g.Window, 100*time.Millisecond, 2*time.Hour))
+	s.add("clock-rollback", "continue", "what to do while the clock is behind an earlier reading", choice(&g.Rollback,
+		named[generator.RollbackPolicy]{"continue", generator.Continue}, named[generator.RollbackPolicy]{"refuse", generator.Refuse}))
+}
+
+func (s *settings) declareSecurity() {
+	s.add("requirepass", "", "the password that clients must give", secret(&s.Password))
+	s.add("requirepass-file", "", "a file that holds the password", path(&s.passwordFile))
+	s.add("protected-mode", "yes", "with no password, accept only clients on this machine", yesNo(&s.ProtectedMode))
+	s.add("tls-port", "0", "the port for TLS clients; 0 turns it off", integer(&s.TLS.Port, 0, math.MaxUint16))
+	s.add("tls-cert-file", "", "the server's certificate, in PEM", path(&s.TLS.CertFile))
+	s.add("tls-key-file", "", "the certificate's private key, in PEM", path(&s.TLS.KeyFile))
+	s.add("tls-ca-cert-file", "", "the authorities that sign client certificates; without it, none is asked for", path(&s.TLS.CAFile))
+	s.add("tls-auth-clients", "yes", "whether clients must show a certificate, if there is a tls-ca-cert-file", choice(&s.TLS.AuthClients,
+		named[string]{"yes", "yes"}, named[string]{"optional", "optional"}, named[string]{"no", "no"}))
+}
+
+func (s *settings) declareLimits() {
+	s.add("maxclients", "10000", "the most connections at once", integer(&s.MaxClients, 1, 1_000_000))
+	s.add("client-buffers", "512mb", "the memory that all connections' large buffers share", size(&s.ClientBuffers, 1<<20))
+	s.add("client-stall-timeout", "1m", "close a connection that holds buffers and makes no progress for this long",
+		duration(&s.StallTimeout, 100*time.Millisecond, 24*time.Hour))
+	s.add("shutdown-timeout", "10s", "how long SIGTERM waits for clients to read their replies", duration(&s.ShutdownTimeout, 0, time.Hour))
+	s.add("event-loops", "", "epoll loops, on Linux; 0 gives each connection a goroutine (default: half the cores, from 1 to 8)",
+		integer(&s.EventLoops, 0, 256))
+	s.EventLoops = min(max(1, runtime.GOMAXPROCS(0)/2), 8)
+	s.add("busy-poll", "100us", "how long a busy event loop polls before it sleeps; 0 turns it off",
+		duration(&s.BusyPoll, 0, 10*time.Millisecond))
+}
+
+func (s *settings) add(name, initial, usage string, v pflag.Value) {
+	if initial != "" {
+		if err := v.Set(initial); err != nil {
+			panic(err)
+		}
+	}
+	s.flags.VarPF(v, name, "", usage).DefValue = initial
+}
+
+func normalName(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
+
+// isSetting tells settings from flags that make sense only on a command line.
+func isSetting(flag *pflag.Flag) bool { return flag != nil && flag.Name != "version" }

@@ -1,0 +1,179 @@
+// Package app wires the parts into a running server. Nothing else knows them all.
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/generator"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/datadir"
+	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/server"
+)
+
+// app is a server from its start to its stop.
+type app struct {
+	config  *conf.Config
+	log     *slog.Logger
+	metrics *prometheus.Registry
+	// readiness answers /readyz.
+	readiness atomic.Pointer[func() error]
+	// cleanups undo the start, last first.
+	cleanups []func() error
+
+	server *server.Server
+}
+
+// Run serves until ctx ends, and then drains.
+func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
+	a := newApp(config, logs)
+	if err := a.start(ctx); err != nil {
+		if ctx.Err() != nil { // A signal during the start is no failure.
+			err = nil
+		}
+		return errors.Join(err, a.stop())
+	}
+	<-ctx.Done()
+	a.log.Info("draining")
+	err := a.stop()
+	a.log.Info("stopped")
+	return err
+}
+
+func newApp(config *conf.Config, logs io.Writer) *app {
+	options := &slog.HandlerOptions{Level: config.LogLevel}
+	var handler slog.Handler = slog.NewTextHandler(logs, options)
+	if config.LogJSON {
+		handler = slog.NewJSONHandler(logs, options)
+	}
+	a := &app{config: config, log: slog.New(handler), metrics: prometheus.NewRegistry()}
+	a.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	a.setNotReady("starting")
+	return a
+}
+
+func (a *app) start(ctx context.Context) error {
+	// Ports come first, so that a clash stops the start before it touches the
+	// data folder. Clients wait in the backlog until all is ready.
+	listeners, err := a.listen()
+	if err != nil {
+		return err
+	}
+	if err := a.serveHTTP(); err != nil {
+		return err
+	}
+	dir, err := datadir.Open(vfs.Default, a.config.Dir, a.log)
+	if err != nil {
+		return err
+	}
+	a.onStop(dir.Close)
+	a.log.Info("nextid is starting", "version", Version(), "dir", a.config.Dir, "new_dir", dir.IsNew)
+
+	ids, err := a.startIDs(ctx, dir)
+	if err != nil {
+		return err
+	}
+	if err := a.startServer(ids.Family()); err != nil {
+		return err
+	}
+	var addresses []string
+	for _, listener := range listeners {
+		a.server.Serve(listener)
+		addresses = append(addresses, listener.Addr().String())
+	}
+	a.readiness.Store(new(ids.Ready))
+	a.log.Info("ready", "listening", addresses, "http", a.config.HTTPAddr)
+	return nil
+}
+
+func (a *app) startIDs(ctx context.Context, dir *datadir.Dir) (*idcmd.IDs, error) {
+	config := a.config.Generator
+	config.Store, config.Logger, config.WallClock = idcmd.MarkStore(dir.Store), a.log, wallClock()
+	g, err := generator.New(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot issue IDs from %s: %w", a.config.Dir, err)
+	}
+	a.onStop(g.Close)
+
+	layout, status := g.Layout(), g.Status()
+	a.log.Info("issuing IDs", "node_id", config.Node, "layout", layout.String(), "epoch", layout.Epoch(),
+		"last_usable_date", layout.End().Add(-1).Format(time.DateOnly), "lanes", status.Lanes)
+	switch {
+	case layout.Nodes() == 1:
+		a.log.Warn("the layout has no node field, so this must be the only server that uses it")
+	case !a.config.NodeIDSet:
+		a.log.Warn("--node-id is not set, so it is 0; separate servers need different values, or their IDs will collide")
+	}
+	if status.Lead > time.Minute {
+		a.log.Warn("IDs are dated ahead of the clock until it catches up", "by", status.Lead.Round(time.Second))
+	}
+	ids := idcmd.New(g, config.Node)
+	ids.RegisterMetrics(a.metrics)
+	return ids, nil
+}
+
+func (a *app) startServer(families ...command.Family) (err error) {
+	config := a.config
+	a.server, err = server.New(server.Options{
+		Families:      families,
+		Password:      config.Password,
+		ProtectedMode: config.ProtectedMode,
+		MaxClients:    a.maxClients(),
+		BufferBytes:   config.ClientBuffers,
+		StallTimeout:  config.StallTimeout,
+		EventLoops:    config.EventLoops,
+		BusyPoll:      config.BusyPoll,
+		Version:       Version(),
+		Settings:      config.Shown,
+		Logger:        a.log,
+		Metrics:       a.metrics,
+	})
+	if err != nil {
+		return err
+	}
+	a.onStop(func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), config.ShutdownTimeout)
+		defer cancel()
+		if a.server.Shutdown(ctx) != nil {
+			a.log.Warn("cut off the clients that had not finished", "after", config.ShutdownTimeout)
+		}
+		return nil
+	})
+	return nil
+}
+
+// maxClients leaves descriptors for the store, which clients must never starve.
+func (a *app) maxClients() int {
+	wanted, limit := a.config.MaxClients, descriptorLimit()
+	allowed := limit - min(limit/2, 1024)
+	if wanted > allowed {
+		a.log.Warn("the limit on open files lowers maxclients; raise it with ulimit -n", "limit", limit, "maxclients", allowed)
+	}
+	return min(wanted, allowed)
+}
+
+func (a *app) setNotReady(reason string) {
+	a.readiness.Store(new(func() error { return errors.New(reason) }))
+}
+
+func (a *app) onStop(cleanup func() error) { a.cleanups = append(a.cleanups, cleanup) }
+
+func (a *app) stop() (err error) {
+	a.setNotReady("stopping")
+	for _, cleanup := range slices.Backward(a.cleanups) {
+		err = errors.Join(err, cleanup())
+	}
+	return err
+}

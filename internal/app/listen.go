@@ -1,0 +1,152 @@
+package app
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/web"
+)
+
+const maxHTTPClients = 128
+
+// listen opens the listeners for Redis clients.
+func (a *app) listen() ([]net.Listener, error) {
+	listeners, err := a.listenTCP(a.config.Port, "--port")
+	if err != nil {
+		return nil, err
+	}
+	if a.config.TLS.Port != 0 {
+		config, err := loadTLS(a.config.TLS)
+		if err != nil {
+			return nil, err
+		}
+		plain, err := a.listenTCP(a.config.TLS.Port, "--tls-port")
+		if err != nil {
+			return nil, err
+		}
+		for _, listener := range plain {
+			listeners = append(listeners, tls.NewListener(listener, config))
+		}
+	}
+	if path := a.config.UnixSocket; path != "" {
+		removeStaleSocket(path)
+		listener, err := a.bind("unix", path, "--unixsocket")
+		if err != nil {
+			return nil, err
+		}
+		listeners = append(listeners, listener)
+	}
+	return listeners, nil
+}
+
+func (a *app) listenTCP(port int, flag string) (listeners []net.Listener, err error) {
+	if port == 0 {
+		return nil, nil
+	}
+	for _, host := range a.config.Bind {
+		// As in redis.conf, a leading dash marks an address that the machine may not have.
+		host, optional := strings.CutPrefix(host, "-")
+		listener, err := a.bind(networkOf(host), net.JoinHostPort(strings.Trim(host, "[]*"), strconv.Itoa(port)), flag)
+		if err == nil {
+			listeners = append(listeners, listener)
+		} else if !optional || errors.Is(err, syscall.EADDRINUSE) {
+			return nil, err
+		}
+	}
+	if len(listeners) == 0 {
+		return nil, errors.New("this machine has none of the addresses in --bind")
+	}
+	return listeners, nil
+}
+
+// networkOf keeps an IP address to its own family, so that 0.0.0.0 and :: can both be bound.
+func networkOf(host string) string {
+	switch ip := net.ParseIP(strings.Trim(host, "[]*")); {
+	case ip == nil:
+		return "tcp"
+	case ip.To4() != nil:
+		return "tcp4"
+	}
+	return "tcp6"
+}
+
+func (a *app) bind(network, address, flag string) (net.Listener, error) {
+	listener, err := net.Listen(network, address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("cannot listen on %s: %w; stop the program that has it, or choose another with %s",
+			address, syscall.EADDRINUSE, flag)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s, for %s: %w", address, flag, err)
+	}
+	a.onStop(func() error {
+		_ = listener.Close() // Whoever served it has usually closed it already.
+		return nil
+	})
+	return listener, nil
+}
+
+// removeStaleSocket removes the socket file that a killed server leaves, and nothing else.
+func removeStaleSocket(path string) {
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return
+	}
+	conn, err := net.Dial("unix", path)
+	if err == nil {
+		_ = conn.Close()
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(path) // If it stays, listening reports it.
+	}
+}
+
+func loadTLS(settings conf.TLS) (*tls.Config, error) {
+	certificate, err := tls.LoadX509KeyPair(settings.CertFile, settings.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("loading --tls-cert-file and --tls-key-file: %w", err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	if settings.CAFile == "" {
+		return config, nil
+	}
+	authorities, err := os.ReadFile(settings.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("loading --tls-ca-cert-file: %w", err)
+	}
+	if config.ClientCAs = x509.NewCertPool(); !config.ClientCAs.AppendCertsFromPEM(authorities) {
+		return nil, fmt.Errorf("--tls-ca-cert-file: %s holds no PEM certificate", settings.CAFile)
+	}
+	config.ClientAuth = map[string]tls.ClientAuthType{
+		"yes": tls.RequireAndVerifyClientCert, "optional": tls.VerifyClientCertIfGiven, "no": tls.NoClientCert,
+	}[settings.AuthClients]
+	return config, nil
+}
+
+func (a *app) serveHTTP() error {
+	if a.config.HTTPAddr == "" {
+		return nil
+	}
+	listener, err := a.bind("tcp", a.config.HTTPAddr, "--http-addr")
+	if err != nil {
+		return err
+	}
+	httpServer := web.NewServer(a.metrics, func() error { return (*a.readiness.Load())() }, a.log)
+	go func() {
+		if err := httpServer.Serve(netutil.LimitListener(listener, maxHTTPClients)); !errors.Is(err, http.ErrServerClosed) {
+			a.log.Error("the HTTP listener failed", "error", err)
+		}
+	}()
+	a.onStop(httpServer.Close)
+	return nil
+}

@@ -1,0 +1,111 @@
+package command
+
+import (
+	"context"
+	"errors"
+)
+
+// ErrMustBlock is how [Client.Block] asks for a command to be started again,
+// somewhere that it can wait. A handler just returns it.
+var ErrMustBlock = errors.New("the command must be run where it can block")
+
+// A Client is the connection that a command came from.
+type Client interface {
+	// ID is unique among the server's connections.
+	ID() uint64
+
+	// Block must be called before a handler waits or does lengthy work, and
+	// before it changes anything. If it fails, the handler returns that error
+	// and is run again from the top, on a goroutine of its own, where Block
+	// succeeds. So a handler is plain blocking code, yet holds up no other
+	// client. The context ends when the connection is gone.
+	Block() (context.Context, error)
+
+	// Hangup closes when the client has stopped sending or the server is
+	// draining, which should end an open-ended wait. Call it after Block.
+	Hangup() <-chan struct{}
+
+	// Reserve makes room for a reply that may be large, or refuses it before
+	// any memory is spent.
+	Reserve(size int) error
+}
+
+// A Call is one request and its reply. Its byte slices are valid only until the
+// handler returns: copy what you keep.
+type Call struct {
+	Client
+	Reply   *Reply
+	Command *Command
+	// Words is the whole request, name and all.
+	Words [][]byte
+
+	matches []match
+}
+
+// Run parses a resolved request and runs its handler. After an error, the
+// reply is as it was before.
+func (c *Call) Run(cmd *Command, words [][]byte) error {
+	c.Command, c.Words = cmd, words
+	start := c.Reply.Len()
+	err := c.parse()
+	if err == nil {
+		err = cmd.Run(c)
+	}
+	if err != nil {
+		c.Reply.Truncate(start)
+	}
+	// An idle connection must not pin the buffer of its last request.
+	clear(c.matches)
+	c.Words, c.matches = nil, c.matches[:0]
+	return err
+}
+
+func (c *Call) find(arg *Arg) *match {
+	for i := range c.matches {
+		if c.matches[i].arg == arg {
+			return &c.matches[i]
+		}
+	}
+	return nil
+}
+
+// Has reports whether the request holds the argument.
+func (c *Call) Has(arg *Arg) bool { return c.find(arg) != nil }
+
+// List returns the words of a Multiple or Block argument, or nil if it is absent.
+func (c *Call) List(arg *Arg) [][]byte {
+	if found := c.find(arg); found != nil {
+		return found.words
+	}
+	return nil
+}
+
+// Bytes returns an argument's word, or nil if it is absent.
+func (c *Call) Bytes(arg *Arg) []byte {
+	if words := c.List(arg); len(words) > 0 {
+		return words[0]
+	}
+	return nil
+}
+
+// Text returns a copy of an argument's word, or "" if it is absent.
+func (c *Call) Text(arg *Arg) string { return string(c.Bytes(arg)) }
+
+// Int returns the value of an Integer or the index of a Choice, or 0 if it is absent.
+func (c *Call) Int(arg *Arg) int64 { return c.IntOr(arg, 0) }
+
+// IntOr is [Call.Int] with another value for an absent argument.
+func (c *Call) IntOr(arg *Arg, absent int64) int64 {
+	if found := c.find(arg); found != nil {
+		return found.number
+	}
+	return absent
+}
+
+// Choice returns the chosen one of an argument's Choices, or "" if it is absent.
+func (c *Call) Choice(arg *Arg) string {
+	if found := c.find(arg); found != nil {
+		return arg.Choices[found.number]
+	}
+	return ""
+}

@@ -1,0 +1,60 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// A Code is the first word of an error reply, on which clients act.
+type Code string
+
+// The codes that more than one package uses.
+const (
+	// Generic is for a request that is wrong, and would be again.
+	Generic Code = "ERR"
+	// TryAgain says that the request surely had no effect, and may succeed later.
+	TryAgain Code = "TRYAGAIN"
+	// OutOfMemory says that a limit on memory is in the way.
+	OutOfMemory Code = "OOM"
+)
+
+// Errors in Redis's exact words.
+var (
+	ErrSyntax     = Errorf("syntax error")
+	ErrNotInteger = Errorf("value is not an integer or out of range")
+)
+
+// coded is an error that knows its Code. Packages that do not import this one can implement it.
+type coded interface {
+	error
+	ReplyCode() string
+}
+
+type codedError struct {
+	code Code
+	error
+}
+
+func (e *codedError) ReplyCode() string { return string(e.code) }
+func (e *codedError) Unwrap() error     { return e.error }
+
+// Errorf returns an error whose reply starts with the code.
+func (code Code) Errorf(format string, args ...any) error {
+	return &codedError{code, fmt.Errorf(format, args...)}
+}
+
+// Errorf returns an error whose reply starts with ERR.
+func Errorf(format string, args ...any) error { return Generic.Errorf(format, args...) }
+
+// CodeOf is the code of an error's reply.
+func CodeOf(err error) Code {
+	if c, ok := errors.AsType[coded](err); ok {
+		return Code(c.ReplyCode())
+	}
+	return Generic
+}
+
+func errorLine(err error) string {
+	return strings.TrimPrefix(string(CodeOf(err))+" "+Printable(err.Error()), " ")
+}

@@ -1,0 +1,175 @@
+package command
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const longestName = 32
+
+// A Command is a Spec as the Registry holds it, ready to be parsed and run.
+type Command struct {
+	Spec
+	// FullName is lower case, as in "client|list".
+	FullName string
+	Group    string
+	// Index numbers the commands from 0, for tables of counters.
+	Index    int
+	Children []*Command
+
+	grammar
+	children index
+}
+
+// A Registry finds commands by name.
+type Registry struct {
+	families []Family
+	all      []*Command
+	top      []*Command
+	byName   index
+}
+
+// NewRegistry panics if two commands share a name.
+func NewRegistry(families ...Family) *Registry {
+	r := &Registry{families: families, byName: index{}}
+	for _, family := range families {
+		for _, spec := range family.Specs {
+			r.top = append(r.top, r.add(r.byName, spec, family.Group, nil))
+		}
+	}
+	return r
+}
+
+func (r *Registry) add(names index, spec Spec, group string, parent *Command) *Command {
+	c := &Command{Spec: spec, FullName: strings.ToLower(spec.Name), Group: group, Index: len(r.all), children: index{}}
+	nameWords := 1
+	if parent != nil {
+		c.FullName, nameWords = parent.FullName+"|"+c.FullName, 2
+	}
+	if names[spec.Name] != nil || len(spec.Name) > longestName {
+		panic(fmt.Sprintf("the command name %s is taken or too long", c.FullName))
+	}
+	c.grammar = newGrammar(spec.Args, nameWords)
+	names[spec.Name] = c
+	r.all = append(r.all, c)
+	for _, sub := range spec.Subcommands {
+		c.Children = append(c.Children, r.add(c.children, sub, group, c))
+	}
+	return c
+}
+
+// Families returns the families in the order given.
+func (r *Registry) Families() []Family { return r.families }
+
+// TopLevel returns the commands without their subcommands.
+func (r *Registry) TopLevel() []*Command { return r.top }
+
+// All returns commands and subcommands, in the order of their Index.
+func (r *Registry) All() []*Command { return r.all }
+
+// Named finds a command by its full name, in any letter case. It returns nil if there is none.
+func (r *Registry) Named(fullName string) *Command {
+	name, sub, hasSub := strings.Cut(fullName, "|")
+	c := r.byName.find([]byte(name))
+	if c != nil && hasSub {
+		return c.children.find([]byte(sub))
+	}
+	return c
+}
+
+// Resolve finds the command that a request asks for, and checks its arity.
+// With an arity error it still returns the command.
+func (r *Registry) Resolve(words [][]byte) (*Command, error) {
+	c := r.byName.find(words[0])
+	if c == nil {
+		return nil, unknownCommand(words)
+	}
+	if len(c.Children) > 0 && len(words) > 1 {
+		parent := c
+		if c = parent.children.find(words[1]); c == nil {
+			return nil, unknownSubcommand(parent, words[1])
+		}
+	}
+	if c.Run == nil || len(words) < c.minWords || len(words) > c.maxWords {
+		return c, c.WrongArity()
+	}
+	return c, nil
+}
+
+// WrongArity is the error for too few or too many arguments.
+func (c *Command) WrongArity() error {
+	return Errorf("wrong number of arguments for '%s' command", c.FullName)
+}
+
+// Arity is the number of words in a request, or its negation if that is only the least.
+func (c *Command) Arity() int {
+	switch {
+	case c.Run == nil:
+		return -2
+	case c.minWords == c.maxWords && len(c.Children) == 0:
+		return c.minWords
+	}
+	return -c.minWords
+}
+
+// KeyRange gives the positions of the first and last key, as COMMAND INFO does:
+// 0 for none, and -1 for the end of the request.
+func (c *Command) KeyRange() (first, last int) {
+	for i, arg := range c.positional {
+		if arg.Kind != Key {
+			continue
+		}
+		if last = c.nameWords + i; first == 0 {
+			first = last
+		}
+		if arg.Multiple {
+			last = -1
+		}
+	}
+	return first, last
+}
+
+// Usage is the command's syntax on one line.
+func (c *Command) Usage() string {
+	words := strings.Split(strings.ToUpper(c.FullName), "|")
+	for _, arg := range c.Args {
+		if arg.IsOptional() {
+			words = append(words, "["+arg.syntax()+"]")
+		} else {
+			words = append(words, arg.syntax())
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// index maps upper-case names to commands.
+type index map[string]*Command
+
+func (names index) find(name []byte) *Command {
+	if len(name) > longestName {
+		return nil
+	}
+	var upper [longestName]byte
+	for i, b := range name {
+		upper[i] = toUpper(b)
+	}
+	return names[string(upper[:len(name)])]
+}
+
+func unknownCommand(words [][]byte) error {
+	var args strings.Builder
+	for _, word := range words[1:min(len(words), 4)] {
+		fmt.Fprintf(&args, "'%s' ", Excerpt(word))
+	}
+	return Errorf("unknown command '%s', with args beginning with: %s", Excerpt(words[0]), args.String())
+}
+
+func unknownSubcommand(parent *Command, word []byte) error {
+	var known []string
+	for _, child := range parent.Children {
+		known = append(known, child.Name)
+	}
+	slices.Sort(known)
+	return Errorf("unknown subcommand '%s'. %s has %s.", Excerpt(word), parent.Name, strings.Join(known, ", "))
+}

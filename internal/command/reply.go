@@ -1,0 +1,102 @@
+package command
+
+import (
+	"strconv"
+
+	"github.com/tidwall/redcon"
+)
+
+// A Reply encodes replies in RESP2 or RESP3. An aggregate is its header,
+// followed by one call for each element.
+type Reply struct {
+	// Buffer holds what is encoded so far.
+	Buffer []byte
+	RESP3  bool
+}
+
+// Len is the number of bytes encoded.
+func (r *Reply) Len() int { return len(r.Buffer) }
+
+// Truncate takes back all that was written since Len returned length.
+func (r *Reply) Truncate(length int) { r.Buffer = r.Buffer[:length] }
+
+// BulkSize is the most that a bulk string of the given length takes, for [Client.Reserve].
+func BulkSize(length int) int { return length + len("$123456789\r\n\r\n") }
+
+// OK writes the status OK.
+func (r *Reply) OK() { r.Buffer = redcon.AppendOK(r.Buffer) }
+
+// Status writes a simple string.
+func (r *Reply) Status(text string) { r.Buffer = redcon.AppendString(r.Buffer, text) }
+
+// Error writes an error, with its Code.
+func (r *Reply) Error(err error) { r.Buffer = redcon.AppendError(r.Buffer, errorLine(err)) }
+
+// Int writes an integer.
+func (r *Reply) Int(n int64) { r.Buffer = redcon.AppendInt(r.Buffer, n) }
+
+// Bytes writes a bulk string.
+func (r *Reply) Bytes(data []byte) { r.Buffer = redcon.AppendBulk(r.Buffer, data) }
+
+// Text writes a bulk string.
+func (r *Reply) Text(text string) { r.Buffer = redcon.AppendBulkString(r.Buffer, text) }
+
+// Verbatim writes text that redis-cli should show as it is, line breaks and all.
+func (r *Reply) Verbatim(text string) {
+	if !r.RESP3 {
+		r.Text(text)
+		return
+	}
+	start := r.Len()
+	r.Text("txt:" + text)
+	r.Buffer[start] = '='
+}
+
+// Null writes the absence of a value.
+func (r *Reply) Null() { r.either("$-1\r\n", "_\r\n") }
+
+// Bool writes a boolean, which in RESP2 is 1 or 0.
+func (r *Reply) Bool(value bool) {
+	if value {
+		r.either(":1\r\n", "#t\r\n")
+	} else {
+		r.either(":0\r\n", "#f\r\n")
+	}
+}
+
+// Array starts an array of count elements.
+func (r *Reply) Array(count int) { r.Buffer = redcon.AppendArray(r.Buffer, count) }
+
+// Map starts a map of count pairs, which in RESP2 is a flat array.
+func (r *Reply) Map(count int) { r.aggregate('%', count, 2*count) }
+
+// Set starts a set of count elements, which in RESP2 is an array.
+func (r *Reply) Set(count int) { r.aggregate('~', count, count) }
+
+// TextField writes a pair of a map.
+func (r *Reply) TextField(name, value string) {
+	r.Text(name)
+	r.Text(value)
+}
+
+// IntField writes a pair of a map.
+func (r *Reply) IntField(name string, value int64) {
+	r.Text(name)
+	r.Int(value)
+}
+
+func (r *Reply) aggregate(kind byte, count, resp2Count int) {
+	if !r.RESP3 {
+		r.Array(resp2Count)
+		return
+	}
+	r.Buffer = append(strconv.AppendInt(append(r.Buffer, kind), int64(count), 10), '\r', '\n')
+}
+
+func (r *Reply) either(resp2, resp3 string) {
+	if r.RESP3 {
+		r.Buffer = append(r.Buffer, resp3...)
+	} else {
+		r.Buffer = append(r.Buffer, resp2...)
+	}
+}

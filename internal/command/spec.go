@@ -1,0 +1,60 @@
+// Package command is the vocabulary that the server and the command families
+// share: what a command is, how its arguments are read, and how it answers.
+package command
+
+import "fmt"
+
+// A Spec is all that is known of a command. Arity, parsing, key positions,
+// COMMAND DOCS, metric labels and the manual come from it.
+type Spec struct {
+	// Name is in upper case. A subcommand's is its own word alone.
+	Name string
+	// Summary is one sentence. Details is Markdown, for the manual.
+	Summary, Details string
+	Args             []*Arg
+	Flags            Flags
+	// Run writes one reply, or returns an error, which replaces what it wrote.
+	Run         func(*Call) error
+	Subcommands []Spec
+}
+
+// Flags are the ways in which a command differs from the ordinary.
+type Flags uint8
+
+// The flags of a Spec.
+const (
+	// Writes marks a command that changes state.
+	Writes Flags = 1 << iota
+	// NoAuth lets a command run before AUTH.
+	NoAuth
+	// NotQueued runs a command at once, even after MULTI.
+	NotQueued
+	// NoMulti refuses a command after MULTI.
+	NoMulti
+	// LikeRedis reads arguments as Redis does: a repeated option is allowed, and
+	// errors have Redis's exact words, which clients match.
+	LikeRedis
+)
+
+// Has reports whether flag is set.
+func (f Flags) Has(flag Flags) bool { return f&flag != 0 }
+
+// A Family is a set of commands on one subject.
+type Family struct {
+	// Group names the family in COMMAND DOCS, and Title in the manual.
+	Group, Title string
+	// Intro is Markdown that opens its part of the manual.
+	Intro string
+	Specs []Spec
+	// Info, if set, gives the section of INFO that InfoTitle names.
+	InfoTitle string
+	Info      func() []InfoField
+}
+
+// An InfoField is one line of INFO.
+type InfoField struct{ Name, Value string }
+
+// Field makes an InfoField.
+func Field[T ~string | ~int | ~int64 | ~uint64](name string, value T) InfoField {
+	return InfoField{name, fmt.Sprint(value)}
+}

@@ -1,0 +1,153 @@
+// Package datadir owns the data folder: its lock, its format version, and the
+// rule that a folder which once held data never passes for a new one.
+package datadir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/google/uuid"
+
+	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/store/pebblestore"
+)
+
+// FormatVersion is the version of the folder that this build writes.
+const FormatVersion = 1
+
+const (
+	lockName   = "LOCK"
+	formatName = "FORMAT"
+	// draftName is the format file while the folder is being made, when nothing has been issued from it.
+	draftName = "FORMAT.new"
+	storeName = "store"
+
+	commitTimeout = 3 * time.Second
+)
+
+// A Dir is an open data folder.
+type Dir struct {
+	Store store.Store
+	// ID tells this folder from all others.
+	ID uuid.UUID
+	// IsNew is set if Open made the folder.
+	IsNew bool
+
+	disk vfs.FS
+	path string
+	lock io.Closer
+}
+
+type format struct {
+	Version int       `json:"nextid_format"`
+	ID      uuid.UUID `json:"id"`
+}
+
+// Open locks the folder and opens its store, making both if the folder is new.
+func Open(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
+	if err := disk.MkdirAll(path, 0o700); err != nil {
+		return nil, fmt.Errorf("making the data folder: %w; choose another with --dir", err)
+	}
+	d := &Dir{disk: disk, path: path}
+	var err error
+	if d.lock, err = disk.Lock(d.file(lockName)); err != nil {
+		if _, cannotOpen := errors.AsType[*fs.PathError](err); cannotOpen {
+			return nil, fmt.Errorf("using the data folder: %w; choose another with --dir", err)
+		}
+		return nil, fmt.Errorf("the data folder %s is in use by another nextid; "+
+			"stop that one, or give this one its own --dir and --node-id", path)
+	}
+	if err := d.open(log); err != nil {
+		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w", path, err), d.lock.Close())
+	}
+	return d, nil
+}
+
+func (d *Dir) open(log *slog.Logger) error {
+	names, err := d.disk.List(d.path)
+	if err != nil {
+		return err
+	}
+	switch d.IsNew = !slices.Contains(names, formatName); {
+	case !d.IsNew:
+		err = d.readFormat()
+	case slices.Contains(names, storeName) && !slices.Contains(names, draftName):
+		err = fmt.Errorf("it has a store but no %s file", formatName)
+	default:
+		err = d.writeDraft()
+	}
+	if err != nil {
+		return err
+	}
+
+	opened, err := pebblestore.Open(pebblestore.Options{
+		FS: d.disk, Dir: d.file(storeName), Create: d.IsNew, Timeout: commitTimeout, Logger: log,
+	})
+	if err != nil {
+		return fmt.Errorf("its store does not open: %w", err)
+	}
+	if d.Store = opened; d.IsNew {
+		if err := errors.Join(d.disk.Rename(d.file(draftName), d.file(formatName)), d.syncFolders()); err != nil {
+			return errors.Join(err, opened.Close())
+		}
+	}
+	return nil
+}
+
+func (d *Dir) readFormat() error {
+	file, err := d.disk.Open(d.file(formatName))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	var found format
+	if err := json.NewDecoder(io.LimitReader(file, 4096)).Decode(&found); err != nil || found.Version < 1 {
+		return fmt.Errorf("its %s file is damaged", formatName)
+	}
+	if found.Version > FormatVersion {
+		return fmt.Errorf("it has format %d, from a newer nextid; this one reads up to format %d", found.Version, FormatVersion)
+	}
+	d.ID = found.ID
+	return nil
+}
+
+func (d *Dir) writeDraft() error {
+	d.ID = uuid.New()
+	file, err := d.disk.Create(d.file(draftName), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	err = json.NewEncoder(file).Encode(format{FormatVersion, d.ID})
+	return errors.Join(err, file.Sync(), file.Close(), d.syncFolders())
+}
+
+// syncFolders makes the folder's entries durable, and its own entry where the parent can be read.
+func (d *Dir) syncFolders() error {
+	for _, path := range []string{d.path, d.disk.PathDir(d.path)} {
+		folder, err := d.disk.OpenDir(path)
+		if err == nil {
+			err = errors.Join(folder.Sync(), folder.Close())
+		}
+		if err != nil && path == d.path {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Dir) file(name string) string { return d.disk.PathJoin(d.path, name) }
+
+// Close closes the store and unlocks the folder.
+func (d *Dir) Close() error {
+	if err := d.Store.Close(); err != nil {
+		return err // It may still be writing, so the lock must last as long as the process.
+	}
+	return d.lock.Close()
+}

@@ -1,0 +1,207 @@
+// Package pebblestore is the embedded store, on Pebble.
+package pebblestore
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/nextid-project/nextid/internal/store"
+)
+
+// In Pebble, a key is dataPrefix and the key, and a value is its revision and the value.
+const (
+	dataPrefix   = "d"
+	revisionKey  = "r"
+	revisionSize = 8
+)
+
+var errClosed = fmt.Errorf("%w: it is closed", store.ErrUnavailable)
+
+// Options set up a Store.
+type Options struct {
+	FS  vfs.FS
+	Dir string
+	// Create allows a new store. Without it, a missing store is an error, never an empty one.
+	Create bool
+	// Timeout bounds the wait for a commit.
+	Timeout time.Duration
+	Logger  *slog.Logger
+}
+
+// Store implements [store.Store].
+type Store struct {
+	db      *pebble.DB
+	disk    *patientFS
+	witness witness
+	timeout time.Duration
+
+	// Pebble shows a write before it is synced, so reads use a snapshot taken after the last sync.
+	durableMu sync.RWMutex
+	durable   *pebble.Snapshot
+
+	revision  int64 // the committer's
+	requests  chan *request
+	busySince atomic.Pointer[time.Time]
+	closing   chan struct{}
+	closed    chan error
+	close     func() error
+}
+
+// Open refuses a store that is damaged, or that has lost commits.
+func Open(options Options) (*Store, error) {
+	disk := &patientFS{FS: options.FS, log: options.Logger}
+	db, err := pebble.Open(options.Dir, pebbleOptions(options, disk))
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		db: db, disk: disk, timeout: options.Timeout,
+		requests: make(chan *request, largestGroup), closing: make(chan struct{}), closed: make(chan error, 1),
+	}
+	if s.revision, err = revisionOf(db, []byte(revisionKey)); err == nil {
+		s.witness, err = openWitness(options, s.revision)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	s.durable, s.close = db.NewSnapshot(), sync.OnceValue(s.stop)
+	disk.patient.Store(true)
+	go s.commitGroups()
+	return s, nil
+}
+
+func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
+	log := options.Logger
+	o := &pebble.Options{
+		FS:               disk,
+		ErrorIfNotExists: !options.Create,
+		// Pinned, because a newer Pebble would otherwise upgrade the folder unasked.
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		CacheSize:          32 << 20,
+		Logger:             pebbleLogger{log},
+		EventListener: &pebble.EventListener{
+			BackgroundError: func(err error) { log.Error("the store's background work failed", "error", err) },
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				log.Error("a file of the store is damaged", "file", info.Path, "error", info.Details)
+			},
+		},
+	}
+	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // Later levels inherit it.
+	return o
+}
+
+// Get implements [store.Store].
+func (s *Store) Get(_ context.Context, keys ...string) ([]store.Entry, error) {
+	if len(keys) > store.MaxOperations {
+		return nil, fmt.Errorf("%w: it reads %d keys, and the limit is %d", store.ErrTooLarge, len(keys), store.MaxOperations)
+	}
+	entries := make([]store.Entry, len(keys))
+	err := s.read(func(snapshot *pebble.Snapshot) error {
+		for i, key := range keys {
+			entries[i].Key = key
+			err := lookUp(snapshot, dataKey(key), func(stored []byte) { entries[i] = decode(key, stored) })
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return entries, err
+}
+
+// Scan implements [store.Store].
+func (s *Store) Scan(_ context.Context, span store.Range, limit int) (entries []store.Entry, err error) {
+	limit = min(limit, store.MaxScan)
+	err = s.read(func(snapshot *pebble.Snapshot) error {
+		iter, err := snapshot.NewIter(&pebble.IterOptions{LowerBound: dataKey(span.From), UpperBound: dataKey(span.To)})
+		if err != nil {
+			return err
+		}
+		size := 0
+		for ok := iter.First(); ok && len(entries) < limit && size < store.MaxBytes; ok = iter.Next() {
+			entries = append(entries, decode(string(iter.Key()[len(dataPrefix):]), iter.Value()))
+			size += len(iter.Key()) + len(iter.Value())
+		}
+		return iter.Close()
+	})
+	return entries, err
+}
+
+func (s *Store) read(use func(*pebble.Snapshot) error) error {
+	s.durableMu.RLock()
+	defer s.durableMu.RUnlock()
+	if s.durable == nil {
+		return errClosed
+	}
+	if err := use(s.durable); err != nil {
+		return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
+	}
+	return nil
+}
+
+// show makes a snapshot the one that reads use.
+func (s *Store) show(snapshot *pebble.Snapshot) {
+	s.durableMu.Lock()
+	old := s.durable
+	s.durable = snapshot
+	s.durableMu.Unlock()
+	_ = old.Close() // It only ever returns nil.
+}
+
+// Close implements [store.Store]. It gives up on a disk that is still failing, which loses nothing acknowledged.
+func (s *Store) Close() error { return s.close() }
+
+func (s *Store) stop() error {
+	close(s.closing)
+	select {
+	case err := <-s.closed:
+		return err
+	case <-time.After(s.timeout):
+		return fmt.Errorf("closing the store: %w", s.disk.trouble())
+	}
+}
+
+func dataKey(key string) []byte { return []byte(dataPrefix + key) }
+
+func encode(revision int64, value []byte) []byte {
+	return append(binary.BigEndian.AppendUint64(make([]byte, 0, revisionSize+len(value)), uint64(revision)), value...)
+}
+
+func decode(key string, stored []byte) store.Entry {
+	return store.Entry{Key: key, Value: bytes.Clone(stored[revisionSize:]), Revision: int64(binary.BigEndian.Uint64(stored))}
+}
+
+// lookUp calls found with a key's stored bytes, if there are any.
+func lookUp(reader pebble.Reader, key []byte, found func(stored []byte)) error {
+	stored, closer, err := reader.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	found(stored)
+	return closer.Close()
+}
+
+func revisionOf(reader pebble.Reader, key []byte) (revision int64, err error) {
+	err = lookUp(reader, key, func(stored []byte) { revision = int64(binary.BigEndian.Uint64(stored)) })
+	return revision, err
+}
+
+type pebbleLogger struct{ log *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (l pebbleLogger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
+func (l pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,174 @@
+package server
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+const longestLabel = 256
+
+// identity is what CLIENT LIST, on another connection, may read of a session.
+type identity struct {
+	remote, local string
+	connected     time.Duration // as Server.uptime gives it
+
+	labelsMu sync.Mutex
+	labels   labels
+}
+
+type labels struct {
+	name, library, libraryVersion string
+	protocol                      int64
+}
+
+func (i *identity) describe(change func(*labels)) {
+	i.labelsMu.Lock()
+	defer i.labelsMu.Unlock()
+	change(&i.labels)
+}
+
+func (i *identity) currentLabels() labels {
+	i.labelsMu.Lock()
+	defer i.labelsMu.Unlock()
+	return i.labels
+}
+
+var errNoCaching = command.Errorf("client-side caching is not supported: this server sends no invalidations")
+
+var (
+	clientNameArg = &command.Arg{Name: "name"}
+	attributeArg  = &command.Arg{Name: "attribute", Kind: command.Choice, Choices: []string{"LIB-NAME", "LIB-VER"}}
+	valueArg      = &command.Arg{Name: "value"}
+	trackingArg   = &command.Arg{Name: "status", Kind: command.Choice, Choices: []string{"ON", "OFF"}}
+	optInArg      = command.NewFlag("OPTIN")
+	cachingArg    = &command.Arg{Name: "mode", Kind: command.Choice, Choices: []string{"YES", "NO"}}
+)
+
+func clientCommand() command.Spec {
+	return command.Spec{
+		Name:    "CLIENT",
+		Summary: "Names and lists connections.",
+		Subcommands: []command.Spec{{
+			Name:    "ID",
+			Summary: "Gives the connection's number.",
+			Run:     clientID,
+		}, {
+			Name:    "SETNAME",
+			Summary: "Names the connection, for CLIENT LIST.",
+			Args:    []*command.Arg{clientNameArg},
+			Run:     clientSetName,
+		}, {
+			Name:    "GETNAME",
+			Summary: "Gives the connection's name, or null.",
+			Run:     clientGetName,
+		}, {
+			Name:    "SETINFO",
+			Summary: "Records the client library's name or version, for CLIENT LIST.",
+			Args:    []*command.Arg{attributeArg, valueArg},
+			Run:     clientSetInfo,
+		}, {
+			Name:    "INFO",
+			Summary: "Describes this connection, as a line of CLIENT LIST.",
+			Run:     func(call *command.Call) error { return listClients(call, []*session{sessionOf(call)}) },
+		}, {
+			Name:    "LIST",
+			Summary: "Describes each connection on a line.",
+			Run:     clientList,
+		}, {
+			Name:    "TRACKING",
+			Summary: "Accepts `ON OPTIN`, which some clients send when they connect, and `OFF`.",
+			Args:    []*command.Arg{trackingArg, optInArg, command.NewFlag("NOLOOP")},
+			Run:     clientTracking,
+		}, {
+			Name:    "CACHING",
+			Summary: "Is refused, as is a transaction that follows it, so that no client caches a stale value.",
+			Args:    []*command.Arg{cachingArg},
+			Run:     clientCaching,
+		}},
+	}
+}
+
+func clientID(call *command.Call) error {
+	call.Reply.Int(int64(call.ID()))
+	return nil
+}
+
+// checkLabel refuses text that would break a line of CLIENT LIST.
+func checkLabel(label []byte) error {
+	if len(label) > longestLabel {
+		return command.Errorf("Client names and attributes may have at most %d bytes.", longestLabel)
+	}
+	if slices.ContainsFunc(label, func(b byte) bool { return b <= ' ' || b > '~' }) {
+		return command.Errorf("Client names cannot contain spaces, newlines or special characters.")
+	}
+	return nil
+}
+
+func setLabel(call *command.Call, arg *command.Arg, field func(*labels) *string) error {
+	if err := checkLabel(call.Bytes(arg)); err != nil {
+		return err
+	}
+	sessionOf(call).describe(func(l *labels) { *field(l) = call.Text(arg) })
+	call.Reply.OK()
+	return nil
+}
+
+func clientSetName(call *command.Call) error {
+	return setLabel(call, clientNameArg, func(l *labels) *string { return &l.name })
+}
+
+func clientSetInfo(call *command.Call) error {
+	if call.Choice(attributeArg) == "LIB-NAME" {
+		return setLabel(call, valueArg, func(l *labels) *string { return &l.library })
+	}
+	return setLabel(call, valueArg, func(l *labels) *string { return &l.libraryVersion })
+}
+
+func clientGetName(call *command.Call) error {
+	if name := sessionOf(call).currentLabels().name; name != "" {
+		call.Reply.Text(name)
+	} else {
+		call.Reply.Null()
+	}
+	return nil
+}
+
+func clientList(call *command.Call) error {
+	if _, err := call.Block(); err != nil {
+		return err
+	}
+	return listClients(call, sessionOf(call).server.allSessions())
+}
+
+func listClients(call *command.Call, sessions []*session) error {
+	now := sessionOf(call).server.uptime()
+	var lines strings.Builder
+	for _, s := range sessions {
+		labels := s.currentLabels()
+		lastCommand, lastActive := s.meter.lastSeen()
+		fmt.Fprintf(&lines, "id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=N db=0 cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
+			s.id, s.remote, s.local, labels.name,
+			(now-s.connected)/time.Second, (now-max(lastActive, s.connected))/time.Second,
+			lastCommand, defaultUser, labels.protocol, labels.library, labels.libraryVersion)
+	}
+	call.Reply.Verbatim(lines.String())
+	return nil
+}
+
+func clientTracking(call *command.Call) error {
+	if call.Choice(trackingArg) == "ON" && !call.Has(optInArg) {
+		return errNoCaching
+	}
+	call.Reply.OK()
+	return nil
+}
+
+func clientCaching(call *command.Call) error {
+	sessionOf(call).wantsCaching = true
+	return errNoCaching
+}

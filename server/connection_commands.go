@@ -1,0 +1,199 @@
+package server
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+// redisVersion is the Redis whose commands ours match. Clients choose commands
+// by it, and from 8.4 on some would choose ones that we lack.
+const redisVersion = "7.2.0"
+
+const defaultUser = "default"
+
+var (
+	errWrongPass = command.Code("WRONGPASS").Errorf("invalid username-password pair or user is disabled.")
+	errNoProto   = command.Code("NOPROTO").Errorf("unsupported protocol version")
+	errHelloAuth = command.Code("NOAUTH").Errorf("HELLO must be called with the client already authenticated, " +
+		"or with its option AUTH <user> <pass>")
+	errNoPassword = command.Errorf("AUTH <password> called without any password configured for the default user. " +
+		"Start the server with --requirepass, or remove the password from the client.")
+)
+
+var (
+	messageArg         = &command.Arg{Name: "message"}
+	optionalMessageArg = &command.Arg{Name: "message", Optional: true}
+	databaseArg        = &command.Arg{Name: "index", Kind: command.Integer}
+	usernameArg        = &command.Arg{Name: "username", Optional: true}
+	passwordArg        = &command.Arg{Name: "password"}
+	helloNameArg       = &command.Arg{Name: "clientname", Token: "SETNAME"}
+	helloAuthArg       = &command.Arg{
+		Name: "auth", Token: "AUTH", Kind: command.Block,
+		Parts: []*command.Arg{{Name: "username"}, {Name: "password"}},
+	}
+	protocolArg = &command.Arg{
+		Name: "protover", Kind: command.Integer, Optional: true,
+		Invalid: command.Errorf("Protocol version is not an integer or out of range"),
+	}
+)
+
+func connectionCommands() command.Family {
+	return command.Family{
+		Group: "connection",
+		Title: "Connection",
+		Specs: []command.Spec{{
+			Name:    "PING",
+			Summary: "Answers PONG, or the message.",
+			Args:    []*command.Arg{optionalMessageArg},
+			Run:     ping,
+		}, {
+			Name:    "ECHO",
+			Summary: "Answers the message.",
+			Args:    []*command.Arg{messageArg},
+			Run:     func(call *command.Call) error { return echo(call, call.Bytes(messageArg)) },
+		}, {
+			Name:    "HELLO",
+			Summary: "Chooses RESP2 or RESP3, and describes the server.",
+			Args:    []*command.Arg{protocolArg, helloAuthArg, helloNameArg},
+			// Its errors must not quote a stray word, which could be a password.
+			Flags: command.NoAuth | command.LikeRedis,
+			Run:   hello,
+		}, {
+			Name:    "AUTH",
+			Summary: "Gives the password. The only user is `default`.",
+			Args:    []*command.Arg{usernameArg, passwordArg},
+			Flags:   command.NoAuth | command.NoMulti,
+			Run:     auth,
+		}, {
+			Name:    "SELECT",
+			Summary: "Accepts database 0, the only one.",
+			Args:    []*command.Arg{databaseArg},
+			Flags:   command.LikeRedis,
+			Run:     selectDatabase,
+		}, {
+			Name:    "RESET",
+			Summary: "Returns the connection to its first state.",
+			Flags:   command.NoAuth | command.NotQueued,
+			Run:     reset,
+		}, {
+			Name:    "QUIT",
+			Summary: "Answers OK and closes the connection.",
+			Flags:   command.NoAuth | command.NotQueued,
+			Run:     quit,
+		}, clientCommand()},
+	}
+}
+
+func ping(call *command.Call) error {
+	if call.Has(optionalMessageArg) {
+		return echo(call, call.Bytes(optionalMessageArg))
+	}
+	call.Reply.Status("PONG")
+	return nil
+}
+
+func echo(call *command.Call, message []byte) error {
+	if err := call.Reserve(command.BulkSize(len(message))); err != nil {
+		return err
+	}
+	call.Reply.Bytes(message)
+	return nil
+}
+
+func hello(call *command.Call) error {
+	s := sessionOf(call)
+	protocol := call.IntOr(protocolArg, s.protocol())
+	if protocol != 2 && protocol != 3 {
+		return errNoProto
+	}
+	if err := checkLabel(call.Bytes(helloNameArg)); err != nil {
+		return err
+	}
+	if login := call.List(helloAuthArg); login != nil {
+		if err := s.logIn(string(login[0]), login[1]); err != nil {
+			return err
+		}
+	}
+	if !s.authenticated {
+		return errHelloAuth
+	}
+	if call.Has(helloNameArg) {
+		s.describe(func(l *labels) { l.name = call.Text(helloNameArg) })
+	}
+	s.setProtocol(protocol)
+
+	reply := call.Reply
+	reply.Map(7)
+	reply.TextField("server", "nextid")
+	reply.TextField("version", redisVersion)
+	reply.IntField("proto", protocol)
+	reply.IntField("id", int64(s.id))
+	reply.TextField("mode", "standalone")
+	reply.TextField("role", "master")
+	reply.Text("modules")
+	reply.Array(0)
+	return nil
+}
+
+func (s *session) protocol() int64 {
+	if s.reply.RESP3 {
+		return 3
+	}
+	return 2
+}
+
+func (s *session) setProtocol(version int64) {
+	s.reply.RESP3 = version == 3
+	s.describe(func(l *labels) { l.protocol = version })
+}
+
+func auth(call *command.Call) error {
+	s, user := sessionOf(call), defaultUser
+	if call.Has(usernameArg) {
+		user = call.Text(usernameArg)
+	} else if s.server.options.Password == "" {
+		return errNoPassword
+	}
+	if err := s.logIn(user, call.Bytes(passwordArg)); err != nil {
+		return err
+	}
+	call.Reply.OK()
+	return nil
+}
+
+func (s *session) logIn(user string, password []byte) error {
+	wanted := s.server.options.Password
+	// Comparing hashes hides the password's length as well.
+	given, right := sha256.Sum256(password), sha256.Sum256([]byte(wanted))
+	if user != defaultUser || wanted != "" && subtle.ConstantTimeCompare(given[:], right[:]) == 0 {
+		return errWrongPass
+	}
+	s.authenticated = true
+	return nil
+}
+
+func selectDatabase(call *command.Call) error {
+	if call.Int(databaseArg) != 0 {
+		return command.Errorf("DB index is out of range")
+	}
+	call.Reply.OK()
+	return nil
+}
+
+func reset(call *command.Call) error {
+	s := sessionOf(call)
+	s.endTransaction()
+	s.setProtocol(2)
+	s.describe(func(l *labels) { l.name = "" })
+	s.authenticated, s.wantsCaching = s.server.options.Password == "", false
+	call.Reply.Status("RESET")
+	return nil
+}
+
+func quit(call *command.Call) error {
+	sessionOf(call).quitting = true
+	call.Reply.OK()
+	return nil
+}

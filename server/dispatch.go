@@ -1,0 +1,123 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"runtime/debug"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+var (
+	errNoAuth        = command.Code("NOAUTH").Errorf("Authentication required.")
+	errPanic         = command.Errorf("internal error; the server has logged it, and is closing this connection")
+	errReplyTooLarge = command.Errorf("the reply would be larger than the limit of %d MiB", maxReply/mib)
+	errReplyDropped  = command.Errorf("the command ran, but its reply was dropped: %v", errOverBudget)
+)
+
+// serve answers one request. It returns false, with nothing done, if the command must block and may not.
+func (s *session) serve(words [][]byte) (done bool) {
+	s.replyStart = s.reply.Len()
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.server.stats.panics.Inc()
+			s.server.log.Error("a command panicked", "client", s.id, "panic", cause, "stack", string(debug.Stack()))
+			s.reply.Truncate(s.replyStart)
+			s.fail(errPanic)
+			done = true
+		}
+	}()
+
+	if err := s.dispatch(words); err != nil {
+		if errors.Is(err, command.ErrMustBlock) {
+			return false
+		}
+		s.replyError(err)
+	}
+	if size := cap(s.reply.Buffer); size > smallBuffer && !s.replyCharge.set(&s.server.budget, size) {
+		s.reply.Buffer = append(getBuffer(), s.reply.Buffer[:s.replyStart]...)
+		s.fail(errReplyDropped)
+	}
+	return true
+}
+
+func (s *session) dispatch(words [][]byte) error {
+	cmd, err := s.server.registry.Resolve(words)
+	switch {
+	case cmd == nil && isHTTP(words[0]):
+		// A web page can make a browser send commands here, in the body of a request.
+		s.server.warnOfHTTP(s)
+		s.quitting = true
+		return nil
+	case err == nil && !s.authenticated && !cmd.Flags.Has(command.NoAuth):
+		err = errNoAuth
+	case err == nil && s.multi != nil && !cmd.Flags.Has(command.NotQueued):
+		err = s.enqueue(cmd, words)
+	case err == nil:
+		return s.run(&s.call, cmd, words)
+	}
+	if err != nil && s.multi != nil {
+		s.multi.doomed = true
+	}
+	return err
+}
+
+func isHTTP(word []byte) bool { return command.IsWord(word, "POST") || command.IsWord(word, "HOST:") }
+
+// run runs a command and counts it.
+func (s *session) run(call *command.Call, cmd *command.Command, words [][]byte) error {
+	s.meter.enter(cmd)
+	err := call.Run(cmd, words)
+	if err == nil || !errors.Is(err, command.ErrMustBlock) {
+		s.meter.leave(cmd, err != nil)
+	}
+	return err
+}
+
+func (s *session) replyError(err error) {
+	s.server.stats.countError(command.CodeOf(err))
+	s.reply.Error(err)
+}
+
+// fail sends an error after which the connection cannot go on.
+func (s *session) fail(err error) {
+	s.replyError(err)
+	s.quitting = true
+}
+
+// sessionOf gives the server's own commands the state of their connection.
+func sessionOf(call *command.Call) *session { return call.Client.(*session) }
+
+// ID implements command.Client.
+func (s *session) ID() uint64 { return s.id }
+
+// Block implements command.Client.
+func (s *session) Block() (context.Context, error) {
+	if !s.mayBlock {
+		return nil, command.ErrMustBlock
+	}
+	return s.ctx, nil
+}
+
+// Hangup implements command.Client.
+func (s *session) Hangup() <-chan struct{} { return s.hangup }
+
+// Reserve implements command.Client.
+func (s *session) Reserve(size int) error {
+	total := s.reply.Len() + size
+	if total <= cap(s.reply.Buffer) {
+		return nil
+	}
+	if total > maxReply {
+		return errReplyTooLarge
+	}
+	// A transaction reserves again and again, and doubling keeps that linear.
+	total = min(max(total, 2*s.reply.Len()), maxReply)
+	if !s.replyCharge.set(&s.server.budget, total) {
+		return errOverBudget
+	}
+	old := s.reply.Buffer
+	s.reply.Buffer = append(make([]byte, 0, total), old...)
+	putBuffer(old)
+	return nil
+}

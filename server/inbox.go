@@ -1,0 +1,145 @@
+package server
+
+import "sync"
+
+const (
+	// bytesPerWord is what a word costs beyond its text: a span and a slice.
+	bytesPerWord = 32
+	pooledWords  = 4096
+)
+
+// An inbox holds a connection's requests until they run. While it is empty it holds no memory.
+type inbox struct {
+	budget *budget
+	*workspace
+	charge charge
+
+	// The backlog is input read ahead while no command could run. It is kept in
+	// chunks, so it costs what it holds and never moves a running command's words.
+	backlog       [][]byte
+	backlogCharge charge
+}
+
+// A workspace is where requests are framed.
+type workspace struct {
+	framer
+	buffer []byte
+	taken  int // bytes of buffer whose requests are handed out
+	words  [][]byte
+}
+
+var workspaces = sync.Pool{New: func() any { return &workspace{buffer: make([]byte, 0, smallBuffer)} }}
+
+// add appends input. It may move the words of earlier requests.
+func (in *inbox) add(data []byte) error {
+	if len(in.backlog) > 0 {
+		return in.addToBacklog(data)
+	}
+	return in.addToWorkspace(data)
+}
+
+func (in *inbox) addToWorkspace(data []byte) error {
+	if in.workspace == nil {
+		in.workspace = workspaces.Get().(*workspace)
+	}
+	if in.taken > 0 {
+		in.buffer, in.taken = in.buffer[:copy(in.buffer, in.buffer[in.taken:])], 0
+	}
+	if size := len(in.buffer) + len(data); size > cap(in.buffer) {
+		size = in.grownSize(size)
+		if !in.charge.set(in.budget, size+len(in.spans)*bytesPerWord) {
+			return errOverBudget
+		}
+		in.buffer = append(make([]byte, 0, size), in.buffer...)
+	}
+	in.buffer = append(in.buffer, data...)
+	return nil
+}
+
+// grownSize follows the bytes that have arrived, not those that a header
+// promises, until the promise is near enough to allocate once for.
+func (w *workspace) grownSize(size int) int {
+	if 2*size < w.needed && w.needed <= 8*size {
+		return w.needed + smallBuffer
+	}
+	return min(2*size, usualLimits.bytes+2*smallBuffer)
+}
+
+func (in *inbox) addToBacklog(data []byte) error {
+	for len(data) > 0 {
+		last := len(in.backlog) - 1
+		if last < 0 || len(in.backlog[last]) == smallBuffer {
+			if !in.backlogCharge.set(in.budget, in.backlogSize()+smallBuffer) {
+				return errOverBudget
+			}
+			in.backlog, last = append(in.backlog, getBuffer()), last+1
+		}
+		fits := min(len(data), smallBuffer-len(in.backlog[last]))
+		in.backlog[last], data = append(in.backlog[last], data[:fits]...), data[fits:]
+	}
+	return nil
+}
+
+func (in *inbox) backlogSize() int { return len(in.backlog) * smallBuffer }
+
+// refill moves a chunk of the backlog into the workspace.
+func (in *inbox) refill() error {
+	chunk := in.backlog[0]
+	defer putBuffer(chunk)
+	in.backlog[0], in.backlog = nil, in.backlog[1:]
+	in.backlogCharge.set(in.budget, in.backlogSize())
+	return in.addToWorkspace(chunk)
+}
+
+// next returns the words of the next whole request in the workspace, or nil.
+// They are valid until the next call of next, add or refill.
+func (in *inbox) next(limits *requestLimits) ([][]byte, error) {
+	for w := in.workspace; w != nil; {
+		request := w.buffer[w.taken:]
+		size, err := w.frame(request, limits)
+		if size == 0 {
+			in.shrink()
+			return nil, err
+		}
+		w.taken += size
+		w.words = w.words[:0]
+		for _, s := range w.spans {
+			w.words = append(w.words, request[s.start:s.end:s.end])
+		}
+		if len(w.words) > 0 {
+			return w.words, nil
+		}
+	}
+	return nil, nil
+}
+
+// shrink gives back the memory of requests that have run.
+func (in *inbox) shrink() {
+	rest := in.buffer[in.taken:]
+	switch {
+	case len(rest) == 0:
+		in.releaseWorkspace()
+	case in.taken > 0 && cap(in.buffer) > 4*smallBuffer && len(rest) < smallBuffer:
+		in.buffer, in.taken, in.words = append(make([]byte, 0, smallBuffer), rest...), 0, nil
+		in.spans = append([]span(nil), in.spans...)
+		in.charge.set(in.budget, 0)
+	}
+}
+
+// holdsLargeRequest reports whether an unfinished request is using the shared budget.
+func (in *inbox) holdsLargeRequest() bool { return in.charge.bytes > 0 }
+
+func (in *inbox) releaseWorkspace() {
+	if w := in.workspace; w != nil && cap(w.buffer) == smallBuffer && cap(w.spans) <= pooledWords {
+		w.buffer, w.taken, w.framer = w.buffer[:0], 0, framer{spans: w.spans[:0]}
+		workspaces.Put(w)
+	}
+	in.workspace = nil
+	in.charge.set(in.budget, 0)
+}
+
+func (in *inbox) release() {
+	in.releaseWorkspace()
+	in.backlog = nil
+	in.backlogCharge.set(in.budget, 0)
+}

@@ -1,0 +1,165 @@
+package server
+
+import (
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const forever = -time.Millisecond
+
+// A loop drives many sessions from one goroutine. Without pipelining, most of a
+// request's cost lies in waking threads, and a loop that is already awake avoids it.
+type loop struct {
+	poller   *poller
+	busyPoll time.Duration
+	// hot is set while requests come closer together than busyPoll, so that sparse traffic costs no polling.
+	hot bool
+
+	sockets   []*socket            // by descriptor
+	turns     []*socket            // those with more to run
+	spare     []*socket            // the previous turns, for reuse
+	waiting   map[*socket]struct{} // those with a deadline
+	nextSweep time.Time
+	blocked   int  // commands that are running on other goroutines
+	yield     bool // one of them has just been started
+	scratch   [readSize]byte
+
+	mu       sync.Mutex
+	tasks    []func()
+	hasTasks atomic.Bool
+	stopping bool
+	stopped  chan struct{}
+}
+
+func startLoops(options Options) ([]*loop, error) {
+	var loops []*loop
+	for range options.EventLoops {
+		poller, err := newPoller()
+		if err != nil {
+			for _, l := range loops {
+				l.stop()
+			}
+			return nil, err
+		}
+		l := &loop{poller: poller, busyPoll: options.BusyPoll, waiting: map[*socket]struct{}{}, stopped: make(chan struct{})}
+		go l.run()
+		loops = append(loops, l)
+	}
+	return loops, nil
+}
+
+// adopt takes over a connection, unless it is not a plain socket.
+func (l *loop) adopt(s *session, conn net.Conn) bool {
+	fd, ok := detach(conn)
+	if ok {
+		sock := &socket{session: s, loop: l, fd: fd}
+		s.wire = sock
+		l.post(sock.open)
+	}
+	return ok
+}
+
+// stop ends a loop that has no connections left.
+func (l *loop) stop() {
+	l.post(func() { l.stopping = true })
+	<-l.stopped
+}
+
+// post has the loop run a task. It is the only way in for other goroutines.
+func (l *loop) post(task func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.poller == nil {
+		return
+	}
+	l.tasks = append(l.tasks, task)
+	if !l.hasTasks.Swap(true) {
+		l.poller.wake()
+	}
+}
+
+func (l *loop) run() {
+	for !l.stopping {
+		for _, event := range l.await() {
+			if fd := int(event.Fd); fd < len(l.sockets) && l.sockets[fd] != nil {
+				l.sockets[fd].handle(event.Events)
+			}
+		}
+		l.runTasks()
+		l.giveTurns()
+		l.sweep()
+		if l.yield {
+			l.yield = false
+			runtime.Gosched() // Sooner than waking another thread for them.
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.poller.close()
+	l.poller = nil
+	close(l.stopped)
+}
+
+func (l *loop) await() []unix.EpollEvent {
+	if events := l.poller.check(); len(events) > 0 || len(l.turns) > 0 {
+		return events
+	}
+	began := time.Now()
+	for l.hot && time.Since(began) < l.busyPoll {
+		if events := l.poller.check(); len(events) > 0 {
+			return events
+		}
+	}
+	timeout := forever
+	if len(l.waiting) > 0 {
+		timeout = readAheadDelay
+	}
+	events := l.poller.sleep(timeout)
+	l.hot = time.Since(began) < 2*l.busyPoll
+	return events
+}
+
+func (l *loop) runTasks() {
+	if !l.hasTasks.Load() {
+		return
+	}
+	l.mu.Lock()
+	tasks := l.tasks
+	l.tasks = nil
+	l.hasTasks.Store(false)
+	l.mu.Unlock()
+	for _, task := range tasks {
+		task()
+	}
+}
+
+func (l *loop) giveTurns() {
+	turns := l.turns
+	l.turns = l.spare
+	for _, sock := range turns {
+		sock.hasTurn = false
+		sock.serve()
+	}
+	clear(turns)
+	l.spare = turns[:0]
+}
+
+// sweep looks at the deadlines, seldom enough that thousands of them cost little.
+func (l *loop) sweep() {
+	if len(l.waiting) == 0 {
+		return
+	}
+	now := time.Now()
+	if now.Before(l.nextSweep) {
+		return
+	}
+	l.nextSweep = now.Add(max(readAheadDelay, time.Duration(len(l.waiting))*10*time.Microsecond))
+	for sock := range l.waiting {
+		sock.checkDeadline(now)
+	}
+}

@@ -1,0 +1,135 @@
+package server
+
+import (
+	"bytes"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+// maxQueued bounds the memory of a transaction's commands, bookkeeping included.
+const maxQueued = 128 * mib
+
+var (
+	errExecAbort   = command.Code("EXECABORT").Errorf("Transaction discarded because of previous errors.")
+	errQueueFull   = command.Errorf("the transaction is larger than the limit of %d MiB", maxQueued/mib)
+	errNotInMulti  = command.Errorf("Command not allowed inside a transaction")
+	errExecTooLong = command.Errorf("not run: the reply is too large")
+)
+
+// A transaction is the commands between MULTI and EXEC.
+type transaction struct {
+	queued []queuedCommand
+	size   int
+	charge charge
+	doomed bool // a command was refused, so EXEC will run none
+}
+
+type queuedCommand struct {
+	command *command.Command
+	words   [][]byte
+}
+
+func transactionCommands() command.Family {
+	return command.Family{
+		Group: "transactions",
+		Title: "Transactions",
+		Specs: []command.Spec{{
+			Name:    "MULTI",
+			Summary: "Starts queueing commands for EXEC.",
+			Flags:   command.NotQueued,
+			Run:     multi,
+		}, {
+			Name:    "EXEC",
+			Summary: "Runs the queued commands in order, and gives an array of their replies.",
+			Details: "If a command was refused while being queued, none runs and the error starts `EXECABORT`. " +
+				"Other clients' ID commands are not held back, so the IDs in a transaction increase but may not be adjacent.",
+			Flags: command.NotQueued,
+			Run:   exec,
+		}, {
+			Name:    "DISCARD",
+			Summary: "Drops the queued commands.",
+			Flags:   command.NotQueued,
+			Run:     discard,
+		}},
+	}
+}
+
+func multi(call *command.Call) error {
+	s := sessionOf(call)
+	if s.multi != nil {
+		return command.Errorf("MULTI calls can not be nested")
+	}
+	// Nothing would tell a caching client that a value had changed, so it must get none.
+	s.multi, s.wantsCaching = &transaction{doomed: s.wantsCaching}, false
+	call.Reply.OK()
+	return nil
+}
+
+func (s *session) enqueue(cmd *command.Command, words [][]byte) error {
+	if cmd.Flags.Has(command.NoMulti) {
+		return errNotInMulti
+	}
+	if tx := s.multi; !tx.doomed {
+		tx.size += 2 * bytesPerWord
+		for _, word := range words {
+			tx.size += len(word) + bytesPerWord
+		}
+		if tx.size > maxQueued {
+			return errQueueFull
+		}
+		if !tx.charge.set(&s.server.budget, tx.size) {
+			return errOverBudget
+		}
+		copied := make([][]byte, len(words))
+		for i, word := range words {
+			copied[i] = bytes.Clone(word)
+		}
+		tx.queued = append(tx.queued, queuedCommand{cmd, copied})
+	}
+	s.reply.Status("QUEUED")
+	return nil
+}
+
+func exec(call *command.Call) error {
+	s := sessionOf(call)
+	if s.multi == nil {
+		return command.Errorf("EXEC without MULTI")
+	}
+	// A command in the middle could not be started again, so block before the first.
+	if _, err := call.Block(); err != nil {
+		return err
+	}
+	defer s.endTransaction()
+	if s.multi.doomed {
+		return errExecAbort
+	}
+	call.Reply.Array(len(s.multi.queued))
+	inner := command.Call{Client: s, Reply: call.Reply}
+	for _, queued := range s.multi.queued {
+		err := errExecTooLong
+		if call.Reply.Len() < maxReply {
+			err = s.run(&inner, queued.command, queued.words)
+		}
+		if err != nil {
+			s.replyError(err)
+		}
+	}
+	return nil
+}
+
+func discard(call *command.Call) error {
+	s := sessionOf(call)
+	if s.multi == nil {
+		return command.Errorf("DISCARD without MULTI")
+	}
+	s.endTransaction()
+	call.Reply.OK()
+	return nil
+}
+
+func (s *session) endTransaction() {
+	if s.multi != nil {
+		s.multi.charge.set(&s.server.budget, 0)
+		s.multi = nil
+	}
+}

@@ -1,0 +1,87 @@
+package server
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+const maxConfigPatterns = 256
+
+var (
+	sectionsArg   = &command.Arg{Name: "section", Optional: true, Multiple: true}
+	parametersArg = &command.Arg{Name: "pattern", Multiple: true}
+	ignoredArg    = &command.Arg{Name: "arg", Optional: true, Multiple: true}
+)
+
+func serverCommands() command.Family {
+	return command.Family{
+		Group: "server",
+		Title: "Server",
+		Specs: []command.Spec{{
+			Name:    "TIME",
+			Summary: "Gives the wall clock, as Unix seconds and microseconds.",
+			Run:     serverTime,
+		}, {
+			Name:    "INFO",
+			Summary: "Describes the server, in Redis's format.",
+			Details: "`redis_version` is the Redis whose behaviour the commands follow; `nextid_version` is this server's own.",
+			Args:    []*command.Arg{sectionsArg},
+			Run:     info,
+		}, {
+			Name:    "CONFIG",
+			Summary: "Reads the settings, which cannot change while the server runs.",
+			Subcommands: []command.Spec{{
+				Name:    "GET",
+				Summary: "Gives a map of the settings whose names match, secrets aside.",
+				Args:    []*command.Arg{parametersArg},
+				Run:     configGet,
+			}},
+		}, {
+			Name:    "CLUSTER",
+			Summary: "Is refused, which tells clients that this is not Redis Cluster.",
+			Args:    []*command.Arg{ignoredArg},
+			Run:     func(*command.Call) error { return command.Errorf("This instance has cluster support disabled") },
+		}, commandCommand()},
+	}
+}
+
+func serverTime(call *command.Call) error {
+	now := time.Now()
+	call.Reply.Array(2)
+	call.Reply.Text(strconv.FormatInt(now.Unix(), 10))
+	call.Reply.Text(strconv.Itoa(now.Nanosecond() / 1000))
+	return nil
+}
+
+func configGet(call *command.Call) error {
+	// Redis's own tools ask for these.
+	settings := map[string]string{"save": "", "appendonly": "no", "databases": "1"}
+	maps.Copy(settings, sessionOf(call).server.options.Settings)
+
+	patterns := call.List(parametersArg)
+	if len(patterns) > maxConfigPatterns {
+		return command.Errorf("CONFIG GET takes at most %d patterns", maxConfigPatterns)
+	}
+	found := map[string]string{}
+	for _, pattern := range patterns {
+		if err := command.CheckPattern(pattern); err != nil {
+			return err
+		}
+		lower := strings.ToLower(string(pattern))
+		for name, value := range settings {
+			if command.Match(lower, name) {
+				found[name] = value
+			}
+		}
+	}
+	call.Reply.Map(len(found))
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		call.Reply.TextField(name, found[name])
+	}
+	return nil
+}

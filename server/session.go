@@ -1,0 +1,211 @@
+package server
+
+import (
+	"context"
+	"sync"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+// step is what a session needs next, once its output has been sent.
+type step uint8
+
+const (
+	needInput step = iota // receive more
+	needTurn              // call advance
+	needBlock             // call runBlocked where it may wait, and then unblock
+	needClose
+)
+
+// A session is a connection's logic: bytes in, bytes out. A driver moves the bytes.
+//
+// While runBlocked is running, the driver may go on receiving and sending from
+// another goroutine, so the fields are grouped by who owns them then.
+type session struct {
+	server *Server
+	id     uint64
+	wire   wire
+	identity
+
+	ctx        context.Context
+	cancel     context.CancelFunc
+	hangup     chan struct{}
+	hangupOnce sync.Once
+
+	// The driver's.
+	step         step
+	inbox        inbox
+	inputEnded   bool
+	inputErr     error
+	output       []byte
+	outputSent   int
+	outputCharge charge
+	trusted      bool // authenticated, as of the last turn
+
+	// The running command's.
+	call          command.Call
+	reply         command.Reply
+	replyCharge   charge
+	replyStart    int      // where the running command's reply begins
+	blockedWords  [][]byte // the request that runBlocked will run
+	mayBlock      bool
+	authenticated bool
+	quitting      bool
+	multi         *transaction
+	wantsCaching  bool
+	meter         meter
+}
+
+// A wire is the driver's end of a session. Its methods may be called from any goroutine.
+type wire interface {
+	// drain stops reading; the connection closes once all that it received is answered.
+	drain()
+	// abort closes the connection at once.
+	abort()
+}
+
+// receive takes bytes from the client.
+func (s *session) receive(data []byte) {
+	var err error
+	if s.step == needInput && len(s.output) == 0 {
+		err = s.inbox.add(data)
+	} else {
+		err = s.inbox.addToBacklog(data)
+	}
+	if err != nil {
+		s.inputErr = err
+		s.endInput()
+	}
+	if s.step == needInput {
+		s.step = needTurn
+	}
+}
+
+// endInput notes that nothing more will be received.
+func (s *session) endInput() {
+	s.inputEnded = true
+	s.signalHangup()
+	if s.step == needInput {
+		s.step = needTurn
+	}
+}
+
+func (s *session) signalHangup() { s.hangupOnce.Do(func() { close(s.hangup) }) }
+
+// mayReadAhead says whether to receive requests that cannot run yet.
+//
+// When output is stuck, the client may be writing a whole pipeline before it
+// reads any of it, and not reading would deadlock. Otherwise a little is
+// enough, to see a disconnect behind it.
+func (s *session) mayReadAhead(outputStuck bool) bool {
+	held := s.inbox.backlogSize()
+	switch {
+	case s.inputEnded || s.step == needClose:
+		return false
+	case held == 0:
+		return true
+	}
+	return outputStuck && s.trusted && held+cap(s.output) < maxUnanswered && !s.server.budget.halfSpent()
+}
+
+// advance runs requests until there is enough to send. All earlier output must have been sent.
+func (s *session) advance() {
+	s.step = s.runRequests()
+	s.meter.flush()
+	s.trusted = s.authenticated
+	if s.reply.Len() > 0 {
+		s.output, s.reply.Buffer = s.reply.Buffer, nil
+		s.outputCharge, s.replyCharge = s.replyCharge, charge{}
+	} else {
+		s.releaseReply()
+	}
+}
+
+func (s *session) runRequests() step {
+	if s.reply.Buffer == nil {
+		s.reply.Buffer = getBuffer()
+	}
+	for refilled := false; !s.quitting; {
+		if s.reply.Len() >= flushSize {
+			return needTurn
+		}
+		words, err := s.inbox.next(s.limits())
+		switch {
+		case err != nil:
+			s.fail(err)
+		case words != nil:
+			if !s.serve(words) {
+				s.blockedWords = words
+				return needBlock
+			}
+		case len(s.inbox.backlog) == 0:
+			return s.outOfInput()
+		case refilled:
+			return needTurn
+		default:
+			refilled = true
+			if err := s.inbox.refill(); err != nil {
+				s.fail(err)
+			}
+		}
+	}
+	return needClose
+}
+
+func (s *session) outOfInput() step {
+	if !s.inputEnded {
+		return needInput
+	}
+	if s.inputErr != nil {
+		s.fail(s.inputErr)
+	}
+	return needClose
+}
+
+func (s *session) limits() *requestLimits {
+	if s.authenticated {
+		return &usualLimits
+	}
+	return &guestLimits
+}
+
+// runBlocked runs the request that asked to block.
+func (s *session) runBlocked() {
+	s.server.stats.blocked.Add(1)
+	defer s.server.stats.blocked.Add(-1)
+	s.reply.Buffer, s.mayBlock = getBuffer(), true
+	s.serve(s.blockedWords)
+	s.meter.flush()
+	s.blockedWords, s.mayBlock = nil, false
+}
+
+// unblock hands the session back to its driver after runBlocked.
+func (s *session) unblock() { s.step = needTurn }
+
+// unsent is the output that is waiting for the driver.
+func (s *session) unsent() []byte { return s.output[s.outputSent:] }
+
+// sent notes that the driver has written n bytes of unsent.
+func (s *session) sent(n int) {
+	if s.outputSent += n; s.outputSent == len(s.output) {
+		putBuffer(s.output)
+		s.output, s.outputSent = nil, 0
+		s.outputCharge.set(&s.server.budget, 0)
+	}
+}
+
+func (s *session) releaseReply() {
+	putBuffer(s.reply.Buffer)
+	s.reply.Buffer = nil
+	s.replyCharge.set(&s.server.budget, 0)
+}
+
+// release frees all that the session holds. No command may be running.
+func (s *session) release() {
+	s.cancel()
+	s.inbox.release()
+	s.sent(len(s.unsent()))
+	s.releaseReply()
+	s.endTransaction()
+	s.server.forget(s)
+}

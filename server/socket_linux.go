@@ -1,0 +1,203 @@
+package server
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A socket drives a session on a loop. Only the loop's goroutine touches it.
+type socket struct {
+	*session
+	loop     *loop
+	fd       int
+	interest uint32
+
+	hasTurn  bool // it is in loop.turns
+	running  bool // its command is on another goroutine
+	stuck    bool // its output has not moved for a while
+	closed   bool
+	progress time.Time // when it last moved, if it is in loop.waiting
+	lingered time.Time // when it began to close
+}
+
+func (s *socket) drain() {
+	s.loop.post(func() {
+		s.endInput()
+		s.serve()
+	})
+}
+
+func (s *socket) abort() { s.loop.post(s.close) }
+
+func (s *socket) open() {
+	l := s.loop
+	for len(l.sockets) <= s.fd {
+		l.sockets = append(l.sockets, nil)
+	}
+	l.sockets[s.fd], s.interest = s, unix.EPOLLIN
+	if err := l.poller.control(unix.EPOLL_CTL_ADD, s.fd, s.interest); err != nil {
+		s.server.log.Error("cannot watch a connection", "error", err)
+		s.close()
+	}
+}
+
+func (s *socket) handle(events uint32) {
+	switch {
+	case s.hasTurn: // It has input enough, and will be served in this round.
+		return
+	case events&unix.EPOLLIN != 0:
+		s.read()
+	case events&(unix.EPOLLHUP|unix.EPOLLERR) != 0:
+		s.close()
+	}
+	s.serve()
+}
+
+func (s *socket) read() {
+	n, errno := rawIO(unix.SYS_RECVFROM, s.fd, s.loop.scratch[:])
+	switch {
+	case errno == unix.EAGAIN || errno == unix.EINTR:
+	case errno != 0 || n == 0 && s.isLingering():
+		s.close()
+	case n == 0:
+		s.endInput()
+	case s.isLingering():
+		s.moved()
+	default:
+		s.receive(s.loop.scratch[:n])
+		s.moved()
+	}
+}
+
+// serve does what the session can do now, and arranges for the rest.
+func (s *socket) serve() {
+	if s.closed {
+		return
+	}
+	if s.step == needTurn && len(s.unsent()) == 0 {
+		s.advance()
+	}
+	if len(s.unsent()) > 0 && !s.write() {
+		s.close()
+		return
+	}
+	if len(s.unsent()) == 0 {
+		s.takeNextStep()
+	}
+	if !s.closed {
+		s.watch()
+	}
+}
+
+func (s *socket) write() (alive bool) {
+	// Go ignores SIGPIPE on sockets, so no flag is needed.
+	n, errno := rawIO(unix.SYS_SENDTO, s.fd, s.unsent()[:min(len(s.unsent()), mib)])
+	if errno != 0 {
+		return errno == unix.EAGAIN || errno == unix.EINTR
+	}
+	s.sent(n)
+	s.stuck = false
+	s.moved()
+	return true
+}
+
+func (s *socket) takeNextStep() {
+	switch {
+	case s.step == needTurn && !s.hasTurn:
+		s.hasTurn = true
+		s.loop.turns = append(s.loop.turns, s)
+	case s.step == needBlock && !s.running:
+		s.running, s.loop.yield = true, true
+		s.loop.blocked++
+		go func() {
+			s.runBlocked()
+			s.loop.post(s.resume)
+		}()
+	case s.step == needClose && !s.isLingering():
+		s.lingered = time.Now()
+		if unix.Shutdown(s.fd, unix.SHUT_WR) != nil {
+			s.close()
+		}
+	}
+}
+
+func (s *socket) resume() {
+	s.running = false
+	s.loop.blocked--
+	if s.closed {
+		s.release()
+		return
+	}
+	s.unblock()
+	s.serve()
+}
+
+func (s *socket) isLingering() bool { return !s.lingered.IsZero() }
+
+// watch asks for the events and the deadline that the socket's state calls for.
+func (s *socket) watch() {
+	sending := len(s.unsent()) > 0
+	var interest uint32
+	if sending {
+		interest = unix.EPOLLOUT
+	}
+	if s.step == needInput && !sending || s.hasTurn || s.isLingering() || s.mayReadAhead(s.stuck) {
+		interest |= unix.EPOLLIN
+	}
+	if interest != s.interest {
+		s.interest = interest
+		if s.loop.poller.control(unix.EPOLL_CTL_MOD, s.fd, interest) != nil {
+			s.close()
+			return
+		}
+	}
+
+	onClient := sending || s.isLingering() || s.step == needInput && s.inbox.holdsLargeRequest()
+	if onClient && s.progress.IsZero() {
+		s.progress = time.Now()
+		s.loop.waiting[s] = struct{}{}
+	} else if !onClient && !s.progress.IsZero() {
+		s.progress = time.Time{}
+		delete(s.loop.waiting, s)
+	}
+}
+
+func (s *socket) moved() {
+	if !s.progress.IsZero() {
+		s.progress = time.Now()
+	}
+}
+
+func (s *socket) checkDeadline(now time.Time) {
+	quiet := now.Sub(s.progress)
+	switch {
+	case s.isLingering():
+		if quiet >= lingerLull || now.Sub(s.lingered) >= longestLinger {
+			s.close()
+		}
+	case quiet >= s.server.options.StallTimeout:
+		s.server.noteStall(s.session)
+		s.close()
+	case quiet >= readAheadDelay && len(s.unsent()) > 0:
+		s.stuck = true
+		s.watch()
+	}
+}
+
+func (s *socket) close() {
+	if s.closed {
+		return
+	}
+	s.closed = true
+	s.loop.sockets[s.fd] = nil
+	delete(s.loop.waiting, s)
+	// The descriptor is gone even if these fail.
+	_ = s.loop.poller.control(unix.EPOLL_CTL_DEL, s.fd, 0)
+	_ = unix.Close(s.fd)
+	s.cancel()
+	s.signalHangup()
+	if !s.running {
+		s.release()
+	}
+}
