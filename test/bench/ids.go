@@ -1,0 +1,58 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	oneClient    = load{"-c 1", 40_000}
+	fiftyClients = load{"-c 50", 200_000}
+	pipelined    = load{"-c 50 -P 16", 2_400_000}
+	// This one is long enough that a second of borrowed ticks cannot carry it.
+	deeplyPipelined = load{"-c 50 -P 256", 12_800_000}
+)
+
+func idSuite(b *bench) error {
+	nextid, err1 := b.startNextid()
+	redis, err2 := b.startRedis()
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	incr := contender{redis, "INCR counter"}
+	err := b.compare(comparison{
+		title: "NEXTID beside Redis's INCR with no persistence",
+		ours:  contender{nextid, "NEXTID"},
+		peer:  incr,
+		reply: "$18\r\n924220497409867787\r\n",
+		rows: []row{
+			{load: oneClient, ratio: 2},
+			{load: fiftyClients, ratio: 1.15, cpuRatio: 1.25},
+			{load: pipelined, ratio: 1.25},
+			{load: deeplyPipelined, ratio: 3, orRate: 0.95 * 4_096_000},
+		},
+	})
+	if err != nil || !b.wants("NEXTIDS") {
+		return err
+	}
+	return compareBatches(b, incr)
+}
+
+func compareBatches(b *bench, incr contender) error {
+	const batch, target = 1000, 25
+	wide, err := b.startNextid("--layout", "time:41,node:2,seq:20")
+	if err != nil {
+		return err
+	}
+	results, err := b.alternate(load{"-c 50", 40_000}, contender{wide, fmt.Sprint("NEXTIDS ", batch)}, incr)
+	if err != nil {
+		return err
+	}
+	ours, peer := results[0], results[1]
+	fraction := batch * peer.ratio(ours, cpu)
+	fmt.Printf("\n`NEXTIDS %d` with a 20-bit seq: %s IDs a second, at %.0f ns of CPU each, which is 1/%.0f of an INCR's (target 1/%d %s).\n",
+		batch, thousands(batch*ours.median(rate)), ours.median(cpu)*1000/batch, fraction, target, met(fraction >= target))
+	return nil
+}

@@ -1,0 +1,62 @@
+//go:build linux
+
+package main
+
+import (
+	"os"
+	"slices"
+
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+// A target is a running server.
+type target struct {
+	*harness.Process
+	port string
+}
+
+// startNextid uses default flags, so durability and metrics are on.
+func (b *bench) startNextid(args ...string) (target, error) {
+	dir, err := os.MkdirTemp(b.dir, "nextid")
+	if err != nil {
+		return target{}, err
+	}
+	port := harness.FreePort()
+	return b.start(port, nil, b.binary, slices.Concat(
+		[]string{"--port", port, "--http-addr", harness.Loopback(harness.FreePort()), "--dir", dir}, b.serverArgs, args)...)
+}
+
+// startRedis has no persistence, unless args turn it on.
+func (b *bench) startRedis(args ...string) (target, error) {
+	dir, err := os.MkdirTemp(b.dir, "redis")
+	if err != nil {
+		return target{}, err
+	}
+	port := harness.FreePort()
+	return b.start(port, nil, "redis-server", append([]string{"--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", ""}, args...)...)
+}
+
+func (b *bench) startResponder(reply string) (target, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return target{}, err
+	}
+	port := harness.FreePort()
+	return b.start(port, []string{responderPortVariable + "=" + port, responderReplyVariable + "=" + reply}, self)
+}
+
+func (b *bench) start(port string, env []string, program string, args ...string) (target, error) {
+	process, err := harness.Start(env, program, args...)
+	if err != nil {
+		return target{}, err
+	}
+	b.running = append(b.running, process)
+	return target{process, port}, process.AwaitAnswer(harness.Loopback(port))
+}
+
+func (b *bench) stopAll() {
+	for _, process := range b.running {
+		process.Kill()
+	}
+	b.running = nil
+}

@@ -1,0 +1,93 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// atLimit is the share of the responder's speed at which the client, not the server, is what is measured.
+const atLimit = 0.95
+
+// A comparison is a table: our command beside the peer's, under several loads.
+type comparison struct {
+	title      string
+	ours, peer contender
+	// reply is a typical reply of ours, for the responder to send.
+	reply string
+	rows  []row
+}
+
+// A row is a load and its target. Zero means no target.
+type row struct {
+	load
+	ratio float64
+	// orRate meets the target whatever the ratio.
+	orRate float64
+	// cpuRatio also asks for a p99 no worse than the peer's.
+	cpuRatio float64
+}
+
+func (b *bench) wants(name string) bool { return b.only.MatchString(name) }
+
+// compare prints a table in Markdown.
+func (b *bench) compare(c comparison) error {
+	rows := slices.DeleteFunc(slices.Clone(c.rows), func(r row) bool { return !b.wants(c.ours.command + " " + r.options) })
+	if len(rows) == 0 {
+		return nil
+	}
+	responder, err := b.startResponder(c.reply)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\n%s\n\n", c.title)
+	fmt.Println("| load | nextid /s | peer /s | ratio | limit /s | of limit | p99 ms | CPU µs a request | target |")
+	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|---|")
+	for _, r := range rows {
+		results, err := b.alternate(r.load, c.ours, c.peer, contender{responder, c.ours.command})
+		if err != nil {
+			return err
+		}
+		ours, peer, limit := results[0], results[1], results[2]
+		fmt.Printf("| `%s` | %s | %s | %.2f× | %s | %.0f%% | %.2f / %.2f | %.2f / %.2f | %s |\n", r.options,
+			thousands(ours.median(rate)), thousands(peer.median(rate)), ours.ratio(peer, rate),
+			thousands(limit.median(rate)), 100*ours.ratio(limit, rate),
+			ours.median(p99), peer.median(p99), ours.median(cpu), peer.median(cpu), r.verdict(ours, peer, limit))
+	}
+	return nil
+}
+
+func (r row) verdict(ours, peer, limit samples) string {
+	if r.ratio == 0 {
+		return "none"
+	}
+	speed := "MISSED"
+	switch {
+	case ours.ratio(peer, rate) >= r.ratio, r.orRate > 0 && ours.median(rate) >= r.orRate:
+		speed = "met"
+	case ours.ratio(limit, rate) >= atLimit:
+		speed = "met at the limit"
+	}
+	verdicts := []string{fmt.Sprintf("%g× %s", r.ratio, speed)}
+	if r.cpuRatio > 0 {
+		verdicts = append(verdicts, "p99 "+met(ours.ratio(peer, p99) <= 1), "CPU "+met(ours.ratio(peer, cpu) <= r.cpuRatio))
+	}
+	return strings.Join(verdicts, ", ")
+}
+
+func met(ok bool) string {
+	if ok {
+		return "met"
+	}
+	return "MISSED"
+}
+
+func thousands(n float64) string {
+	text := fmt.Sprintf("%.0f", n)
+	for i := len(text) - 3; i > 0; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}

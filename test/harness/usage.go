@@ -1,0 +1,42 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// CPU is the processor time that the process's threads have used. It needs Linux.
+func (p *Process) CPU() (total time.Duration, err error) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID()))
+	if len(threads) == 0 {
+		return 0, fmt.Errorf("/proc has no scheduler statistics for process %d", p.PID())
+	}
+	for _, path := range threads {
+		var used time.Duration
+		if stat, err := os.ReadFile(path); err == nil { // A thread may have just ended.
+			if _, err := fmt.Sscan(string(stat), &used); err != nil {
+				return 0, err
+			}
+		}
+		total += used
+	}
+	return total, nil
+}
+
+// Memory is the resident bytes now, and at their peak. It needs Linux.
+func (p *Process) Memory() (now, peak int64, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	if err != nil {
+		return 0, 0, err
+	}
+	for name, kib := range map[string]*int64{"VmRSS:": &now, "VmHWM:": &peak} {
+		_, rest, _ := strings.Cut(string(status), name)
+		if _, err := fmt.Sscan(rest, kib); err != nil {
+			return 0, 0, fmt.Errorf("reading %s %w", name, err)
+		}
+	}
+	return now << 10, peak << 10, nil
+}
