@@ -10,6 +10,7 @@ require (
 	github.com/sony/sonyflake v1.2.0
 	github.com/spf13/pflag v1.1.0
 	github.com/tidwall/redcon v1.6.4
+	go.uber.org/goleak v1.3.0
 	golang.org/x/net v0.64.0
 	golang.org/x/sys v0.50.0
 	golang.org/x/text v0.44.0

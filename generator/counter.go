@@ -26,8 +26,7 @@ type delay struct {
 
 // reserve takes between atLeast and atMost positions from the head. When that
 // needs waiting, it returns ErrWouldWait and the delay.
-func (g *Generator) reserve(atLeast, atMost int64) (run, delay, error) {
-	now, behind := g.clock.observe()
+func (g *Generator) reserve(now reading, behind micros, atLeast, atMost int64) (run, delay, error) {
 	if g.refuseRollback && behind >= millisecond {
 		if behind > longestRollbackWait {
 			return run{}, delay{}, g.rollbackError(behind)

@@ -36,7 +36,7 @@ func TestBurstBorrowsAndThenWaits(t *testing.T) {
 		within(t, "the lead", w.lead(w.last(20*perTick)), 19*time.Millisecond, 20*time.Millisecond)
 		within(t, "the wait", time.Since(began), 0, 0)
 
-		if err := w.Lane(0).TryFill(make([]int64, 2*perTick)); !errors.Is(err, ErrWouldWait) {
+		if err := w.Lane(0).TryFill(time.Now(), make([]int64, 2*perTick)); !errors.Is(err, ErrWouldWait) {
 			t.Fatalf("TryFill beyond max-ahead: %v", err)
 		}
 		within(t, "the lead", w.lead(w.last(50*perTick)), 19*time.Millisecond, 20*time.Millisecond)
@@ -206,6 +206,7 @@ func TestSuspendedMachine(t *testing.T) {
 		w.next()
 		w.next()
 		w.step(8 * time.Hour)
+		time.Sleep(time.Millisecond)
 		within(t, "the lead", w.lead(w.next()), -2*time.Millisecond, 0)
 	})
 }

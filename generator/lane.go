@@ -7,9 +7,6 @@ import (
 	"time"
 )
 
-// runLife bounds how stale a lane's run can be, and so how far lanes can be out of order.
-const runLife = millisecond
-
 // A Lane issues strictly increasing IDs. It is safe for concurrent use, and
 // fastest when each core keeps to a lane of its own.
 type Lane struct {
@@ -19,8 +16,9 @@ type Lane struct {
 	// words, and readers load it after them. So a reader that mixes the words of
 	// two runs finds the run empty or stale, never someone else's positions.
 	next, end atomic.Int64
-	expiry    atomic.Int64 // on the monotonic clock
-	wallMs    atomic.Int64 // the millisecond in which the run was taken
+	// A run expires with the millisecond in which it was taken, which bounds how
+	// far lanes can be out of order. This is that moment on the monotonic clock.
+	expiry atomic.Int64
 
 	runLength atomic.Int64
 	issued    atomic.Uint64
@@ -35,18 +33,19 @@ func (l *Lane) Next(ctx context.Context) (int64, error) {
 }
 
 // TryFill fills ids with increasing IDs, or returns [ErrWouldWait] and uses none up.
-func (l *Lane) TryFill(ids []int64) error {
-	if len(ids) == 0 {
-		return nil
-	}
-	_, _, err := l.take(ids, len(ids))
+//
+// Reading the clock costs more than making an ID, so the caller passes in a
+// result of [time.Now], which may serve all the requests that had arrived by
+// then. Only the order between lanes rests on it, never uniqueness.
+func (l *Lane) TryFill(now time.Time, ids []int64) error {
+	_, _, err := l.take(now.Sub(l.g.clock.started), ids, len(ids))
 	return err
 }
 
 // Fill fills ids with increasing IDs. It waits while the Generator has borrowed
 // all it may, or for a ceiling that is being saved. After an error, use none of ids.
 func (l *Lane) Fill(ctx context.Context, ids []int64) error {
-	if err := l.TryFill(ids); err == nil || !errors.Is(err, ErrWouldWait) {
+	if _, _, err := l.take(time.Since(l.g.clock.started), ids, len(ids)); err == nil || !errors.Is(err, ErrWouldWait) {
 		return err
 	}
 	for len(ids) > 0 {
@@ -69,7 +68,7 @@ func (l *Lane) takeInTurn(ctx context.Context, ids []int64) (int, error) {
 		return 0, ctx.Err()
 	}
 	for {
-		n, wait, err := l.take(ids, 1)
+		n, wait, err := l.take(time.Since(l.g.clock.started), ids, 1)
 		if !errors.Is(err, ErrWouldWait) {
 			return n, err
 		}
@@ -87,21 +86,25 @@ func (l *Lane) takeInTurn(ctx context.Context, ids []int64) (int, error) {
 }
 
 // take fills as much of ids as it can at once, provided that is atLeast.
-func (l *Lane) take(ids []int64, atLeast int) (int, delay, error) {
-	g, wanted := l.g, int64(len(ids))
-	now := g.clock.read()
-	wallMs := int64(now.wall / millisecond)
-
+func (l *Lane) take(uptime time.Duration, ids []int64, atLeast int) (int, delay, error) {
+	if len(ids) == 0 {
+		return 0, delay{}, nil
+	}
 	// A busy lane doubles its runs and a quiet one takes only what it needs, so little is wasted.
 	runLength := int64(1)
-	if int64(now.mono) < l.expiry.Load() && wallMs == l.wallMs.Load() {
-		if start, ok := l.takeFromRun(wanted); ok {
+	if uptime < time.Duration(l.expiry.Load()) {
+		if start, ok := l.takeFromRun(int64(len(ids))); ok {
 			return l.issue(ids, start), delay{}, nil
 		}
-		runLength = min(2*l.runLength.Load(), g.longestRun)
+		runLength = min(2*l.runLength.Load(), l.g.longestRun)
 	}
+	return l.takeNewRun(runLength, ids, atLeast)
+}
 
-	taken, wait, err := g.reserve(int64(atLeast), max(1, runLength/wanted)*wanted)
+func (l *Lane) takeNewRun(runLength int64, ids []int64, atLeast int) (int, delay, error) {
+	now, behind := l.g.clock.observe()
+	wanted := int64(len(ids))
+	taken, wait, err := l.g.reserve(now, behind, int64(atLeast), max(1, runLength/wanted)*wanted)
 	if err != nil {
 		return 0, wait, err
 	}
@@ -109,8 +112,7 @@ func (l *Lane) take(ids []int64, atLeast int) (int, delay, error) {
 	if raise(&l.next, taken.start+used) {
 		l.end.Store(taken.end)
 		l.runLength.Store(runLength)
-		l.wallMs.Store(wallMs)
-		l.expiry.Store(int64(now.mono + runLife))
+		l.expiry.Store(int64((now.mono + millisecond - max(0, now.wall%millisecond)).duration()))
 	}
 	return l.issue(ids[:used], taken.start), delay{}, nil
 }

@@ -80,7 +80,15 @@ func (in *inbox) addToBacklog(data []byte) error {
 	return nil
 }
 
+// backlogSize is the memory that the backlog takes, and backlogBytes the input in it.
 func (in *inbox) backlogSize() int { return len(in.backlog) * smallBuffer }
+
+func (in *inbox) backlogBytes() int {
+	if len(in.backlog) == 0 {
+		return 0
+	}
+	return in.backlogSize() - smallBuffer + len(in.backlog[len(in.backlog)-1])
+}
 
 // refill moves a chunk of the backlog into the workspace.
 func (in *inbox) refill() error {

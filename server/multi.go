@@ -104,7 +104,7 @@ func exec(call *command.Call) error {
 		return errExecAbort
 	}
 	call.Reply.Array(len(s.multi.queued))
-	inner := command.Call{Client: s, Reply: call.Reply}
+	inner := command.Call{Client: s, Reply: call.Reply, Now: call.Now}
 	for _, queued := range s.multi.queued {
 		err := errExecTooLong
 		if call.Reply.Len() < maxReply {

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 )
@@ -98,11 +99,11 @@ func (s *session) signalHangup() { s.hangupOnce.Do(func() { close(s.hangup) }) }
 // reads any of it, and not reading would deadlock. Otherwise a little is
 // enough, to see a disconnect behind it.
 func (s *session) mayReadAhead(outputStuck bool) bool {
-	held := s.inbox.backlogSize()
+	held := s.inbox.backlogBytes()
 	switch {
 	case s.inputEnded || s.step == needClose:
 		return false
-	case held == 0:
+	case held < readSize:
 		return true
 	}
 	return outputStuck && s.trusted && held+cap(s.output) < maxUnanswered && !s.server.budget.halfSpent()
@@ -110,6 +111,7 @@ func (s *session) mayReadAhead(outputStuck bool) bool {
 
 // advance runs requests until there is enough to send. All earlier output must have been sent.
 func (s *session) advance() {
+	s.startTurn()
 	s.step = s.runRequests()
 	s.meter.flush()
 	s.trusted = s.authenticated
@@ -121,10 +123,15 @@ func (s *session) advance() {
 	}
 }
 
-func (s *session) runRequests() step {
+func (s *session) startTurn() {
 	if s.reply.Buffer == nil {
 		s.reply.Buffer = getBuffer()
 	}
+	s.call.Now = time.Now()
+	s.meter.since = s.call.Now.Sub(s.server.started)
+}
+
+func (s *session) runRequests() step {
 	for refilled := false; !s.quitting; {
 		if s.reply.Len() >= flushSize {
 			return needTurn
@@ -173,7 +180,8 @@ func (s *session) limits() *requestLimits {
 func (s *session) runBlocked() {
 	s.server.stats.blocked.Add(1)
 	defer s.server.stats.blocked.Add(-1)
-	s.reply.Buffer, s.mayBlock = getBuffer(), true
+	s.startTurn()
+	s.mayBlock = true
 	s.serve(s.blockedWords)
 	s.meter.flush()
 	s.blockedWords, s.mayBlock = nil, false

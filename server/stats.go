@@ -79,15 +79,16 @@ func (m *meter) leave(cmd *command.Command, failed bool) {
 func (m *meter) flush() { m.enter(nil) }
 
 func (m *meter) switchTo(next *command.Command) {
-	now := m.server.uptime()
 	if m.calls > 0 {
+		now := m.server.uptime()
 		m.server.stats.commands[m.current.Index].observe(m.calls, now-m.since)
+		m.since = now
 	}
 	if next != nil {
 		m.lastCommand.Store(next)
-		m.lastActive.Store(int64(now))
+		m.lastActive.Store(int64(m.since))
 	}
-	m.current, m.calls, m.since = next, 0, now
+	m.current, m.calls = next, 0
 }
 
 // lastSeen may be called from any goroutine.

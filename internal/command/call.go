@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // ErrMustBlock is how [Client.Block] asks for a command to be started again,
@@ -38,6 +39,8 @@ type Call struct {
 	Command *Command
 	// Words is the whole request, name and all.
 	Words [][]byte
+	// Now was read after the request arrived. A whole pipeline may share it.
+	Now time.Time
 
 	matches []match
 }
@@ -47,7 +50,10 @@ type Call struct {
 func (c *Call) Run(cmd *Command, words [][]byte) error {
 	c.Command, c.Words = cmd, words
 	start := c.Reply.Len()
-	err := c.parse()
+	var err error
+	if len(words) > cmd.nameWords {
+		err = c.parse()
+	}
 	if err == nil {
 		err = cmd.Run(c)
 	}

@@ -6,8 +6,6 @@ import (
 	"strings"
 )
 
-const longestName = 32
-
 // A Command is a Spec as the Registry holds it, ready to be parsed and run.
 type Command struct {
 	Spec
@@ -19,7 +17,7 @@ type Command struct {
 	Children []*Command
 
 	grammar
-	children index
+	children *index
 }
 
 // A Registry finds commands by name.
@@ -32,27 +30,30 @@ type Registry struct {
 
 // NewRegistry panics if two commands share a name.
 func NewRegistry(families ...Family) *Registry {
-	r := &Registry{families: families, byName: index{}}
+	r := &Registry{families: families}
 	for _, family := range families {
 		for _, spec := range family.Specs {
-			r.top = append(r.top, r.add(r.byName, spec, family.Group, nil))
+			r.top = append(r.top, r.add(&r.byName, spec, family.Group, nil))
 		}
 	}
 	return r
 }
 
-func (r *Registry) add(names index, spec Spec, group string, parent *Command) *Command {
-	c := &Command{Spec: spec, FullName: strings.ToLower(spec.Name), Group: group, Index: len(r.all), children: index{}}
+func (r *Registry) add(names *index, spec Spec, group string, parent *Command) *Command {
+	c := &Command{Spec: spec, FullName: strings.ToLower(spec.Name), Group: group, Index: len(r.all)}
 	nameWords := 1
 	if parent != nil {
 		c.FullName, nameWords = parent.FullName+"|"+c.FullName, 2
 	}
-	if names[spec.Name] != nil || len(spec.Name) > longestName {
-		panic(fmt.Sprintf("the command name %s is taken or too long", c.FullName))
+	if names.find([]byte(spec.Name)) != nil {
+		panic("two commands are named " + c.FullName)
 	}
 	c.grammar = newGrammar(spec.Args, nameWords)
-	names[spec.Name] = c
+	names.add(c)
 	r.all = append(r.all, c)
+	if len(spec.Subcommands) > 0 {
+		c.children = new(index)
+	}
 	for _, sub := range spec.Subcommands {
 		c.Children = append(c.Children, r.add(c.children, sub, group, c))
 	}
@@ -143,18 +144,30 @@ func (c *Command) Usage() string {
 	return strings.Join(words, " ")
 }
 
-// index maps upper-case names to commands.
-type index map[string]*Command
+// An index finds commands by name, in any letter case. A map would first need
+// the name copied and hashed, which costs a fifth of a pipelined request.
+type index [256][]*Command
 
-func (names index) find(name []byte) *Command {
-	if len(name) > longestName {
+func bucketOf(name []byte) byte {
+	const caseBit = 0x20
+	return byte(len(name))*31 + (name[0]|caseBit)*7 + (name[len(name)-1] | caseBit)
+}
+
+func (names *index) add(c *Command) {
+	bucket := &names[bucketOf([]byte(c.Name))]
+	*bucket = append(*bucket, c)
+}
+
+func (names *index) find(name []byte) *Command {
+	if names == nil || len(name) == 0 {
 		return nil
 	}
-	var upper [longestName]byte
-	for i, b := range name {
-		upper[i] = toUpper(b)
+	for _, c := range names[bucketOf(name)] {
+		if IsWord(name, c.Name) {
+			return c
+		}
 	}
-	return names[string(upper[:len(name)])]
+	return nil
 }
 
 func unknownCommand(words [][]byte) error {

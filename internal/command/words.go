@@ -10,6 +10,9 @@ func IsWord(word []byte, keyword string) bool {
 	if len(word) != len(keyword) {
 		return false
 	}
+	if string(word) == keyword {
+		return true
+	}
 	for i, b := range word {
 		if toUpper(b) != keyword[i] {
 			return false

@@ -33,10 +33,10 @@ const (
 func formatOf(call *command.Call) format { return format(call.Int(formatArg)) }
 
 func (f format) write(reply *command.Reply, id int64) {
-	var text [20]byte
+	var text [hexLength]byte
 	switch f {
 	case decimal:
-		reply.Bytes(strconv.AppendInt(text[:0], id, 10))
+		reply.Decimal(uint64(id))
 	case integer:
 		reply.Int(id)
 	case hexadecimal:

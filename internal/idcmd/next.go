@@ -63,7 +63,7 @@ func startArray(call *command.Call, count, elementSize int) error {
 // fill keeps each connection to one lane, so its IDs strictly increase.
 func (ids *IDs) fill(call *command.Call, out []int64) error {
 	lane := ids.generator.Lane(call.ID())
-	err := lane.TryFill(out)
+	err := lane.TryFill(call.Now, out)
 	if err == nil {
 		return nil
 	}

@@ -11,8 +11,8 @@ var (
 	oneClient    = load{"-c 1", 40_000}
 	fiftyClients = load{"-c 50", 200_000}
 	pipelined    = load{"-c 50 -P 16", 2_400_000}
-	// This one is long enough that a second of borrowed ticks cannot carry it.
-	deeplyPipelined = load{"-c 50 -P 256", 12_800_000}
+	// Six times what NEXTID may borrow, so that most of the run is at the layout's own rate.
+	deeplyPipelined = load{"-c 50 -P 256", 25_600_000}
 )
 
 func idSuite(b *bench) error {
