@@ -1,0 +1,62 @@
+package app
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+const manualHeader = `# Commands
+
+<!-- Made from the commands' specs by "go generate ./...". Edit those, not this page. -->
+
+Names and options work in any letter case, over RESP2, RESP3 and inline. In RESP2 a map is a flat array.
+Maps may gain fields. [Operations](operations.md#errors) lists the error codes.
+`
+
+//go:generate env UPDATE=1 go test -run TestManual -count 1 .
+
+func TestManual(t *testing.T) {
+	config, err := conf.Load([]string{"--port", harness.FreePort(), "--http-addr", "off", "--dir", t.TempDir()}, nil)
+	testkit.Must(t, err)
+	a := newApp(config, io.Discard)
+	defer func() { testkit.Must(t, a.stop()) }()
+	testkit.Must(t, a.start(t.Context()))
+
+	var page strings.Builder
+	page.WriteString(manualHeader)
+	registry := a.server.Commands()
+	for _, family := range registry.Families() {
+		paragraphs(&page, "## "+family.Title, family.Intro)
+		for _, spec := range family.Specs {
+			describe(t, &page, registry.Named(spec.Name))
+		}
+	}
+	testkit.Generated(t, "docs/commands.md", page.String())
+}
+
+func describe(t *testing.T, page io.Writer, cmd *command.Command) {
+	if !strings.HasSuffix(cmd.Summary, ".") {
+		t.Errorf("%s needs a sentence as its summary", cmd.FullName)
+	}
+	if cmd.Run != nil {
+		paragraphs(page, "#### `"+cmd.Usage()+"`", cmd.Summary+" "+cmd.Details)
+	}
+	for _, child := range cmd.Children {
+		describe(t, page, child)
+	}
+}
+
+func paragraphs(page io.Writer, texts ...string) {
+	for _, text := range texts {
+		if text = strings.TrimSpace(text); text != "" {
+			fmt.Fprintf(page, "\n%s\n", text)
+		}
+	}
+}
