@@ -6,10 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/testkit"
-	"github.com/nextid-project/nextid/test/harness"
 )
 
 const manualHeader = `# Commands
@@ -23,12 +21,7 @@ Maps may gain fields. [Operations](operations.md#errors) lists the error codes.
 //go:generate env UPDATE=1 go test -run TestManual -count 1 .
 
 func TestManual(t *testing.T) {
-	config, err := conf.Load([]string{"--port", harness.FreePort(), "--http-addr", "off", "--dir", t.TempDir()}, nil)
-	testkit.Must(t, err)
-	a := newApp(config, io.Discard)
-	defer func() { testkit.Must(t, a.stop()) }()
-	testkit.Must(t, a.start(t.Context()))
-
+	a, _ := startApp(t)
 	var page strings.Builder
 	page.WriteString(manualHeader)
 	registry := a.server.Commands()

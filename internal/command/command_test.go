@@ -137,10 +137,23 @@ func TestMatch(t *testing.T) {
 		pattern, text string
 		want          bool
 	}{
-		{"", "", true}, {"*", "", true}, {"a*", "abc", true}, {"*c", "abd", false}, {"a*b*c", "aXbXbXc", true},
-		{"h?llo", "hello", true}, {"h?llo", "hllo", false}, {"[ae]", "e", true}, {"[^e]", "e", false},
-		{"[a-c]x", "bx", true}, {"[c-a]", "b", true}, {`\*`, "*", true}, {`\*`, "a", false}, {`[\]]`, "]", true},
-		{"[a", "a", true}, {"[", "a", false}, {`a\`, `a\`, true},
+		{"", "", true},
+		{"*", "", true},
+		{"a*", "abc", true},
+		{"*c", "abd", false},
+		{"a*b*c", "aXbXbXc", true},
+		{"h?llo", "hello", true},
+		{"h?llo", "hllo", false},
+		{"[ae]", "e", true},
+		{"[^e]", "e", false},
+		{"[a-c]x", "bx", true},
+		{"[c-a]", "b", true},
+		{`\*`, "*", true},
+		{`\*`, "a", false},
+		{`[\]]`, "]", true},
+		{"[a", "a", true},
+		{"[", "a", false},
+		{`a\`, `a\`, true},
 		{strings.Repeat("a*", 200) + "b", strings.Repeat("a", 1000), false},
 	} {
 		if got := Match(test.pattern, test.text); got != test.want {

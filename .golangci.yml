@@ -1,0 +1,79 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - exhaustive
+    - gocognit
+    - gocritic
+    - intrange
+    - misspell
+    - modernize
+    - nilerr
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+  settings:
+    errcheck:
+      exclude-functions:
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    gocognit:
+      min-complexity: 30
+    # Imports run one way; docs/architecture.md draws it.
+    depguard:
+      rules:
+        generator:
+          list-mode: strict
+          files: ["**/generator/*.go", "!$test"]
+          allow: [$gostd]
+        server:
+          list-mode: lax
+          files: ["**/server/*.go", "!$test"]
+          allow: [github.com/nextid-project/nextid/internal/command]
+          deny:
+            - pkg: github.com/nextid-project/nextid
+              desc: the server knows no feature
+        families:
+          list-mode: lax
+          files: ["**/*cmd/*.go", "!$test"]
+          allow:
+            - github.com/nextid-project/nextid/generator
+            - github.com/nextid-project/nextid/internal/bloom
+            - github.com/nextid-project/nextid/internal/command
+            - github.com/nextid-project/nextid/internal/keyspace
+            - github.com/nextid-project/nextid/internal/store$
+          deny:
+            - pkg: github.com/nextid-project/nextid
+              desc: a family imports neither the server, a backend nor another family
+        foundations:
+          list-mode: lax
+          files: ["**/internal/command/*.go", "**/internal/store/*.go", "**/internal/web/*.go", "!$test"]
+          deny:
+            - pkg: github.com/nextid-project/nextid
+              desc: these packages import nothing of ours
+        conf:
+          list-mode: lax
+          files: ["**/conf/*.go", "!$test"]
+          allow: [github.com/nextid-project/nextid/generator]
+          deny:
+            - pkg: github.com/nextid-project/nextid
+              desc: settings know no running part
+  exclusions:
+    rules:
+      # A deferred call closes what was only read, or has already failed.
+      - linters: [errcheck]
+        source: '^\s*defer .*(Close|RemoveAll)\(.*\)$'
+
+formatters:
+  enable: [gofumpt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/nextid-project/nextid]

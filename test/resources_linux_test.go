@@ -1,0 +1,110 @@
+package test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+const megabyte = 1_000_000
+
+func (n *node) peakMemoryIsUnder(megabytes int64) {
+	n.t.Helper()
+	_, peak, err := n.Memory()
+	testkit.Must(n.t, err)
+	if n.t.Logf("peak memory: %d MB", peak/megabyte); peak > megabytes*megabyte {
+		n.t.Errorf("that is over %d MB", megabytes)
+	}
+}
+
+// setDiskFull makes every write to a file fail, or work again.
+func (n *node) setDiskFull(full bool) {
+	n.t.Helper()
+	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
+	if full {
+		limit.Cur = 0
+	}
+	testkit.Must(n.t, unix.Prlimit(n.PID(), unix.RLIMIT_FSIZE, &limit, nil))
+}
+
+func TestFailingDisk(t *testing.T) {
+	n := startNode(t)
+	c := n.dial()
+	n.setDiskFull(true)
+	n.logged("the store cannot write")
+	before := c.Int("NEXTID")
+
+	testkit.Eventually(t, "IDs stop", func() bool { return c.Do("NEXTID").Kind == '-' })
+	c.Script("NEXTID -> -TRYAGAIN the time ceiling is reached and a new one cannot be saved…file too large")
+	if status, _ := n.get("/readyz"); status != http.StatusServiceUnavailable {
+		t.Errorf("/readyz answers %d", status)
+	}
+
+	n.setDiskFull(false)
+	testkit.Eventually(t, "IDs resume", func() bool { return c.Do("NEXTID").Kind == '$' })
+	after := c.Int("NEXTID")
+	n.Kill()
+	n.setClock(-day)
+	if restarted := n.start().dial().Int("NEXTID"); after <= before || restarted <= after {
+		t.Errorf("got %d, %d and %d", before, after, restarted)
+	}
+}
+
+func TestIdleConnectionsAreCheap(t *testing.T) {
+	const connections = 9_990
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil || limit.Cur < connections+2000 {
+		testkit.Lacks(t, "a limit of 12,000 open files")
+	}
+	n := startShippedNode(t)
+	n.peakMemoryIsUnder(50)
+	for range connections {
+		n.dial().Int("NEXTID")
+	}
+	n.peakMemoryIsUnder(100)
+}
+
+func TestLongPipelineUsesFlatMemory(t *testing.T) {
+	eachDriver(t, func(t *testing.T, driver string) {
+		const requests = 1_000_000
+		n := startShippedNode(t, driver)
+		c := n.dial()
+		request := testkit.Request("CLIENT", "SETNAME", strings.Repeat("x", 100))
+		sent := make(chan error)
+		go func() { sent <- c.TrySend(strings.Repeat(request, requests)) }()
+		for range requests {
+			c.Receive()
+		}
+		testkit.Must(t, <-sent)
+		n.peakMemoryIsUnder(50)
+	})
+}
+
+func TestClientThatAsksForGigabytesAndReadsNothing(t *testing.T) {
+	floods := map[string]string{
+		"batches":     strings.Repeat("NEXTIDS 100000\r\n", 100_000),
+		"echoes":      testkit.Request("ECHO", strings.Repeat("x", megabyte)),
+		"huge echoes": testkit.Request("ECHO", strings.Repeat("x", 64<<20)),
+		"transaction": "MULTI\r\n" + strings.Repeat("NEXTIDS 100000\r\n", 2000) + "EXEC\r\n",
+	}
+	eachDriver(t, func(t *testing.T, driver string) {
+		for name, flood := range floods {
+			t.Run(name, func(t *testing.T) {
+				n := startShippedNode(t, driver, "--client-stall-timeout", "500ms")
+				greedy, other := n.dial(), n.dial()
+				for sent, began := 0, time.Now(); greedy.TrySend(flood) == nil; sent += len(flood) {
+					if other.Int("NEXTID"); sent > 2000*megabyte || time.Since(began) > testkit.Patience {
+						t.Fatal("the server never stopped reading")
+					}
+				}
+				other.Int("NEXTID")
+				n.peakMemoryIsUnder(256)
+			})
+		}
+	})
+}

@@ -1,0 +1,102 @@
+package test
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+func writeFile(t *testing.T, content []byte) string {
+	path := filepath.Join(t.TempDir(), "file")
+	testkit.Must(t, os.WriteFile(path, content, 0o600))
+	return path
+}
+
+// selfSigned makes a certificate for 127.0.0.1 that is its own authority.
+func selfSigned(t *testing.T) (pair tls.Certificate, certFile, keyFile string) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	testkit.Must(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	testkit.Must(t, err)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	testkit.Must(t, err)
+	certFile = writeFile(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}))
+	keyFile = writeFile(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
+	pair, err = tls.LoadX509KeyPair(certFile, keyFile)
+	testkit.Must(t, err)
+	return pair, certFile, keyFile
+}
+
+func TestTLS(t *testing.T) {
+	serverPair, certFile, keyFile := selfSigned(t)
+	trusted, caFile, _ := selfSigned(t)
+	stranger, _, _ := selfSigned(t)
+	roots := x509.NewCertPool()
+	roots.AddCert(serverPair.Leaf)
+
+	for name, test := range map[string]struct {
+		flags    []string
+		admitted []bool // with no certificate, a stranger's, and a trusted one
+	}{
+		"no authority": {nil, []bool{true, true, true}},
+		"required":     {[]string{"--tls-ca-cert-file", caFile}, []bool{false, false, true}},
+		"optional":     {[]string{"--tls-ca-cert-file", caFile, "--tls-auth-clients", "optional"}, []bool{true, false, true}},
+	} {
+		port := harness.FreePort()
+		n := startNode(t, append(test.flags, "--tls-port", port, "--tls-cert-file", certFile, "--tls-key-file", keyFile)...)
+		var admitted []bool
+		for _, shown := range []*tls.Certificate{{}, &stranger, &trusted} {
+			conn, err := tls.Dial("tcp", harness.Loopback(port), &tls.Config{
+				RootCAs:              roots,
+				GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return shown, nil },
+			})
+			testkit.Must(t, err)
+			reply, _ := testkit.Wrap(t, conn).Try("NEXTIDS", "50000")
+			admitted = append(admitted, len(reply.Items) == 50000)
+		}
+		if !slices.Equal(admitted, test.admitted) {
+			t.Errorf("%s: admitted %v; want %v", name, admitted, test.admitted)
+		}
+		n.stop()
+	}
+}
+
+func TestPasswordStaysSecret(t *testing.T) {
+	n := startNode(t, "--log-level", "debug", "--requirepass-file", writeFile(t, []byte("hunter2\r\n")))
+	c := n.dial()
+	c.Script(`
+		NEXTID         -> -NOAUTH…
+		AUTH hunter2x  -> -WRONGPASS…
+		AUTH hunter2   -> +OK
+		NEXTID         -> $…`)
+	_, metrics := n.get("/metrics")
+	shown := c.Do("CONFIG", "GET", "*").String() + c.Do("INFO").Text + metrics
+	if n.stop(); strings.Contains(shown+n.Output(), "hunter2") {
+		t.Error("the password was shown or logged")
+	}
+}
+
+func TestUnixSocketSurvivesAKill(t *testing.T) {
+	path := filepath.Join(buildDir, "socket") // A test's own folder can have too long a name.
+	n := startNode(t, "--unixsocket", path)
+	n.Kill()
+	n.start()
+	conn, err := net.Dial("unix", path)
+	testkit.Must(t, err)
+	testkit.Wrap(t, conn).Int("NEXTID")
+	newNode(t, "--unixsocket", path).refusesToStart("choose another with --unixsocket")
+}
