@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf16"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/testkit"
@@ -69,10 +69,8 @@ func TestEpochAppliesToAPresetInEitherOrder(t *testing.T) {
 
 func TestFileAsPeopleSaveIt(t *testing.T) {
 	const clean = "# a comment\nport 7000\nrequirepass \"pä ss#\"\nclient-buffers 200mb\nbind 127.0.0.1 ::1\nprotected-mode no\n"
-	inUTF16 := "\xff\xfe"
-	for _, unit := range utf16.Encode([]rune(clean)) {
-		inUTF16 += string([]byte{byte(unit), byte(unit >> 8)})
-	}
+	inUTF16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	testkit.Must(t, err)
 	settingsOf := func(content string) *Config {
 		c := load(t, "--config "+file(t, content))
 		c.Shown = nil

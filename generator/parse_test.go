@@ -9,7 +9,7 @@ import (
 func TestParseLayout(t *testing.T) {
 	for text, want := range map[string]string{
 		"default":                       "time:41,node:10,seq:12 2020-01-01 2089-09-06",
-		" Time:41, NODE: 10 ,seq:12 ":   "time:41,node:10,seq:12 2020-01-01 2089-09-06",
+		"Time:41, NODE: 10 ,seq:12\r\n": "time:41,node:10,seq:12 2020-01-01 2089-09-06",
 		"time:41,node:6,seq:10,shard:6": "time:41,node:6,seq:10,shard:6 2020-01-01 2089-09-06",
 		"Twitter":                       "time:41,node:10,seq:12 2010-11-04 2080-07-10",
 		"discord":                       "time:42,node:10,seq:12 2015-01-01 2084-09-06",

@@ -35,10 +35,9 @@ func TestStartUpLog(t *testing.T) {
 
 func TestRefusedStarts(t *testing.T) {
 	n := startNode(t)
-	other := func() string { return harness.FreePort() }
 	n.refusesToStart("choose another with --port")
-	n.refusesToStart("choose another with --http-addr", "--port", other())
-	n.refusesToStart("in use by another nextid", "--port", other(), "--http-addr", "off")
+	n.refusesToStart("choose another with --http-addr", "--port", harness.FreePort())
+	n.refusesToStart("in use by another nextid", "--port", harness.FreePort(), "--http-addr", "off")
 	n.dial().Int("NEXTID")
 	n.stop()
 	n.refusesToStart("issued with layout time:41,node:10,seq:12 and epoch 2020-01-01T00:00:00Z", "--layout", "js53")

@@ -48,8 +48,8 @@ func (f format) write(reply *command.Reply, id int64) {
 
 // spell fills text with n's digits. Inlining makes the base a constant, and the division cheap.
 func spell(text []byte, n uint64, digits string) []byte {
-	for i := len(text) - 1; i >= 0; i-- {
-		text[i] = digits[n%uint64(len(digits))]
+	for i := range text {
+		text[len(text)-1-i] = digits[n%uint64(len(digits))]
 		n /= uint64(len(digits))
 	}
 	return text

@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 var (
@@ -34,10 +35,27 @@ func idSuite(b *bench) error {
 			{load: deeplyPipelined, ratio: 3, orRate: 0.95 * 4_096_000},
 		},
 	})
-	if err != nil || !b.wants("NEXTIDS") {
+	if err == nil && b.wants("NEXTIDS") {
+		err = compareBatches(b, incr)
+	}
+	if err == nil && b.wants("idle") {
+		err = reportIdle(b)
+	}
+	return err
+}
+
+func reportIdle(b *bench) error {
+	const period = 10 * time.Second
+	idle, err := b.startNextid()
+	if err != nil {
 		return err
 	}
-	return compareBatches(b, incr)
+	before, err1 := idle.CPU()
+	time.Sleep(period)
+	after, err2 := idle.CPU()
+	resident, _, err3 := idle.Memory()
+	fmt.Printf("\nIdle: %.2f%% of a core and %d MB.\n", 100*(after-before).Seconds()/period.Seconds(), resident/1e6)
+	return errors.Join(err1, err2, err3)
 }
 
 func compareBatches(b *bench, incr contender) error {

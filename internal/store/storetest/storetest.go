@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -97,14 +98,14 @@ func scan(s subject) {
 		if len(entries) == 0 {
 			break
 		}
-		page := ""
+		var page []string
 		for _, entry := range entries {
-			page += fmt.Sprintf("%s=%s ", entry.Key, entry.Value)
+			page = append(page, entry.Key+"="+string(entry.Value))
 			span = span.After(entry.Key)
 		}
-		pages = append(pages, page)
+		pages = append(pages, strings.Join(page, " "))
 	}
-	if want := []string{"k/1=a k/2=b ", "k/3=c "}; !slices.Equal(pages, want) {
+	if want := []string{"k/1=a k/2=b", "k/3=c"}; !slices.Equal(pages, want) {
 		s.t.Fatalf("got %q; want %q", pages, want)
 	}
 }
