@@ -53,6 +53,25 @@ func TestOneLaneCanUseTheWholeSequence(t *testing.T) {
 	})
 }
 
+func TestLanesAreInOrderAfterTwoMilliseconds(t *testing.T) {
+	// With the clock behind, all these IDs share a tick, so only a run's age can retire it.
+	for _, step := range []time.Duration{0, -day} {
+		scenario(t, Config{Lanes: 2}, func(t *testing.T, w *world) {
+			w.next()
+			w.step(step)
+			for range 10 {
+				w.next()
+			}
+			other, err := w.Lane(1).Next(t.Context())
+			testkit.Must(t, err)
+			time.Sleep(2 * time.Millisecond)
+			if later := w.next(); later <= other {
+				t.Fatalf("got %d, 2 ms after another lane gave %d", later, other)
+			}
+		})
+	}
+}
+
 func TestLargeBatchDoesNotStarveAnother(t *testing.T) {
 	scenario(t, Config{MaxAhead: -1}, func(t *testing.T, w *world) {
 		ctx, cancel := context.WithCancel(t.Context())

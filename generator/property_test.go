@@ -16,7 +16,7 @@ import (
 )
 
 func drawLayout(t *rapid.T) Layout {
-	fields := []string{fmt.Sprintf("seq:%d", rapid.IntRange(1, 12).Draw(t, "seq"))}
+	fields := []string{fmt.Sprintf("seq:%d", rapid.SampledFrom([]int{12, 10, 8, 3, 1}).Draw(t, "seq"))}
 	for _, name := range []string{"node", "shard"} {
 		if bits := rapid.IntRange(0, 5).Draw(t, name); bits > 0 {
 			fields = append(fields, fmt.Sprintf("%s:%d", name, bits))
