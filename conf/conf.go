@@ -3,6 +3,7 @@
 package conf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -41,6 +42,8 @@ type Config struct {
 	LogLevel slog.Level
 	LogJSON  bool
 
+	// Warnings are about input that was ignored.
+	Warnings []string
 	// Shown is every setting that is no secret, as text, by name.
 	Shown map[string]string
 }
@@ -103,6 +106,8 @@ func (s *settings) finishListeners() error {
 		return errors.New("port is 0, and with no tls-port or unixsocket there is nothing to listen on")
 	case len(s.Bind) == 0:
 		return errors.New("bind is empty; give an address, or * for all")
+	case slices.ContainsFunc(s.Bind, func(host string) bool { return strings.Count(host, ":") == 1 }):
+		return errors.New("bind takes addresses without a port; give that with port")
 	case s.Dir == "":
 		return errors.New("dir is empty")
 	case tls.Port != 0 && tls.Port == s.Port:
@@ -146,6 +151,7 @@ func (s *settings) finishGenerator() error {
 	if g.MaxAhead = s.maxAhead; s.maxAhead == 0 {
 		g.MaxAhead = -1 // The library reads 0 as its default.
 	}
+	g.Window = cmp.Or(g.Window, s.maxAhead+2*time.Second)
 	s.NodeIDSet = s.flags.Changed("node-id")
 	return g.Validate()
 }

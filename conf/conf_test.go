@@ -51,8 +51,8 @@ func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
 
 func TestKubernetesServiceVariablesAreIgnored(t *testing.T) {
 	c := load(t, "", "NEXTID_PORT=tcp://10.0.0.1:6379", "NEXTID_SERVICE_PORT=1", "NEXTID_PORT_6379_TCP_PORT=1", "NEXTID_VERSION=2")
-	if c.Port != 6379 {
-		t.Errorf("the port is %d", c.Port)
+	if c.Port != 6379 || len(c.Warnings) != 1 || !strings.Contains(c.Warnings[0], "NEXTID_VERSION") {
+		t.Errorf("the port is %d, with warnings %q", c.Port, c.Warnings)
 	}
 }
 
@@ -122,7 +122,8 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{variable: "NEXTID_LANES=many", want: `NEXTID_LANES: "many" is not`},
 		{content: "port 1\n\nmaxclient 5\n", want: `line 3: unknown setting "maxclient"; did you mean maxclients?`},
 		{content: "layout time:41\n", want: "line 1: layout: "},
-		{content: "requirepass\n", want: "line 1: requirepass needs a value"},
+		{args: "--bind 127.0.0.1:7000", want: "without a port"},
+		{content: "requirepass # set me\n", want: "line 1: requirepass needs a value"},
 		{content: "requirepass \"hunter2\n", want: "line 1: requirepass: a quote is not closed"},
 		{content: "dir caf\xe9\n", want: "not UTF-8"},
 	} {

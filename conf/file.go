@@ -59,8 +59,8 @@ func (s *settings) parseLine(line string) (flag *pflag.Flag, text string, err er
 		return nil, "", fmt.Errorf("unknown setting %.40q; did you mean %s?", name, s.nearest(name).name)
 	case flag.Name == "config":
 		return nil, "", errors.New("a config file cannot name another")
-	case rest == "":
-		return nil, "", fmt.Errorf(`%s needs a value; write "" for an empty one`, flag.Name)
+	case rest == "" || rest[0] == '#':
+		return nil, "", fmt.Errorf(`%s needs a value; quote one that is empty or starts with #`, flag.Name)
 	}
 	if text, err = unquote(rest); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", flag.Name, err)

@@ -65,6 +65,7 @@ func (s *settings) declareGenerator() {
 		&value[time.Time]{&s.epoch, "time", generator.ParseTime, func(t time.Time) string { return t.Format(time.RFC3339Nano) }})
 	s.add("min-id", "", "make every ID larger than this one", integer(&g.MinID, 0, math.MaxInt64))
 	s.add("lanes", "", "how many lanes issue IDs; 1 gives a total order (default: the number of cores)", integer(&g.Lanes, 1, 1024))
+	g.Lanes = min(runtime.GOMAXPROCS(0), 1024)
 	s.add("max-ahead", "1s", "how far a burst may borrow from the future before callers wait", duration(&s.maxAhead, 0, time.Hour))
 	s.add("ceiling-window", "", "how far ahead the time ceiling is saved (default: max-ahead plus 2s)",
 		duration(&g.Window, 100*time.Millisecond, 2*time.Hour))

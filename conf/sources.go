@@ -3,12 +3,16 @@ package conf
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/pflag"
 )
 
 const envPrefix = "NEXTID_"
+
+// fromKubernetes matches what Kubernetes sets in every pod, if a Service's name starts with nextid.
+var fromKubernetes = regexp.MustCompile(`^(\w+_)?(SERVICE_|PORT_\d|PORT=tcp://)`)
 
 func (s *settings) applyArgs(args []string) error {
 	err := s.flags.Parse(args)
@@ -34,8 +38,7 @@ func (s *settings) applyEnvironment(environ []string) error {
 	for _, pair := range environ {
 		variable, text, _ := strings.Cut(pair, "=")
 		name, isOurs := strings.CutPrefix(variable, envPrefix)
-		// Kubernetes sets NEXTID_PORT=tcp://... in every pod, if there is a Service named nextid.
-		if !isOurs || text == "" || name == "PORT" && strings.HasPrefix(text, "tcp://") {
+		if !isOurs || text == "" || fromKubernetes.MatchString(name+"="+text) {
 			continue
 		}
 		flag := s.flags.Lookup(name)
@@ -44,6 +47,7 @@ func (s *settings) applyEnvironment(environ []string) error {
 			if near := s.nearest(name); near.edits <= len(name)/4 {
 				return fmt.Errorf("unknown variable %s; did you mean %s?", variable, envName(near.name))
 			}
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the variable %s is not a setting, and is ignored; see --help", variable))
 			continue
 		}
 		if !flag.Changed {

@@ -12,6 +12,8 @@ const (
 	saveRetryPause = 100 * time.Millisecond
 	// savesPerMargin saves fit in the time that the Store may fail unnoticed.
 	savesPerMargin = 4
+	// A ceiling this far beyond its target came from a wild clock, and is taken back.
+	farAhead = 60_000 * millisecond
 )
 
 // ceilingState is the outcome of a save. It never changes once published.
@@ -99,16 +101,19 @@ func (c *ceiling) keepAhead(ctx context.Context) {
 	}
 }
 
-// raise saves a higher ceiling if time has moved on.
+// raise saves a new ceiling if time has moved on.
 func (c *ceiling) raise(ctx context.Context) (raised bool, err error) {
 	g, old := c.g, c.state.Load()
 	head := g.head.Load()
 	now := c.believedTime()
-	target := c.target.advance(now, g.layout.startOf(g.tickOf(head)))
-	tick := max(old.tick, min(g.layout.tickAt(target)+1, g.ticks))
-	if tick == old.tick && old.err == nil {
-		return false, nil
+	target := c.target.advance(now, g.timeBefore(head))
+	tick := min(g.layout.tickAt(target)+1, g.ticks)
+	if g.layout.startOf(old.tick)-target < farAhead || !c.lower(tick) {
+		if tick = max(tick, old.tick); tick == old.tick && old.err == nil {
+			return false, nil
+		}
 	}
+	old = c.state.Load()
 
 	if err := c.save(ctx, tick, now.wall); err != nil {
 		if old.err == nil && old.tick > 0 && ctx.Err() == nil {
@@ -126,6 +131,19 @@ func (c *ceiling) raise(ctx context.Context) (raised bool, err error) {
 	return true, nil
 }
 
+// lower stops using the ceiling above tick, so that a lower one may be saved.
+// It fails if a caller gets there first.
+func (c *ceiling) lower(tick uint64) bool {
+	old := *c.state.Load()
+	c.publish(ceilingState{tick: tick, lowWater: tick, err: old.err})
+	// Moving the head fails the compare-and-swap of any caller that saw the old ceiling.
+	if c.g.tickOf(c.g.head.Add(1)) < tick {
+		return true
+	}
+	c.publish(old)
+	return false
+}
+
 // believedTime is the time, except that it ignores a leap forward until an ID
 // is asked for. A wild clock that is mended before then leaves no trace.
 func (c *ceiling) believedTime() reading {
@@ -138,7 +156,7 @@ func (c *ceiling) believedTime() reading {
 			g.log.Warn("the wall clock leapt forward, or the machine was suspended",
 				"by", leap.duration(), "to", now.wall.time())
 		}
-		usedByCaller := micros(g.clock.highest.Load()) > expected+c.target.lead
+		usedByCaller := micros(g.clock.highest.Load()) >= now.wall-c.target.lead
 		if !usedByCaller || g.layout.tickAt(now.wall) >= g.ticks {
 			c.doubting = true
 			return reading{expected, now.mono}

@@ -48,7 +48,7 @@ func (g *Generator) reserve(now reading, behind micros, atLeast, atMost int64) (
 		if first := g.firstOf(tick); head < first {
 			start = first + rand.Int64N(g.spread)
 		}
-		room, wait, err := g.roomAfter(start, atLeast, now)
+		room, wait, err := g.roomAfter(head, start, atLeast, now)
 		if err != nil {
 			return run{}, wait, err
 		}
@@ -61,13 +61,13 @@ func (g *Generator) reserve(now reading, behind micros, atLeast, atMost int64) (
 }
 
 // roomAfter counts the positions from start on that may be issued now, if there are enough.
-func (g *Generator) roomAfter(start position, needed int64, now reading) (int64, delay, error) {
+func (g *Generator) roomAfter(head, start position, needed int64, now reading) (int64, delay, error) {
 	if g.firstOf(g.ticks)-start < needed {
 		return 0, delay{}, g.exhaustedError()
 	}
 	lastTick := g.tickOf(start + needed - 1)
 
-	limit := g.borrowing.advance(now, g.layout.startOf(g.tickOf(start)))
+	limit := g.borrowing.advance(now, g.timeBefore(head))
 	if early := g.layout.startOf(lastTick) - limit; early > 0 {
 		return 0, delay{pause: early.duration()}, ErrWouldWait
 	}
@@ -84,6 +84,9 @@ func (g *Generator) roomAfter(start position, needed int64, now reading) (int64,
 
 func (g *Generator) firstOf(tick uint64) position { return position(tick << g.layout.seq.bits) }
 func (g *Generator) tickOf(p position) uint64     { return uint64(p) >> g.layout.seq.bits }
+
+// timeBefore is the time in the last ID below a head.
+func (g *Generator) timeBefore(head position) micros { return g.layout.startOf(g.tickOf(head - 1)) }
 
 // spell writes the IDs of the positions from start on.
 func (g *Generator) spell(ids []int64, start position) {

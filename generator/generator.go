@@ -97,7 +97,7 @@ func (g *Generator) resume(mark Mark, config Config) (reading, error) {
 	}
 	g.head.Store(g.firstOf(first))
 	// The slack lets a caller that oversleeps catch up.
-	slack := max(2*g.layout.tickLength(), 5*millisecond)
+	slack := max(3*g.layout.tickLength(), 6*millisecond)
 	g.borrowing.start(toMicros(config.MaxAhead), slack, now, g.layout.startOf(first))
 	return now, nil
 }
@@ -128,6 +128,8 @@ type Status struct {
 	// Ceiling is the durable ceiling, and Headroom is the ID time left below it.
 	Ceiling  time.Time
 	Headroom time.Duration
+	// StoreErr is why the last save of the ceiling failed, or nil.
+	StoreErr error
 }
 
 // Status reports on the Generator without issuing an ID.
@@ -136,6 +138,7 @@ func (g *Generator) Status() Status {
 	ceiling, head := g.ceiling.state.Load(), g.head.Load()
 	idTime := max(now.wall, g.layout.startOf(g.tickOf(max(head, 0))))
 	status := Status{
+		StoreErr:  ceiling.err,
 		Lanes:     len(g.lanes),
 		Rollbacks: g.clock.rollbacks.Load(),
 		Lead:      (idTime - now.wall).duration(),

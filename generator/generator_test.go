@@ -136,6 +136,20 @@ func TestRollbackContinues(t *testing.T) {
 	})
 }
 
+func TestFlappingClockStopsNothing(t *testing.T) {
+	scenario(t, Config{Layout: mustLayout(t, "time:41,seq:2")}, func(t *testing.T, w *world) {
+		time.Sleep(time.Hour / 60)
+		w.step(-30 * time.Second)
+		time.Sleep(time.Second)
+		w.step(30 * time.Second)
+		w.next()
+		w.step(-30 * time.Second)
+		began := time.Now()
+		w.batch(4 * 5000)
+		within(t, "five seconds of IDs", time.Since(began), 0, 6*time.Second)
+	})
+}
+
 func TestRollbackRefused(t *testing.T) {
 	scenario(t, Config{Rollback: Refuse}, func(t *testing.T, w *world) {
 		w.next()
@@ -240,6 +254,30 @@ func TestWildJumpForward(t *testing.T) {
 			w.step(-10 * years)
 			w.start()
 			within(t, "the lead", w.lead(w.next()), 0, window)
+		})
+	})
+	t.Run("unused after a step back, it leaves no trace", func(t *testing.T) {
+		scenario(t, Config{}, func(t *testing.T, w *world) {
+			for _, step := range []time.Duration{-10 * time.Second, 10 * years} {
+				w.step(step)
+				time.Sleep(time.Second)
+			}
+			within(t, "the ceiling's lead", w.stored().Ceiling.Sub(w.now())+10*years, 0, time.Minute)
+		})
+	})
+	t.Run("present at the start, it is taken back", func(t *testing.T) {
+		scenario(t, Config{}, func(t *testing.T, w *world) {
+			before := w.next()
+			testkit.Must(t, w.Close())
+			w.step(10 * years)
+			w.start()
+			w.step(-10 * years)
+			time.Sleep(time.Second)
+			w.crash()
+			w.start()
+			if id := w.next(); id <= before || w.lead(id) > window {
+				t.Fatalf("got %d, dated %v, after %d", id, w.timeOf(id), before)
+			}
 		})
 	})
 	t.Run("used, IDs go on above it", func(t *testing.T) {

@@ -20,10 +20,11 @@ func (h *horizon) start(lead, slack micros, now reading, idTime micros) {
 	h.origin.Store(int64(idTime - now.mono))
 }
 
-// advance returns the horizon as of now. A lost race costs a little pacing, never uniqueness.
-func (h *horizon) advance(now reading, idTime micros) micros {
-	paced := min(micros(h.origin.Load())+now.mono, idTime+h.slack)
-	limit := max(now.wall+h.lead, paced)
+// advance returns the horizon as of now. It is never behind issued, the time in
+// the latest ID, where a flapping clock or a lost race could otherwise leave it.
+func (h *horizon) advance(now reading, issued micros) micros {
+	paced := min(micros(h.origin.Load())+now.mono, issued+h.slack)
+	limit := max(now.wall+h.lead, paced, issued)
 	h.origin.Store(int64(limit - now.mono))
 	return limit
 }

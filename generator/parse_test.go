@@ -57,7 +57,7 @@ func TestParseTime(t *testing.T) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "-1", "yesterday", "2024-02-30", "2024-05-17T00:00:00", "9223372036854775807"} {
+	for _, text := range []string{"", "-1", "1715904000", "20240517", "yesterday", "2024-02-30", "2024-05-17T00:00:00", "9223372036854775807"} {
 		if got, err := ParseTime(text); err == nil {
 			t.Errorf("%q: got %v", text, got)
 		}

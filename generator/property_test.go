@@ -46,7 +46,12 @@ func (h *history) issue(t *rapid.T) {
 	ids := make([]int64, rapid.SampledFrom([]int{1, 1, 1, 2, 7, 40}).Draw(t, "count"))
 	for range rapid.IntRange(1, 5).Draw(t, "repeats") {
 		h.settle(2 * time.Millisecond)
+		began := time.Now()
 		err := h.Lane(lane).Fill(context.Background(), ids)
+		ticks := time.Duration(len(ids)>>h.layout.seq.bits + 3)
+		if waited := time.Since(began); waited > ticks*h.layout.tickLength().duration()+250*time.Millisecond {
+			t.Fatalf("%d IDs took %v", len(ids), waited)
+		}
 		if errors.Is(err, ErrClock) && h.refuseRollback || errors.Is(err, errDisk) {
 			return
 		}

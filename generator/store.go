@@ -37,7 +37,8 @@ func (m Mark) check(layout Layout) error {
 	if m == (Mark{}) || m.Layout == layout.String() && m.Epoch.Equal(layout.Epoch()) {
 		return nil
 	}
-	return fmt.Errorf("IDs were issued with layout %s and epoch %s; layout %v and epoch %s could repeat them",
+	return fmt.Errorf("its IDs have layout %s and epoch %s, and layout %v and epoch %s could repeat them; "+
+		"to change, start afresh elsewhere, with a minimum ID above all those in use",
 		m.Layout, formatTime(m.Epoch), layout, formatTime(layout.Epoch()))
 }
 

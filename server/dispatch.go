@@ -11,7 +11,7 @@ import (
 var (
 	errNoAuth        = command.Code("NOAUTH").Errorf("Authentication required.")
 	errPanic         = command.Errorf("internal error; the server has logged it, and is closing this connection")
-	errReplyTooLarge = command.Errorf("the reply would be larger than the limit of %d MiB", maxReply/mib)
+	errReplyTooLarge = command.Errorf("the reply would be over the limit of %d MiB, or with its transaction %d MiB", maxReply/mib, maxTransaction/mib)
 	errReplyDropped  = command.Errorf("the command ran, but its reply was dropped: %v", errOverBudget)
 )
 
@@ -102,17 +102,21 @@ func (s *session) Block() (context.Context, error) {
 // Hangup implements command.Client.
 func (s *session) Hangup() <-chan struct{} { return s.hangup }
 
+func (s *session) replyLimit() int { return min(maxReply, maxTransaction-s.queuedBytes()) }
+
 // Reserve implements command.Client.
 func (s *session) Reserve(size int) error {
 	total := s.reply.Len() + size
+	if total > s.replyLimit() {
+		return errReplyTooLarge
+	}
 	if total <= cap(s.reply.Buffer) {
 		return nil
 	}
-	if total > maxReply {
-		return errReplyTooLarge
-	}
 	// A transaction reserves again and again, and doubling keeps that linear.
-	total = min(max(total, 2*s.reply.Len()), maxReply)
+	if s.multi != nil {
+		total = min(max(total, 2*cap(s.reply.Buffer)), s.replyLimit()) + len(s.multi.queued)*bytesPerStep/2
+	}
 	if !s.replyCharge.set(&s.server.budget, total) {
 		return errOverBudget
 	}

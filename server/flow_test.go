@@ -32,6 +32,20 @@ func TestPipelineWrittenBeforeAnyRead(t *testing.T) {
 	})
 }
 
+func TestReadAheadResumesWhenTheBudgetIsFree(t *testing.T) {
+	onBothDrivers(t, Options{BufferBytes: 64 * mib}, func(t *testing.T, f *fixture) {
+		var other charge
+		other.set(&f.budget, 40*mib)
+		time.AfterFunc(200*time.Millisecond, func() { other.set(&f.budget, 0) })
+		c := f.dial()
+		c.Send(strings.Repeat(testkit.Request("ECHO", bulk(1000)), 25_000))
+		for range 25_000 {
+			c.Expect("$" + bulk(1000))
+		}
+		testkit.Eventually(t, "the budget is free", func() bool { return f.budget.used.Load() == 0 })
+	})
+}
+
 func TestClientThatNeverReadsIsBoundedAndDropped(t *testing.T) {
 	onBothDrivers(t, Options{StallTimeout: 300 * time.Millisecond}, func(t *testing.T, f *fixture) {
 		other := f.dial()
@@ -51,6 +65,10 @@ func TestUnfinishedLargeRequestIsDropped(t *testing.T) {
 		idle.Script("PING -> +PONG")
 		stalled.Send("*2\r\n$4\r\nECHO\r\n$9000000\r\n" + bulk(mib))
 		stalled.ExpectEnd()
+		queueing := f.dial()
+		queueing.Send("MULTI\r\n" + testkit.Request("ECHO", bulk(mib)))
+		queueing.Expect("+OK", "+QUEUED")
+		queueing.ExpectEnd()
 		idle.Script("PING -> +PONG")
 	})
 }

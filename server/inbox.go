@@ -134,9 +134,6 @@ func (in *inbox) shrink() {
 	}
 }
 
-// holdsLargeRequest reports whether an unfinished request is using the shared budget.
-func (in *inbox) holdsLargeRequest() bool { return in.charge.bytes > 0 }
-
 func (in *inbox) releaseWorkspace() {
 	if w := in.workspace; w != nil && cap(w.buffer) == smallBuffer && cap(w.spans) <= pooledWords {
 		w.buffer, w.taken, w.framer = w.buffer[:0], 0, framer{spans: w.spans[:0]}

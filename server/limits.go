@@ -9,7 +9,10 @@ const (
 	maxInline = 64 * kib
 	// maxReply leaves room to ECHO the largest argument.
 	maxReply = 65 * mib
-	// maxUnanswered bounds one connection's unread replies and read-ahead together.
+	// maxQueued bounds a transaction's commands, and maxTransaction those and its reply together.
+	maxQueued      = 64 * mib
+	maxTransaction = 72 * mib
+	// maxUnanswered bounds one connection's transaction, unread replies and read-ahead together.
 	maxUnanswered = 128 * mib
 
 	// readSize and flushSize bound the work of one turn, so that clients take turns fairly.

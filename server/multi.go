@@ -6,8 +6,8 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 )
 
-// maxQueued bounds the memory of a transaction's commands, bookkeeping included.
-const maxQueued = 128 * mib
+// bytesPerStep covers a queued command's bookkeeping, and its reply if that is small or an error.
+const bytesPerStep = 256
 
 var (
 	errExecAbort   = command.Code("EXECABORT").Errorf("Transaction discarded because of previous errors.")
@@ -70,7 +70,7 @@ func (s *session) enqueue(cmd *command.Command, words [][]byte) error {
 		return errNotInMulti
 	}
 	if tx := s.multi; !tx.doomed {
-		tx.size += 2 * bytesPerWord
+		tx.size += bytesPerStep
 		for _, word := range words {
 			tx.size += len(word) + bytesPerWord
 		}
@@ -107,7 +107,7 @@ func exec(call *command.Call) error {
 	inner := command.Call{Client: s, Reply: call.Reply, Now: call.Now}
 	for _, queued := range s.multi.queued {
 		err := errExecTooLong
-		if call.Reply.Len() < maxReply {
+		if call.Reply.Len() < s.replyLimit() {
 			err = s.run(&inner, queued.command, queued.words)
 		}
 		if err != nil {
@@ -125,6 +125,14 @@ func discard(call *command.Call) error {
 	s.endTransaction()
 	call.Reply.OK()
 	return nil
+}
+
+// queuedBytes is the memory of the open transaction, if any.
+func (s *session) queuedBytes() int {
+	if s.multi == nil {
+		return 0
+	}
+	return s.multi.size
 }
 
 func (s *session) endTransaction() {

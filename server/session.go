@@ -42,6 +42,7 @@ type session struct {
 	outputSent   int
 	outputCharge charge
 	trusted      bool // authenticated, as of the last turn
+	queued       int  // queuedBytes, as of the last turn
 
 	// The running command's.
 	call          command.Call
@@ -106,15 +107,18 @@ func (s *session) mayReadAhead(outputStuck bool) bool {
 	case held < readSize:
 		return true
 	}
-	return outputStuck && s.trusted && held+cap(s.output) < maxUnanswered && !s.server.budget.halfSpent()
+	return outputStuck && s.trusted && held+s.queued+cap(s.output) < maxUnanswered && !s.server.budget.halfSpent()
 }
+
+// holdsBudget reports whether a session that waits for input has part of the shared budget.
+func (s *session) holdsBudget() bool { return s.inbox.charge.bytes > 0 || s.queued > smallBuffer }
 
 // advance runs requests until there is enough to send. All earlier output must have been sent.
 func (s *session) advance() {
 	s.startTurn()
 	s.step = s.runRequests()
 	s.meter.flush()
-	s.trusted = s.authenticated
+	s.trusted, s.queued = s.authenticated, s.queuedBytes()
 	if s.reply.Len() > 0 {
 		s.output, s.reply.Buffer = s.reply.Buffer, nil
 		s.outputCharge, s.replyCharge = s.replyCharge, charge{}

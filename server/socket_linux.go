@@ -153,7 +153,7 @@ func (s *socket) watch() {
 		}
 	}
 
-	onClient := sending || s.isLingering() || s.step == needInput && s.inbox.holdsLargeRequest()
+	onClient := sending || s.isLingering() || s.step == needInput && s.holdsBudget()
 	if onClient && s.progress.IsZero() {
 		s.progress = time.Now()
 		s.loop.waiting[s] = struct{}{}

@@ -32,13 +32,13 @@ type stream struct {
 
 	// While the goroutine is stuck in a write or a command, the timer starts another, to read.
 	aheadTimer *time.Timer
-	aheadStop  atomic.Bool
+	aheadStop  chan struct{}
 	aheadDone  chan struct{}
 	writing    bool
 }
 
 func startStream(s *session, conn net.Conn) {
-	st := &stream{session: s, conn: conn, aheadDone: make(chan struct{})}
+	st := &stream{session: s, conn: conn, aheadStop: make(chan struct{}, 1), aheadDone: make(chan struct{})}
 	s.wire = st
 	go func() {
 		defer s.release()
@@ -92,7 +92,7 @@ func (st *stream) drive() bool {
 
 func (st *stream) awaitInput() {
 	var deadline time.Time
-	if st.inbox.holdsLargeRequest() {
+	if st.holdsBudget() {
 		deadline = st.stallDeadline()
 	}
 	_ = st.conn.SetReadDeadline(deadline)
@@ -167,21 +167,25 @@ func (st *stream) readingAhead(wait func()) {
 	}
 	wait()
 	if !st.aheadTimer.Stop() {
-		st.aheadStop.Store(true)
+		st.aheadStop <- struct{}{}
 		_ = st.conn.SetReadDeadline(time.Now())
 		<-st.aheadDone
-		st.aheadStop.Store(false)
 	}
 }
 
 func (st *stream) readAhead() {
 	_ = st.conn.SetReadDeadline(time.Time{})
-	for !st.aheadStop.Load() && st.mayReadAhead(st.writing) {
+	for len(st.aheadStop) == 0 && st.mayReadAhead(st.writing) {
 		if timedOut := st.read(); !timedOut {
 			_ = st.conn.SetWriteDeadline(st.stallDeadline())
 		}
 	}
-	st.aheadDone <- struct{}{}
+	select {
+	case <-st.aheadStop:
+		st.aheadDone <- struct{}{}
+	case <-time.After(10 * readAheadDelay): // By then the budget may have room again.
+		go st.readAhead()
+	}
 }
 
 func (st *stream) stallDeadline() time.Time { return time.Now().Add(st.server.options.StallTimeout) }

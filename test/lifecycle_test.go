@@ -40,7 +40,7 @@ func TestRefusedStarts(t *testing.T) {
 	n.refusesToStart("in use by another nextid", "--port", harness.FreePort(), "--http-addr", "off")
 	n.dial().Int("NEXTID")
 	n.stop()
-	n.refusesToStart("issued with layout time:41,node:10,seq:12 and epoch 2020-01-01T00:00:00Z", "--layout", "js53")
+	n.refusesToStart("IDs have layout time:41,node:10,seq:12 and epoch 2020-01-01T00:00:00Z", "--layout", "js53")
 	n.refusesToStart("epoch 2019-12-31T16:00:00Z could repeat them", "--epoch", "1577808000000")
 	n.start("--layout", "TIME:41, node:10, seq:12", "--epoch", "2020-01-01")
 }

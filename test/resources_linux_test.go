@@ -87,10 +87,13 @@ func TestLongPipelineUsesFlatMemory(t *testing.T) {
 
 func TestClientThatAsksForGigabytesAndReadsNothing(t *testing.T) {
 	floods := map[string]string{
-		"batches":     strings.Repeat("NEXTIDS 100000\r\n", 100_000),
-		"echoes":      testkit.Request("ECHO", strings.Repeat("x", megabyte)),
-		"huge echoes": testkit.Request("ECHO", strings.Repeat("x", 64<<20)),
-		"transaction": "MULTI\r\n" + strings.Repeat("NEXTIDS 100000\r\n", 2000) + "EXEC\r\n",
+		"batches":          strings.Repeat("NEXTIDS 100000\r\n", 100_000),
+		"echoes":           testkit.Request("ECHO", strings.Repeat("x", megabyte)),
+		"huge echoes":      testkit.Request("ECHO", strings.Repeat("x", 64<<20)),
+		"transaction":      "MULTI\r\n" + strings.Repeat("NEXTIDS 100000\r\n", 2000) + "EXEC\r\n",
+		"long transaction": "MULTI\r\n" + strings.Repeat("NEXTIDS 100000\r\n", 150_000) + "EXEC\r\n",
+		"everything": "MULTI\r\n" + testkit.Request("ECHO", strings.Repeat("x", 30*megabyte)) +
+			strings.Repeat("NEXTIDS 100000\r\n", 1000) + "EXEC\r\n" + testkit.Request("ECHO", strings.Repeat("x", 60*megabyte)),
 	}
 	eachDriver(t, func(t *testing.T, driver string) {
 		for name, flood := range floods {

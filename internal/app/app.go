@@ -39,6 +39,10 @@ type app struct {
 // Run serves until ctx ends, and then drains.
 func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 	a := newApp(config, logs)
+	for _, warning := range config.Warnings {
+		a.log.Warn(warning)
+	}
+	paceCollector()
 	if err := a.start(ctx); err != nil {
 		if ctx.Err() != nil { // A signal during the start is no failure.
 			err = nil
@@ -47,9 +51,11 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 	}
 	<-ctx.Done()
 	a.log.Info("draining")
-	err := a.stop()
+	if err := a.stop(); err != nil {
+		a.log.Warn("the stop was not clean; nothing is lost, and the next start is as after a crash", "error", err)
+	}
 	a.log.Info("stopped")
-	return err
+	return nil
 }
 
 func newApp(config *conf.Config, logs io.Writer) *app {

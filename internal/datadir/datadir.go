@@ -65,7 +65,8 @@ func Open(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
 			"stop that one, or give this one its own --dir and --node-id", path)
 	}
 	if err := d.open(log); err != nil {
-		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w", path, err), d.lock.Close())
+		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w; "+
+			"to give it up, start with a new --dir, and --min-id set to the largest ID in use", path, err), d.lock.Close())
 	}
 	return d, nil
 }

@@ -24,7 +24,7 @@ func (ids *IDs) decodeID(call *command.Call) error {
 		return err
 	}
 	text, format := strings.TrimSpace(call.Text(idArg)), formatOf(call)
-	if id, err := uuid.Parse(text); err == nil {
+	if id, err := uuid.Parse(text); err == nil && uuid.Validate(text) == nil { // Parse alone overlooks the braces.
 		writeUUID(call.Reply, id)
 		return nil
 	}

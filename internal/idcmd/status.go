@@ -49,6 +49,14 @@ func (ids *IDs) RegisterMetrics(registerer prometheus.Registerer) {
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "nextid_ceiling_headroom_seconds", Help: "The time left below the durable ceiling.",
 	}, func() float64 { return status().Headroom.Seconds() })
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "nextid_ceiling_save_failing", Help: "1 while the ceiling cannot be saved.",
+	}, func() float64 {
+		if status().StoreErr != nil {
+			return 1
+		}
+		return 0
+	})
 	factory.NewGauge(prometheus.GaugeOpts{
 		Name: "nextid_layout_end_timestamp_seconds", Help: "When the layout's time field runs out.",
 	}).Set(float64(ids.layout.End().Unix()))

@@ -65,8 +65,10 @@ func (r row) verdict(ours, peer, limit samples) string {
 	}
 	speed := "MISSED"
 	switch {
-	case ours.ratio(peer, rate) >= r.ratio, r.orRate > 0 && ours.median(rate) >= r.orRate:
+	case ours.ratio(peer, rate) >= r.ratio:
 		speed = "met"
+	case r.orRate > 0 && ours.median(rate) >= r.orRate:
+		speed = "met at the layout's rate"
 	case ours.ratio(limit, rate) >= atLimit:
 		speed = "met at the limit"
 	}
