@@ -39,6 +39,10 @@ type Config struct {
 	Generator generator.Config
 	NodeIDSet bool
 
+	// MaxMemory is negative if unset, and 0 for all that there is.
+	MaxMemory       int64
+	BloomSyncAlways bool
+
 	LogLevel slog.Level
 	LogJSON  bool
 

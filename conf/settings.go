@@ -33,6 +33,7 @@ func newSettings() *settings {
 	})
 	s.declareListeners()
 	s.declareGenerator()
+	s.declareFilters()
 	s.declareSecurity()
 	s.declareLimits()
 
@@ -71,6 +72,14 @@ func (s *settings) declareGenerator() {
 		duration(&g.Window, 100*time.Millisecond, 2*time.Hour))
 	s.add("clock-rollback", "continue", "what to do while the clock is behind an earlier reading", choice(&g.Rollback,
 		named[generator.RollbackPolicy]{"continue", generator.Continue}, named[generator.RollbackPolicy]{"refuse", generator.Refuse}))
+}
+
+func (s *settings) declareFilters() {
+	s.add("maxmemory", "", "the memory that Bloom filters may take, such as 200mb; 0 means all (default: half the machine's or the container's)",
+		size(&s.MaxMemory, 0))
+	s.MaxMemory = -1
+	s.add("bloom-fsync", "everysec", "when the filters' log is synced, which decides what a power cut may cost",
+		choice(&s.BloomSyncAlways, named[bool]{"always", true}, named[bool]{"everysec", false}))
 }
 
 func (s *settings) declareSecurity() {

@@ -149,7 +149,7 @@ func TestInfo(t *testing.T) {
 		if got := c.Info("total_commands_processed"); got != "3" {
 			t.Errorf("total_commands_processed is %s", got)
 		}
-		c.Script("INFO commandstats KEYSPACE -> $# Commandstats…cmdstat_ping:calls=2,…cmdstat_select:calls=1,…failed_calls=1…# Keyspace…")
+		c.Script("INFO commandstats CLUSTER -> $# Cluster…# Commandstats…cmdstat_ping:calls=2,…cmdstat_select:calls=1,…failed_calls=1…")
 		for _, name := range []string{"used_memory", "connected_clients", "total_connections_received", "total_error_replies"} {
 			if value := c.Info(name); value == "0" || value == "" {
 				t.Errorf("%s is %q", name, value)

@@ -58,7 +58,7 @@ func connectionCommands() command.Family {
 			Summary: "Chooses RESP2 or RESP3, and describes the server.",
 			Args:    []*command.Arg{protocolArg, helloAuthArg, helloNameArg},
 			// Its errors must not quote a stray word, which could be a password.
-			Flags: command.NoAuth | command.LikeRedis,
+			Flags: command.NoAuth | command.NoMulti | command.LikeRedis,
 			Run:   hello,
 		}, {
 			Name:    "AUTH",

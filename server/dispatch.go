@@ -24,6 +24,7 @@ func (s *session) serve(words [][]byte) (done bool) {
 			s.server.log.Error("a command panicked", "client", s.id, "panic", cause, "stack", string(debug.Stack()))
 			s.reply.Truncate(s.replyStart)
 			s.fail(errPanic)
+			s.held.noteReply(s.replyStart, s.reply.Len())
 			done = true
 		}
 	}()
@@ -38,6 +39,7 @@ func (s *session) serve(words [][]byte) (done bool) {
 		s.reply.Buffer = append(getBuffer(), s.reply.Buffer[:s.replyStart]...)
 		s.fail(errReplyDropped)
 	}
+	s.held.noteReply(s.replyStart, s.reply.Len())
 	return true
 }
 
@@ -113,9 +115,10 @@ func (s *session) Reserve(size int) error {
 	if total <= cap(s.reply.Buffer) {
 		return nil
 	}
-	// A transaction reserves again and again, and doubling keeps that linear.
+	// A command may reserve again and again, and doubling keeps that linear.
+	total = min(max(total, 2*cap(s.reply.Buffer)), s.replyLimit())
 	if s.multi != nil {
-		total = min(max(total, 2*cap(s.reply.Buffer)), s.replyLimit()) + len(s.multi.queued)*bytesPerStep/2
+		total += len(s.multi.queued) * bytesPerStep / 2
 	}
 	if !s.replyCharge.set(&s.server.budget, total) {
 		return errOverBudget

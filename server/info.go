@@ -33,9 +33,6 @@ func (srv *Server) infoSections() []infoSection {
 			sections = append(sections, infoSection{family.InfoTitle, family.Info})
 		}
 	}
-	if !slices.ContainsFunc(sections, func(s infoSection) bool { return s.title == "Keyspace" }) {
-		sections = append(sections, infoSection{"Keyspace", func() []command.InfoField { return nil }})
-	}
 	return sections
 }
 

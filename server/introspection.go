@@ -141,7 +141,8 @@ func writeCommandDocs(reply *command.Reply, commands []*command.Command) {
 }
 
 var argumentTypes = map[command.Kind]string{
-	command.Text: "string", command.Key: "key", command.Integer: "integer", command.Flag: "pure-token",
+	command.Text: "string", command.Key: "key", command.Integer: "integer", command.Fraction: "double",
+	command.Flag:   "pure-token",
 	command.Choice: "oneof", command.OneOf: "oneof", command.Block: "block",
 }
 

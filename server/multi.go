@@ -18,15 +18,10 @@ var (
 
 // A transaction is the commands between MULTI and EXEC.
 type transaction struct {
-	queued []queuedCommand
+	queued []command.Step
 	size   int
 	charge charge
 	doomed bool // a command was refused, so EXEC will run none
-}
-
-type queuedCommand struct {
-	command *command.Command
-	words   [][]byte
 }
 
 func transactionCommands() command.Family {
@@ -42,7 +37,8 @@ func transactionCommands() command.Family {
 			Name:    "EXEC",
 			Summary: "Runs the queued commands in order, and gives an array of their replies.",
 			Details: "If a command was refused while being queued, none runs and the error starts `EXECABORT`. " +
-				"Other clients' ID commands are not held back, so the IDs in a transaction increase but may not be adjacent.",
+				"The strings that it writes are one commit, and each filter is its alone while it runs: " +
+				"see [Transactions](keys.md#transactions). Other clients' ID commands are never held back.",
 			Flags: command.NotQueued,
 			Run:   exec,
 		}, {
@@ -84,7 +80,7 @@ func (s *session) enqueue(cmd *command.Command, words [][]byte) error {
 		for i, word := range words {
 			copied[i] = bytes.Clone(word)
 		}
-		tx.queued = append(tx.queued, queuedCommand{cmd, copied})
+		tx.queued = append(tx.queued, command.Step{Command: cmd, Words: copied})
 	}
 	s.reply.Status("QUEUED")
 	return nil
@@ -103,19 +99,44 @@ func exec(call *command.Call) error {
 	if s.multi.doomed {
 		return errExecAbort
 	}
+	keyed, err := s.runKeyed(call)
+	if err != nil {
+		return err
+	}
 	call.Reply.Array(len(s.multi.queued))
 	inner := command.Call{Client: s, Reply: call.Reply, Now: call.Now}
-	for _, queued := range s.multi.queued {
-		err := errExecTooLong
-		if call.Reply.Len() < s.replyLimit() {
-			err = s.run(&inner, queued.command, queued.words)
+	for _, step := range s.multi.queued {
+		switch {
+		case namesKeys(step):
+			step, keyed = keyed[0], keyed[1:]
+			call.Reply.Buffer = append(call.Reply.Buffer, step.Reply...)
+			s.meter.leave(step.Command, step.Err != nil)
+		case call.Reply.Len() < s.replyLimit():
+			step.Err = s.run(&inner, step.Command, step.Words)
+		default:
+			step.Err = errExecTooLong
 		}
-		if err != nil {
-			s.replyError(err)
+		if step.Err != nil {
+			s.replyError(step.Err)
 		}
 	}
 	return nil
 }
+
+// runKeyed runs the queued commands that name keys. They go first, so that if they are refused, nothing has run.
+func (s *session) runKeyed(call *command.Call) (keyed []command.Step, err error) {
+	for _, step := range s.multi.queued {
+		if namesKeys(step) {
+			keyed = append(keyed, step)
+		}
+	}
+	if len(keyed) > 0 {
+		err = s.server.options.Transactor.Transact(call, keyed)
+	}
+	return keyed, err
+}
+
+func namesKeys(step command.Step) bool { return len(step.Command.Keys(step.Words)) > 0 }
 
 func discard(call *command.Call) error {
 	s := sessionOf(call)

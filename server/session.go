@@ -55,6 +55,7 @@ type session struct {
 	quitting      bool
 	multi         *transaction
 	wantsCaching  bool
+	held          heldReplies
 	meter         meter
 }
 
@@ -116,9 +117,16 @@ func (s *session) holdsBudget() bool { return s.inbox.charge.bytes > 0 || s.queu
 // advance runs requests until there is enough to send. All earlier output must have been sent.
 func (s *session) advance() {
 	s.startTurn()
-	s.step = s.runRequests()
+	if s.step = needBlock; s.blockedWords == nil {
+		s.step = s.runRequests()
+	}
 	s.meter.flush()
 	s.trusted, s.queued = s.authenticated, s.queuedBytes()
+	if s.held.needsWaiting() {
+		s.step = needBlock
+		return
+	}
+	s.releaseHeld()
 	if s.reply.Len() > 0 {
 		s.output, s.reply.Buffer = s.reply.Buffer, nil
 		s.outputCharge, s.replyCharge = s.replyCharge, charge{}
@@ -180,10 +188,14 @@ func (s *session) limits() *requestLimits {
 	return &guestLimits
 }
 
-// runBlocked runs the request that asked to block.
+// runBlocked waits for held replies if there are any, and otherwise runs the request that asked to block.
 func (s *session) runBlocked() {
 	s.server.stats.blocked.Add(1)
 	defer s.server.stats.blocked.Add(-1)
+	if s.held.log != nil {
+		s.releaseHeld()
+		return
+	}
 	s.startTurn()
 	s.mayBlock = true
 	s.serve(s.blockedWords)

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
@@ -47,7 +48,7 @@ func (c *commandStats) calls() (total uint64) {
 
 func (s *stats) countError(code command.Code) {
 	s.errorReplies.Add(1)
-	s.errors.WithLabelValues(string(code)).Inc()
+	s.errors.WithLabelValues(string(cmp.Or(code, command.Generic))).Inc()
 }
 
 // A meter times one session's commands. Reading the clock costs as much as a

@@ -26,6 +26,7 @@ import (
 // app is a server from its start to its stop.
 type app struct {
 	config  *conf.Config
+	disk    vfs.FS
 	log     *slog.Logger
 	metrics *prometheus.Registry
 	// readiness answers /readyz.
@@ -64,7 +65,7 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 	if config.LogJSON {
 		handler = slog.NewJSONHandler(logs, options)
 	}
-	a := &app{config: config, log: slog.New(handler), metrics: prometheus.NewRegistry()}
+	a := &app{config: config, disk: vfs.Default, log: slog.New(handler), metrics: prometheus.NewRegistry()}
 	a.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	a.setNotReady("starting")
 	return a
@@ -80,18 +81,22 @@ func (a *app) start(ctx context.Context) error {
 	if err := a.serveHTTP(); err != nil {
 		return err
 	}
-	dir, err := datadir.Open(vfs.Default, a.config.Dir, a.log)
+	dir, err := datadir.Open(a.disk, a.config.Dir, a.log)
 	if err != nil {
 		return err
 	}
 	a.onStop(dir.Close)
 	a.log.Info("nextid is starting", "version", Version(), "dir", a.config.Dir, "new_dir", dir.IsNew)
 
+	space, families, err := a.startKeys(ctx, dir)
+	if err != nil {
+		return err
+	}
 	ids, err := a.startIDs(ctx, dir)
 	if err != nil {
 		return err
 	}
-	if err := a.startServer(ids.Family()); err != nil {
+	if err := a.startServer(space, append([]command.Family{ids.Family()}, families...)); err != nil {
 		return err
 	}
 	var addresses []string
@@ -130,10 +135,11 @@ func (a *app) startIDs(ctx context.Context, dir *datadir.Dir) (*idcmd.IDs, error
 	return ids, nil
 }
 
-func (a *app) startServer(families ...command.Family) (err error) {
+func (a *app) startServer(transactor command.Transactor, families []command.Family) (err error) {
 	config := a.config
 	a.server, err = server.New(server.Options{
 		Families:      families,
+		Transactor:    transactor,
 		Password:      config.Password,
 		ProtectedMode: config.ProtectedMode,
 		MaxClients:    a.maxClients(),
@@ -181,5 +187,6 @@ func (a *app) stop() (err error) {
 	for _, cleanup := range slices.Backward(a.cleanups) {
 		err = errors.Join(err, cleanup())
 	}
+	a.cleanups = nil
 	return err
 }

@@ -21,7 +21,7 @@ Maps may gain fields. [Operations](operations.md#errors) lists the error codes.
 //go:generate env UPDATE=1 go test -run TestManual -count 1 .
 
 func TestManual(t *testing.T) {
-	a, _ := startApp(t)
+	a, _ := startApp(t, testkit.NewDisk())
 	var page strings.Builder
 	page.WriteString(manualHeader)
 	registry := a.server.Commands()

@@ -13,6 +13,8 @@ const (
 	Key
 	// Integer is a 64-bit decimal number.
 	Integer
+	// Fraction is a number between 0 and 1, both excluded.
+	Fraction
 	// Choice is one of Arg.Choices, in any letter case.
 	Choice
 	// Flag is a Token that stands alone.
@@ -40,8 +42,9 @@ type Arg struct {
 	Min, Max int64
 	Choices  []string
 	Parts    []*Arg
-	// Invalid replaces the usual error for a value that does not fit.
-	Invalid error
+	// These replace the usual errors for a value that is malformed, that is out
+	// of range (by default the same), or that is not there.
+	Invalid, OutOfRange, Missing error
 }
 
 // NewFlag returns an option that takes no value.
@@ -81,7 +84,7 @@ func (a *Arg) syntax() string {
 		value = strings.Join(parts, " ")
 	case OneOf:
 		value = strings.Join(parts, " | ")
-	case Text, Key, Integer:
+	case Text, Key, Integer, Fraction:
 	}
 	if a.Multiple {
 		value += "..."

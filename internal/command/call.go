@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 )
 
@@ -29,6 +30,32 @@ type Client interface {
 	// Reserve makes room for a reply that may be large, or refuses it before
 	// any memory is spent.
 	Reserve(size int) error
+
+	// After holds the reply back until a log has been written up to a position.
+	// A whole pipeline shares one write. If that fails, its error replaces the reply.
+	After(log Log, position uint64)
+}
+
+// A Log is where a family records changes that it has already made in memory.
+type Log interface {
+	// IsQuick reports whether Flush would return without waiting for the disk.
+	IsQuick(position uint64) bool
+	// Flush returns once the records up to a position are safe to acknowledge.
+	Flush(position uint64) error
+}
+
+// A Transactor runs the commands of a transaction that name keys.
+type Transactor interface {
+	// Transact fills in the steps' outcomes, or fails as a whole. The call has blocked.
+	Transact(call *Call, steps []Step) error
+}
+
+// A Step is a command of a transaction. Its outcome is a reply or an error.
+type Step struct {
+	Command *Command
+	Words   [][]byte
+	Reply   []byte
+	Err     error
 }
 
 // A Call is one request and its reply. Its byte slices are valid only until the
@@ -47,7 +74,10 @@ type Call struct {
 
 // Run parses a resolved request and runs its handler. After an error, the
 // reply is as it was before.
-func (c *Call) Run(cmd *Command, words [][]byte) error {
+func (c *Call) Run(cmd *Command, words [][]byte) error { return c.RunWith(cmd.Run, cmd, words) }
+
+// RunWith is [Call.Run] with another handler.
+func (c *Call) RunWith(handler func(*Call) error, cmd *Command, words [][]byte) error {
 	c.Command, c.Words = cmd, words
 	start := c.Reply.Len()
 	var err error
@@ -55,7 +85,7 @@ func (c *Call) Run(cmd *Command, words [][]byte) error {
 		err = c.parse()
 	}
 	if err == nil {
-		err = cmd.Run(c)
+		err = handler(c)
 	}
 	if err != nil {
 		c.Reply.Truncate(start)
@@ -114,4 +144,9 @@ func (c *Call) Choice(arg *Arg) string {
 		return arg.Choices[found.number]
 	}
 	return ""
+}
+
+// FractionOr returns the value of a Fraction, or another if it is absent.
+func (c *Call) FractionOr(arg *Arg, absent float64) float64 {
+	return math.Float64frombits(uint64(c.IntOr(arg, int64(math.Float64bits(absent)))))
 }

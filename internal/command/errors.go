@@ -15,6 +15,10 @@ const (
 	Generic Code = "ERR"
 	// TryAgain says that the request surely had no effect, and may succeed later.
 	TryAgain Code = "TRYAGAIN"
+	// Uncertain says that the request may have had its effect.
+	Uncertain Code = "UNCERTAIN"
+	// Bare is for the few errors of RedisBloom's that start with no code.
+	Bare Code = ""
 	// OutOfMemory says that a limit on memory is in the way.
 	OutOfMemory Code = "OOM"
 )

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ type option struct {
 type match struct {
 	arg    *Arg
 	words  [][]byte
-	number int64 // an Integer's value, or the index of a Choice
+	number int64 // an Integer's value, a Fraction's bits, or the index of a Choice
 }
 
 func newGrammar(args []*Arg, nameWords int) grammar {
@@ -92,7 +93,7 @@ func (c *Call) parseOption(words [][]byte) (used int, err error) {
 	options := c.Command.options
 	at := slices.IndexFunc(options, func(o option) bool { return IsWord(words[0], o.arg.Token) })
 	if at < 0 {
-		return 0, c.syntaxError("unknown option '" + Excerpt(words[0]) + "'")
+		return 0, cmp.Or(c.Command.UnknownOption, c.syntaxError("unknown option '"+Excerpt(words[0])+"'"))
 	}
 	arg := options[at].arg
 	for _, rival := range options[at].rivals {
@@ -112,7 +113,7 @@ func (c *Call) parseOption(words [][]byte) (used int, err error) {
 		count = max(1, len(words)-1)
 	}
 	if len(words) <= count {
-		return 0, c.syntaxError(arg.Token + " needs a value")
+		return 0, cmp.Or(arg.Missing, c.syntaxError(arg.Token+" needs a value"))
 	}
 	return 1 + count, c.accept(arg, words[1:1+count])
 }
@@ -120,19 +121,24 @@ func (c *Call) parseOption(words [][]byte) (used int, err error) {
 // accept checks an argument's value and records it, in place of any earlier one.
 func (c *Call) accept(arg *Arg, words [][]byte) error {
 	found := match{arg: arg, words: words}
-	valid := true
+	valid, inRange := true, true
 	switch arg.Kind {
 	case Integer:
 		found.number, valid = ParseInt(words[0])
-		if arg.Min != 0 || arg.Max != 0 {
-			valid = valid && arg.Min <= found.number && found.number <= arg.Max
-		}
+		inRange = arg.Min == 0 && arg.Max == 0 || arg.Min <= found.number && found.number <= arg.Max
+	case Fraction:
+		var value float64
+		value, valid = parseFloat(words[0])
+		found.number, inRange = int64(math.Float64bits(value)), 0 < value && value < 1
 	case Choice:
 		found.number = int64(slices.IndexFunc(arg.Choices, func(choice string) bool { return IsWord(words[0], choice) }))
 		valid = found.number >= 0
 	case Text, Key, Flag, Block, OneOf:
 	}
-	if !valid {
+	if valid && !inRange && arg.OutOfRange != nil {
+		return arg.OutOfRange
+	}
+	if !valid || !inRange {
 		return c.valueError(arg, words[0])
 	}
 	if earlier := c.find(arg); earlier != nil {
@@ -156,6 +162,8 @@ func (c *Call) valueError(arg *Arg, word []byte) error {
 		return arg.Invalid
 	case arg.Kind == Choice:
 		return c.syntaxError(arg.label() + " must be one of " + strings.Join(arg.Choices, ", "))
+	case arg.Kind == Fraction:
+		return Errorf("%s must be a number between 0 and 1, not '%s'", arg.label(), Excerpt(word))
 	case c.Command.Flags.Has(LikeRedis):
 		return ErrNotInteger
 	case arg.Min != 0 || arg.Max != 0:

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,6 +50,7 @@ func (r *Registry) add(names *index, spec Spec, group string, parent *Command) *
 		panic("two commands are named " + c.FullName)
 	}
 	c.grammar = newGrammar(spec.Args, nameWords)
+	c.maxWords = cmp.Or(spec.MaxWords, c.maxWords)
 	names.add(c)
 	r.all = append(r.all, c)
 	if len(spec.Subcommands) > 0 {
@@ -129,6 +131,18 @@ func (c *Command) KeyRange() (first, last int) {
 		}
 	}
 	return first, last
+}
+
+// Keys picks the keys out of a request's words.
+func (c *Command) Keys(words [][]byte) [][]byte {
+	switch first, last := c.KeyRange(); {
+	case first == 0:
+		return nil
+	case last < 0:
+		return words[first:]
+	default:
+		return words[first : last+1]
+	}
 }
 
 // Usage is the command's syntax on one line.

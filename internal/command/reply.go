@@ -1,6 +1,8 @@
 package command
 
 import (
+	"bytes"
+	"slices"
 	"strconv"
 
 	"github.com/tidwall/redcon"
@@ -38,6 +40,14 @@ func (r *Reply) Int(n int64) { r.Buffer = redcon.AppendInt(r.Buffer, n) }
 // Bytes writes a bulk string.
 func (r *Reply) Bytes(data []byte) { r.Buffer = redcon.AppendBulk(r.Buffer, data) }
 
+// BulkSpace writes a bulk string, and returns its bytes for the caller to fill at once.
+func (r *Reply) BulkSpace(size int) []byte {
+	r.Buffer = append(strconv.AppendInt(append(r.Buffer, '$'), int64(size), 10), '\r', '\n')
+	start := r.Len()
+	r.Buffer = append(slices.Grow(r.Buffer, size+2)[:start+size], '\r', '\n')
+	return r.Buffer[start : start+size]
+}
+
 // Text writes a bulk string.
 func (r *Reply) Text(text string) { r.Buffer = redcon.AppendBulkString(r.Buffer, text) }
 
@@ -64,8 +74,33 @@ func (r *Reply) Bool(value bool) {
 	}
 }
 
+// Float writes a number that may have a fraction, which in RESP2 is a bulk string.
+func (r *Reply) Float(value float64) {
+	text := strconv.FormatFloat(value, 'g', -1, 64)
+	if r.RESP3 {
+		r.Buffer = append(r.Buffer, ","+text+"\r\n"...)
+	} else {
+		r.Text(text)
+	}
+}
+
+// Flag writes 1 or 0 in either protocol, as Redis's older commands do.
+func (r *Reply) Flag(value bool) {
+	if value {
+		r.Int(1)
+	} else {
+		r.Int(0)
+	}
+}
+
 // Array starts an array of count elements.
 func (r *Reply) Array(count int) { r.Buffer = redcon.AppendArray(r.Buffer, count) }
+
+// Recount corrects the count of the array that was started when Len returned start.
+func (r *Reply) Recount(start, count int) {
+	end := start + bytes.IndexByte(r.Buffer[start:], '\n') + 1
+	r.Buffer = slices.Replace(r.Buffer, start, end, redcon.AppendArray(nil, count)...)
+}
 
 // Map starts a map of count pairs, which in RESP2 is a flat array.
 func (r *Reply) Map(count int) { r.aggregate('%', count, 2*count) }

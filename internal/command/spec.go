@@ -13,6 +13,9 @@ type Spec struct {
 	Summary, Details string
 	Args             []*Arg
 	Flags            Flags
+	// MaxWords and UnknownOption are for matching another server's errors exactly.
+	MaxWords      int
+	UnknownOption error
 	// Run writes one reply, or returns an error, which replaces what it wrote.
 	Run         func(*Call) error
 	Subcommands []Spec

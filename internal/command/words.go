@@ -1,7 +1,9 @@
 package command
 
 import (
+	"bytes"
 	"math"
+	"strconv"
 	"strings"
 )
 
@@ -51,6 +53,17 @@ func ParseInt(word []byte) (int64, bool) {
 		n = -n
 	}
 	return int64(n), true
+}
+
+// parseFloat reads a number as Redis does, which refuses NaN and what a float64 cannot hold.
+func parseFloat(word []byte) (float64, bool) {
+	value, err := strconv.ParseFloat(string(word), 64)
+	mantissa := word
+	if exponent := bytes.IndexAny(word, "eEpP"); exponent >= 0 {
+		mantissa = word[:exponent]
+	}
+	underflows := value == 0 && bytes.ContainsAny(mantissa, "123456789")
+	return value, err == nil && !math.IsNaN(value) && !underflows && !bytes.ContainsRune(word, '_')
 }
 
 // Excerpt makes a client's bytes fit to quote in an error: short, and printable.

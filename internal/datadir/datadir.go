@@ -26,10 +26,12 @@ const (
 	lockName   = "LOCK"
 	formatName = "FORMAT"
 	// draftName is the format file while the folder is being made, when nothing has been issued from it.
-	draftName = "FORMAT.new"
-	storeName = "store"
+	draftName   = "FORMAT.new"
+	storeName   = "store"
+	filtersName = "filters"
 
-	commitTimeout = 3 * time.Second
+	// CommitTimeout is how long a client waits for a disk that is failing.
+	CommitTimeout = 3 * time.Second
 )
 
 // A Dir is an open data folder.
@@ -79,8 +81,8 @@ func (d *Dir) open(log *slog.Logger) error {
 	switch d.IsNew = !slices.Contains(names, formatName); {
 	case !d.IsNew:
 		err = d.readFormat()
-	case slices.Contains(names, storeName) && !slices.Contains(names, draftName):
-		err = fmt.Errorf("it has a store but no %s file", formatName)
+	case slices.Contains(names, filtersName), slices.Contains(names, storeName) && !slices.Contains(names, draftName):
+		err = fmt.Errorf("it has data but no %s file", formatName)
 	default:
 		err = d.writeDraft()
 	}
@@ -89,7 +91,7 @@ func (d *Dir) open(log *slog.Logger) error {
 	}
 
 	opened, err := pebblestore.Open(pebblestore.Options{
-		FS: d.disk, Dir: d.file(storeName), Create: d.IsNew, Timeout: commitTimeout, Logger: log,
+		FS: d.disk, Dir: d.file(storeName), Create: d.IsNew, Timeout: CommitTimeout, Logger: log,
 	})
 	if err != nil {
 		return fmt.Errorf("its store does not open: %w", err)
@@ -142,6 +144,9 @@ func (d *Dir) syncFolders() error {
 	}
 	return nil
 }
+
+// FiltersPath is the folder for the filters' own files.
+func (d *Dir) FiltersPath() string { return d.file(filtersName) }
 
 func (d *Dir) file(name string) string { return d.disk.PathJoin(d.path, name) }
 

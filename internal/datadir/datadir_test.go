@@ -24,7 +24,7 @@ func TestDamagedFolderStopsTheStart(t *testing.T) {
 	}{
 		{"FORMAT", overwrite(`{"nextid_format": 99}`), "format 99, from a newer nextid"},
 		{"FORMAT", overwrite(""), "FORMAT file is damaged"},
-		{"FORMAT", os.Remove, "has a store but no FORMAT"},
+		{"FORMAT", os.Remove, "has data but no FORMAT"},
 		{"store", os.RemoveAll, "does not exist"},
 		{"store/*.log", os.Remove, "a log file is lost or damaged"},
 		{"store/*.log", overwrite(""), "a log file is lost or damaged"},

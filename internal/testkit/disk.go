@@ -72,6 +72,18 @@ func (f *diskFile) Write(data []byte) (n int, err error) {
 	return n, err
 }
 
+func (f *diskFile) WriteAt(data []byte, offset int64) (n int, err error) {
+	full := f.disk.Full.Load()
+	if full {
+		data = data[:len(data)/2]
+	}
+	if n, err = f.File.WriteAt(data, offset); full {
+		err = syscall.ENOSPC
+	}
+	f.written.Store(max(f.written.Load(), offset+int64(n)))
+	return n, err
+}
+
 func (f *diskFile) SyncData() error { return f.Sync() }
 
 func (f *diskFile) Sync() error {
@@ -80,7 +92,7 @@ func (f *diskFile) Sync() error {
 	}
 	synced, written := f.synced.Load(), f.written.Load()
 	if f.disk.SyncsFail.Load() {
-		_, _ = f.WriteAt(make([]byte, written-synced), synced)
+		_, _ = f.File.WriteAt(make([]byte, written-synced), synced)
 		return syscall.EIO
 	}
 	f.synced.Store(written)

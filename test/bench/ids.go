@@ -22,10 +22,10 @@ func idSuite(b *bench) error {
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
-	incr := contender{redis, "INCR counter"}
+	incr := contender{target: redis, command: "INCR counter"}
 	err := b.compare(comparison{
 		title: "NEXTID beside Redis's INCR with no persistence",
-		ours:  contender{nextid, "NEXTID"},
+		ours:  contender{target: nextid, command: "NEXTID"},
 		peer:  incr,
 		reply: "$18\r\n924220497409867787\r\n",
 		rows: []row{
@@ -59,18 +59,18 @@ func reportIdle(b *bench) error {
 }
 
 func compareBatches(b *bench, incr contender) error {
-	const batch, target = 1000, 25
+	const batch, goal = 1000, 25
 	wide, err := b.startNextid("--layout", "time:41,node:2,seq:20")
 	if err != nil {
 		return err
 	}
-	results, err := b.alternate(load{"-c 50", 40_000}, contender{wide, fmt.Sprint("NEXTIDS ", batch)}, incr)
+	results, err := b.alternate(load{"-c 50", 40_000}, contender{target: wide, command: fmt.Sprint("NEXTIDS ", batch)}, incr)
 	if err != nil {
 		return err
 	}
 	ours, peer := results[0], results[1]
 	fraction := batch * peer.ratio(ours, cpu)
 	fmt.Printf("\n`NEXTIDS %d` with a 20-bit seq: %s IDs a second, at %.0f ns of CPU each, which is 1/%.0f of an INCR's (target 1/%d %s).\n",
-		batch, thousands(batch*ours.median(rate)), ours.median(cpu)*1000/batch, fraction, target, met(fraction >= target))
+		batch, thousands(batch*ours.median(rate)), ours.median(cpu)*1000/batch, fraction, goal, met(fraction >= goal))
 	return nil
 }

@@ -22,17 +22,18 @@ import (
 
 // A bench is one run of the program.
 type bench struct {
-	ctx        context.Context
-	dir        string
-	binary     string
-	rounds     int
-	scale      float64
-	only       *regexp.Regexp
-	serverArgs []string
-	running    []*harness.Process
+	ctx         context.Context
+	dir         string
+	binary      string
+	rounds      int
+	scale       float64
+	only        *regexp.Regexp
+	serverArgs  []string
+	bloomModule string
+	running     []*harness.Process
 }
 
-var suites = []func(*bench) error{idSuite}
+var suites = []func(*bench) error{idSuite, bloomSuite, largeFilterSuite, smallFiltersSuite}
 
 func main() {
 	if err := run(); err != nil {
@@ -51,6 +52,7 @@ func run() (err error) {
 	only := pflag.String("only", "", "run just the rows that match this regular expression")
 	parent := pflag.String("dir", "", "where to keep the servers' data (default: the system's temporary folder)")
 	pflag.StringArrayVar(&b.serverArgs, "server-flag", nil, "a flag for nextid, for experiments")
+	pflag.StringVar(&b.bloomModule, "redisbloom", "", "the path of RedisBloom 8's module, redisbloom.so")
 	pflag.Parse()
 	if b.only, err = regexp.Compile(*only); err != nil {
 		return err

@@ -22,6 +22,8 @@ type load struct {
 type contender struct {
 	target
 	command string
+	// before is commands to send before each run.
+	before []string
 }
 
 // A sample is the outcome of one run.
@@ -76,6 +78,9 @@ func (b *bench) alternate(l load, contenders ...contender) ([]samples, error) {
 }
 
 func (b *bench) measure(l load, c contender) (sample, error) {
+	if _, err := c.ask(c.before...); err != nil {
+		return sample{}, err
+	}
 	requests := max(1, int(float64(l.requests)*b.scale))
 	args := strings.Fields(fmt.Sprintf("-p %s -n %d --csv %s %s", c.port, requests, l.options, c.command))
 	var complaints strings.Builder

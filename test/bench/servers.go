@@ -3,8 +3,13 @@
 package main
 
 import (
+	"bytes"
+	"errors"
+	"fmt"
 	"os"
+	"os/exec"
 	"slices"
+	"strings"
 
 	"github.com/nextid-project/nextid/test/harness"
 )
@@ -13,6 +18,21 @@ import (
 type target struct {
 	*harness.Process
 	port string
+	dir  string
+}
+
+// ask sends commands with redis-cli, and returns the replies.
+func (t target) ask(commands ...string) (string, error) {
+	if len(commands) == 0 {
+		return "", nil
+	}
+	cli := exec.Command("redis-cli", "-p", t.port, "--no-raw")
+	cli.Stdin = strings.NewReader(strings.Join(commands, "\n"))
+	output, err := cli.CombinedOutput()
+	if err != nil || bytes.Contains(output, []byte("(error)")) {
+		return "", errors.Join(err, fmt.Errorf("%q: %s", commands, output))
+	}
+	return string(output), nil
 }
 
 // startNextid uses default flags, so durability and metrics are on.
@@ -21,9 +41,15 @@ func (b *bench) startNextid(args ...string) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
+	return b.startNextidIn(dir, args...)
+}
+
+func (b *bench) startNextidIn(dir string, args ...string) (target, error) {
 	port := harness.FreePort()
-	return b.start(port, nil, b.binary, slices.Concat(
+	started, err := b.start(port, nil, b.binary, slices.Concat(
 		[]string{"--port", port, "--http-addr", harness.Loopback(harness.FreePort()), "--dir", dir}, b.serverArgs, args)...)
+	started.dir = dir
+	return started, err
 }
 
 // startRedis has no persistence, unless args turn it on.
@@ -51,7 +77,7 @@ func (b *bench) start(port string, env []string, program string, args ...string)
 		return target{}, err
 	}
 	b.running = append(b.running, process)
-	return target{process, port}, process.AwaitAnswer(harness.Loopback(port))
+	return target{Process: process, port: port}, process.AwaitAnswer(harness.Loopback(port))
 }
 
 func (b *bench) stopAll() {

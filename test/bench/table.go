@@ -46,7 +46,7 @@ func (b *bench) compare(c comparison) error {
 	fmt.Println("| load | nextid /s | peer /s | ratio | limit /s | of limit | p99 ms | CPU µs a request | target |")
 	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|---|")
 	for _, r := range rows {
-		results, err := b.alternate(r.load, c.ours, c.peer, contender{responder, c.ours.command})
+		results, err := b.alternate(r.load, c.ours, c.peer, contender{target: responder, command: c.ours.command})
 		if err != nil {
 			return err
 		}

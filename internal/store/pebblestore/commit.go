@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/workqueue"
 )
 
 // One sync serves a group of commits, up to these sizes.
@@ -18,81 +17,51 @@ const (
 	largestGroupBytes = 4 << 20
 )
 
-// A request is a commit that is waiting for the committer.
+// A request is a commit and its outcome.
 type request struct {
-	txn store.Txn
-	// claimed is set first by the committer, which will apply it, or by its
-	// caller, who gives up and so knows that it never will be.
-	claimed  atomic.Bool
+	txn      store.Txn
 	revision int64
 	err      error
-	done     chan struct{}
 }
+
+type job = workqueue.Job[request]
 
 // Commit implements [store.Store].
 func (s *Store) Commit(ctx context.Context, txn store.Txn) (int64, error) {
 	if err := txn.Check(); err != nil {
 		return 0, err
 	}
-	if since := s.busySince.Load(); since != nil && time.Since(*since) >= s.timeout {
-		return 0, fmt.Errorf("%w: %w", store.ErrUnavailable, s.disk.trouble())
+	j := &job{Work: request{txn: txn}}
+	started, err := s.commits.Do(ctx, j)
+	if err == nil {
+		return j.Work.revision, j.Work.err
 	}
-	timeout := time.NewTimer(s.timeout)
-	defer timeout.Stop()
-
-	r := &request{txn: txn, done: make(chan struct{})}
-	var cause error
-	for queue := s.requests; cause == nil; {
-		select {
-		case queue <- r:
-			queue = nil
-		case <-r.done:
-			return r.revision, r.err
-		case <-timeout.C:
-			cause = s.disk.trouble()
-		case <-ctx.Done():
-			cause = ctx.Err()
-		case <-s.closing:
-			cause = errors.New("it is closing")
-		}
+	if errors.Is(err, workqueue.ErrTimeout) {
+		err = s.disk.trouble()
 	}
-	if r.claimed.CompareAndSwap(false, true) {
-		return 0, fmt.Errorf("%w: %w", store.ErrUnavailable, cause)
+	if started {
+		return 0, fmt.Errorf("%w: %w", store.ErrUncertain, err)
 	}
-	return 0, fmt.Errorf("%w: %w", store.ErrUncertain, cause)
+	return 0, fmt.Errorf("%w: %w", store.ErrUnavailable, err)
 }
 
 func (s *Store) commitGroups() {
-	for {
-		select {
-		case first := <-s.requests:
-			s.commitGroup(first)
-		case <-s.closing:
-			s.show(nil)
-			s.closed <- errors.Join(s.witness.close(), s.db.Close())
-			return
-		}
-	}
+	s.commits.Serve(s.commitGroup)
+	s.show(nil)
+	s.closed <- errors.Join(s.witness.close(), s.db.Close())
 }
 
 // commitGroup commits the first request and those queued behind it. Even a
 // conflict is answered only after the sync, since it may be with an earlier one of them.
-func (s *Store) commitGroup(first *request) {
-	began := time.Now()
-	s.busySince.Store(&began)
-	defer s.busySince.Store(nil)
-
+func (s *Store) commitGroup(first *job) {
 	batch := s.db.NewIndexedBatch()
 	defer batch.Close()
-	var group []*request
-	for r := first; r != nil; {
-		if r.claimed.CompareAndSwap(false, true) {
-			r.err = s.stage(batch, r.txn)
-			r.revision = s.revision
-			group = append(group, r)
-		}
-		if r = nil; len(s.requests) > 0 && len(group) < largestGroup && batch.Len() < largestGroupBytes {
-			r = <-s.requests
+	var group []*job
+	for j := first; j != nil; j = s.commits.Next() {
+		j.Work.err = s.stage(batch, j.Work.txn)
+		j.Work.revision = s.revision
+		if group = append(group, j); len(group) == largestGroup || batch.Len() >= largestGroupBytes {
+			break
 		}
 	}
 	if !batch.Empty() {
@@ -101,8 +70,8 @@ func (s *Store) commitGroup(first *request) {
 		s.show(s.db.NewSnapshot())
 		s.witness.record(s.revision)
 	}
-	for _, r := range group {
-		close(r.done)
+	for _, j := range group {
+		j.Finish()
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -17,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/workqueue"
 )
 
 // In Pebble, a key is dataPrefix and the key, and a value is its revision and the value.
@@ -50,12 +50,10 @@ type Store struct {
 	durableMu sync.RWMutex
 	durable   *pebble.Snapshot
 
-	revision  int64 // the committer's
-	requests  chan *request
-	busySince atomic.Pointer[time.Time]
-	closing   chan struct{}
-	closed    chan error
-	close     func() error
+	revision int64 // the committer's
+	commits  *workqueue.Queue[request]
+	closed   chan error
+	close    func() error
 }
 
 // Open refuses a store that is damaged, or that has lost commits.
@@ -67,7 +65,7 @@ func Open(options Options) (*Store, error) {
 	}
 	s := &Store{
 		db: db, disk: disk, timeout: options.Timeout,
-		requests: make(chan *request, largestGroup), closing: make(chan struct{}), closed: make(chan error, 1),
+		commits: workqueue.New[request](options.Timeout), closed: make(chan error, 1),
 	}
 	if s.revision, err = revisionOf(db, []byte(revisionKey)); err == nil {
 		s.witness, err = openWitness(options, s.revision)
@@ -163,7 +161,7 @@ func (s *Store) show(snapshot *pebble.Snapshot) {
 func (s *Store) Close() error { return s.close() }
 
 func (s *Store) stop() error {
-	close(s.closing)
+	s.commits.Close()
 	select {
 	case err := <-s.closed:
 		return err

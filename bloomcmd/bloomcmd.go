@@ -1,0 +1,141 @@
+// Package bloomcmd is the BF.* commands: RedisBloom's, and a few that it lacks.
+package bloomcmd
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/nextid-project/nextid/internal/bloom"
+	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+var (
+	errNotFound = command.Errorf("not found")
+	errExists   = command.Errorf("item exists")
+	errLoading  = command.Errorf("the filter is only partly loaded; send the rest with BF.LOADCHUNK, or DEL it")
+)
+
+// Filters serves the filters in a keyspace.
+type Filters struct {
+	space *keyspace.Keyspace
+	vault *vault.Vault
+	log   *vault.Log
+}
+
+// A filter is the Object of a key. The gate's mutex is its lock.
+type filter struct {
+	keyspace.Gate
+	*vault.Filter
+}
+
+// Open restores the filters that the keyspace refers to.
+func Open(space *keyspace.Keyspace, options vault.Options) (*Filters, error) {
+	b := &Filters{space: space}
+	err := space.Adopt(keyspace.Filter, func(values map[string][]byte) (map[string]keyspace.Object, error) {
+		var names []string
+		var ids []vault.ID
+		for name, value := range values {
+			if len(value) != 8 {
+				return nil, fmt.Errorf("the record of the filter %.80q is damaged", name)
+			}
+			names, ids = append(names, name), append(ids, vault.ID(binary.BigEndian.Uint64(value)))
+		}
+		var err error
+		if b.vault, err = vault.Open(options, ids); err != nil {
+			return nil, err
+		}
+		objects := make(map[string]keyspace.Object, len(ids))
+		for i, id := range ids {
+			objects[names[i]] = &filter{Filter: b.vault.Filter(id)}
+		}
+		return objects, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	b.log = b.vault.Log()
+	return b, nil
+}
+
+// Close syncs the filters. The keyspace must be closed first.
+func (b *Filters) Close() error { return b.vault.Close() }
+
+// find returns nil if the key is absent.
+func find(tx *keyspace.Tx, key []byte) (*filter, error) {
+	record := tx.Get(key)
+	f, _ := record.Object.(*filter)
+	if f == nil && record.Exists() {
+		return nil, keyspace.ErrWrongType
+	}
+	return f, nil
+}
+
+// create gives a key a new, empty filter.
+func (b *Filters) create(tx *keyspace.Tx, key []byte, design bloom.Design, loading bool) (*filter, error) {
+	if err := tx.Writable(); err != nil {
+		return nil, err
+	}
+	made, err := b.vault.Create(design, loading)
+	if err != nil {
+		return nil, err
+	}
+	f := &filter{Filter: made}
+	tx.Create(key, keyspace.Record{Kind: keyspace.Filter, Value: binary.BigEndian.AppendUint64(nil, uint64(f.ID)), Object: f})
+	return f, nil
+}
+
+// mustBeFree refuses a key that holds anything.
+func mustBeFree(tx *keyspace.Tx, key []byte) error {
+	f, err := find(tx, key)
+	if f != nil {
+		return errExists
+	}
+	return err
+}
+
+// A reader answers a command from a filter, which is nil if the key has none.
+type reader func(*command.Call, *filter) error
+
+// read runs a reader without a lock, and again in its turn if a transaction had the filter.
+// If strict, a key of another type is an error.
+func (b *Filters) read(call *command.Call, strict bool, use reader) error {
+	object, direct := b.space.Resident(call, call.Bytes(keyArg))
+	f, _ := object.(*filter)
+	if direct && f == nil && !strict {
+		return use(call, nil)
+	}
+	if f != nil {
+		if pass, open := f.Open(); open {
+			start := call.Reply.Len()
+			if err := f.whenLoaded(call, use); err != nil || f.StillOpen(pass) {
+				return err
+			}
+			call.Reply.Truncate(start)
+		}
+	}
+	return b.readInTurn(call, strict, use)
+}
+
+func (b *Filters) readInTurn(call *command.Call, strict bool, use reader) error {
+	return b.space.View(call, func(tx *keyspace.Tx) error {
+		f, err := find(tx, call.Bytes(keyArg))
+		switch {
+		case err != nil && strict:
+			return err
+		case f == nil:
+			return use(call, nil)
+		}
+		tx.Then(func(call *command.Call) error { return f.whenLoaded(call, use) }, &f.Gate)
+		return nil
+	})
+}
+
+// whenLoaded keeps a half-loaded filter from giving a false "no".
+func (f *filter) whenLoaded(call *command.Call, use reader) error {
+	if f.IsLoading() {
+		return errLoading
+	}
+	return use(call, f)
+}

@@ -1,0 +1,179 @@
+package bloomcmd
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/nextid-project/nextid/internal/bloom"
+	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+const (
+	// An iterator is one more than the offset at which its chunk ends, so the header's is 1.
+	headerIterator = 1
+	dumpChunkSize  = 4 << 20
+	largestExport  = 64 << 20 // so that BF.IMPORT can take it back
+)
+
+func badData(format string, args ...any) error {
+	return command.Errorf("received bad data: "+format, args...)
+}
+
+func scanDump(call *command.Call, f *filter) error {
+	if f == nil {
+		return errNotFound
+	}
+	design, iterator := f.Design(), call.Int(dumpPlaceArg)
+	call.Reply.Array(2)
+	if iterator == 0 {
+		call.Reply.Int(headerIterator)
+		call.Reply.Bytes(design.AppendHeader(nil))
+		return nil
+	}
+	layer, offset := design.Locate(iterator - 1)
+	if layer < 0 {
+		call.Reply.Int(0)
+		call.Reply.Text("")
+		return nil
+	}
+	size := min(design.Layers[layer].Bytes()-offset, dumpChunkSize)
+	call.Reply.Int(iterator + size)
+	if err := blockAndReserve(call, int(size)); err != nil {
+		return err
+	}
+	f.Read(layer, offset, call.Reply.BulkSpace(int(size)))
+	return nil
+}
+
+func (b *Filters) loadChunk(call *command.Call) error {
+	key := call.Bytes(keyArg)
+	return b.space.View(call, func(tx *keyspace.Tx) error {
+		f, err := find(tx, key)
+		switch {
+		case err != nil:
+			return err
+		case call.Int(loadPlaceArg) == headerIterator:
+			return b.loadHeader(call, tx, f)
+		case f == nil:
+			return errNotFound
+		}
+		tx.Then(func(call *command.Call) error { return b.loadBits(call, f) }, &f.Gate)
+		return nil
+	})
+}
+
+func (b *Filters) loadHeader(call *command.Call, tx *keyspace.Tx, old *filter) error {
+	if old != nil && !old.IsLoading() {
+		return badData("the key already holds a filter")
+	}
+	design, err := bloom.ParseHeader(call.Bytes(dataArg))
+	if err != nil {
+		return badData("%w", err)
+	}
+	call.Reply.OK()
+	_, err = b.create(tx, call.Bytes(keyArg), design, true)
+	return err
+}
+
+func (b *Filters) loadBits(call *command.Call, f *filter) error {
+	data, end := call.Bytes(dataArg), call.Int(loadPlaceArg)-1
+	design, start := f.Design(), end-int64(len(data))
+	layer, offset := design.Locate(start)
+	switch {
+	case call.Int(loadPlaceArg) <= 0 || start < 0:
+		return badData("the iterator does not fit the chunk")
+	case layer < 0:
+		return command.Errorf("invalid offset - no link found")
+	case offset+int64(len(data)) > design.Layers[layer].Bytes():
+		return command.Errorf("invalid chunk - Too big for current filter")
+	case !f.IsLoading() && !f.hasBits(layer, offset, data):
+		// A client may send the last chunk again, but other bits would be another filter's.
+		return badData("the filter is not being loaded")
+	}
+	if err := b.log.Refusal(); err != nil {
+		return err
+	}
+	if f.IsLoading() {
+		if err := f.Or(f, layer, offset, data); err != nil {
+			return err
+		}
+		if err := f.Loaded(start, end); err != nil {
+			return err
+		}
+	}
+	return b.finishBulk(call, !f.IsLoading())
+}
+
+// finishBulk answers a change to many bits. If sync is set it waits for the disk, whatever the policy.
+func (b *Filters) finishBulk(call *command.Call, sync bool) error {
+	call.Reply.OK()
+	call.After(b.log, b.log.Position())
+	if sync {
+		return b.log.Sync()
+	}
+	return nil
+}
+
+func (f *filter) hasBits(layer int, offset int64, data []byte) bool {
+	held := make([]byte, min(len(data), vault.ChunkSize))
+	for chunk := range slices.Chunk(data, vault.ChunkSize) {
+		f.Read(layer, offset, held[:len(chunk)])
+		for i, b := range chunk {
+			if b&^held[i] != 0 {
+				return false
+			}
+		}
+		offset += int64(len(chunk))
+	}
+	return true
+}
+
+func (b *Filters) importGuava(call *command.Call) error {
+	data := call.Bytes(dataArg)
+	design, err := bloom.ParseGuavaHeader(data, int64(len(data)))
+	if err != nil {
+		return badData("%w", err)
+	}
+	words := data[bloom.GuavaHeaderSize:]
+	return b.space.Update(call, func(tx *keyspace.Tx) error {
+		if err := mustBeFree(tx, call.Bytes(keyArg)); err != nil {
+			return err
+		}
+		// Nobody can see the filter before the commit, by which time its bits are durable.
+		f, err := b.create(tx, call.Bytes(keyArg), design.WithOnes(bloom.CountOnes(words)), false)
+		for offset := 0; offset < len(words) && err == nil; offset += vault.ChunkSize {
+			chunk := bytes.Clone(words[offset:min(offset+vault.ChunkSize, len(words))])
+			bloom.SwapWords(chunk)
+			if err = f.Or(f, 0, int64(offset), chunk); err != nil {
+				tx.Fail(command.TryAgain.Errorf("the filter was not imported: %v", err))
+			}
+		}
+		call.Reply.OK()
+		return err
+	})
+}
+
+func exportGuava(call *command.Call, f *filter) error {
+	if f == nil {
+		return errNotFound
+	}
+	design := f.Design()
+	header, err := design.GuavaHeader()
+	if err != nil {
+		return err
+	}
+	size := int64(len(header)) + design.Bytes()
+	if size > largestExport {
+		return command.Errorf("the filter has %d bytes, and a reply may have %d; use nextid bloom export --guava", size, largestExport)
+	}
+	if err := blockAndReserve(call, int(size)); err != nil {
+		return err
+	}
+	space := call.Reply.BulkSpace(int(size))
+	words := space[copy(space, header):]
+	f.Read(0, 0, words)
+	bloom.SwapWords(words)
+	return nil
+}

@@ -1,0 +1,105 @@
+package bloomcmd
+
+import (
+	"slices"
+
+	"github.com/nextid-project/nextid/internal/bloom"
+	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+const maxSources = 1024
+
+func (b *Filters) merge(call *command.Call) error {
+	if len(call.List(sourcesArg)) > maxSources {
+		return command.Errorf("BF.MERGE takes at most %d sources", maxSources)
+	}
+	return b.space.View(call, func(tx *keyspace.Tx) error {
+		var sources []*filter
+		var gates []*keyspace.Gate
+		for _, key := range call.List(sourcesArg) {
+			source, err := find(tx, key)
+			if err != nil {
+				return err
+			}
+			if source == nil {
+				return command.Errorf("not found: the source '%s'", command.Excerpt(key))
+			}
+			sources, gates = append(sources, source), append(gates, &source.Gate)
+		}
+		dest, err := find(tx, call.Bytes(keyArg))
+		isNew := dest == nil && err == nil
+		if isNew {
+			if err = checkSources(call, sources[0].Design(), sources); err == nil {
+				// Until it has the sources' bits, it is as a filter that is being loaded.
+				dest, err = b.create(tx, call.Bytes(keyArg), sources[0].Design().Emptied(), true)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		tx.Then(func(call *command.Call) error { return b.mergeInto(call, dest, isNew, sources) }, append(gates, &dest.Gate)...)
+		return nil
+	})
+}
+
+func checkSources(call *command.Call, design bloom.Design, sources []*filter) error {
+	for i, source := range sources {
+		if source.IsLoading() {
+			return errLoading
+		}
+		if err := design.Mismatch(source.Design()); err != nil {
+			return command.Errorf("cannot merge '%s': %w", command.Excerpt(call.List(sourcesArg)[i]), err)
+		}
+	}
+	return nil
+}
+
+// mergeInto has its turn at all the gates, so no filter can grow meanwhile.
+func (b *Filters) mergeInto(call *command.Call, dest *filter, isNew bool, sources []*filter) error {
+	design := dest.Design()
+	if dest.IsLoading() && !isNew {
+		return errLoading
+	}
+	if err := checkSources(call, design, sources); err != nil {
+		return err
+	}
+	if err := b.log.Refusal(); err != nil {
+		return err
+	}
+	buffer, designs := make([]byte, vault.ChunkSize), []bloom.Design{design}
+	for i, source := range sources {
+		if source == dest || slices.Index(sources, source) < i {
+			continue
+		}
+		designs = append(designs, source.Design())
+		err := source.Chunks(design, buffer, func(layer int, offset int64, bits []byte) error {
+			return dest.Or(dest, layer, offset, bits)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := dest.Extend(dest, mergedCounts(designs, dest.Stats().Items)); err != nil {
+		return err
+	}
+	if err := dest.Loaded(0, design.Bytes()); err != nil {
+		return err
+	}
+	return b.finishBulk(call, isNew)
+}
+
+// mergedCounts is the first design with the items that the bits suggest: no
+// fewer than any one filter had, and no more than all of them.
+func mergedCounts(designs []bloom.Design, estimates []uint64) bloom.Design {
+	merged := designs[0].Emptied()
+	for i := range merged.Layers {
+		var most, sum uint64
+		for _, design := range designs {
+			most, sum = max(most, design.Layers[i].Items), sum+design.Layers[i].Items
+		}
+		merged.Layers[i].Items = max(most, min(estimates[i], sum))
+	}
+	return merged
+}

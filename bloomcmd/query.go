@@ -1,0 +1,111 @@
+package bloomcmd
+
+import (
+	"slices"
+
+	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+func exists(call *command.Call, f *filter) error {
+	call.Reply.Bool(f != nil && f.Has(f.Hash(call.Bytes(itemArg))))
+	return nil
+}
+
+func existMany(call *command.Call, f *filter) error {
+	items := call.List(itemsArg)
+	if len(items) > quickItems {
+		if err := blockAndReserve(call, len(items)*longestReply); err != nil {
+			return err
+		}
+	}
+	call.Reply.Array(len(items))
+	for _, item := range items {
+		call.Reply.Bool(f != nil && f.Has(f.Hash(item)))
+	}
+	return nil
+}
+
+func blockAndReserve(call *command.Call, size int) error {
+	if _, err := call.Block(); err != nil {
+		return err
+	}
+	return call.Reserve(command.BulkSize(size))
+}
+
+func cardinality(call *command.Call, f *filter) error {
+	var items uint64
+	if f != nil {
+		_, items = f.Design().Counts()
+	}
+	call.Reply.Int(int64(items))
+	return nil
+}
+
+type infoField struct {
+	option, title string
+	value         int64
+}
+
+func info(call *command.Call, f *filter) error {
+	if f == nil {
+		return errNotFound
+	}
+	design := f.Design()
+	capacity, items := design.Counts()
+	// Clients break on any other fields or order.
+	fields := []infoField{
+		{"CAPACITY", "Capacity", int64(capacity)},
+		{"SIZE", "Size", vault.MemoryOf(design)},
+		{"FILTERS", "Number of filters", int64(len(design.Layers))},
+		{"ITEMS", "Number of items inserted", int64(items)},
+		{"EXPANSION", "Expansion rate", int64(design.Expansion)},
+	}
+	reply, titled := call.Reply, true
+	if call.Has(fieldArg) {
+		fields = slices.DeleteFunc(fields, func(field infoField) bool { return !command.IsWord(call.Bytes(fieldArg), field.option) })
+		if titled = reply.RESP3; len(fields) == 0 {
+			return command.Bare.Errorf("Invalid information value")
+		}
+	}
+	if titled {
+		reply.Map(len(fields))
+	} else {
+		reply.Array(1)
+	}
+	for _, field := range fields {
+		if titled {
+			reply.Status(field.title)
+		}
+		if field.option == "EXPANSION" && field.value == 0 {
+			reply.Null()
+		} else {
+			reply.Int(field.value)
+		}
+	}
+	return nil
+}
+
+func stats(call *command.Call, f *filter) error {
+	if f == nil {
+		return errNotFound
+	}
+	design, stats := f.Design(), f.Stats()
+	capacity, items := design.Counts()
+	var estimate uint64
+	for _, inLayer := range stats.Items {
+		estimate += inLayer
+	}
+	reply := call.Reply
+	reply.Map(7)
+	reply.Text("fill")
+	reply.Float(stats.Fill)
+	reply.IntField("estimated_items", int64(estimate))
+	reply.Text("false_positive_rate")
+	reply.Float(stats.Rate)
+	reply.IntField("layers", int64(len(design.Layers)))
+	reply.IntField("bytes", design.Bytes())
+	reply.IntField("capacity", int64(capacity))
+	reply.IntField("items", int64(items))
+	return nil
+}

@@ -1,0 +1,37 @@
+package app
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/nextid-project/nextid/bloomcmd"
+	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/datadir"
+	"github.com/nextid-project/nextid/internal/keycmd"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+// startKeys opens the keyspace, and the families whose state lives in it.
+func (a *app) startKeys(ctx context.Context, dir *datadir.Dir) (*keyspace.Keyspace, []command.Family, error) {
+	space, err := keyspace.Open(ctx, keyspace.Options{
+		Store: dir.Store, Timeout: datadir.CommitTimeout, Logger: a.log, WallClock: wallClock(),
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot read the keys in %s: %w", a.config.Dir, err)
+	}
+	filters, err := bloomcmd.Open(space, vault.Options{
+		FS: a.disk, Dir: dir.FiltersPath(), MaxMemory: a.maxMemory(), SyncAlways: a.config.BloomSyncAlways, Logger: a.log,
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot restore the filters: %w", err)
+	}
+	a.onStop(filters.Close)
+	space.Start()
+	a.onStop(space.Close)
+
+	keys := keycmd.New(space)
+	keys.RegisterMetrics(a.metrics)
+	filters.RegisterMetrics(a.metrics)
+	return space, []command.Family{filters.Family(), keys.Family(), keys.StringFamily()}, nil
+}

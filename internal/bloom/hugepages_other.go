@@ -1,0 +1,7 @@
+//go:build !linux
+
+package bloom
+
+import "sync/atomic"
+
+func preferHugePages([]atomic.Uint64) {}

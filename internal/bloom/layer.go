@@ -1,0 +1,92 @@
+package bloom
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"sync/atomic"
+)
+
+// A layer is one bitmap. Bit i is bit i%64 of word i/64. Bits are only ever set.
+type layer struct {
+	shape       Shape // all but its Items
+	words       []atomic.Uint64
+	items, ones atomic.Uint64
+}
+
+func newLayer(shape Shape) *layer {
+	l := &layer{shape: shape, words: make([]atomic.Uint64, shape.Bytes()/8)}
+	preferHugePages(l.words)
+	return l
+}
+
+func (l *layer) has(h Hash) bool {
+	for i := range uint64(l.shape.Probes) {
+		at := l.shape.Scheme.position(h, i, l.shape.Bits)
+		if l.words[at/64].Load()&(1<<(at%64)) == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// set reports whether any of the item's bits was new.
+func (l *layer) set(h Hash) bool {
+	var added uint64
+	var positions [16]uint64
+	for first, probes := uint64(0), uint64(l.shape.Probes); first < probes; first += uint64(len(positions)) {
+		// An atomic write waits for its own cache miss. Reading first lets all the misses overlap.
+		some, missing := positions[:min(probes-first, uint64(len(positions)))], uint64(0)
+		for i := range some {
+			at := l.shape.Scheme.position(h, first+uint64(i), l.shape.Bits)
+			some[i] = at
+			missing |= (^l.words[at/64].Load() >> (at % 64) & 1) << i
+		}
+		for ; missing != 0; missing &= missing - 1 {
+			at := some[bits.TrailingZeros64(missing)]
+			added += l.or(at/64, 1<<(at%64))
+		}
+	}
+	if added > 0 {
+		l.ones.Add(added)
+	}
+	return added > 0
+}
+
+// or counts the bits that were new. There is one writer at a time.
+func (l *layer) or(index, mask uint64) uint64 {
+	old := l.words[index].Load()
+	if mask&^old != 0 {
+		l.words[index].Store(old | mask)
+	}
+	return uint64(bits.OnesCount64(mask &^ old))
+}
+
+// orBytes sets bits from bytes in the dump's order, lowest bit first.
+func (l *layer) orBytes(offset int64, data []byte) {
+	var added uint64
+	for len(data) > 0 {
+		var word [8]byte
+		n := copy(word[offset%8:], data)
+		added += l.or(uint64(offset/8), binary.LittleEndian.Uint64(word[:]))
+		offset, data = offset+int64(n), data[n:]
+	}
+	l.ones.Add(added)
+}
+
+func (l *layer) readBytes(offset int64, data []byte) {
+	for len(data) > 0 {
+		n, value := 8, l.words[offset/8].Load()
+		if offset%8 == 0 && len(data) >= 8 {
+			binary.LittleEndian.PutUint64(data, value)
+		} else {
+			n = copy(data, binary.LittleEndian.AppendUint64(make([]byte, 0, 8), value)[offset%8:])
+		}
+		offset, data = offset+int64(n), data[n:]
+	}
+}
+
+func (l *layer) raiseItems(items uint64) {
+	if items > l.items.Load() {
+		l.items.Store(items)
+	}
+}

@@ -1,0 +1,145 @@
+// Package keyspace knows which key has which type, and when it expires.
+//
+// Each key is one record in the store. One goroutine makes all changes, in
+// batches that share a commit, so a change is plain serial code. A key whose
+// value is too hot for the store also has an Object in memory.
+package keyspace
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/workqueue"
+)
+
+// Options set up a Keyspace.
+type Options struct {
+	Store store.Store
+	// Timeout bounds a change's wait for its turn.
+	Timeout time.Duration
+	Logger  *slog.Logger
+	// WallClock replaces time.Now, for tests.
+	WallClock func() time.Time
+}
+
+// A Keyspace is the set of keys.
+type Keyspace struct {
+	store store.Store
+	log   *slog.Logger
+	clock clock
+
+	changes   *workqueue.Queue[*change]
+	trouble   atomic.Pointer[error] // why the writer is stuck
+	residents sync.Map              // name to *Record, for each key that has an Object
+	ticketsMu sync.Mutex            // gives all gates one order of tickets, so holders cannot deadlock
+
+	keys, expiring atomic.Int64
+	sweeper        sweeper
+	unadopted      map[string]*Record
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Open reads the keys. Call Adopt for each kind that has Objects, and then Start.
+func Open(ctx context.Context, options Options) (*Keyspace, error) {
+	k := &Keyspace{
+		store: options.Store, log: options.Logger,
+		changes: workqueue.New[*change](options.Timeout), unadopted: map[string]*Record{},
+	}
+	k.sweeper.init()
+	if err := k.clock.resume(ctx, options.Store, options.WallClock); err != nil {
+		return nil, err
+	}
+	err := k.walk(ctx, 0, store.MaxScan, func(name string, record Record) bool {
+		k.count(Record{}, record)
+		if record.Kind == Filter {
+			k.unadopted[name] = &record
+		}
+		return true
+	})
+	k.ctx, k.stop = context.WithCancel(context.WithoutCancel(ctx))
+	return k, err
+}
+
+// Adopt gives the stored keys of a kind their Objects. load gets each key's Value, by name.
+func (k *Keyspace) Adopt(kind Kind, load func(values map[string][]byte) (map[string]Object, error)) error {
+	values := map[string][]byte{}
+	for name, record := range k.unadopted {
+		if record.Kind == kind {
+			values[name] = record.Value
+		}
+	}
+	objects, err := load(values)
+	for name, object := range objects {
+		k.unadopted[name].Object = object
+		k.residents.Store(name, k.unadopted[name])
+	}
+	return err
+}
+
+// Start begins to make changes and to remove expired keys.
+func (k *Keyspace) Start() {
+	k.unadopted = nil
+	k.workers.Go(func() { k.changes.Serve(k.commitBatches) })
+	k.workers.Go(k.sweep)
+}
+
+// Close waits for the batch in progress, and stores the time.
+func (k *Keyspace) Close() error {
+	k.changes.Close()
+	k.stop()
+	k.workers.Wait()
+	if err := k.clock.save(context.Background(), k.store); err != nil && !errors.Is(err, store.ErrUnavailable) {
+		return err
+	}
+	return nil
+}
+
+// Resident returns a key's Object, or nil if it has none or has expired. It takes
+// no lock and allocates nothing. It fails for a command in a transaction, which must use its Tx.
+func (k *Keyspace) Resident(call *command.Call, name []byte) (object Object, ok bool) {
+	if _, inTransaction := call.Client.(*transactionClient); inTransaction {
+		return nil, false
+	}
+	record := k.resident(unsafe.String(unsafe.SliceData(name), len(name)))
+	if record == nil || record.Deadline != Never && record.expiredAt(k.clock.at(call.Now)) {
+		return nil, true
+	}
+	return record.Object, true
+}
+
+func (k *Keyspace) resident(name string) *Record {
+	if found, ok := k.residents.Load(name); ok {
+		return found.(*Record)
+	}
+	return nil
+}
+
+// Size counts the keys, and those with a deadline. As in Redis, an expired key counts until it is removed.
+func (k *Keyspace) Size() (keys, expiring int64) { return k.keys.Load(), k.expiring.Load() }
+
+// Expired counts the keys removed in the background since the start.
+func (k *Keyspace) Expired() uint64 { return k.sweeper.removed.Load() }
+
+// count notes that a stored record has been replaced.
+func (k *Keyspace) count(old, current Record) {
+	k.keys.Add(oneIf(current.Exists()) - oneIf(old.Exists()))
+	k.expiring.Add(oneIf(current.Deadline != Never) - oneIf(old.Deadline != Never))
+	k.sweeper.expect(current.Deadline)
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

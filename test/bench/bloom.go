@@ -1,0 +1,156 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// randomItems makes each __rand_int__ a new item, nearly always.
+const randomItems = "-r 2000000000 "
+
+func bloomSuite(b *bench) error {
+	if b.bloomModule == "" {
+		fmt.Println("\nThe rows beside RedisBloom were skipped: give its module with --redisbloom.")
+		return nil
+	}
+	module, err := filepath.Abs(b.bloomModule)
+	nextid, err1 := b.startNextid()
+	redis, err2 := b.startRedis("--loadmodule", module, "--appendonly", "yes")
+	if err := errors.Join(err, err1, err2); err != nil {
+		return err
+	}
+	rows := []row{
+		{load: fiftyClients, ratio: 1.1},
+		{load: load{pipelined.options, 1_600_000}, ratio: 1.3},
+		{load: load{deeplyPipelined.options, 5_120_000}, ratio: 2.5},
+	}
+	// Each run of BF.ADD starts on an empty filter, and BF.EXISTS reads what the last one leaves.
+	fresh := []string{"DEL filter", "BF.RESERVE filter 0.01 20000000"}
+	for _, name := range []string{"BF.ADD", "BF.EXISTS"} {
+		command := randomItems + name + " filter item:__rand_int__"
+		err := b.compare(comparison{
+			title: name + " beside RedisBloom's with appendonly yes",
+			ours:  contender{nextid, command, fresh},
+			peer:  contender{redis, command, fresh},
+			reply: ":1\r\n",
+			rows:  rows,
+		})
+		if err != nil {
+			return err
+		}
+		if b.wants(command + " " + deeplyPipelined.options) {
+			fresh = nil
+		}
+	}
+	return nil
+}
+
+// largeFilterSuite measures a filter of 1 GB: memory, latency while it is being saved, and the next start.
+func largeFilterSuite(b *bench) error {
+	if !b.wants("large filter") {
+		return nil
+	}
+	nextid, err := b.startNextid("--maxmemory", "3gb")
+	if err != nil {
+		return err
+	}
+	add := contender{target: nextid, command: randomItems + "BF.ADD large item:__rand_int__"}
+	if _, err := nextid.ask("BF.RESERVE large 0.01 725000000"); err != nil {
+		return err
+	}
+	if _, err := b.measure(load{deeplyPipelined.options, 5_120_000}, add); err != nil { // This touches every page.
+		return err
+	}
+	resident, _, err := nextid.Memory()
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\nA filter of 1,000 MB: the server takes %d MB.\n\n| `-c 50` | p99 ms | during a snapshot |\n|---|--:|--:|\n", resident/1e6)
+	for name, c := range map[string]contender{"BF.ADD": add, "NEXTID": {target: nextid, command: "NEXTID"}} {
+		calm, during, err := b.measureAroundSnapshot(c)
+		if err != nil {
+			return err
+		}
+		fmt.Printf("| %s | %.2f | %.2f |\n", name, calm.p99Ms, during.p99Ms)
+	}
+	return b.reportRestart(nextid, "--maxmemory", "3gb")
+}
+
+func (b *bench) measureAroundSnapshot(c contender) (calm, during sample, err error) {
+	short := load{fiftyClients.options, 40_000}
+	saving := func() bool {
+		drafts, _ := filepath.Glob(filepath.Join(c.dir, "filters", "*.snapshot.new"))
+		return len(drafts) > 0
+	}
+	if calm, err = b.measure(short, c); err != nil {
+		return calm, during, err
+	}
+	// Dropping a filter a third of the size calls for a snapshot.
+	if _, err := c.ask("BF.RESERVE dropped 0.01 240000000", "DEL dropped"); err != nil {
+		return calm, during, err
+	}
+	for !saving() && b.ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
+	if during, err = b.measure(short, c); err == nil && !saving() {
+		fmt.Println("(The snapshot ended before the next row's run did.)")
+	}
+	for saving() {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return calm, during, err
+}
+
+func (b *bench) reportRestart(killed target, args ...string) error {
+	killed.Kill()
+	var size int64
+	err := filepath.WalkDir(killed.dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			size += info.Size()
+		}
+		return err
+	})
+	began := time.Now()
+	_, startErr := b.startNextidIn(killed.dir, args...)
+	fmt.Printf("\nAfter kill -9 it starts in %.1f s, from %d MB of files in the page cache.\n", time.Since(began).Seconds(), size/1e6)
+	return errors.Join(err, startErr)
+}
+
+func smallFiltersSuite(b *bench) error {
+	if !b.wants("small filters") {
+		return nil
+	}
+	count := int(100_000 * b.scale)
+	nextid, err := b.startNextid()
+	if err != nil {
+		return err
+	}
+	var requests strings.Builder
+	for i := range count {
+		fmt.Fprintf(&requests, "BF.ADD user:%d item\r\n", i)
+	}
+	pipe := exec.CommandContext(b.ctx, "redis-cli", "-p", nextid.port, "--pipe")
+	pipe.Stdin = strings.NewReader(requests.String())
+	before, _, err1 := nextid.Memory()
+	began := time.Now()
+	err2 := pipe.Run()
+	took := time.Since(began)
+	after, _, err3 := nextid.Memory()
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return err
+	}
+	fmt.Printf("\n%s default filters, through one pipeline: made in %.1f s, and the server grows by %d MB.\n",
+		thousands(float64(count)), took.Seconds(), (after-before)/1e6)
+	return b.reportRestart(nextid)
+}

@@ -1,0 +1,216 @@
+package test
+
+import (
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+func startRedis(t *testing.T) *testkit.Conn {
+	if _, err := exec.LookPath("redis-server"); err != nil {
+		testkit.Lacks(t, "redis-server")
+	}
+	port := harness.FreePort()
+	redis, err := harness.Start(nil, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir())
+	testkit.Must(t, err)
+	t.Cleanup(redis.Kill)
+	testkit.Must(t, redis.AwaitAnswer(harness.Loopback(port)))
+	return testkit.Dial(t, harness.Loopback(port))
+}
+
+// Deadlines here are either past or far off, so that the two servers' clocks cannot matter.
+var keyCommands = []string{
+	"GET K", "MGET K K K", "SET K V", "SET K V O", "SET K V O O", "SET K V O O O", "SETNX K V", "SETEX K N V",
+	"DEL K K", "UNLINK K", "EXISTS K K", "TYPE K", "RENAME K K", "RENAMENX K K", "PERSIST K",
+	"EXPIREAT K T", "EXPIREAT K T C", "PEXPIREAT K T000 C C", "EXPIRE K N", "PEXPIRE K N", "EXPIRETIME K", "PEXPIRETIME K",
+}
+
+func randomKeyCommand(random *rand.Rand) []string {
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	var words []string
+	for word := range strings.FieldsSeq(pick(keyCommands...)) {
+		moment := pick("1000", "4000000000", "4000000001", "4100000000")
+		words = append(words, strings.Fields(map[string]string{
+			"K": pick("a", "b", "c"), "V": pick("x", "1", "007"), "C": pick("NX", "xx", "GT", "LT"),
+			"T": moment, "T000": moment + "000", "N": pick("0", "-5", "soon", "9223372036854775807"),
+			"O": pick("NX", "XX", "get", "KEEPTTL", "EXAT "+moment, "PXAT "+moment+"500", "EX 0", "nonsense"),
+		}[word])...)
+		if len(words) == 0 {
+			words = append(words, word)
+		}
+	}
+	return words
+}
+
+func TestKeyCommandsAnswerAsRedisDoes(t *testing.T) {
+	redis, ours, random := startRedis(t), startNode(t).dial(), rand.New(rand.NewPCG(3, 4))
+	both := func(words ...string) {
+		if got, want := ours.Do(words...).String(), redis.Do(words...).String(); got != want {
+			t.Fatalf("%q\n got %s\nwant %s", words, got, want)
+		}
+	}
+	for round := range 600 {
+		both("SELECT", "0")
+		if round == 300 {
+			ours.Do("HELLO", "3")
+			redis.Do("HELLO", "3")
+		}
+		inTransaction := round%3 == 0
+		if inTransaction {
+			both("MULTI")
+		}
+		for range 5 {
+			both(randomKeyCommand(random)...)
+		}
+		if inTransaction {
+			both("EXEC")
+		}
+	}
+}
+
+func TestStrings(t *testing.T) {
+	n := startNode(t)
+	c := n.dial()
+	c.Script(`
+		SET a 1 EX 1000       -> +OK
+		SET a 2 NX            -> $-1
+		SET a 3 GET KEEPTTL   -> $1
+		TTL a                 -> :1000
+		RENAME a b            -> +OK
+		BF.ADD f x            -> :1
+		MGET a b f            -> [$-1 $3 $-1]
+		DBSIZE                -> :2
+		INFO keyspace         -> $…db0:keys=2,expires=1,…`)
+	largest, longest := strings.Repeat("v", 64<<10), strings.Repeat("k", 4096)
+	expectReply(t, c.Do("SET", longest, largest), "+OK")
+	expectReply(t, c.Do("SET", "k", largest+"v"), "-ERR string exceeds maximum allowed size of 65536 bytes")
+	expectReply(t, c.Do("SET", longest+"k", "v"), "-ERR a key may have at most 4096 bytes")
+	n.Kill()
+	c = n.start().dial()
+	if c.Script("GET b -> $3\nDBSIZE -> :3"); c.Do("GET", longest).Text != largest || c.Int("TTL", "b") < 900 {
+		t.Error("the largest string, or the deadline, was lost")
+	}
+}
+
+func TestSetNXHasOneWinner(t *testing.T) {
+	n := startNode(t)
+	var wins atomic.Int64
+	var clients sync.WaitGroup
+	for range 8 {
+		c := n.dial()
+		clients.Go(func() {
+			for _, key := range items("lock", 100) {
+				if reply, _ := c.Try("SET", key, "mine", "NX"); reply.Text == "OK" {
+					wins.Add(1)
+				}
+			}
+		})
+	}
+	if clients.Wait(); wins.Load() != 100 {
+		t.Errorf("100 keys had %d winners", wins.Load())
+	}
+}
+
+func pipeline(c *testkit.Conn, format string, keys []string) (last testkit.Value) {
+	var requests strings.Builder
+	for _, key := range keys {
+		fmt.Fprintf(&requests, format+"\r\n", key)
+	}
+	c.Send(requests.String())
+	for range strings.Count(requests.String(), "\n") {
+		last = c.Receive()
+	}
+	return last
+}
+
+func TestScanAndKeys(t *testing.T) {
+	c, keys := startNode(t).dial(), items("user:", 500)
+	pipeline(c, "SET %s v", keys)
+	c.Script("BF.ADD user:f x -> :1\nSET gone v PXAT 1 -> +OK")
+	scan := func(options ...string) (found []string) {
+		for cursor := "0"; ; {
+			page := c.Do(append([]string{"SCAN", cursor}, options...)...).Items
+			if found, cursor = append(found, texts(page[1])...), page[0].Text; cursor == "0" {
+				return slices.Sorted(slices.Values(found))
+			}
+		}
+	}
+	slices.Sort(keys)
+	if !slices.Equal(scan("TYPE", "string"), keys) || len(scan("COUNT", "77", "MATCH", "user:1?")) != 10 || len(c.Do("KEYS", "*").Items) != 501 {
+		t.Errorf("SCAN found %d strings of %d", len(scan("TYPE", "string")), len(keys))
+	}
+	c.Script(`
+		KEYS *:[e-g]                      -> [$user:f]
+		SCAN 0 COUNT 1000 TYPE mbbloom--  -> [$0 [$user:f]]
+		SCAN 18446744073709551615         -> [$0 []]
+		SCAN x                            -> -ERR invalid cursor
+		SCAN 0 COUNT 0                    -> -ERR syntax error`)
+	for _, name := range []string{"MGET", "EXISTS", "DEL"} { // These are not held to one commit's size.
+		if reply := c.Do(append([]string{name}, keys...)...); reply.Text != "500" && len(reply.Items) != 500 {
+			t.Errorf("%s of 500 keys: %.100v", name, reply)
+		}
+	}
+}
+
+func folderSize(dir string) (size int64) {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, _ error) error { // Files come and go meanwhile.
+		if info, err := entry.Info(); err == nil && !info.IsDir() {
+			size += info.Size()
+		}
+		return nil
+	})
+	return size
+}
+
+func TestExpiredKeysAreFreedUntouched(t *testing.T) {
+	n := startNode(t)
+	c := n.dial()
+	addAll(c, "f", items("item", 100_000))
+	pipeline(c, "SET %s v PX 300", items("s", 200))
+	if c.Script("PEXPIRE f 300 -> :1"); folderSize(filepath.Join(n.dir, "filters")) < 1_000_000 {
+		t.Fatal("the filter takes no disk to begin with")
+	}
+	testkit.Eventually(t, "memory and disk are free", func() bool {
+		return n.metric("nextid_keys") == 0 && n.metric("nextid_filters_memory_bytes") == 0 &&
+			folderSize(filepath.Join(n.dir, "filters")) < 1000
+	})
+	c.Script("BF.EXISTS f item1 -> :0")
+}
+
+func TestClockStepExpiresNothing(t *testing.T) {
+	n := startNode(t)
+	c := n.dial()
+	c.Script("SET before v EX 1000 -> +OK\nBF.ADD f x -> :1\nEXPIRE f 1000 -> :1")
+	n.setClock(day)
+	c.Script("SET after v EX 1000 -> +OK\nSET absolute v EXAT " + strconv.FormatInt(time.Now().Add(day).Unix()+1000, 10) + " -> +OK")
+	check := func(when string, least, most int64) {
+		for _, key := range []string{"before", "after", "absolute", "f"} {
+			if ttl := c.Int("TTL", key); ttl < least || ttl > most {
+				t.Errorf("%s, %s has a TTL of %d", when, key, ttl)
+			}
+		}
+	}
+	check("after the step", 950, 1000)
+	for _, restart := range []struct {
+		when  string
+		clock time.Duration
+		ttl   int64
+	}{{"after a restart", day, 1000}, {"after 500 s down", day + 500*time.Second, 500}, {"with the clock back", 0, 500}} {
+		n.Kill()
+		n.setClock(restart.clock)
+		c = n.start().dial()
+		check(restart.when, restart.ttl-50, restart.ttl)
+	}
+}

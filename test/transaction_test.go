@@ -1,0 +1,118 @@
+package test
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+// transact runs inline commands between MULTI and EXEC, and returns EXEC's reply.
+func transact(c *testkit.Conn, commands ...string) (reply testkit.Value, err error) {
+	err = c.TrySend("MULTI\r\n" + strings.Join(commands, "\r\n") + "\r\nEXEC\r\n")
+	for i := 0; i < len(commands)+2 && err == nil; i++ {
+		reply, err = c.TryReceive()
+	}
+	return reply, err
+}
+
+func each(template string, count int) (commands []string) {
+	for i := range count {
+		commands = append(commands, strings.ReplaceAll(template, "#", strconv.Itoa(i)))
+	}
+	return commands
+}
+
+func TestTransactionRunsInOrder(t *testing.T) {
+	c := startNode(t).dial()
+	reply, err := transact(c, "BF.ADD f a", "TYPE f", "RENAME f g", "BF.EXISTS g a", "BF.EXISTS f a", "PING", "GET g",
+		"DEL g", "BF.ADD g a", "EXPIRE g 100", "SET f v", "BF.ADD f a", "BF.MERGE h g", "BF.CARD h")
+	want := "[:1 +MBbloom-- +OK :1 :0 +PONG -WRONGTYPE :1 :1 :1 +OK -WRONGTYPE +OK :1]"
+	if got := strings.ReplaceAll(reply.String(), " Operation against a key holding the wrong kind of value", ""); got != want || err != nil {
+		t.Errorf("got %s, %v", got, err)
+	}
+	if c.Script("TTL g -> :100"); c.Info("filters") != "2" {
+		t.Errorf("%s filters are in memory", c.Info("filters"))
+	}
+}
+
+func TestTransactionIsOneCommitOrRefused(t *testing.T) {
+	c := startNode(t).dial()
+	for want, commands := range map[string][]string{
+		"it has 129 operations, and the limit is 128": each("SET k# v", 129),
+		"bytes, and the limit is":                     each("SET k# "+strings.Repeat("v", 60_000), 30),
+	} {
+		reply, _ := transact(c, append(commands, "BF.ADD f a", "NEXTID")...)
+		if expectReply(t, reply, "-EXECABORT"); !strings.Contains(reply.Text, want) {
+			t.Errorf("got %v", reply)
+		}
+		if c.Script("DBSIZE -> :0"); c.Info("filters") != "0" || c.Info("ids_issued") != "0" {
+			t.Error("part of a refused transaction ran")
+		}
+	}
+
+	commands := slices.Concat(each("SET k# v EX 100", 128), each("GET other#", 500), each("NEXTID", 3000),
+		each("BF.ADD one #", 3000), each("BF.ADD f# a", 1000), each("EXPIRE f# 100", 1000))
+	reply, _ := transact(c, commands...)
+	if len(reply.Items) != len(commands) || slices.ContainsFunc(reply.Items, func(v testkit.Value) bool { return v.Kind == '-' }) {
+		t.Errorf("got %.200v", reply)
+	}
+	c.Script("DBSIZE -> :1129")
+}
+
+func TestTransactionsAreIsolated(t *testing.T) {
+	eachDriver(t, func(t *testing.T, driver string) {
+		n := startNode(t, driver)
+		n.dial().Script("BF.MADD rebuilt always -> [:1]\nBF.RESERVE pairs 1e-12 100000 -> +OK")
+		var done atomic.Bool
+		var round atomic.Int64
+		var watchers, writers sync.WaitGroup
+		watch := func(check func(c *testkit.Conn) (testkit.Value, bool)) {
+			c := n.dial()
+			watchers.Go(func() {
+				for !done.Load() {
+					if reply, ok := check(c); !ok {
+						t.Errorf("saw %v", reply)
+						return
+					}
+				}
+			})
+		}
+		same := func(reply testkit.Value, err error) (testkit.Value, bool) {
+			return reply, err == nil && len(reply.Items) == 2 && reply.Items[0].Text == reply.Items[1].Text
+		}
+		watch(func(c *testkit.Conn) (testkit.Value, bool) { return same(c.Try("MGET", "left", "right")) })
+		watch(func(c *testkit.Conn) (testkit.Value, bool) {
+			id := strconv.FormatInt(round.Load(), 10)
+			return same(c.Try("BF.MEXISTS", "pairs", "first"+id, "second"+id))
+		})
+		watch(func(c *testkit.Conn) (testkit.Value, bool) {
+			reply, _ := c.Try("BF.EXISTS", "rebuilt", "always")
+			return reply, reply.Text == "1"
+		})
+
+		for range 2 {
+			c := n.dial()
+			writers.Go(func() {
+				for range 60 {
+					id := strconv.FormatInt(round.Add(1), 10)
+					reply, err := transact(c, slices.Concat(
+						[]string{"SET left " + id, "DEL rebuilt", "BF.ADD pairs first" + id},
+						each("BF.ADD rebuilt #", 200),
+						[]string{"BF.ADD pairs second" + id, "BF.ADD rebuilt always", "SET right " + id})...)
+					if err != nil || reply.Kind != '*' {
+						t.Errorf("got %.100v, %v", reply, err)
+						return
+					}
+				}
+			})
+		}
+		writers.Wait()
+		done.Store(true)
+		watchers.Wait()
+	})
+}
