@@ -3,6 +3,7 @@ package bloomcmd
 import (
 	"slices"
 
+	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/bloom/vault"
 	"github.com/nextid-project/nextid/internal/command"
 )
@@ -20,7 +21,10 @@ func existMany(call *command.Call, f *filter) error {
 		}
 	}
 	call.Reply.Array(len(items))
-	for _, item := range items {
+	for i, item := range items {
+		if f != nil && i%bloom.WarmBatch == 0 {
+			f.Warm(items[i:], false)
+		}
 		call.Reply.Bool(f != nil && f.Has(f.Hash(item)))
 	}
 	return nil

@@ -17,14 +17,14 @@ var (
 
 // serve answers one request. It returns false, with nothing done, if the command must block and may not.
 func (s *session) serve(words [][]byte) (done bool) {
-	s.replyStart = s.reply.Len()
+	s.replyStart, s.replyCount = s.reply.Len(), 1
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.server.stats.panics.Inc()
 			s.server.log.Error("a command panicked", "client", s.id, "panic", cause, "stack", string(debug.Stack()))
 			s.reply.Truncate(s.replyStart)
 			s.fail(errPanic)
-			s.held.noteReply(s.replyStart, s.reply.Len())
+			s.held.note(replyRun{s.replyStart, s.reply.Len(), s.replyCount})
 			done = true
 		}
 	}()
@@ -39,7 +39,7 @@ func (s *session) serve(words [][]byte) (done bool) {
 		s.reply.Buffer = append(getBuffer(), s.reply.Buffer[:s.replyStart]...)
 		s.fail(errReplyDropped)
 	}
-	s.held.noteReply(s.replyStart, s.reply.Len())
+	s.held.note(replyRun{s.replyStart, s.reply.Len(), s.replyCount})
 	return true
 }
 
@@ -55,7 +55,12 @@ func (s *session) dispatch(words [][]byte) error {
 		err = errNoAuth
 	case err == nil && s.multi != nil && !cmd.Flags.Has(command.NotQueued):
 		err = s.enqueue(cmd, words)
+	case err == nil && s.mayBlock && s.runTogether(cmd):
+		return nil
 	case err == nil:
+		if cmd.Warm != nil {
+			s.warm(cmd)
+		}
 		return s.run(&s.call, cmd, words)
 	}
 	if err != nil && s.multi != nil {

@@ -22,16 +22,17 @@ func (s *session) After(log command.Log, position uint64) {
 	h.log, h.position, h.asked = log, max(h.position, position), true
 }
 
-func (h *heldReplies) noteReply(start, end int) {
+// note holds a command's replies, if it asked for that.
+func (h *heldReplies) note(run replyRun) {
 	if !h.asked {
 		return
 	}
 	h.asked = false
-	if last := len(h.runs) - 1; last >= 0 && h.runs[last].end == start {
-		h.runs[last].end = end
-		h.runs[last].count++
+	if last := len(h.runs) - 1; last >= 0 && h.runs[last].end == run.start {
+		h.runs[last].end = run.end
+		h.runs[last].count += run.count
 	} else {
-		h.runs = append(h.runs, replyRun{start, end, 1})
+		h.runs = append(h.runs, run)
 	}
 }
 

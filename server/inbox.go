@@ -6,6 +6,7 @@ const (
 	// bytesPerWord is what a word costs beyond its text: a span and a slice.
 	bytesPerWord = 32
 	pooledWords  = 4096
+	lookAhead    = 128
 )
 
 // An inbox holds a connection's requests until they run. While it is empty it holds no memory.
@@ -24,8 +25,13 @@ type inbox struct {
 type workspace struct {
 	framer
 	buffer []byte
-	taken  int // bytes of buffer whose requests are handed out
-	words  [][]byte
+	taken  int // bytes of buffer that are framed
+
+	// Requests are framed some way ahead, so that a pipeline's commands can share work.
+	words    [][]byte
+	requests [][][]byte
+	served   int   // of requests
+	err      error // what ended the framing, to report once the requests have run
 }
 
 var workspaces = sync.Pool{New: func() any { return &workspace{buffer: make([]byte, 0, smallBuffer)} }}
@@ -100,25 +106,48 @@ func (in *inbox) refill() error {
 }
 
 // next returns the words of the next whole request in the workspace, or nil.
-// They are valid until the next call of next, add or refill.
+// They are valid until the requests framed with them have all been returned, and it is called again.
 func (in *inbox) next(limits *requestLimits) ([][]byte, error) {
-	for w := in.workspace; w != nil; {
-		request := w.buffer[w.taken:]
-		size, err := w.frame(request, limits)
-		if size == 0 {
-			in.shrink()
-			return nil, err
+	w := in.workspace
+	if w == nil {
+		return nil, nil
+	}
+	if w.served == len(w.requests) && !w.frameAhead(limits) {
+		err := w.err
+		in.shrink()
+		return nil, err
+	}
+	w.served++
+	return w.requests[w.served-1], nil
+}
+
+// fromCurrent returns the request that next last gave, and those framed after it.
+func (w *workspace) fromCurrent() [][][]byte { return w.requests[w.served-1:] }
+
+// skip passes over requests that have run along with the current one.
+func (w *workspace) skip(count int) { w.served += count }
+
+func (w *workspace) frameAhead(limits *requestLimits) (found bool) {
+	w.words, w.requests, w.served = w.words[:0], w.requests[:0], 0
+	most := lookAhead
+	if limits == &guestLimits { // The request after AUTH has other limits.
+		most = 1
+	}
+	for len(w.requests) < most && w.err == nil {
+		request, size := w.buffer[w.taken:], 0
+		if size, w.err = w.frame(request, limits); size == 0 {
+			break
 		}
 		w.taken += size
-		w.words = w.words[:0]
+		first := len(w.words)
 		for _, s := range w.spans {
 			w.words = append(w.words, request[s.start:s.end:s.end])
 		}
-		if len(w.words) > 0 {
-			return w.words, nil
+		if len(w.words) > first {
+			w.requests = append(w.requests, w.words[first:])
 		}
 	}
-	return nil, nil
+	return len(w.requests) > 0
 }
 
 // shrink gives back the memory of requests that have run.
@@ -128,15 +157,15 @@ func (in *inbox) shrink() {
 	case len(rest) == 0:
 		in.releaseWorkspace()
 	case in.taken > 0 && cap(in.buffer) > 4*smallBuffer && len(rest) < smallBuffer:
-		in.buffer, in.taken, in.words = append(make([]byte, 0, smallBuffer), rest...), 0, nil
+		in.buffer, in.taken, in.words, in.requests = append(make([]byte, 0, smallBuffer), rest...), 0, nil, nil
 		in.spans = append([]span(nil), in.spans...)
 		in.charge.set(in.budget, 0)
 	}
 }
 
 func (in *inbox) releaseWorkspace() {
-	if w := in.workspace; w != nil && cap(w.buffer) == smallBuffer && cap(w.spans) <= pooledWords {
-		w.buffer, w.taken, w.framer = w.buffer[:0], 0, framer{spans: w.spans[:0]}
+	if w := in.workspace; w != nil && cap(w.buffer) == smallBuffer && max(cap(w.spans), cap(w.words)) <= pooledWords {
+		*w = workspace{framer: framer{spans: w.spans[:0]}, buffer: w.buffer[:0], words: w.words[:0], requests: w.requests[:0]}
 		workspaces.Put(w)
 	}
 	in.workspace = nil

@@ -106,18 +106,13 @@ func exec(call *command.Call) error {
 	call.Reply.Array(len(s.multi.queued))
 	inner := command.Call{Client: s, Reply: call.Reply, Now: call.Now}
 	for _, step := range s.multi.queued {
-		switch {
-		case namesKeys(step):
-			step, keyed = keyed[0], keyed[1:]
-			call.Reply.Buffer = append(call.Reply.Buffer, step.Reply...)
-			s.meter.leave(step.Command, step.Err != nil)
-		case call.Reply.Len() < s.replyLimit():
-			step.Err = s.run(&inner, step.Command, step.Words)
-		default:
-			step.Err = errExecTooLong
-		}
-		if step.Err != nil {
-			s.replyError(step.Err)
+		if namesKeys(step) {
+			s.replyStep(keyed[0])
+			keyed = keyed[1:]
+		} else if call.Reply.Len() >= s.replyLimit() {
+			s.replyError(errExecTooLong)
+		} else if err := s.run(&inner, step.Command, step.Words); err != nil {
+			s.replyError(err)
 		}
 	}
 	return nil
@@ -131,7 +126,7 @@ func (s *session) runKeyed(call *command.Call) (keyed []command.Step, err error)
 		}
 	}
 	if len(keyed) > 0 {
-		err = s.server.options.Transactor.Transact(call, keyed)
+		err = s.server.options.Transactor.Transact(call, keyed, true)
 	}
 	return keyed, err
 }

@@ -49,6 +49,9 @@ type session struct {
 	reply         command.Reply
 	replyCharge   charge
 	replyStart    int      // where the running command's reply begins
+	replyCount    int      // more than one if others ran along with it
+	warmed        int      // requests to come that Warm has seen
+	alone         int      // requests to come that could not run together
 	blockedWords  [][]byte // the request that runBlocked will run
 	mayBlock      bool
 	authenticated bool

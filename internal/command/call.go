@@ -47,7 +47,8 @@ type Log interface {
 // A Transactor runs the commands of a transaction that name keys.
 type Transactor interface {
 	// Transact fills in the steps' outcomes, or fails as a whole. The call has blocked.
-	Transact(call *Call, steps []Step) error
+	// Unless isolated, the steps are a mere pipeline, and other clients may come between them.
+	Transact(call *Call, steps []Step, isolated bool) error
 }
 
 // A Step is a command of a transaction. Its outcome is a reply or an error.

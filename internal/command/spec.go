@@ -17,7 +17,10 @@ type Spec struct {
 	MaxWords      int
 	UnknownOption error
 	// Run writes one reply, or returns an error, which replaces what it wrote.
-	Run         func(*Call) error
+	Run func(*Call) error
+	// Warm, if set, sees a pipeline's requests for this command before they run.
+	// Only the first has its arity checked. It may only fetch memory, so that their cache misses overlap.
+	Warm        func(call *Call, requests [][][]byte)
 	Subcommands []Spec
 }
 

@@ -30,6 +30,7 @@ func (g *Gate) StillOpen(pass Pass) bool { return g.state.Load() == uint64(pass)
 
 // A ticket is a place in the queues of some gates.
 type ticket struct {
+	order     *sync.Mutex
 	gates     []*Gate
 	ahead     []chan struct{}
 	exclusive bool // it also closes the gates to quick commands
@@ -41,7 +42,7 @@ func (k *Keyspace) takeTicket(steps []laterStep, exclusive bool) *ticket {
 	if len(steps) == 0 {
 		return nil
 	}
-	t := &ticket{exclusive: exclusive, done: make(chan struct{})}
+	t := &ticket{order: &k.ticketsMu, exclusive: exclusive, done: make(chan struct{})}
 	k.ticketsMu.Lock()
 	defer k.ticketsMu.Unlock()
 	for _, step := range steps {
@@ -81,11 +82,15 @@ func (g *Gate) waitForQuickChange() {
 }
 
 func (t *ticket) release() {
-	if t.exclusive {
-		for _, gate := range t.gates {
+	t.order.Lock()
+	defer t.order.Unlock()
+	for _, gate := range t.gates {
+		if t.exclusive {
 			gate.state.Add(^uint64(0))
 		}
+		if gate.last == t {
+			gate.last = nil
+		}
 	}
-	t.gates, t.ahead = nil, nil // A gate remembers its last ticket, which must not keep other Objects alive.
 	close(t.done)
 }

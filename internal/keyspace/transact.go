@@ -19,7 +19,7 @@ func (c *transactionClient) Reserve(size int) error { return c.Client.Reserve(c.
 
 // Transact implements [command.Transactor]. The commands run in order in one
 // Tx. After its commit, what they left for later runs in order too, with their Objects held.
-func (k *Keyspace) Transact(call *command.Call, steps []command.Step) error {
+func (k *Keyspace) Transact(call *command.Call, steps []command.Step, isolated bool) error {
 	ctx, err := call.Block()
 	if err != nil {
 		return err
@@ -33,7 +33,7 @@ func (k *Keyspace) Transact(call *command.Call, steps []command.Step) error {
 		spans[i].end = inner.Reply.Len()
 	}
 
-	c := &change{exclusive: true, body: func(tx *Tx) error {
+	c := &change{exclusive: isolated, body: func(tx *Tx) error {
 		client.tx = tx
 		inner.Reply.Truncate(0)
 		for tx.step = 0; tx.step < len(steps) && tx.err == nil; tx.step++ {

@@ -20,6 +20,8 @@ const (
 	longestGarbageWait = 10 * time.Minute
 	// A snapshot syncs as it goes, or the store's small syncs would queue behind one huge one.
 	snapshotSyncEvery = 4 << 20
+	// It rests after each frame, so that on a busy machine it never keeps a core from the clients for long.
+	snapshotRest = 500 * time.Microsecond
 )
 
 func (v *Vault) keepCompact(ctx context.Context) {
@@ -102,6 +104,7 @@ func (w *snapshotWriter) writeAll(ctx context.Context, filters []*Filter) error 
 				return ctx.Err()
 			}
 			err := w.flush()
+			time.Sleep(snapshotRest)
 			w.records = appendFilter(w.records, f.ID)
 			return err
 		})

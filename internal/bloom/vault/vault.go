@@ -25,7 +25,7 @@ import (
 
 const (
 	// What a filter and a layer cost in memory beyond their bits, key and all.
-	filterOverhead = 512
+	filterOverhead = 768
 	layerOverhead  = 128
 	// Freed memory is given back to the system once there is this much.
 	worthReturning = 4 << 20

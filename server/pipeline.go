@@ -1,0 +1,68 @@
+package server
+
+import (
+	"bytes"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+// warm shows a command the requests for it that come next, once for all of them.
+func (s *session) warm(cmd *command.Command) {
+	if s.warmed > 0 {
+		s.warmed--
+		return
+	}
+	requests, count := s.inbox.fromCurrent(), 1
+	for count < len(requests) && bytes.Equal(requests[count][0], requests[0][0]) {
+		count++
+	}
+	if s.warmed = count - 1; count > 1 {
+		cmd.Warm(&s.call, requests[:count])
+	}
+}
+
+// runTogether runs a blocked write along with the writes pipelined after it, so
+// that they share a commit. If it cannot, it has done nothing.
+func (s *session) runTogether(first *command.Command) bool {
+	if s.alone > 0 {
+		s.alone--
+		return false
+	}
+	var steps []command.Step
+	for _, words := range s.inbox.fromCurrent() {
+		cmd, err := s.server.registry.Resolve(words)
+		step := command.Step{Command: cmd, Words: words}
+		if err != nil || !cmd.Flags.Has(command.Writes) || !namesKeys(step) {
+			break
+		}
+		steps = append(steps, step)
+	}
+	if len(steps) < 2 {
+		return false
+	}
+
+	s.meter.enter(first)
+	err := s.server.options.Transactor.Transact(&s.call, steps, false)
+	if err != nil && command.CodeOf(err) != command.Uncertain {
+		s.alone = len(steps) - 1 // Each may yet succeed by itself, or deserve another error.
+		return false
+	}
+	for _, step := range steps {
+		if err != nil {
+			step.Reply, step.Err = nil, err
+		}
+		s.replyStep(step)
+	}
+	s.inbox.skip(len(steps) - 1)
+	s.replyCount, s.warmed = len(steps), 0
+	return true
+}
+
+// replyStep sends and counts the outcome of a command that a Transactor ran.
+func (s *session) replyStep(step command.Step) {
+	s.reply.Buffer = append(s.reply.Buffer, step.Reply...)
+	if step.Err != nil {
+		s.replyError(step.Err)
+	}
+	s.meter.leave(step.Command, step.Err != nil)
+}
