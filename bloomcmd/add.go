@@ -140,8 +140,8 @@ func (b *Filters) addItems(call *command.Call, f *filter, arg *command.Arg) erro
 		call.Reply.Array(len(items))
 	}
 	for i, item := range items {
-		if arg.Multiple && i%bloom.WarmBatch == 0 {
-			f.Warm(items[i:], true)
+		if i+addsAhead < len(items) {
+			f.WarmAdd(items[i+addsAhead])
 		}
 		isNew, err := b.addItem(f, item, i > 0 && i%quickItems == 0)
 		if err != nil && !arg.Multiple {

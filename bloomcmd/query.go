@@ -23,7 +23,7 @@ func existMany(call *command.Call, f *filter) error {
 	call.Reply.Array(len(items))
 	for i, item := range items {
 		if f != nil && i%bloom.WarmBatch == 0 {
-			f.Warm(items[i:], false)
+			f.WarmLookups(items[i:])
 		}
 		call.Reply.Bool(f != nil && f.Has(f.Hash(item)))
 	}

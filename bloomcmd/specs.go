@@ -92,7 +92,7 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 		Args:  []*command.Arg{keyArg, itemArg},
 		Flags: writes,
 		Run:   func(call *command.Call) error { return b.add(call, itemArg) },
-		Warm:  func(call *command.Call, requests [][][]byte) { b.warm(call, requests, true) },
+		Warm:  b.warmAdds,
 	}, {
 		Name:    "BF.MADD",
 		Summary: "Is BF.ADD for many items, and gives an array, which ends early at an error.",
@@ -110,7 +110,7 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 		Summary: "Gives 0 if an item was never added, and 1 if it probably was.",
 		Args:    []*command.Arg{keyArg, itemArg},
 		Run:     func(call *command.Call) error { return b.read(call, false, exists) },
-		Warm:    func(call *command.Call, requests [][][]byte) { b.warm(call, requests, false) },
+		Warm:    b.warmLookups,
 	}, {
 		Name:    "BF.MEXISTS",
 		Summary: "Is BF.EXISTS for many items.",

@@ -7,19 +7,45 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 )
 
-// warm prepares for a pipeline of BF.ADD or BF.EXISTS, as far as it is on the first one's key.
-func (b *Filters) warm(call *command.Call, requests [][][]byte, adding bool) {
-	key := requests[0][1]
-	object, _ := b.space.Resident(call, key)
-	f, ok := object.(*filter)
-	if !ok {
-		return
+// addsAhead is how many adds run in the time that another's memory takes to arrive.
+const addsAhead = 3
+
+func (b *Filters) warmAdds(call *command.Call, requests [][][]byte) int {
+	f := b.largeFilter(call, requests[0])
+	if f == nil || len(requests) <= addsAhead {
+		return len(requests)
 	}
+	for _, words := range requests[addsAhead:min(2*addsAhead, len(requests))] {
+		if isLike(words, requests[0]) {
+			f.WarmAdd(words[2])
+		}
+	}
+	return addsAhead
+}
+
+func (b *Filters) warmLookups(call *command.Call, requests [][][]byte) int {
+	f := b.largeFilter(call, requests[0])
+	if f == nil {
+		return len(requests)
+	}
+	requests = requests[:min(len(requests), bloom.WarmBatch)]
 	items := make([][]byte, 0, bloom.WarmBatch)
-	for _, words := range requests[:min(len(requests), bloom.WarmBatch)] {
-		if len(words) == 3 && bytes.Equal(words[1], key) {
+	for _, words := range requests {
+		if isLike(words, requests[0]) {
 			items = append(items, words[2])
 		}
 	}
-	f.Warm(items, adding)
+	f.WarmLookups(items)
+	return len(requests)
 }
+
+func (b *Filters) largeFilter(call *command.Call, words [][]byte) *filter {
+	object, _ := b.space.Resident(call, words[1])
+	if f, ok := object.(*filter); ok && f.OutgrowsCache() {
+		return f
+	}
+	return nil
+}
+
+// isLike reports whether a request has one item for the same key.
+func isLike(words, first [][]byte) bool { return len(words) == 3 && bytes.Equal(words[1], first[1]) }

@@ -1,23 +1,15 @@
 package server
 
 import (
-	"bytes"
-
 	"github.com/nextid-project/nextid/internal/command"
 )
 
-// warm shows a command the requests for it that come next, once for all of them.
+// warm shows a command the requests that follow it, as often as it asks.
 func (s *session) warm(cmd *command.Command) {
 	if s.warmed > 0 {
 		s.warmed--
-		return
-	}
-	requests, count := s.inbox.fromCurrent(), 1
-	for count < len(requests) && bytes.Equal(requests[count][0], requests[0][0]) {
-		count++
-	}
-	if s.warmed = count - 1; count > 1 {
-		cmd.Warm(&s.call, requests[:count])
+	} else if requests := s.inbox.fromCurrent(); len(requests) > 1 {
+		s.warmed = min(cmd.Warm(&s.call, requests), len(requests)) - 1
 	}
 }
 

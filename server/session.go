@@ -13,7 +13,7 @@ type step uint8
 
 const (
 	needInput step = iota // receive more
-	needTurn              // call advance
+	needTurn              // call advance, and then seal
 	needBlock             // call runBlocked where it may wait, and then unblock
 	needClose
 )
@@ -117,7 +117,8 @@ func (s *session) mayReadAhead(outputStuck bool) bool {
 // holdsBudget reports whether a session that waits for input has part of the shared budget.
 func (s *session) holdsBudget() bool { return s.inbox.charge.bytes > 0 || s.queued > smallBuffer }
 
-// advance runs requests until there is enough to send. All earlier output must have been sent.
+// advance runs requests until there is enough to send. All earlier output must
+// have been sent. The replies are not output until seal.
 func (s *session) advance() {
 	s.startTurn()
 	if s.step = needBlock; s.blockedWords == nil {
@@ -125,6 +126,10 @@ func (s *session) advance() {
 	}
 	s.meter.flush()
 	s.trusted, s.queued = s.authenticated, s.queuedBytes()
+}
+
+// seal turns the replies into output, once the log that they depend on is written.
+func (s *session) seal() {
 	if s.held.needsWaiting() {
 		s.step = needBlock
 		return

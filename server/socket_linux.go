@@ -14,6 +14,7 @@ type socket struct {
 	interest uint32
 
 	hasTurn  bool // it is in loop.turns
+	unsealed bool // its turn is to finish one
 	running  bool // its command is on another goroutine
 	stuck    bool // its output has not moved for a while
 	closed   bool
@@ -75,8 +76,17 @@ func (s *socket) serve() {
 	if s.closed {
 		return
 	}
-	if s.step == needTurn && len(s.unsent()) == 0 {
-		s.advance()
+	if s.unsealed {
+		s.unsealed = false
+		s.seal()
+	} else if s.step == needTurn && len(s.unsent()) == 0 {
+		// Sealing at the end of the round lets all its connections share one write of the log.
+		if s.advance(); s.held.log != nil {
+			s.unsealed = true
+			s.queueTurn()
+			return
+		}
+		s.seal()
 	}
 	if len(s.unsent()) > 0 && !s.write() {
 		s.close()
@@ -104,9 +114,8 @@ func (s *socket) write() (alive bool) {
 
 func (s *socket) takeNextStep() {
 	switch {
-	case s.step == needTurn && !s.hasTurn:
-		s.hasTurn = true
-		s.loop.turns = append(s.loop.turns, s)
+	case s.step == needTurn:
+		s.queueTurn()
 	case s.step == needBlock && !s.running:
 		s.running, s.loop.yield = true, true
 		s.loop.blocked++
@@ -119,6 +128,13 @@ func (s *socket) takeNextStep() {
 		if unix.Shutdown(s.fd, unix.SHUT_WR) != nil {
 			s.close()
 		}
+	}
+}
+
+func (s *socket) queueTurn() {
+	if !s.hasTurn {
+		s.hasTurn = true
+		s.loop.turns = append(s.loop.turns, s)
 	}
 }
 

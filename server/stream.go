@@ -79,6 +79,7 @@ func (st *stream) drive() bool {
 			st.awaitInput()
 		case needTurn:
 			st.advance()
+			st.seal()
 			st.flush()
 		case needBlock:
 			st.readingAhead(st.runBlocked)

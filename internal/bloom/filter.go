@@ -82,9 +82,13 @@ func (f *Filter) Room() uint64 {
 	if f.settings.Expansion == 0 {
 		return math.MaxUint64
 	}
-	layers := *f.layers.Load()
-	last := layers[len(layers)-1]
+	last := f.lastLayer()
 	return last.shape.Capacity - min(last.shape.Capacity, last.items.Load())
+}
+
+func (f *Filter) lastLayer() *layer {
+	layers := *f.layers.Load()
+	return layers[len(layers)-1]
 }
 
 // An Addition is a new item: where it went, and that layer's count with it.

@@ -3,6 +3,7 @@ package bloom
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 
 	"github.com/twmb/murmur3"
 )
@@ -27,16 +28,27 @@ func (s Scheme) String() string {
 	return [...]string{Redis: "redisbloom", Guava: "guava", Mixed: "mixed"}[s]
 }
 
-// position is the bit that an item's probe number i lands on.
-func (s Scheme) position(h Hash, i, bits uint64) uint64 {
+// probe is the number, before it is reduced to a bit's position, of an item's probe i.
+func (s Scheme) probe(h Hash, i uint64) uint64 {
 	switch s {
 	case Guava:
-		return (h.A + i*h.B) & math.MaxInt64 % bits
+		return (h.A + i*h.B) & math.MaxInt64
 	case Mixed:
-		return finalize(h.A+i*(h.B|1)) % bits
+		return finalize(h.A + i*(h.B|1))
 	default:
-		return (h.A + i*h.B) % bits
+		return h.A + i*h.B
 	}
+}
+
+// A modulus takes remainders by multiplying, which is several times faster than dividing.
+type modulus struct{ n, reciprocal uint64 }
+
+func newModulus(n uint64) modulus { return modulus{n, math.MaxUint64 / n} }
+
+func (m modulus) reduce(x uint64) uint64 {
+	quotient, _ := bits.Mul64(x, m.reciprocal) // It is right, or one too few.
+	x -= quotient * m.n
+	return min(x, x-m.n) // The difference wraps around if x is already the remainder.
 }
 
 // finalize is murmur3's last step, after which each bit depends on all the others.

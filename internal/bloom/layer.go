@@ -9,19 +9,20 @@ import (
 // A layer is one bitmap. Bit i is bit i%64 of word i/64. Bits are only ever set.
 type layer struct {
 	shape       Shape // all but its Items
+	size        modulus
 	words       []atomic.Uint64
 	items, ones atomic.Uint64
 }
 
 func newLayer(shape Shape) *layer {
-	l := &layer{shape: shape, words: make([]atomic.Uint64, shape.Bytes()/8)}
+	l := &layer{shape: shape, size: newModulus(shape.Bits), words: make([]atomic.Uint64, shape.Bytes()/8)}
 	preferHugePages(l.words)
 	return l
 }
 
 func (l *layer) has(h Hash) bool {
 	for i := range uint64(l.shape.Probes) {
-		at := l.shape.Scheme.position(h, i, l.shape.Bits)
+		at := l.size.reduce(l.shape.Scheme.probe(h, i))
 		if l.words[at/64].Load()&(1<<(at%64)) == 0 {
 			return false
 		}
@@ -33,17 +34,19 @@ func (l *layer) has(h Hash) bool {
 func (l *layer) set(h Hash) bool {
 	var added uint64
 	var positions [16]uint64
+	scheme, size, words := l.shape.Scheme, l.size, l.words
 	for first, probes := uint64(0), uint64(l.shape.Probes); first < probes; first += uint64(len(positions)) {
 		// An atomic write waits for its own cache miss. Reading first lets all the misses overlap.
-		some, missing := positions[:min(probes-first, uint64(len(positions)))], uint64(0)
-		for i := range some {
-			at := l.shape.Scheme.position(h, first+uint64(i), l.shape.Bits)
-			some[i] = at
-			missing |= (^l.words[at/64].Load() >> (at % 64) & 1) << i
+		missing := 0
+		for i := range min(probes-first, uint64(len(positions))) {
+			at := size.reduce(scheme.probe(h, first+i))
+			positions[missing] = at
+			missing += int(^words[at/64].Load() >> (at % 64) & 1)
 		}
-		for ; missing != 0; missing &= missing - 1 {
-			at := some[bits.TrailingZeros64(missing)]
-			added += l.or(at/64, 1<<(at%64))
+		for _, at := range positions[:missing] {
+			word := words[at/64].Load()
+			words[at/64].Store(word | 1<<(at%64))
+			added += ^word >> (at % 64) & 1
 		}
 	}
 	if added > 0 {

@@ -1,16 +1,30 @@
 package bloom
 
-// WarmBatch is the most items that one call of Warm looks at.
+// WarmBatch is the most items that one call of WarmLookups looks at.
 const WarmBatch = 128
 
 // A bitmap with fewer words than this stays in the processor's cache anyway.
 const cachedWords = 64 << 10
 
-// Warm fetches the words that looking up or adding items will touch. One item
-// at a time, each probe waits for memory in turn; here many wait at once.
-func (f *Filter) Warm(items [][]byte, adding bool) {
-	layers := *f.layers.Load()
-	if len(items) < 2 || len(layers[len(layers)-1].words) < cachedWords {
+// OutgrowsCache reports whether the filter is large enough to gain from warming.
+func (f *Filter) OutgrowsCache() bool { return len(f.lastLayer().words) >= cachedWords }
+
+// WarmAdd starts to fetch the words that adding an item will touch, and does not wait for them.
+func (f *Filter) WarmAdd(item []byte) {
+	l := f.lastLayer()
+	if len(l.words) < cachedWords {
+		return
+	}
+	h, scheme, size := f.Hash(item), l.shape.Scheme, l.size
+	for i := range uint64(l.shape.Probes) {
+		prefetch(&l.words[size.reduce(scheme.probe(h, i))/64])
+	}
+}
+
+// WarmLookups fetches the words that looking up items will touch. One item at a
+// time, each probe waits for memory in turn; here many wait at once.
+func (f *Filter) WarmLookups(items [][]byte) {
+	if len(items) < 2 || !f.OutgrowsCache() {
 		return
 	}
 	var hashes [WarmBatch]Hash
@@ -18,26 +32,24 @@ func (f *Filter) Warm(items [][]byte, adding bool) {
 	for i, item := range items[:count] {
 		hashes[i] = f.Hash(item)
 	}
-	for i, l := range layers {
+	for _, l := range *f.layers.Load() {
 		if len(l.words) >= cachedWords {
-			l.warm(hashes, count, adding && i == len(layers)-1)
+			l.warm(hashes, count)
 		}
 	}
 }
 
-// warm takes the items through their probes side by side. Unless every probe is wanted, an item drops out at a clear bit.
-func (l *layer) warm(hashes [WarmBatch]Hash, count int, everyProbe bool) {
+// warm takes the items through their probes side by side. An item drops out at a clear bit.
+func (l *layer) warm(hashes [WarmBatch]Hash, count int) {
 	var positions [WarmBatch]uint64
+	scheme, size, words := l.shape.Scheme, l.size, l.words
 	for probe := uint64(0); probe < uint64(l.shape.Probes) && count > 0; probe++ {
 		for i, h := range hashes[:count] {
-			positions[i] = l.shape.Scheme.position(h, probe, l.shape.Bits)
+			positions[i] = size.reduce(scheme.probe(h, probe))
 		}
 		// Nothing in this loop depends on a load, so none waits for another.
 		for i, at := range positions[:count] {
-			positions[i] = l.words[at/64].Load() >> (at % 64) & 1
-		}
-		if everyProbe {
-			continue
+			positions[i] = words[at/64].Load() >> (at % 64) & 1
 		}
 		kept := 0
 		for i, isSet := range positions[:count] {

@@ -69,7 +69,9 @@ func (c *Call) parse() error {
 		if arg.Multiple {
 			count, spare = 1+spare, 0
 		}
-		if err := c.accept(arg, words[:count]); err != nil {
+		if arg.Kind == Text || arg.Kind == Key { // There is nothing to check.
+			c.matches = append(c.matches, match{arg: arg, words: words[:count]})
+		} else if err := c.accept(arg, words[:count]); err != nil {
 			return err
 		}
 		words = words[count:]

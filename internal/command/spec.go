@@ -18,9 +18,9 @@ type Spec struct {
 	UnknownOption error
 	// Run writes one reply, or returns an error, which replaces what it wrote.
 	Run func(*Call) error
-	// Warm, if set, sees a pipeline's requests for this command before they run.
-	// Only the first has its arity checked. It may only fetch memory, so that their cache misses overlap.
-	Warm        func(call *Call, requests [][][]byte)
+	// Warm, if set, sees this request and the unchecked ones pipelined after it,
+	// and says how many may run before it is called again. It may only fetch memory.
+	Warm        func(call *Call, requests [][][]byte) int
 	Subcommands []Spec
 }
 

@@ -26,19 +26,15 @@ type Filter struct {
 	*bloom.Filter
 	ID ID
 
-	vault  *Vault
-	gaps   atomic.Pointer[gaps]
-	logged atomic.Int64 // bytes since the last snapshot
+	vault *Vault
+	gaps  atomic.Pointer[gaps]
 
 	// Guarded by vault.mu.
 	memory  int64
 	dropped bool
 }
 
-func (f *Filter) record(records []byte) {
-	f.vault.log.append(f.ID, records)
-	f.logged.Add(int64(len(records)))
-}
+func (f *Filter) record(records []byte) { f.vault.log.append(f.ID, records) }
 
 // Add is bloom.Filter's Add. The caller holds the filter's lock.
 func (f *Filter) Add(h bloom.Hash) (isNew bool, err error) {
@@ -103,7 +99,8 @@ func (f *Filter) Drop() {
 		f.dropped = true
 		delete(v.filters, f.ID)
 		v.used, v.freed = v.used-f.memory, v.freed+f.memory
-		v.garbage += f.memory + f.logged.Load()
+		_, items := f.Design().Counts()
+		v.garbage += f.memory + min(int64(min(items, 1<<40))*usualAddition, v.log.size.Load())
 	}
 }
 

@@ -26,7 +26,11 @@ const (
 	tagGaps
 )
 
-const longestAddition = 1 + 2*binary.MaxVarintLen64 + 16
+// The sizes of a tagAddition record.
+const (
+	usualAddition   = 21
+	longestAddition = 1 + 2*binary.MaxVarintLen64 + 16
+)
 
 func appendNumbers(data []byte, tag byte, numbers ...uint64) []byte {
 	data = append(data, tag)
@@ -46,7 +50,7 @@ func appendDesign(data []byte, design bloom.Design) []byte {
 }
 
 func appendAddition(data []byte, a bloom.Addition) []byte {
-	data = appendNumbers(data, tagAddition, uint64(a.Layer), a.Items)
+	data = binary.AppendUvarint(append(data, tagAddition, byte(a.Layer)), a.Items) // A layer's uvarint is one byte.
 	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(data, a.Hash.A), a.Hash.B)
 }
 

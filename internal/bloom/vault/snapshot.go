@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	defaultLeastLog = 32 << 20
+	defaultLeastLog = 64 << 20
 	checkInterval   = time.Second
 	failurePause    = 10 * time.Second
 	// A little garbage beside large filters is not worth a snapshot at once.
@@ -92,7 +92,6 @@ type snapshotWriter struct {
 func (w *snapshotWriter) writeAll(ctx context.Context, filters []*Filter) error {
 	buffer := make([]byte, ChunkSize)
 	for _, f := range filters {
-		f.logged.Store(0)
 		// Counts and gaps are read before the bits, so they never claim more than the bits hold.
 		gaps, design := f.currentGaps(), f.Design()
 		w.records = appendGaps(appendDesign(appendFilter(w.records, f.ID), design), gaps)

@@ -1,0 +1,6 @@
+#include "textflag.h"
+
+TEXT ·prefetch(SB), NOSPLIT, $0-8
+	MOVQ word+0(FP), AX
+	PREFETCHT0 (AX)
+	RET
