@@ -155,7 +155,7 @@ func (b *Filters) addItems(call *command.Call, f *filter, arg *command.Arg) erro
 		call.Reply.Bool(isNew)
 	}
 	// Even a 0 waits, since the bits that caused it may be another client's, and not yet written.
-	call.After(b.log, b.log.Position())
+	call.After(b.log, f.Position())
 	return nil
 }
 

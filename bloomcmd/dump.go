@@ -99,7 +99,7 @@ func (b *Filters) loadBits(call *command.Call, f *filter) error {
 		if err := f.Or(f, layer, offset, data); err != nil {
 			return err
 		}
-		if err := f.Loaded(start, end); err != nil {
+		if err := f.Loaded(f, start, end); err != nil {
 			return err
 		}
 	}

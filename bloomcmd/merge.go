@@ -84,7 +84,7 @@ func (b *Filters) mergeInto(call *command.Call, dest *filter, isNew bool, source
 	if err := dest.Extend(dest, mergedCounts(designs, dest.Stats().Items)); err != nil {
 		return err
 	}
-	if err := dest.Loaded(0, design.Bytes()); err != nil {
+	if err := dest.Loaded(dest, 0, design.Bytes()); err != nil {
 		return err
 	}
 	return b.finishBulk(call, isNew)

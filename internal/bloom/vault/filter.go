@@ -26,15 +26,19 @@ type Filter struct {
 	*bloom.Filter
 	ID ID
 
-	vault *Vault
-	gaps  atomic.Pointer[gaps]
+	vault    *Vault
+	position uint64
+	gaps     atomic.Pointer[gaps]
 
 	// Guarded by vault.mu.
 	memory  int64
 	dropped bool
 }
 
-func (f *Filter) record(records []byte) { f.vault.log.append(f.ID, records) }
+func (f *Filter) record(records []byte) { f.position = f.vault.log.append(f.ID, records) }
+
+// Position is that of the filter's latest change in the log. The caller holds the filter's lock.
+func (f *Filter) Position() uint64 { return f.position }
 
 // Add is bloom.Filter's Add. The caller holds the filter's lock.
 func (f *Filter) Add(h bloom.Hash) (isNew bool, err error) {
@@ -118,7 +122,7 @@ func (f *Filter) currentGaps() gaps {
 func (f *Filter) IsLoading() bool { return len(f.currentGaps()) > 0 }
 
 // Loaded notes that Or has been given the dump's bytes from start to end. It must not run twice at once.
-func (f *Filter) Loaded(start, end int64) error {
+func (f *Filter) Loaded(lock sync.Locker, start, end int64) error {
 	var left gaps
 	for _, gap := range f.currentGaps() {
 		if gap.start < start {
@@ -131,6 +135,8 @@ func (f *Filter) Loaded(start, end int64) error {
 	if len(left) > maxGaps {
 		return errors.New("the chunks are too far out of order")
 	}
+	lock.Lock()
+	defer lock.Unlock()
 	f.gaps.Store(&left)
 	f.record(appendGaps(nil, left))
 	return nil

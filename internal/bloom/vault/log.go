@@ -29,16 +29,17 @@ type Log struct {
 	syncAlways bool
 	logger     *slog.Logger
 
-	appended, written, synced atomic.Uint64 // positions
-	size                      atomic.Int64  // of all the logs since the last snapshot
-	failure                   atomic.Pointer[error]
-	behind, rotating          atomic.Bool // either means that a write could have to wait
-	nudge                     chan struct{}
+	written, synced  atomic.Uint64 // positions
+	size             atomic.Int64  // of all the logs since the last snapshot
+	failure          atomic.Pointer[error]
+	behind, rotating atomic.Bool // either means that a write could have to wait
+	nudge            chan struct{}
 
 	// Lock in the order syncMu, writeMu, mu.
-	mu      sync.Mutex
-	records []byte // those not yet in a frame
-	about   ID
+	mu       sync.Mutex
+	records  []byte // those not yet in a frame
+	about    ID
+	appended uint64
 
 	writeMu sync.Mutex
 	spare   []byte
@@ -75,18 +76,24 @@ func openLog(folder folder, end logEnd, options Options) (*Log, error) {
 	return l, nil
 }
 
-func (l *Log) append(id ID, records []byte) {
+func (l *Log) append(id ID, records []byte) (position uint64) {
 	l.mu.Lock()
 	if l.about != id {
 		l.records, l.about = appendFilter(l.records, id), id
 	}
 	l.records = append(l.records, records...)
-	l.appended.Add(1)
+	l.appended++
+	position = l.appended
 	l.mu.Unlock()
+	return position
 }
 
 // Position is that of the latest change.
-func (l *Log) Position() uint64 { return l.appended.Load() }
+func (l *Log) Position() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.appended
+}
 
 // Refusal is why no change may be made now, or nil.
 func (l *Log) Refusal() error {
@@ -146,7 +153,7 @@ func (l *Log) Pace() error {
 // write hands all the records to the system, after which kill -9 cannot lose them. It needs writeMu.
 func (l *Log) write() error {
 	l.mu.Lock()
-	records, position := l.records, l.appended.Load()
+	records, position := l.records, l.appended
 	l.records, l.about = l.spare[:0], 0
 	l.mu.Unlock()
 	if l.spare = records; len(records) > 0 {
