@@ -59,6 +59,17 @@ linters:
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: these packages import nothing of ours
+        state:
+          list-mode: lax
+          files: ["**/internal/keyspace/*.go", "**/internal/bloom/**", "!$test"]
+          allow:
+            - github.com/nextid-project/nextid/internal/bloom
+            - github.com/nextid-project/nextid/internal/command
+            - github.com/nextid-project/nextid/internal/store$
+            - github.com/nextid-project/nextid/internal/workqueue
+          deny:
+            - pkg: github.com/nextid-project/nextid
+              desc: state knows neither a family, the server nor a backend
         conf:
           list-mode: lax
           files: ["**/conf/*.go", "!$test"]

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/app"
+	"github.com/nextid-project/nextid/internal/cli"
 )
 
 const usage = `nextid is an ID server that speaks the Redis protocol.
@@ -18,6 +19,7 @@ const usage = `nextid is an ID server that speaks the Redis protocol.
 Usage:
   nextid [flags]          run the server
   nextid health [flags]   exit 0 if the server with these settings is ready
+  nextid bloom --help     import or export a Bloom filter
 
 Each flag is also a variable (--node-id is NEXTID_NODE_ID) and a line of the
 --config file. Flags override variables, which override the file.
@@ -47,6 +49,8 @@ func run(ctx context.Context, args []string) (exitCode int, err error) {
 		switch args[0] {
 		case "health":
 			action, args = app.Health, args[1:]
+		case "bloom":
+			return outcome(cli.Bloom(ctx, args[1:]))
 		case "help", "version":
 			args = []string{"--" + args[0]}
 		}
@@ -61,9 +65,17 @@ func run(ctx context.Context, args []string) (exitCode int, err error) {
 	case err != nil:
 		return misused, err
 	default:
-		if err := action(ctx, config); err != nil {
-			return failed, err
-		}
+		return outcome(action(ctx, config))
 	}
 	return 0, nil
+}
+
+func outcome(err error) (exitCode int, _ error) {
+	if err == nil || errors.Is(err, conf.ErrHelp) {
+		return 0, nil
+	}
+	if _, isUsage := errors.AsType[cli.UsageError](err); isUsage {
+		return misused, err
+	}
+	return failed, err
 }

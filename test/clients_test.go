@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -67,6 +68,21 @@ func TestGoRedis(t *testing.T) {
 	}
 }
 
+func TestGoRedisBloomHelpers(t *testing.T) {
+	for _, protocol := range []int{3, 2} {
+		client, ctx := redis.NewClient(&redis.Options{Addr: startNode(t).address(), Protocol: protocol}), t.Context()
+		t.Cleanup(func() { _ = client.Close() })
+		got := fmt.Sprintln(
+			client.BFReserveExpansion(ctx, "f", 0.001, 1000, 4).Val(), client.BFAdd(ctx, "f", "a").Val(),
+			client.BFMAdd(ctx, "f", "a", "b").Val(), client.BFExists(ctx, "f", "b").Val(), client.BFMExists(ctx, "f", "a", "c").Val(),
+			client.BFInsert(ctx, "g", &redis.BFInsertOptions{Capacity: 10, Error: 0.01, NonScaling: true}, "a").Val(),
+			client.BFCard(ctx, "f").Val(), client.BFInfo(ctx, "f").Val().ExpansionRate, client.BFInfoCapacity(ctx, "g").Val().Capacity)
+		if want := "OK true [false true] true [true false] [true] 2 4 10\n"; got != want {
+			t.Errorf("RESP%d: got %swant %s", protocol, got, want)
+		}
+	}
+}
+
 func TestRueidis(t *testing.T) {
 	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{startNode(t, "--node-id", "5").address()}})
 	testkit.Must(t, err)
@@ -95,6 +111,7 @@ func TestRedisCLI(t *testing.T) {
 	contains(t, cli("help NEXTID\nhelp client setinfo\n"),
 		"[SHARD n|KEY text] [FORMAT DEC|INT|HEX|BASE62]", "never been given", "LIB-NAME|LIB-VER value")
 	contains(t, cli(strings.Repeat("NEXTID\r\n", 5000), "--pipe"), "errors: 0, replies: 5000")
+	contains(t, cli("SET user:1 v\nhelp BF.RESERVE\n")+cli("", "--scan"), "error-rate capacity [EXPANSION n]", "user:1\n")
 }
 
 func TestRedisBenchmark(t *testing.T) {

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -75,6 +76,47 @@ func TestKillLoopRepeatsNothing(t *testing.T) {
 			highest, total = ids[len(ids)-1], total+int64(len(ids))
 		}
 		t.Logf("%d IDs", total)
+	})
+}
+
+// addUntilCut adds items until the connection breaks, and returns those that were acknowledged, as new or not.
+func addUntilCut(c *testkit.Conn, prefix string, progress *atomic.Int64) (acknowledged []string) {
+	for round := 0; ; round++ {
+		batch := items(prefix+strconv.Itoa(round)+"-", 50)
+		if c.TrySend("BF.ADD f "+strings.Join(batch, "\r\nBF.ADD f ")+"\r\n") != nil {
+			return acknowledged
+		}
+		for _, item := range batch {
+			if reply, err := c.TryReceive(); err != nil || reply.Kind != ':' {
+				return acknowledged
+			}
+			acknowledged = append(acknowledged, item)
+		}
+		progress.Add(1)
+	}
+}
+
+func TestKillLoopForgetsNoItem(t *testing.T) {
+	eachDriver(t, func(t *testing.T, driver string) {
+		n, random := startNode(t, driver), rand.New(rand.NewPCG(5, 6))
+		n.dial().Script("BF.RESERVE f 1e-9 100 -> +OK")
+		var all []string
+		for life := range 10 {
+			var progress atomic.Int64
+			var clients sync.WaitGroup
+			acknowledged := make([][]string, 4)
+			for i := range acknowledged {
+				c := n.dial() // Each item is added by two clients, so that some answers rest on another's add.
+				clients.Go(func() { acknowledged[i] = addUntilCut(c, fmt.Sprintf("%d-%d-", life, i/2), &progress) })
+			}
+			testkit.Eventually(t, "adds flow", func() bool { return progress.Load() > 0 })
+			time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond)
+			n.Kill()
+			clients.Wait()
+			all = append(all, slices.Concat(acknowledged...)...)
+			hasAll(t, n.start().dial(), "f", all)
+		}
+		t.Logf("%d adds", len(all))
 	})
 }
 

@@ -107,7 +107,18 @@ func TestMetricsAndProbes(t *testing.T) {
 func TestOldDataFoldersOpen(t *testing.T) {
 	n := newNode(t)
 	testkit.Must(t, os.CopyFS(n.dir, os.DirFS(filepath.Join("testdata", "format-1"))))
-	if id := n.start().dial().Int("NEXTID"); id <= 7000000000000000000 {
+	c := n.start().dial()
+	if id := c.Int("NEXTID"); id <= 7000000000000000000 {
 		t.Errorf("got %d, below the stored ceiling", id)
 	}
+	// Half of each filter's items are in a snapshot, and half in the log.
+	for _, key := range []string{"grown", "mixed", "guava"} {
+		hasAll(t, c, key, items("item", 20))
+	}
+	c.Script(`
+		GET string           -> $text
+		EXISTS expiring gone -> :1
+		BF.INFO grown FILTERS -> [:3]
+		BF.CARD grown        -> :20
+		BF.EXISTS partial a  -> -ERR the filter is only partly loaded…`)
 }

@@ -55,6 +55,38 @@ func TestFailingDisk(t *testing.T) {
 	}
 }
 
+func TestFullDiskRefusesWritesAndGoesOnReading(t *testing.T) {
+	n := startNode(t, "--ceiling-window", "1m")
+	c := n.dial()
+	c.Script("BF.ADD f before -> :1\nSET s before -> +OK\nBF.ADD doomed x -> :1")
+	n.setDiskFull(true)
+	c.Send("BF.ADD f during\r\nPING\r\nBF.ADD f during\r\n")
+	c.Expect("-UNCERTAIN…file too large", "+PONG", "-UNCERTAIN…")
+	c.Script(`
+		BF.ADD f refused     -> -TRYAGAIN the filters' log cannot be written…
+		BF.ADD f during      -> -TRYAGAIN…
+		BF.RESERVE g 0.1 10  -> -TRYAGAIN…
+		DEL doomed           -> -UNCERTAIN…
+		SET s refused        -> -TRYAGAIN…
+		GET s                -> $before
+		BF.EXISTS f before   -> :1
+		NEXTID               -> $…`)
+
+	n.setDiskFull(false)
+	testkit.Eventually(t, "writes resume", func() bool {
+		return c.Do("BF.ADD", "f", "after").Kind == ':' && c.Do("SET", "other", "v").Kind == '+'
+	})
+	for range 2 { // What is in memory must agree with what a restart finds.
+		c.Script(`
+			BF.MEXISTS f before during refused after -> [:1 :1 :0 :1]
+			BF.EXISTS doomed x                       -> :0
+			GET s                                    -> $before
+			DBSIZE                                   -> :3`)
+		n.Kill()
+		c = n.start().dial()
+	}
+}
+
 func TestIdleConnectionsAreCheap(t *testing.T) {
 	const connections = 9_990
 	var limit unix.Rlimit

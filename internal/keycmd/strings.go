@@ -30,8 +30,12 @@ var lifetimes = []struct {
 	arg  *command.Arg
 	form timeForm
 }{
-	{exArg, seconds}, {pxArg, milliseconds}, {exAtArg, unixSeconds}, {pxAtArg, unixMilliseconds},
-	{secondsArg, seconds}, {millisecondsArg, milliseconds},
+	{exArg, seconds},
+	{pxArg, milliseconds},
+	{exAtArg, unixSeconds},
+	{pxAtArg, unixMilliseconds},
+	{secondsArg, seconds},
+	{millisecondsArg, milliseconds},
 }
 
 // StringFamily describes the commands on strings.

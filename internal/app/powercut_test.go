@@ -1,0 +1,82 @@
+package app
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+// describeKeys is all that the commands of the test below can change.
+func describeKeys(c *testkit.Conn) string {
+	var state strings.Builder
+	for _, key := range []string{"a", "b", "c"} {
+		state.WriteString(key + c.Do("TYPE", key).String() + c.Do("MGET", key).String() +
+			c.Do("BF.MEXISTS", key, "1", "2", "3", "4").String() + c.Do("PEXPIRETIME", key).String() + " ")
+	}
+	return state.String()
+}
+
+// A history is the states that some commands led through, and a disk cut off at each sync along the way.
+type history struct {
+	states []string
+	cuts   []powerCut
+}
+
+type powerCut struct {
+	disk         *testkit.Disk
+	acknowledged int // commands
+}
+
+func recordHistory(t *testing.T, describe func(*testkit.Conn) string, commands []string, flags ...string) *history {
+	disk := testkit.NewDisk()
+	a, c := startApp(t, disk, flags...)
+	h := &history{states: []string{describe(c)}}
+	var mu sync.Mutex
+	cut := func(string) {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, keep := range []int{0, 50, 100} {
+			h.cuts = append(h.cuts, powerCut{disk.AfterPowerCut(keep, uint64(len(h.cuts))), len(h.states) - 1})
+		}
+	}
+	disk.BeforeSync.Store(&cut)
+	for _, command := range commands {
+		c.Send(strings.ReplaceAll(command, "; ", "\r\n") + "\r\n")
+		for range strings.Split(command, "; ") {
+			if reply := c.Receive(); reply.Kind == '-' {
+				t.Fatalf("%s: %v", command, reply)
+			}
+		}
+		state := describe(c)
+		mu.Lock()
+		h.states = append(h.states, state)
+		mu.Unlock()
+		cut("")
+	}
+	disk.BeforeSync.Store(nil)
+	testkit.Must(t, a.stop())
+	return h
+}
+
+func TestPowerCutLeavesKeysAndFiltersAgreeing(t *testing.T) {
+	commands := []string{
+		"BF.RESERVE a 1e-9 1", "BF.ADD a 1", "BF.ADD a 2", "RENAME a b", "BF.RESERVE a 1e-9 10", "BF.ADD a 3", "BF.ADD b 4",
+		"PEXPIREAT b 4000000000000", "RENAME a b", "SET c text", "RENAME c a", "RENAME b a", "DEL a", "BF.RESERVE a 1e-9 10",
+		"BF.ADD a 4", "MULTI; SET b 1; SET c 2; RENAME a b; EXEC", "SET b over", "BF.RESERVE a 1e-9 10", "BF.ADD a 1", "EXPIRE a -1",
+	}
+	h := recordHistory(t, describeKeys, commands, "--bloom-fsync", "always")
+	for _, cut := range h.cuts {
+		a, c := startApp(t, cut.disk)
+		// The command that was running may have had its effect, but nothing else may differ.
+		allowed := h.states[cut.acknowledged:min(cut.acknowledged+2, len(h.states))]
+		if got := describeKeys(c); !slices.Contains(allowed, got) {
+			t.Fatalf("cut after %q\n got %s\nwant %s", commands[:cut.acknowledged], got, strings.Join(allowed, "\n  or "))
+		}
+		testkit.Must(t, c.Close())
+		testkit.Must(t, a.stop())
+	}
+	t.Logf("%d cuts", len(h.cuts))
+}

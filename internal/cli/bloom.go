@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/spf13/pflag"
+
+	"github.com/nextid-project/nextid/internal/bloom"
+)
+
+const bloomUsage = `Moves a Bloom filter of any size to or from a running server.
+
+Usage:
+  nextid bloom export KEY FILE [--guava]
+  nextid bloom import KEY FILE             from an export, or from Guava's writeTo
+  nextid bloom import KEY --from SERVER    from a running RedisBloom or nextid
+
+Items added during a move may be left out.
+`
+
+// A source gives a filter as a dump: its header, and then its bitmaps in order.
+type source interface {
+	header(ctx context.Context) ([]byte, error)
+	// next is called until it has given all the bytes that the header calls for.
+	next(ctx context.Context) ([]byte, error)
+	// verify is called before the last chunk is passed on, so that a bad copy is never completed.
+	verify(ctx context.Context) error
+}
+
+// A sink takes a dump. An iterator is one more than the offset at which its chunk ends.
+type sink func(iterator int64, chunk []byte) error
+
+// Bloom runs "nextid bloom".
+func Bloom(ctx context.Context, args []string) error {
+	flags := pflag.NewFlagSet("bloom", pflag.ContinueOnError)
+	server := serverFlags(flags)
+	asGuava := flags.Bool("guava", false, "export in the form that Guava's readFrom takes")
+	from := flags.String("from", "", "the server to import from, written as for --server")
+	fromKey := flags.String("from-key", "", "the key there, if it differs")
+	if err := parse(flags, bloomUsage, args); err != nil {
+		return err
+	}
+	verb, key, path := flags.Arg(0), flags.Arg(1), flags.Arg(2)
+	pulling := verb == "import" && flags.NArg() == 2 && *from != "" && !*asGuava
+	if !pulling && (verb != "import" && verb != "export" || flags.NArg() != 3 || *from+*fromKey != "") {
+		return usageErrorf("expected export KEY FILE, import KEY FILE, or import KEY --from SERVER; see nextid bloom --help")
+	}
+	client, err := server.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	switch {
+	case verb == "export":
+		return exportFile(ctx, &serverSource{client: client, key: key}, path, *asGuava)
+	case pulling:
+		other, err := endpoint{address: *from}.connect(ctx)
+		if err != nil {
+			return err
+		}
+		defer other.Close()
+		return load(ctx, &serverSource{client: other, key: cmp.Or(*fromKey, key)}, client, key)
+	}
+	return withFileSource(path, func(file source) error { return load(ctx, file, client, key) })
+}
+
+func load(ctx context.Context, from source, client *redis.Client, key string) error {
+	begun := false
+	err := copyDump(ctx, from, func(iterator int64, chunk []byte) error {
+		if err := client.BFLoadChunk(ctx, key, iterator, chunk).Err(); err != nil {
+			return fmt.Errorf("loading %q: %w", key, err)
+		}
+		begun = true
+		return nil
+	})
+	if err != nil && begun {
+		return fmt.Errorf("%w; the key is partly loaded, and answers with an error until you import it again or DEL it", err)
+	}
+	return err
+}
+
+func copyDump(ctx context.Context, from source, to sink) error {
+	header, err := from.header(ctx)
+	if err != nil {
+		return err
+	}
+	design, err := bloom.ParseHeader(header)
+	if err != nil {
+		return fmt.Errorf("the filter cannot be moved: %w", err)
+	}
+	err = to(1, header)
+	for p := (progress{total: design.Bytes(), shown: time.Now()}); p.done < p.total && err == nil; {
+		var chunk []byte
+		if chunk, err = from.next(ctx); err != nil {
+			return err
+		}
+		end := p.done + int64(len(chunk))
+		if len(chunk) == 0 || end > p.total {
+			return errors.New("the filter's bitmaps do not match its header")
+		}
+		if end == p.total {
+			err = from.verify(ctx)
+		}
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			err = to(end+1, chunk)
+		}
+		if err == nil {
+			p.add(len(chunk))
+		}
+	}
+	return err
+}
+
+type serverSource struct {
+	client   *redis.Client
+	key      string
+	iterator int64
+	first    []byte
+}
+
+func (s *serverSource) dump(ctx context.Context, iterator int64) (redis.ScanDump, error) {
+	chunk, err := s.client.BFScanDump(ctx, s.key, iterator).Result()
+	if err != nil {
+		err = fmt.Errorf("reading %q from %s: %w", s.key, s.client.Options().Addr, err)
+	}
+	return chunk, err
+}
+
+func (s *serverSource) header(ctx context.Context) (data []byte, err error) {
+	s.first, err = s.next(ctx)
+	return s.first, err
+}
+
+func (s *serverSource) next(ctx context.Context) ([]byte, error) {
+	chunk, err := s.dump(ctx, s.iterator)
+	s.iterator = chunk.Iter
+	return []byte(chunk.Data), err
+}
+
+// verify looks for signs that the key was given another filter, whose bits would give false negatives.
+func (s *serverSource) verify(ctx context.Context) error {
+	again, err := s.dump(ctx, 0)
+	if err != nil {
+		return err
+	}
+	before, err1 := bloom.ParseHeader(s.first)
+	after, err2 := bloom.ParseHeader([]byte(again.Data))
+	after.Layers = after.Layers[:min(len(after.Layers), len(before.Layers))]
+	_, itemsBefore := before.Counts()
+	if _, itemsAfter := after.Counts(); errors.Join(err1, err2, before.Mismatch(after)) != nil || itemsAfter < itemsBefore {
+		return fmt.Errorf("%q was replaced while it was being read", s.key)
+	}
+	return nil
+}
+
+func unexpectedEnd(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errors.New("the file is cut short")
+	}
+	return err
+}

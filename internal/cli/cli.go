@@ -1,0 +1,107 @@
+// Package cli is the subcommands that talk to a running server.
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/pflag"
+)
+
+// UsageError is a mistake in a command line.
+type UsageError struct{ error }
+
+func usageErrorf(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+
+// parse returns pflag.ErrHelp once it has printed the help.
+func parse(flags *pflag.FlagSet, usage string, args []string) error {
+	flags.SortFlags = false
+	flags.SetOutput(io.Discard)
+	err := flags.Parse(args)
+	if errors.Is(err, pflag.ErrHelp) {
+		fmt.Print(usage, "\nFlags:\n", flags.FlagUsagesWrapped(110))
+	} else if err != nil {
+		err = UsageError{err}
+	}
+	return err
+}
+
+// An endpoint is how to reach a server.
+type endpoint struct{ address, caFile, certFile, keyFile, password string }
+
+func serverFlags(flags *pflag.FlagSet) *endpoint {
+	e := &endpoint{password: os.Getenv("NEXTID_REQUIREPASS")}
+	flags.StringVar(&e.address, "server", "127.0.0.1:6379",
+		"the server: host:port, or a redis://, rediss:// or unix:// URL; the password is the URL's, or NEXTID_REQUIREPASS")
+	flags.StringVar(&e.caFile, "cacert", "", "for rediss://, the authorities to trust, in place of the system's")
+	flags.StringVar(&e.certFile, "cert", "", "for rediss://, a client certificate")
+	flags.StringVar(&e.keyFile, "key", "", "the client certificate's private key")
+	return e
+}
+
+func (e endpoint) connect(ctx context.Context) (*redis.Client, error) {
+	url := strings.TrimSpace(e.address)
+	if !strings.Contains(url, "://") {
+		url = "redis://" + url
+	}
+	options, err := redis.ParseURL(url)
+	if err != nil { // Its error would quote the URL, password and all.
+		return nil, usageErrorf("a server must be host:port, or a URL such as redis://:password@host:6379")
+	}
+	if options.Password == "" {
+		options.Password = e.password
+	}
+	if err := e.secure(options.TLSConfig); err != nil {
+		return nil, err
+	}
+	options.Protocol, options.ReadTimeout, options.ContextTimeoutEnabled = 2, 2*time.Minute, true
+	logging.Disable()
+	client := redis.NewClient(options)
+	if err := client.Ping(ctx).Err(); err != nil {
+		return nil, errors.Join(fmt.Errorf("connecting to %s: %w", options.Addr, err), client.Close())
+	}
+	return client, nil
+}
+
+func (e endpoint) secure(config *tls.Config) error {
+	if config == nil && e.caFile+e.certFile+e.keyFile != "" {
+		return usageErrorf("certificates need a rediss:// URL")
+	}
+	if e.caFile != "" {
+		authorities, err := os.ReadFile(e.caFile)
+		if err != nil {
+			return err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return fmt.Errorf("%s holds no PEM certificate", e.caFile)
+		}
+	}
+	if e.certFile+e.keyFile != "" {
+		pair, err := tls.LoadX509KeyPair(e.certFile, e.keyFile)
+		config.Certificates = []tls.Certificate{pair}
+		return err
+	}
+	return nil
+}
+
+// progress prints a line to standard error each second, and at the end.
+type progress struct {
+	total, done int64
+	shown       time.Time
+}
+
+func (p *progress) add(bytes int) {
+	if p.done += int64(bytes); p.done == p.total || time.Since(p.shown) >= time.Second {
+		p.shown = time.Now()
+		fmt.Fprintf(os.Stderr, "%3d%%  %d of %d bytes\n", 100*p.done/p.total, p.done, p.total)
+	}
+}

@@ -1,0 +1,107 @@
+package test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+var errNoSuchUser = errors.New("no such user")
+
+// docs/bloom.md shows from here
+
+// fill runs before the guard is used. After that, add each new user before its row is committed.
+func fill(ctx context.Context, rdb *redis.Client, ids []any) error {
+	if err := rdb.BFReserve(ctx, "users", 0.001, 1_000_000).Err(); err != nil {
+		return err
+	}
+	return rdb.BFMAdd(ctx, "users", ids...).Err()
+}
+
+func getUser(ctx context.Context, rdb *redis.Client, id string, query func(id string) (string, error)) (string, error) {
+	// Only a sure "no" turns a request away. After an error, go on to the database.
+	if maybe, err := rdb.BFExists(ctx, "users", id).Result(); err == nil && !maybe {
+		return "", errNoSuchUser
+	}
+	for rebuilding := false; ; {
+		if user, err := rdb.Get(ctx, "user:"+id).Result(); !errors.Is(err, redis.Nil) {
+			return user, err
+		}
+		if rebuilding {
+			user, err := query(id)
+			if err == nil {
+				err = rdb.Set(ctx, "user:"+id, user, time.Hour).Err()
+			}
+			return user, err
+		}
+		// One client wins. It looks once more, in case the last winner has just finished.
+		var err error
+		if rebuilding, err = rdb.SetNX(ctx, "rebuild:"+id, 1, 1500*time.Millisecond).Result(); err != nil {
+			return "", err
+		}
+		if !rebuilding {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
+}
+
+// to here
+
+func TestCacheGuard(t *testing.T) {
+	rdb, ctx := redis.NewClient(&redis.Options{Addr: startNode(t).address()}), t.Context()
+	defer rdb.Close()
+	testkit.Must(t, fill(ctx, rdb, []any{"ann", "bob"}))
+	var queries atomic.Int64
+	query := func(id string) (string, error) {
+		queries.Add(1)
+		time.Sleep(30 * time.Millisecond)
+		return "the row of " + id, nil
+	}
+
+	for _, id := range items("stranger", 1000) {
+		if _, err := getUser(ctx, rdb, id, query); !errors.Is(err, errNoSuchUser) {
+			t.Fatalf("%s: %v", id, err)
+		}
+	}
+	var crowd sync.WaitGroup
+	for range 20 {
+		crowd.Go(func() {
+			if user, err := getUser(ctx, rdb, "ann", query); user != "the row of ann" {
+				t.Errorf("got %q, %v", user, err)
+			}
+		})
+	}
+	if crowd.Wait(); queries.Load() != 1 {
+		t.Errorf("the database had %d queries", queries.Load())
+	}
+}
+
+// The manual's longer examples are cut from tests, between two comments.
+func TestExamplesInTheManualAreTheTestedOnes(t *testing.T) {
+	files, _ := filepath.Glob("*_test.go")
+	marked, found := regexp.MustCompile(`(?ms)^// (docs/\S+) shows from here\n\n(.*?)\n// to here$`), 0
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		testkit.Must(t, err)
+		for _, example := range marked.FindAllStringSubmatch(string(source), -1) {
+			page, err := os.ReadFile(filepath.Join(testkit.Root(), example[1]))
+			if found++; err != nil || !strings.Contains(string(page), example[2]) {
+				t.Errorf("%s does not show the example in %s", example[1], file)
+			}
+		}
+	}
+	if found == 0 {
+		t.Error("no example is marked")
+	}
+}
