@@ -66,7 +66,7 @@ func TestCacheGuard(t *testing.T) {
 	query := func(id string) (string, error) {
 		queries.Add(1)
 		time.Sleep(30 * time.Millisecond)
-		return "the row of " + id, nil
+		return "the row of " + id, ctx.Err()
 	}
 
 	for _, id := range items("stranger", 1000) {

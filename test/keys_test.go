@@ -123,16 +123,15 @@ func TestSetNXHasOneWinner(t *testing.T) {
 	}
 }
 
-func pipeline(c *testkit.Conn, format string, keys []string) (last testkit.Value) {
+func pipeline(c *testkit.Conn, format string, keys []string) {
 	var requests strings.Builder
 	for _, key := range keys {
 		fmt.Fprintf(&requests, format+"\r\n", key)
 	}
 	c.Send(requests.String())
 	for range strings.Count(requests.String(), "\n") {
-		last = c.Receive()
+		c.Expect("+OK")
 	}
-	return last
 }
 
 func TestScanAndKeys(t *testing.T) {

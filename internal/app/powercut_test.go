@@ -45,7 +45,7 @@ func recordHistory(t *testing.T, describe func(*testkit.Conn) string, commands [
 	disk.BeforeSync.Store(&cut)
 	for _, command := range commands {
 		c.Send(strings.ReplaceAll(command, "; ", "\r\n") + "\r\n")
-		for range strings.Split(command, "; ") {
+		for range strings.SplitSeq(command, "; ") {
 			if reply := c.Receive(); reply.Kind == '-' {
 				t.Fatalf("%s: %v", command, reply)
 			}

@@ -35,9 +35,9 @@ func (s Scheme) probe(h Hash, i uint64) uint64 {
 		return (h.A + i*h.B) & math.MaxInt64
 	case Mixed:
 		return finalize(h.A + i*(h.B|1))
-	default:
-		return h.A + i*h.B
+	case Redis:
 	}
+	return h.A + i*h.B
 }
 
 // A modulus takes remainders by multiplying, which is several times faster than dividing.

@@ -44,7 +44,8 @@ func (r *Reply) Bytes(data []byte) { r.Buffer = redcon.AppendBulk(r.Buffer, data
 func (r *Reply) BulkSpace(size int) []byte {
 	r.Buffer = append(strconv.AppendInt(append(r.Buffer, '$'), int64(size), 10), '\r', '\n')
 	start := r.Len()
-	r.Buffer = append(slices.Grow(r.Buffer, size+2)[:start+size], '\r', '\n')
+	r.Buffer = slices.Grow(r.Buffer, size+2)[:start+size]
+	r.Buffer = append(r.Buffer, '\r', '\n')
 	return r.Buffer[start : start+size]
 }
 

@@ -62,7 +62,7 @@ func largeFilterSuite(b *bench) error {
 		return err
 	}
 	add := contender{target: nextid, command: randomItems + "BF.ADD large item:__rand_int__"}
-	if _, err := nextid.ask("BF.RESERVE large 0.01 725000000"); err != nil {
+	if err := nextid.ask("BF.RESERVE large 0.01 725000000"); err != nil {
 		return err
 	}
 	if _, err := b.measure(load{deeplyPipelined.options, 5_120_000}, add); err != nil { // This touches every page.
@@ -93,7 +93,7 @@ func (b *bench) measureAroundSnapshot(c contender) (calm, during sample, err err
 		return calm, during, err
 	}
 	// Dropping a filter a third of the size calls for a snapshot.
-	if _, err := c.ask("BF.RESERVE dropped 0.01 240000000", "DEL dropped"); err != nil {
+	if err := c.ask("BF.RESERVE dropped 0.01 240000000", "DEL dropped"); err != nil {
 		return calm, during, err
 	}
 	for !saving() && b.ctx.Err() == nil {

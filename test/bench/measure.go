@@ -78,7 +78,7 @@ func (b *bench) alternate(l load, contenders ...contender) ([]samples, error) {
 }
 
 func (b *bench) measure(l load, c contender) (sample, error) {
-	if _, err := c.ask(c.before...); err != nil {
+	if err := c.ask(c.before...); err != nil {
 		return sample{}, err
 	}
 	requests := max(1, int(float64(l.requests)*b.scale))

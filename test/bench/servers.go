@@ -21,18 +21,18 @@ type target struct {
 	dir  string
 }
 
-// ask sends commands with redis-cli, and returns the replies.
-func (t target) ask(commands ...string) (string, error) {
+// ask sends commands with redis-cli, and fails if any does.
+func (t target) ask(commands ...string) error {
 	if len(commands) == 0 {
-		return "", nil
+		return nil
 	}
 	cli := exec.Command("redis-cli", "-p", t.port, "--no-raw")
 	cli.Stdin = strings.NewReader(strings.Join(commands, "\n"))
 	output, err := cli.CombinedOutput()
 	if err != nil || bytes.Contains(output, []byte("(error)")) {
-		return "", errors.Join(err, fmt.Errorf("%q: %s", commands, output))
+		return errors.Join(err, fmt.Errorf("%q: %s", commands, output))
 	}
-	return string(output), nil
+	return nil
 }
 
 // startNextid uses default flags, so durability and metrics are on.
