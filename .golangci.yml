@@ -49,13 +49,14 @@ linters:
             - github.com/nextid-project/nextid/internal/bloom
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/keyspace
+            - github.com/nextid-project/nextid/internal/sequence
             - github.com/nextid-project/nextid/internal/store$
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: a family imports neither the server, a backend nor another family
         foundations:
           list-mode: lax
-          files: ["**/internal/command/*.go", "**/internal/store/*.go", "**/internal/web/*.go", "!$test"]
+          files: ["**/internal/command/*.go", "**/internal/store/*.go", "**/internal/sequence/*.go", "**/internal/web/*.go", "!$test"]
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: these packages import nothing of ours
@@ -65,6 +66,7 @@ linters:
           allow:
             - github.com/nextid-project/nextid/internal/bloom
             - github.com/nextid-project/nextid/internal/command
+            - github.com/nextid-project/nextid/internal/sequence
             - github.com/nextid-project/nextid/internal/store$
             - github.com/nextid-project/nextid/internal/workqueue
           deny:

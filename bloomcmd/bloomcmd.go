@@ -82,8 +82,7 @@ func (b *Filters) create(tx *keyspace.Tx, key []byte, design bloom.Design, loadi
 		return nil, err
 	}
 	f := &filter{Filter: made}
-	tx.Create(key, keyspace.Record{Kind: keyspace.Filter, Value: binary.BigEndian.AppendUint64(nil, uint64(f.ID)), Object: f})
-	return f, nil
+	return f, tx.Create(key, keyspace.Record{Kind: keyspace.Filter, Value: binary.BigEndian.AppendUint64(nil, uint64(f.ID)), Object: f})
 }
 
 // mustBeFree refuses a key that holds anything.

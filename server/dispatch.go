@@ -31,6 +31,7 @@ func (s *session) serve(words [][]byte) (done bool) {
 
 	if err := s.dispatch(words); err != nil {
 		if errors.Is(err, command.ErrMustBlock) {
+			s.mayShare = errors.Is(err, command.ErrMustCommit)
 			return false
 		}
 		s.replyError(err)
@@ -55,7 +56,7 @@ func (s *session) dispatch(words [][]byte) error {
 		err = errNoAuth
 	case err == nil && s.multi != nil && !cmd.Flags.Has(command.NotQueued):
 		err = s.enqueue(cmd, words)
-	case err == nil && s.mayBlock && s.runTogether(cmd):
+	case err == nil && s.mayBlock && s.mayShare && s.runTogether(cmd):
 		return nil
 	case err == nil:
 		if cmd.Warm != nil {

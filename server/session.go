@@ -53,6 +53,7 @@ type session struct {
 	warmed        int      // requests to come that Warm has seen
 	alone         int      // requests to come that could not run together
 	blockedWords  [][]byte // the request that runBlocked will run
+	mayShare      bool     // it blocked in order to commit
 	mayBlock      bool
 	authenticated bool
 	quitting      bool

@@ -116,9 +116,9 @@ func TestRedisCLI(t *testing.T) {
 
 func TestRedisBenchmark(t *testing.T) {
 	n := startNode(t)
-	output := runTool(t, "", "redis-benchmark", "-p", n.port, "-n", "2000", "-q", "-t", "ping") +
+	output := runTool(t, "", "redis-benchmark", "-p", n.port, "-n", "2000", "-q", "-t", "ping,incr") +
 		runTool(t, "", "redis-benchmark", "-p", n.port, "-n", "3200", "-q", "-P", "16", "NEXTID")
-	contains(t, output, "PING_INLINE: ", "PING_MBULK: ", "NEXTID: ", "requests per second")
+	contains(t, output, "PING_INLINE: ", "PING_MBULK: ", "INCR: ", "NEXTID: ", "requests per second")
 	if issued := n.metric("nextid_ids_total"); issued < 3200 || strings.Contains(output, "WARN") {
 		t.Errorf("%v IDs were issued, and it said:\n%s", issued, output)
 	}

@@ -33,7 +33,7 @@ func startRedis(t *testing.T) *testkit.Conn {
 // Deadlines here are either past or far off, so that the two servers' clocks cannot matter.
 var keyCommands = []string{
 	"GET K", "MGET K K K", "SET K V", "SET K V O", "SET K V O O", "SET K V O O O", "SETNX K V", "SETEX K N V",
-	"DEL K K", "UNLINK K", "EXISTS K K", "TYPE K", "RENAME K K", "RENAMENX K K", "PERSIST K",
+	"DEL K K", "UNLINK K", "EXISTS K K", "TYPE K", "RENAME K K", "RENAMENX K K", "PERSIST K", "DECR K", "INCRBY K -7",
 	"EXPIREAT K T", "EXPIREAT K T C", "PEXPIREAT K T000 C C", "EXPIRE K N", "PEXPIRE K N", "EXPIRETIME K", "PEXPIRETIME K",
 }
 

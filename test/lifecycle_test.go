@@ -116,6 +116,7 @@ func TestOldDataFoldersOpen(t *testing.T) {
 		hasAll(t, c, key, items("item", 20))
 	}
 	c.Script(`
+		SEQ.INFO sequence -> [$start $1000 $step :3 $max $100000 $cache :0 $last $1096 …]
 		GET string           -> $text
 		EXISTS expiring gone -> :1
 		BF.INFO grown FILTERS -> [:3]

@@ -87,6 +87,27 @@ func TestFullDiskRefusesWritesAndGoesOnReading(t *testing.T) {
 	}
 }
 
+func TestFailingDiskServesWhatIsReserved(t *testing.T) {
+	n := startNode(t)
+	c := n.dial()
+	last := c.Int("INCR", "s")
+	n.setDiskFull(true)
+	reply := c.Do("INCR", "s")
+	for ; reply.Kind == ':'; reply = c.Do("INCR", "s") {
+		last++
+	}
+	if expectReply(t, reply, "-TRYAGAIN"); last != 33 {
+		t.Errorf("it gave values up to %d, of 33 reserved", last)
+	}
+	n.setDiskFull(false)
+	testkit.Eventually(t, "values resume", func() bool { reply = c.Do("INCR", "s"); return reply.Kind == ':' })
+	expectReply(t, reply, ":34")
+	n.Kill()
+	if after := n.start().dial().Int("INCR", "s"); after <= 34 {
+		t.Errorf("after a crash it gave %d", after)
+	}
+}
+
 func TestIdleConnectionsAreCheap(t *testing.T) {
 	const connections = 9_990
 	var limit unix.Rlimit

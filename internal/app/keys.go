@@ -10,6 +10,7 @@ import (
 	"github.com/nextid-project/nextid/internal/datadir"
 	"github.com/nextid-project/nextid/internal/keycmd"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/seqcmd"
 )
 
 // startKeys opens the keyspace, and the families whose state lives in it.
@@ -30,8 +31,12 @@ func (a *app) startKeys(ctx context.Context, dir *datadir.Dir) (*keyspace.Keyspa
 	space.Start()
 	a.onStop(space.Close)
 
+	sequences := seqcmd.Start(space)
+	a.onStop(sequences.Close)
+
 	keys := keycmd.New(space)
 	keys.RegisterMetrics(a.metrics)
 	filters.RegisterMetrics(a.metrics)
-	return space, []command.Family{filters.Family(), keys.Family(), keys.StringFamily()}, nil
+	sequences.RegisterMetrics(a.metrics)
+	return space, []command.Family{sequences.Family(), filters.Family(), keys.Family(), keys.StringFamily()}, nil
 }

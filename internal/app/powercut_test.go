@@ -1,10 +1,13 @@
 package app
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
 )
@@ -77,6 +80,27 @@ func TestPowerCutLeavesKeysAndFiltersAgreeing(t *testing.T) {
 		}
 		testkit.Must(t, c.Close())
 		testkit.Must(t, a.stop())
+	}
+	t.Logf("%d cuts", len(h.cuts))
+}
+
+// Each command waits for any refill that it starts, so the cuts fall at every step of each.
+func TestPowerCutRepeatsNoValue(t *testing.T) {
+	commands := slices.Concat([]string{"SEQ.CREATE exact CACHE 1"}, slices.Repeat([]string{"INCRBY s 9", "INCR exact"}, 8),
+		[]string{"SET s 5000", "EXPIRE s 100000", "MULTI; INCR s; INCR exact; EXEC", "INCRBY s 100000"}, slices.Repeat([]string{"INCRBY s 70000"}, 12))
+	h := recordHistory(t, func(c *testkit.Conn) string {
+		time.Sleep(2 * time.Millisecond)
+		return c.Do("GET", "s").Text + " " + c.Do("GET", "exact").Text
+	}, commands)
+	for _, cut := range h.cuts {
+		var given, givenExact int64
+		_, err := fmt.Sscan(h.states[cut.acknowledged], &given, &givenExact)
+		testkit.Must(t, err)
+		a, c := startApp(t, cut.disk)
+		if next, exact := c.Int("INCR", "s"), c.Int("INCR", "exact"); next <= given || exact <= givenExact || exact > max(givenExact, 0)+2 {
+			t.Fatalf("cut after %q: got %d and %d, after %d and %d", commands[:cut.acknowledged], next, exact, given, givenExact)
+		}
+		testkit.Must(t, errors.Join(c.Close(), a.stop()))
 	}
 	t.Logf("%d cuts", len(h.cuts))
 }

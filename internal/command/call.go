@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 )
@@ -10,6 +11,10 @@ import (
 // ErrMustBlock is how [Client.Block] asks for a command to be started again,
 // somewhere that it can wait. A handler just returns it.
 var ErrMustBlock = errors.New("the command must be run where it can block")
+
+// ErrMustCommit is ErrMustBlock from a command that is about to use the store,
+// and may share a commit with those pipelined after it.
+var ErrMustCommit = fmt.Errorf("%w, to commit", ErrMustBlock)
 
 // A Client is the connection that a command came from.
 type Client interface {

@@ -76,10 +76,10 @@ func (k *Keys) expireSpec(name, summary string, form timeForm) command.Spec {
 		key := call.Bytes(keyArg)
 		record := tx.Get(key)
 		allowed := record.Exists() && meetsConditions(call, record.Deadline, deadline)
-		if record.Deadline = deadline; allowed && deadline <= tx.Now() {
+		if allowed && deadline <= tx.Now() {
 			tx.Delete(key)
 		} else if allowed {
-			tx.Put(key, record)
+			tx.SetDeadline(key, deadline)
 		}
 		call.Reply.Flag(allowed)
 		return nil
@@ -112,11 +112,9 @@ func (f timeForm) report(call *command.Call, tx *keyspace.Tx) error {
 
 func persist(call *command.Call, tx *keyspace.Tx) error {
 	key := call.Bytes(keyArg)
-	record := tx.Get(key)
-	had := record.Deadline != keyspace.Never
+	had := tx.Get(key).Deadline != keyspace.Never
 	if had {
-		record.Deadline = keyspace.Never
-		tx.Put(key, record)
+		tx.SetDeadline(key, keyspace.Never)
 	}
 	call.Reply.Flag(had)
 	return nil

@@ -99,9 +99,8 @@ func rename(call *command.Call, tx *keyspace.Tx) error {
 	if !tx.Get(call.Bytes(keyArg)).Exists() {
 		return errNoSuchKey
 	}
-	tx.Rename(call.Bytes(keyArg), call.Bytes(newKeyArg))
 	call.Reply.OK()
-	return nil
+	return tx.Rename(call.Bytes(keyArg), call.Bytes(newKeyArg))
 }
 
 func renameIfFree(call *command.Call, tx *keyspace.Tx) error {
@@ -109,11 +108,10 @@ func renameIfFree(call *command.Call, tx *keyspace.Tx) error {
 		return errNoSuchKey
 	}
 	free := !tx.Get(call.Bytes(newKeyArg)).Exists()
-	if free {
-		tx.Rename(call.Bytes(keyArg), call.Bytes(newKeyArg))
+	if call.Reply.Flag(free); !free {
+		return nil
 	}
-	call.Reply.Flag(free)
-	return nil
+	return tx.Rename(call.Bytes(keyArg), call.Bytes(newKeyArg))
 }
 
 func (k *Keys) info() []command.InfoField {

@@ -58,18 +58,19 @@ func (k *Keys) StringFamily() command.Family {
 }
 
 func get(call *command.Call, tx *keyspace.Tx) error {
-	return replyString(call, tx.Get(call.Bytes(keyArg)))
+	return replyString(call, tx, call.Bytes(keyArg))
 }
 
-func replyString(call *command.Call, record keyspace.Record) error {
+func replyString(call *command.Call, tx *keyspace.Tx, key []byte) error {
+	record, text := tx.Get(key), tx.Text(key)
 	if record.Kind == keyspace.Filter {
 		return keyspace.ErrWrongType
 	}
-	if err := call.Reserve(command.BulkSize(len(record.Value))); err != nil {
+	if err := call.Reserve(command.BulkSize(len(text))); err != nil {
 		return err
 	}
 	if record.Exists() {
-		call.Reply.Bytes(record.Value)
+		call.Reply.Bytes(text)
 	} else {
 		call.Reply.Null()
 	}
@@ -79,9 +80,9 @@ func replyString(call *command.Call, record keyspace.Record) error {
 func getMany(call *command.Call, tx *keyspace.Tx) error {
 	call.Reply.Array(len(call.List(keysArg)))
 	for _, key := range call.List(keysArg) {
-		if record := tx.Get(key); record.Kind == keyspace.Filter {
+		if tx.Get(key).Kind == keyspace.Filter {
 			call.Reply.Null()
-		} else if err := replyString(call, record); err != nil {
+		} else if err := replyString(call, tx, key); err != nil {
 			return err
 		}
 	}
@@ -98,7 +99,7 @@ func set(call *command.Call, tx *keyspace.Tx) error {
 	prevented := call.Has(nxArg) && old.Exists() || call.Has(xxArg) && !old.Exists()
 	switch {
 	case call.Has(getArg):
-		if err := replyString(call, old); err != nil {
+		if err := replyString(call, tx, key); err != nil {
 			return err
 		}
 	case prevented:
@@ -109,10 +110,10 @@ func set(call *command.Call, tx *keyspace.Tx) error {
 	if call.Has(keepTTLArg) {
 		record.Deadline = old.Deadline
 	}
-	if !prevented {
-		tx.Put(key, record)
+	if prevented {
+		return nil
 	}
-	return nil
+	return tx.Put(key, record)
 }
 
 func setIfAbsent(call *command.Call, tx *keyspace.Tx) error {
@@ -122,11 +123,10 @@ func setIfAbsent(call *command.Call, tx *keyspace.Tx) error {
 		return err
 	}
 	absent := !tx.Get(key).Exists()
-	if absent {
-		tx.Put(key, record)
+	if call.Reply.Flag(absent); !absent {
+		return nil
 	}
-	call.Reply.Flag(absent)
-	return nil
+	return tx.Put(key, record)
 }
 
 // newString is the record that a request's value and lifetime describe.

@@ -102,8 +102,23 @@ func (s *slot) size(name string) int {
 	return 2*len(name) + len(s.current.Value) + overhead
 }
 
+// takeUnstored removes the changes that leave the store as it is.
+func (b *batch) takeUnstored() slots {
+	taken := slots{}
+	for name, s := range b.changed {
+		if s.current.storesAs(s.stored) {
+			s.current.revision, taken[name] = s.stored.revision, s
+			delete(b.changed, name)
+		}
+	}
+	return taken
+}
+
 // split divides the changes into commits. All that are not loose are in the first, even if that is too large.
 func (b *batch) split() []slots {
+	if len(b.changed) == 0 {
+		return nil
+	}
 	parts, bytes := []slots{{}}, 0
 	for _, loose := range []bool{false, true} {
 		for name, s := range b.changed {

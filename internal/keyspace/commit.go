@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -28,12 +29,14 @@ func (k *Keyspace) commit(b *batch) {
 	k.show(applied)
 	if inDoubt == nil {
 		dropUnused(applied, created)
+		k.thaw()
 	}
 	for _, job := range b.jobs {
 		job.Finish()
 	}
 	if inDoubt != nil && k.settle(inDoubt, applied, err) {
 		dropUnused(applied, created)
+		k.thaw()
 	}
 }
 
@@ -45,9 +48,7 @@ func (k *Keyspace) write(b *batch, created []Object) (applied, inDoubt slots, er
 			return applied, nil, command.TryAgain.Errorf("storing a step of the clock: %v", err)
 		}
 	}
-	if len(b.changed) == 0 {
-		return applied, nil, nil
-	}
+	inMemory := b.takeUnstored()
 	for _, object := range created {
 		if err := object.Persist(); err != nil {
 			return applied, nil, err
@@ -68,6 +69,7 @@ func (k *Keyspace) write(b *batch, created []Object) (applied, inDoubt slots, er
 		}
 		k.changes.Progress()
 	}
+	maps.Copy(applied, inMemory)
 	return applied, nil, nil
 }
 
@@ -88,8 +90,13 @@ func (changed slots) txn() (txn store.Txn) {
 func (k *Keyspace) show(applied slots) {
 	for name, s := range applied {
 		k.count(s.stored, s.current)
+		if counter := s.current.Counter(); counter != nil {
+			counter.Show(s.current.sequence, s.current.exact)
+		}
 		if s.current.Object != nil {
-			k.residents.Store(name, new(s.current))
+			record := s.current
+			record.exact = false
+			k.residents.Store(name, &record)
 		}
 	}
 	// Removals come last, so that a renamed Object always has a name.

@@ -15,6 +15,7 @@ import (
 	"unsafe"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/sequence"
 	"github.com/nextid-project/nextid/internal/store"
 	"github.com/nextid-project/nextid/internal/workqueue"
 )
@@ -42,6 +43,8 @@ type Keyspace struct {
 
 	keys, expiring atomic.Int64
 	sweeper        sweeper
+	fullest        fullest
+	frozen         []*sequence.Counter // the writer's
 	unadopted      map[string]*Record
 
 	ctx     context.Context
@@ -135,6 +138,9 @@ func (k *Keyspace) count(old, current Record) {
 	k.keys.Add(oneIf(current.Exists()) - oneIf(old.Exists()))
 	k.expiring.Add(oneIf(current.Deadline != Never) - oneIf(old.Deadline != Never))
 	k.sweeper.expect(current.Deadline)
+	if k.fullest.note(current); mayHaveBeenFullest(old, current) {
+		k.sweeper.expect(k.clock.now())
+	}
 }
 
 func oneIf(condition bool) int64 {

@@ -1,12 +1,14 @@
 package keyspace
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 
 	"github.com/twmb/murmur3"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/sequence"
 	"github.com/nextid-project/nextid/internal/store"
 )
 
@@ -24,10 +26,12 @@ const (
 	Absent Kind = 0
 	String Kind = 1
 	Filter Kind = 2
+	// A Sequence passes for a string, but its Value is encoded: read it with Tx.Text or Tx.Sequence.
+	Sequence Kind = 3
 )
 
 // typeNames are what Redis and RedisBloom call the kinds.
-var typeNames = map[Kind]string{Absent: "none", String: "string", Filter: "MBbloom--"}
+var typeNames = map[Kind]string{Absent: "none", String: "string", Filter: "MBbloom--", Sequence: "string"}
 
 func (k Kind) String() string { return typeNames[k] }
 
@@ -40,6 +44,8 @@ type Record struct {
 	Object   Object
 
 	revision int64
+	sequence sequence.State
+	exact    bool // sequence.Last is right, since the counter is frozen
 }
 
 // An Object is the part of a key's value that lives in memory. It moves with its Record.
@@ -55,6 +61,11 @@ func (r Record) Exists() bool { return r.Kind != Absent }
 
 func (r Record) expiredAt(now Time) bool { return r.Deadline != Never && r.Deadline < now }
 
+// storesAs reports whether two records differ only in memory.
+func (r Record) storesAs(other Record) bool {
+	return r.Kind == other.Kind && r.Deadline == other.Deadline && bytes.Equal(r.Value, other.Value)
+}
+
 // A record is stored as its kind, its deadline as a uvarint, and its value.
 func (r Record) encode() []byte {
 	return append(binary.AppendUvarint([]byte{byte(r.Kind)}, uint64(r.Deadline)), r.Value...)
@@ -66,7 +77,13 @@ func decode(entry store.Entry) (Record, error) {
 	}
 	if data := entry.Value; len(data) > 1 && data[0] != 0 && typeNames[Kind(data[0])] != "" {
 		if deadline, size := binary.Uvarint(data[1:]); size > 0 {
-			return Record{Kind: Kind(data[0]), Deadline: Time(deadline), Value: data[1+size:], revision: entry.Revision}, nil
+			record, ok := Record{Kind: Kind(data[0]), Deadline: Time(deadline), Value: data[1+size:], revision: entry.Revision}, true
+			if record.Kind == Sequence {
+				record.sequence, ok = sequence.Decode(record.Value)
+			}
+			if ok {
+				return record, nil
+			}
 		}
 	}
 	return Record{}, fmt.Errorf("the record of the key %.80q is damaged", nameOf(entry.Key))

@@ -38,13 +38,18 @@ func (k *Keyspace) View(call *command.Call, body func(*Tx) error) error {
 	return k.runCommand(call, false, body)
 }
 
+// Change is Update for background work.
+func (k *Keyspace) Change(ctx context.Context, body func(*Tx) error) error {
+	return k.run(ctx, &change{body: body}, true, nil)
+}
+
 func (k *Keyspace) runCommand(call *command.Call, writes bool, body func(*Tx) error) error {
 	if member, ok := call.Client.(*transactionClient); ok {
 		return body(member.tx)
 	}
 	ctx, err := call.Block()
 	if err != nil {
-		return err
+		return command.ErrMustCommit
 	}
 	replyStart := call.Reply.Len()
 	c := &change{body: func(tx *Tx) error {

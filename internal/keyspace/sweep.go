@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"cmp"
 	"math"
 	"sync/atomic"
 	"time"
@@ -76,14 +77,16 @@ func (k *Keyspace) removeExpired() time.Duration {
 		removeErr, expired = k.remove(expired), nil
 		committing += time.Since(began)
 	}
-	err := k.walk(k.ctx, 0, store.MaxScan, func(name string, record Record) bool {
+	visit := func(name string, record Record) bool {
 		if !record.expiredAt(now) {
 			k.sweeper.expect(record.Deadline)
+			k.fullest.note(record)
 		} else if expired = append(expired, name); len(expired) == store.MaxOperations {
 			flush()
 		}
 		return removeErr == nil
-	})
+	}
+	err := k.fullest.pass(func() error { return cmp.Or(k.walk(k.ctx, 0, store.MaxScan, visit), removeErr) })
 	if len(expired) > 0 {
 		flush()
 	}
@@ -96,7 +99,7 @@ func (k *Keyspace) removeExpired() time.Duration {
 // remove deletes those of the keys that are still expired.
 func (k *Keyspace) remove(names []string) error {
 	var removed uint64
-	err := k.run(k.ctx, &change{body: func(tx *Tx) error {
+	err := k.Change(k.ctx, func(tx *Tx) error {
 		removed = 0
 		for _, name := range names {
 			if s := tx.slot(name); s.current.expiredAt(tx.now) {
@@ -105,7 +108,7 @@ func (k *Keyspace) remove(names []string) error {
 			}
 		}
 		return nil
-	}}, true, nil)
+	})
 	if err == nil {
 		k.sweeper.removed.Add(removed)
 	}

@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -63,27 +64,56 @@ func (tx *Tx) Get(name []byte) Record {
 	return Record{}
 }
 
-// Put gives a key a record, whose Value must not change afterwards. All that a
-// Tx puts is one commit, except changes that involve no string.
-func (tx *Tx) Put(name []byte, record Record) {
-	s := tx.slot(string(name))
-	tx.change(s, record, s.current.Kind != String && record.Kind != String)
+// Put gives a key a record, whose Value must not change afterwards. It fails if
+// that could make a sequence repeat. All that a Tx puts is one commit, except
+// changes that involve no string.
+func (tx *Tx) Put(name []byte, record Record) error {
+	if tx.Get(name).Kind == Sequence {
+		return tx.overwriteSequence(name, record)
+	}
+	tx.replace(name, record)
+	return nil
 }
 
-// Create is Put for a record with a new Object, which is dropped if the Tx fails.
-func (tx *Tx) Create(name []byte, record Record) {
+// Create is Put for a record with a new Object, which is dropped if it is not committed.
+func (tx *Tx) Create(name []byte, record Record) error {
 	tx.created = append(tx.created, record.Object)
-	tx.Put(name, record)
+	return tx.Put(name, record)
 }
 
 // Delete removes a key.
-func (tx *Tx) Delete(name []byte) { tx.Put(name, Record{}) }
+func (tx *Tx) Delete(name []byte) { tx.replace(name, Record{}) }
 
-// Rename moves a record to another key, in one commit.
-func (tx *Tx) Rename(from, to []byte) {
+// SetDeadline changes when an existing key expires.
+func (tx *Tx) SetDeadline(name []byte, deadline Time) {
+	record := tx.Get(name)
+	record.Deadline = deadline
+	tx.replace(name, record)
+}
+
+// Rename moves a record to another key, in one commit. Onto a sequence, it is a Put of the value.
+func (tx *Tx) Rename(from, to []byte) error {
 	record := tx.Get(from)
+	switch {
+	case bytes.Equal(from, to):
+		return nil
+	case tx.Get(to).Kind != Sequence:
+		tx.change(tx.slot(string(to)), record, false)
+	case record.Kind == Sequence:
+		record = Record{Kind: String, Value: tx.Text(from), Deadline: record.Deadline}
+		fallthrough
+	default:
+		if err := tx.overwriteSequence(to, record); err != nil {
+			return err
+		}
+	}
 	tx.change(tx.slot(string(from)), Record{}, false)
-	tx.change(tx.slot(string(to)), record, false)
+	return nil
+}
+
+func (tx *Tx) replace(name []byte, record Record) {
+	s := tx.slot(string(name))
+	tx.change(s, record, s.current.Kind != String && record.Kind != String)
 }
 
 // Loosen lets the changes so far be split over several commits. In a transaction it does nothing.

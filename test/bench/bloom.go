@@ -35,8 +35,9 @@ func bloomSuite(b *bench) error {
 	fresh := []string{"DEL filter", "BF.RESERVE filter 0.01 20000000"}
 	for _, name := range []string{"BF.ADD", "BF.EXISTS"} {
 		command := randomItems + name + " filter item:__rand_int__"
+		title := name + " beside RedisBloom's with appendonly yes"
 		err := b.compare(comparison{
-			title: name + " beside RedisBloom's with appendonly yes",
+			title: title,
 			ours:  contender{nextid, command, fresh},
 			peer:  contender{redis, command, fresh},
 			reply: ":1\r\n",
@@ -45,7 +46,7 @@ func bloomSuite(b *bench) error {
 		if err != nil {
 			return err
 		}
-		if b.wants(command + " " + deeplyPipelined.options) {
+		if b.wants(title + " " + deeplyPipelined.options) {
 			fresh = nil
 		}
 	}

@@ -33,7 +33,7 @@ type bench struct {
 	running     []*harness.Process
 }
 
-var suites = []func(*bench) error{idSuite, bloomSuite, largeFilterSuite, smallFiltersSuite}
+var suites = []func(*bench) error{idSuite, sequenceSuite, bloomSuite, largeFilterSuite, smallFiltersSuite}
 
 func main() {
 	if err := run(); err != nil {

@@ -34,7 +34,7 @@ func (b *bench) wants(name string) bool { return b.only.MatchString(name) }
 
 // compare prints a table in Markdown.
 func (b *bench) compare(c comparison) error {
-	rows := slices.DeleteFunc(slices.Clone(c.rows), func(r row) bool { return !b.wants(c.ours.command + " " + r.options) })
+	rows := slices.DeleteFunc(slices.Clone(c.rows), func(r row) bool { return !b.wants(c.title + " " + r.options) })
 	if len(rows) == 0 {
 		return nil
 	}

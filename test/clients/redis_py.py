@@ -13,6 +13,7 @@ def check_ids(client: redis.Redis) -> None:
     ids += map(int, pipeline.execute())
     ids += map(int, client.execute_command("NEXTIDS", 1000))
     assert len(ids) == 6001 and ids == sorted(set(ids))
+    assert [client.incr("orders"), client.incr("orders", 10), client.delete("orders")] == [1, 11, 1]
     assert client.client_getname() is None
     assert client.info()["last_usable_date"].startswith("2089")
     assert client.client_list()[0]["db"] == "0"

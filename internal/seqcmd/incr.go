@@ -1,0 +1,133 @@
+package seqcmd
+
+import (
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/sequence"
+)
+
+const (
+	// A client waits this often, and this long, for a busy counter before it queues for a commit of its own.
+	// Queueing at once would freeze the counter for the others, who would then all queue too.
+	mostWaits   = 3
+	longestWait = 100 * time.Millisecond
+)
+
+func (s *Sequences) add(call *command.Call, amount int64) error {
+	if amount < 0 {
+		return s.space.Update(call, func(tx *keyspace.Tx) error { return lower(call, tx, amount) })
+	}
+	key := call.Bytes(keyArg)
+	for waits := 0; ; waits++ {
+		object, _ := s.space.Resident(call, key)
+		counter, loaded := object.(*sequence.Counter)
+		if !loaded {
+			break
+		}
+		last, ok, refill := counter.Take(uint64(amount))
+		if refill {
+			s.startRefill(string(key), counter)
+		}
+		if ok {
+			call.Reply.Int(last)
+			return nil
+		}
+		if waited, err := s.await(call, counter, waits); err != nil {
+			return err
+		} else if !waited {
+			break
+		}
+	}
+	return s.space.Update(call, func(tx *keyspace.Tx) error { return s.advance(call, tx, uint64(amount)) })
+}
+
+// await waits for a counter's refill or freeze, if it has one.
+func (s *Sequences) await(call *command.Call, counter *sequence.Counter, waits int) (waited bool, err error) {
+	busy := counter.Busy()
+	if busy == nil || waits == mostWaits || counter.State().Cache == 1 {
+		return false, nil
+	}
+	if _, err := call.Block(); err != nil {
+		return false, err
+	}
+	if waits == 0 {
+		s.stalls.Add(1)
+	}
+	select {
+	case <-busy:
+	case <-time.After(longestWait):
+	}
+	call.Now = time.Now() // The key may have expired meanwhile.
+	return true, nil
+}
+
+// advance is INCRBY within a Tx: for a sequence that is new, unloaded or used up, and in a transaction.
+func (s *Sequences) advance(call *command.Call, tx *keyspace.Tx, steps uint64) error {
+	key := call.Bytes(keyArg)
+	record := tx.Get(key)
+	if err := tx.Writable(); err != nil {
+		return err
+	}
+	var state sequence.State
+	if record.Kind == keyspace.Sequence {
+		state = tx.Sequence(key)
+	} else if value, err := integerAt(tx, key); err == nil {
+		state = sequence.After(value)
+	} else {
+		return err
+	}
+	next, err := state.Advance(steps)
+	if err != nil {
+		return err
+	}
+	counter := record.Counter()
+	if counter == nil {
+		counter = s.newCounter(state)
+	}
+	if counter != nil && (next.Mark > state.Mark || next.Reserved() == 0) {
+		next = next.Reserve(counter.NextRange(next, time.Now()))
+	}
+	call.Reply.Int(next.Last)
+	return tx.PutSequence(key, next, counter)
+}
+
+// integerAt reads a key as Redis's arithmetic does: an absent one is 0.
+func integerAt(tx *keyspace.Tx, key []byte) (int64, error) {
+	record := tx.Get(key)
+	if record.Kind == keyspace.Filter {
+		return 0, keyspace.ErrWrongType
+	}
+	value, ok := command.ParseInt(tx.Text(key))
+	if !ok && record.Exists() {
+		return 0, command.ErrNotInteger
+	}
+	return value, nil
+}
+
+func (s *Sequences) subtract(call *command.Call) error {
+	amount := call.Int(amountArg)
+	if amount == math.MinInt64 {
+		return command.Errorf("decrement would overflow")
+	}
+	return s.add(call, -amount)
+}
+
+// lower works on a plain string. On a sequence, the keyspace's guard refuses it.
+func lower(call *command.Call, tx *keyspace.Tx, amount int64) error {
+	key := call.Bytes(keyArg)
+	value, err := integerAt(tx, key)
+	if err != nil {
+		return err
+	}
+	if value < math.MinInt64-amount {
+		return sequence.ErrOverflow
+	}
+	call.Reply.Int(value + amount)
+	return tx.Put(key, keyspace.Record{
+		Kind: keyspace.String, Value: strconv.AppendInt(nil, value+amount, 10), Deadline: tx.Get(key).Deadline,
+	})
+}

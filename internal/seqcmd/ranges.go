@@ -1,0 +1,89 @@
+package seqcmd
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/sequence"
+	"github.com/nextid-project/nextid/internal/store"
+)
+
+const (
+	// maxLoaded bounds memory. Beyond it a sequence still works, with a commit for each INCR.
+	maxLoaded   = 150_000
+	idlePeriod  = 10 * time.Second
+	refillPause = 100 * time.Millisecond
+)
+
+// newCounter returns nil if there is no room for another.
+func (s *Sequences) newCounter(state sequence.State) *sequence.Counter {
+	if s.loaded.Load() >= maxLoaded {
+		return nil
+	}
+	s.loaded.Add(1)
+	return sequence.NewCounter(state, s.noteDrop)
+}
+
+func (s *Sequences) noteDrop() { s.loaded.Add(-1) }
+
+// startRefill reserves the next range while the counter serves what is left of this one.
+func (s *Sequences) startRefill(name string, counter *sequence.Counter) {
+	s.workers.Go(func() {
+		defer counter.Refilled()
+		err := s.space.Change(s.ctx, func(tx *keyspace.Tx) error {
+			if key := []byte(name); tx.Get(key).Counter() == counter { // The key may have been deleted or renamed.
+				state := counter.State()
+				tx.RaiseMark(key, state.Reserve(counter.NextRange(state, time.Now())).Mark)
+			}
+			return nil
+		})
+		if err == nil {
+			s.refills.Add(1)
+		} else { // The store has logged why. The next INCR after the pause tries again.
+			time.Sleep(refillPause)
+		}
+	})
+}
+
+func (s *Sequences) unloadIdle() {
+	for {
+		select {
+		case <-time.After(idlePeriod):
+			_ = s.unload(s.ctx, (*sequence.Counter).IsIdle) // Those that stay loaded are tried again.
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+// unload hands back the unused values of some sequences, and frees their memory.
+//
+// The counter is frozen first, so the values returned run unbroken up to the
+// mark; and the commit holds only if the record's revision is still ours.
+func (s *Sequences) unload(ctx context.Context, chosen func(*sequence.Counter) bool) error {
+	var keys [][]byte
+	for name, counter := range s.space.Counters {
+		if chosen(counter) {
+			keys = append(keys, []byte(name))
+		}
+	}
+	for some := range slices.Chunk(keys, store.MaxOperations) {
+		err := s.space.Change(ctx, func(tx *keyspace.Tx) error {
+			for _, key := range some {
+				if tx.Get(key).Counter() == nil {
+					continue
+				}
+				if err := tx.PutSequence(key, tx.Sequence(key), nil); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

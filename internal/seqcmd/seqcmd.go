@@ -1,0 +1,131 @@
+// Package seqcmd is INCR and its kin: sequences that never repeat, served from memory.
+package seqcmd
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/sequence"
+)
+
+// Sequences serves the sequences in a keyspace.
+type Sequences struct {
+	space *keyspace.Keyspace
+
+	loaded          atomic.Int64
+	refills, stalls atomic.Uint64
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Start begins to unload sequences that fall idle.
+func Start(space *keyspace.Keyspace) *Sequences {
+	s := &Sequences{space: space}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.workers.Go(s.unloadIdle)
+	return s
+}
+
+// Close hands back all that is reserved, so that the next start leaves no gap. No command may be running.
+func (s *Sequences) Close() error {
+	s.stop()
+	s.workers.Wait()
+	return s.unload(context.Background(), func(*sequence.Counter) bool { return true })
+}
+
+var (
+	keyArg    = &command.Arg{Name: "key", Kind: command.Key}
+	amountArg = &command.Arg{Name: "n", Kind: command.Integer}
+	startArg  = &command.Arg{Name: "n", Token: "START", Kind: command.Integer}
+	stepArg   = &command.Arg{Name: "n", Token: "STEP", Kind: command.Integer, Min: 1, Max: math.MaxInt64}
+	maxArg    = &command.Arg{Name: "n", Token: "MAX", Kind: command.Integer}
+	cacheArg  = &command.Arg{Name: "n", Token: "CACHE", Kind: command.Integer, Min: 1, Max: 1_000_000_000}
+)
+
+// Family describes the commands.
+func (s *Sequences) Family() command.Family {
+	const writes = command.Writes | command.LikeRedis
+	return command.Family{
+		Group: "sequence",
+		Title: "Sequences",
+		Intro: "A key becomes a sequence at its first INCR. GET then gives its last value, and SET can only raise it. " +
+			"See [Sequences](sequences.md).",
+		InfoTitle: "Sequences",
+		Info:      s.serverInfo,
+		Specs: []command.Spec{{
+			Name:    "INCR",
+			Summary: "Gives the next value, which has never been given before.",
+			Args:    []*command.Arg{keyArg},
+			Flags:   writes,
+			Run:     func(call *command.Call) error { return s.add(call, 1) },
+		}, {
+			Name:    "INCRBY",
+			Summary: "Takes the next n values, and gives the last of them.",
+			Details: "A negative n is DECRBY.",
+			Args:    []*command.Arg{keyArg, amountArg},
+			Flags:   writes,
+			Run:     func(call *command.Call) error { return s.add(call, call.Int(amountArg)) },
+		}, {
+			Name:    "DECR",
+			Summary: "Subtracts 1 from a string that is not a sequence, and gives the result.",
+			Args:    []*command.Arg{keyArg},
+			Flags:   writes,
+			Run:     func(call *command.Call) error { return s.add(call, -1) },
+		}, {
+			Name:    "DECRBY",
+			Summary: "Is DECR by n.",
+			Args:    []*command.Arg{keyArg, amountArg},
+			Flags:   writes,
+			Run:     s.subtract,
+		}, {
+			Name:    "SEQ.CREATE",
+			Summary: "Makes a sequence with its own settings, on a key that is free, and gives OK.",
+			Details: "Its values are `START` (1), `START` + `STEP` (1), and so on, up to `MAX` (2^63-1). " +
+				"With `CACHE`, a crash skips fewer than n values; `CACHE 1` syncs every one.",
+			Args:  []*command.Arg{keyArg, startArg, stepArg, maxArg, cacheArg},
+			Flags: command.Writes,
+			Run:   s.create,
+		}, {
+			Name:    "SEQ.INFO",
+			Summary: "Gives a map of a sequence's settings and state.",
+			Details: "`start`, `step`, `max`, `cache` (0 if ranges follow the rate), `last`, `reserved` (the durable mark) and " +
+				"`left` (how many values). All but `step` and `cache` are bulk strings, as they may exceed 2^53.",
+			Args: []*command.Arg{keyArg},
+			Run:  s.info,
+		}},
+	}
+}
+
+func (s *Sequences) serverInfo() []command.InfoField {
+	return []command.InfoField{
+		command.Field("sequences_loaded", s.loaded.Load()),
+		command.Field("sequence_refills", s.refills.Load()),
+		command.Field("sequence_stalls", s.stalls.Load()),
+	}
+}
+
+// RegisterMetrics exports the state of the sequences as a whole.
+func (s *Sequences) RegisterMetrics(registerer prometheus.Registerer) {
+	factory := promauto.With(registerer)
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "nextid_sequences_loaded", Help: "Sequences that have a range in memory.",
+	}, func() float64 { return float64(s.loaded.Load()) })
+	factory.NewCounterFunc(prometheus.CounterOpts{
+		Name: "nextid_sequence_refills_total", Help: "Ranges reserved in the background.",
+	}, func() float64 { return float64(s.refills.Load()) })
+	factory.NewCounterFunc(prometheus.CounterOpts{
+		Name: "nextid_sequence_stalls_total", Help: "Times that a client found a loaded sequence used up or busy, and waited.",
+	}, func() float64 { return float64(s.stalls.Load()) })
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "nextid_sequence_max_used_ratio", Help: "The largest share of the values from START to MAX that any sequence has given.",
+	}, s.space.FullestSequence)
+}
