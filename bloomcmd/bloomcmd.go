@@ -78,6 +78,9 @@ func (b *Filters) create(tx *keyspace.Tx, key []byte, design bloom.Design, loadi
 		return nil, err
 	}
 	made, err := b.vault.Create(design, loading)
+	if err != nil && tx.RemovedFilter() { // Going on would delete the old filter and leave no new one.
+		tx.Fail(fmt.Errorf("%w; nothing was done: a filter that a transaction removes counts until it ends", err))
+	}
 	if err != nil {
 		return nil, err
 	}

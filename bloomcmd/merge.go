@@ -31,7 +31,10 @@ func (b *Filters) merge(call *command.Call) error {
 		dest, err := find(tx, call.Bytes(keyArg))
 		isNew := dest == nil && err == nil
 		if isNew {
-			if err = checkSources(call, sources[0].Design(), sources); err == nil {
+			if !tx.HasLaterSteps() { // Those could still change the sources.
+				err = checkSources(call, sources[0].Design(), sources)
+			}
+			if err == nil {
 				// Until it has the sources' bits, it is as a filter that is being loaded.
 				dest, err = b.create(tx, call.Bytes(keyArg), sources[0].Design().Emptied(), true)
 			}
@@ -58,10 +61,14 @@ func checkSources(call *command.Call, design bloom.Design, sources []*filter) er
 
 // mergeInto has its turn at all the gates, so no filter can grow meanwhile.
 func (b *Filters) mergeInto(call *command.Call, dest *filter, isNew bool, sources []*filter) error {
-	design := dest.Design()
-	if dest.IsLoading() && !isNew {
+	if isNew { // The source may have grown since.
+		if err := dest.Extend(dest, sources[0].Design().Emptied()); err != nil {
+			return err
+		}
+	} else if dest.IsLoading() {
 		return errLoading
 	}
+	design := dest.Design()
 	if err := checkSources(call, design, sources); err != nil {
 		return err
 	}

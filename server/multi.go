@@ -35,8 +35,9 @@ func transactionCommands() command.Family {
 			Run:     multi,
 		}, {
 			Name:    "EXEC",
-			Summary: "Runs the queued commands in order, and gives an array of their replies.",
+			Summary: "Runs the queued commands, and gives an array of their replies.",
 			Details: "If a command was refused while being queued, none runs and the error starts `EXECABORT`. " +
+				"Those that name keys run in order, and then the others, `KEYS` and `SCAN` among them. " +
 				"The strings that it writes are one commit, and each filter is its alone while it runs: " +
 				"see [Transactions](keys.md#transactions). Other clients' ID commands are never held back.",
 			Flags: command.NotQueued,

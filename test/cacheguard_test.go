@@ -50,7 +50,9 @@ func getUser(ctx context.Context, rdb *redis.Client, id string, query func(id st
 		if rebuilding, err = rdb.SetNX(ctx, "rebuild:"+id, 1, 1500*time.Millisecond).Result(); err != nil {
 			return "", err
 		}
-		if !rebuilding {
+		if rebuilding {
+			defer rdb.Del(ctx, "rebuild:"+id) // If the query fails, the next client may try at once.
+		} else {
 			time.Sleep(10 * time.Millisecond)
 		}
 	}

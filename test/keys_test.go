@@ -188,6 +188,24 @@ func TestExpiredKeysAreFreedUntouched(t *testing.T) {
 	c.Script("BF.EXISTS f item1 -> :0")
 }
 
+func TestPersistedKeyNeverSeemsExpired(t *testing.T) {
+	n := startNode(t)
+	c, reader := n.dial(), n.dial()
+	for round := range 150 {
+		c.Do("BF.ADD", "f", "x")
+		c.Do("PEXPIRE", "f", "3")
+		time.Sleep(time.Duration(round) * 25 * time.Microsecond)
+		c.Send("PERSIST f\r\n")
+		missed := false
+		for range 10 {
+			missed = missed || reader.Int("BF.EXISTS", "f", "x") == 0
+		}
+		if c.Receive().Text == "1" && missed {
+			t.Fatal("the filter said no, and then came back")
+		}
+	}
+}
+
 func TestClockStepExpiresNothing(t *testing.T) {
 	n := startNode(t)
 	c := n.dial()

@@ -59,14 +59,15 @@ func TestFullDiskRefusesWritesAndGoesOnReading(t *testing.T) {
 	n := startNode(t, "--ceiling-window", "1m")
 	c := n.dial()
 	c.Script("BF.ADD f before -> :1\nSET s before -> +OK\nBF.ADD doomed x -> :1")
+	time.Sleep(2500 * time.Millisecond) // The log falls idle, so that it is the store that fails first.
 	n.setDiskFull(true)
+	c.Script("DEL doomed -> -UNCERTAIN…")
 	c.Send("BF.ADD f during\r\nPING\r\nBF.ADD f during\r\n")
 	c.Expect("-UNCERTAIN…file too large", "+PONG", "-UNCERTAIN…")
 	c.Script(`
 		BF.ADD f refused     -> -TRYAGAIN the filters' log cannot be written…
 		BF.ADD f during      -> -TRYAGAIN…
 		BF.RESERVE g 0.1 10  -> -TRYAGAIN…
-		DEL doomed           -> -UNCERTAIN…
 		SET s refused        -> -TRYAGAIN…
 		GET s                -> $before
 		BF.EXISTS f before   -> :1

@@ -116,3 +116,38 @@ func TestTransactionsAreIsolated(t *testing.T) {
 		watchers.Wait()
 	})
 }
+
+func TestPipelinedWritesStayInOrder(t *testing.T) {
+	n := startNode(t)
+	c, reader := n.dial(), n.dial()
+	c.Script("BF.ADD live item -> :1")
+	var done atomic.Bool
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for !done.Load() {
+			if reply, err := reader.Try("BF.EXISTS", "live", "item"); reply.Text != "1" {
+				t.Errorf("saw %v, %v", reply, err)
+				return
+			}
+		}
+	})
+	for range 50 {
+		c.Send("BF.RESERVE new 0.01 9000\r\nBF.MADD new " + strings.Join(items("", 2000), " ") + " item\r\nRENAME new live\r\n")
+		c.Expect("+OK", "[…]", "+OK")
+	}
+	done.Store(true)
+	watcher.Wait()
+}
+
+func TestCommandsSeeWhatEarlierOnesLeft(t *testing.T) {
+	c := startNode(t, "--maxmemory", "10mb").dial()
+	c.Script("BF.RESERVE big 0.01 5000000 -> +OK")
+	c.Send("DEL big\r\nBF.RESERVE big 0.01 5000000\r\nBF.ADD big x\r\n")
+	c.Expect(":1", "+OK", ":1")
+	reply, _ := transact(c, "DEL big", "BF.RESERVE big 0.01 5000000", "BF.ADD big y")
+	expectReply(t, reply, "-OOM")
+	c.Script("BF.MEXISTS big x y -> [:1 :0]")
+
+	reply, _ = transact(c, "BF.RESERVE a 1e-9 2", "BF.MADD a 1 2 3 4", "BF.MERGE b a", "BF.MERGE c b", "DEL a b", "BF.MEXISTS c 1 4 5")
+	expectReply(t, reply, "[+OK [:1 :1 :1 :1] +OK +OK :2 [:1 :1 :0]]")
+}

@@ -104,3 +104,25 @@ func TestPowerCutRepeatsNoValue(t *testing.T) {
 	}
 	t.Logf("%d cuts", len(h.cuts))
 }
+
+// The filter "live" always has the item. A cut must never find it gone, under the lazier policy too.
+func TestPowerCutNeverLosesAReplacedFilter(t *testing.T) {
+	var commands []string
+	for _, steps := range []string{
+		"BF.RESERVE new 0.01 100; BF.ADD new item; RENAME new live",
+		"BF.RESERVE new 0.01 100; BF.MERGE new live; RENAME new live",
+	} {
+		commands = slices.Concat(commands, strings.Split(steps, "; "), []string{steps, "MULTI; " + steps + "; EXEC"})
+	}
+	setUp := []string{"BF.ADD first item", "RENAME first live"}
+	h := recordHistory(t, func(*testkit.Conn) string { return "" }, append(setUp, commands...))
+	for _, cut := range h.cuts {
+		if cut.acknowledged >= len(setUp) {
+			a, c := startApp(t, cut.disk)
+			if c.Int("BF.EXISTS", "live", "item") != 1 {
+				t.Fatalf("the item is lost by a cut after %q", commands[:cut.acknowledged-len(setUp)])
+			}
+			testkit.Must(t, errors.Join(c.Close(), a.stop()))
+		}
+	}
+}

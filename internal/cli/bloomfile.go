@@ -2,13 +2,13 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/nextid-project/nextid/internal/bloom"
 )
@@ -24,7 +24,10 @@ const (
 
 // exportFile replaces the file only once the new one is whole.
 func exportFile(ctx context.Context, from source, path string, asGuava bool) error {
-	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", path)
+	}
+	draft, err := os.OpenFile(path+"."+rand.Text()[:8], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,8 @@ const largestBatch = 1024
 type change struct {
 	body      func(*Tx) error
 	exclusive bool
+	// beforeCommit is set by a body whose later steps must be durable first. Such a change has a batch to itself.
+	beforeCommit func()
 
 	tx       *Tx
 	ticket   *ticket
@@ -24,18 +26,22 @@ type change struct {
 }
 
 func (c *change) attempt(tx *Tx) {
+	if c.tx, c.err = tx, nil; tx.err == nil {
+		c.guard(func() { c.err = c.body(tx) })
+	}
+	if c.err = cmp.Or(tx.err, c.err); c.err != nil {
+		c.beforeCommit = nil
+		tx.discard()
+	}
+}
+
+func (c *change) guard(run func()) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.panicked, c.err = fmt.Sprintf("%v\n%s", cause, debug.Stack()), errors.New("panicked")
 		}
-		if c.err != nil {
-			tx.discard()
-		}
 	}()
-	if c.tx, c.err = tx, nil; tx.err == nil {
-		c.err = c.body(tx)
-	}
-	c.err = cmp.Or(tx.err, c.err)
+	run()
 }
 
 // outcome passes a panic on to the caller's goroutine, where it ends only one connection.
@@ -58,14 +64,14 @@ func (k *Keyspace) commitBatches(job *workqueue.Job[*change]) {
 	b := &batch{changed: slots{}}
 	for job != nil {
 		c := job.Work
-		if c.attempt(k.newTx(b.changed)); c.err == nil && !b.absorb(c.tx) {
+		if c.attempt(k.newTx(b.changed)); c.err == nil && (c.beforeCommit != nil && len(b.jobs) > 0 || !b.absorb(c.tx)) {
 			c.tx.discard()
 			k.commit(b)
 			k.changes.Progress()
 			b = &batch{changed: slots{}}
 			continue
 		}
-		if b.jobs = append(b.jobs, job); len(b.jobs) == largestBatch || !fits(len(b.changed), b.bytes) {
+		if b.jobs = append(b.jobs, job); len(b.jobs) == largestBatch || c.beforeCommit != nil || !fits(len(b.changed), b.bytes) {
 			break
 		}
 		job = k.changes.Next()

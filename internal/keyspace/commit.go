@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"time"
@@ -17,16 +18,26 @@ func (k *Keyspace) commit(b *batch) {
 	for _, job := range b.jobs {
 		created = append(created, job.Work.tx.created...)
 	}
-	applied, inDoubt, err := k.write(b, created)
+	applied, inDoubt := slots{}, slots(nil)
+	early, err := k.workBeforeCommit(b)
+	if err == nil {
+		applied, inDoubt, err = k.write(b)
+	}
+	if early != nil && err != nil {
+		err = command.Uncertain.Errorf("the transaction's filter commands ran, but its changes to keys are not confirmed: %v", err)
+	}
 	for _, job := range b.jobs {
 		// Even a refusal may rest on an earlier change in the batch, so it shares that one's fate.
 		if c := job.Work; err != nil {
 			c.err = err
-		} else if c.err == nil {
+		} else if c.err == nil && early == nil {
 			c.ticket = k.takeTicket(c.tx.steps, c.exclusive) // Before others can find a new Object.
 		}
 	}
 	k.show(applied)
+	if early != nil {
+		early.release()
+	}
 	if inDoubt == nil {
 		dropUnused(applied, created)
 		k.thaw()
@@ -40,8 +51,37 @@ func (k *Keyspace) commit(b *batch) {
 	}
 }
 
+// workBeforeCommit runs the later steps of a change that asks for that, and returns the ticket that it still holds.
+func (k *Keyspace) workBeforeCommit(b *batch) (*ticket, error) {
+	if len(b.jobs) != 1 || b.jobs[0].Work.beforeCommit == nil {
+		return nil, nil
+	}
+	if err := b.split()[0].txn().Check(); err != nil {
+		return nil, err
+	}
+	c := b.jobs[0].Work
+	ticket := k.takeTicket(c.tx.steps, c.exclusive)
+	ticket.await()
+	c.guard(c.beforeCommit)
+	for _, s := range c.tx.slots {
+		c.err = cmp.Or(c.err, s.persistObjects())
+	}
+	return ticket, c.err
+}
+
+func (s *slot) persistObjects() error {
+	for _, object := range []Object{s.stored.Object, s.current.Object} {
+		if object != nil {
+			if err := object.Persist(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // write returns the changes that are in the store, and those that may be.
-func (k *Keyspace) write(b *batch, created []Object) (applied, inDoubt slots, err error) {
+func (k *Keyspace) write(b *batch) (applied, inDoubt slots, err error) {
 	applied = slots{}
 	if k.clock.hasStepped() {
 		if err := k.clock.save(k.ctx, k.store); err != nil && len(b.changed) > 0 {
@@ -49,9 +89,12 @@ func (k *Keyspace) write(b *batch, created []Object) (applied, inDoubt slots, er
 		}
 	}
 	inMemory := b.takeUnstored()
-	for _, object := range created {
-		if err := object.Persist(); err != nil {
-			return applied, nil, err
+	// A filter that is made, moved or removed may stand in for another, so what is in it must last as long as that change.
+	for _, s := range b.changed {
+		if s.current.Object != s.stored.Object {
+			if err := s.persistObjects(); err != nil {
+				return applied, nil, err
+			}
 		}
 	}
 	for _, part := range b.split() {

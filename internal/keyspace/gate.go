@@ -67,13 +67,17 @@ func (t *ticket) hold(use func()) {
 		return
 	}
 	defer t.release()
+	t.await()
+	use()
+}
+
+func (t *ticket) await() {
 	for _, done := range t.ahead {
 		<-done
 	}
 	for _, gate := range t.gates {
 		gate.waitForQuickChange()
 	}
-	use()
 }
 
 func (g *Gate) waitForQuickChange() {

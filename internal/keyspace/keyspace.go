@@ -107,15 +107,18 @@ func (k *Keyspace) Close() error {
 	return nil
 }
 
-// Resident returns a key's Object, or nil if it has none or has expired. It takes
-// no lock and allocates nothing. It fails for a command in a transaction, which must use its Tx.
+// Resident returns a key's Object, or nil if it has none. It takes no lock and
+// allocates nothing. It fails where only a Tx can tell: in a transaction, and once the key seems expired.
 func (k *Keyspace) Resident(call *command.Call, name []byte) (object Object, ok bool) {
 	if _, inTransaction := call.Client.(*transactionClient); inTransaction {
 		return nil, false
 	}
 	record := k.resident(unsafe.String(unsafe.SliceData(name), len(name)))
-	if record == nil || record.Deadline != Never && record.expiredAt(k.clock.at(call.Now)) {
+	if record == nil {
 		return nil, true
+	}
+	if record.Deadline != Never && record.expiredAt(k.clock.at(call.Now)) {
+		return nil, false
 	}
 	return record.Object, true
 }

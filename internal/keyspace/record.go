@@ -50,7 +50,7 @@ type Record struct {
 
 // An Object is the part of a key's value that lives in memory. It moves with its Record.
 type Object interface {
-	// Persist makes a new Object durable, before a stored Record may refer to it.
+	// Persist makes the Object durable as it now is.
 	Persist() error
 	// Drop frees an Object that no key refers to. Commands already using it may go on.
 	Drop()

@@ -26,6 +26,9 @@ func (tx *Tx) Then(run func(*command.Call) error, gates ...*Gate) {
 	tx.steps = append(tx.steps, laterStep{tx.step, run, gates})
 }
 
+// HasLaterSteps reports whether earlier commands have left work for later.
+func (tx *Tx) HasLaterSteps() bool { return len(tx.steps) > 0 }
+
 // Update runs the part of a command that changes keys, and returns once that is
 // durable. The body may write the reply. It may be run more than once, and on
 // another goroutine. It must not wait, and must change nothing if it fails.
@@ -97,5 +100,5 @@ func (k *Keyspace) run(ctx context.Context, c *change, writes bool, keys [][]byt
 }
 
 func (k *Keyspace) newTx(earlier slots) *Tx {
-	return &Tx{k: k, now: k.clock.now(), earlier: earlier, slots: slots{}, isWriter: earlier != nil, step: notInTransaction}
+	return &Tx{k: k, now: k.clock.now(), earlier: earlier, slots: slots{}, isWriter: earlier != nil, step: notInTransaction, lastChange: notInTransaction}
 }

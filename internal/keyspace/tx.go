@@ -30,11 +30,13 @@ type Tx struct {
 	slots   slots
 	err     error
 
-	isWriter  bool
-	readBytes int
-	created   []Object
-	steps     []laterStep
-	step      int // the command of a transaction that is running
+	isWriter      bool
+	readBytes     int
+	created       []Object
+	steps         []laterStep
+	lastChange    int // the last command that changed a key
+	removedFilter bool
+	step          int // the command of a transaction that is running
 }
 
 // A slot is a key that a Tx has looked at.
@@ -61,6 +63,7 @@ func (tx *Tx) Get(name []byte) Record {
 	if record := tx.slot(string(name)).current; !record.expiredAt(tx.now) {
 		return record
 	}
+	_ = tx.Writable() // A commit in progress may be moving the deadline, and only the writer can know.
 	return Record{}
 }
 
@@ -128,6 +131,8 @@ func (tx *Tx) Loosen() {
 
 func (tx *Tx) change(s *slot, record Record, loose bool) {
 	if tx.Writable() == nil && (s.current.Exists() || record.Exists()) {
+		tx.lastChange = tx.step
+		tx.removedFilter = tx.removedFilter || s.current.Kind == Filter && record.Object != s.current.Object
 		s.current, s.loose, s.changed = record, loose && (s.loose || !s.changed), true
 	}
 }
@@ -140,6 +145,9 @@ func (tx *Tx) Writable() error {
 	}
 	return tx.err
 }
+
+// RemovedFilter reports whether the Tx has taken a filter from its key. Its memory is free only after the commit.
+func (tx *Tx) RemovedFilter() bool { return tx.removedFilter }
 
 // Fail makes the whole Tx fail, and with it a transaction's other commands.
 func (tx *Tx) Fail(err error) {

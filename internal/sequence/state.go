@@ -15,7 +15,7 @@ var ErrOverflow = errors.New("increment or decrement would overflow")
 // Settings never change once a sequence exists.
 type Settings struct {
 	Start, Step, Max int64
-	// Cache is the most values that a crash may skip, plus one. With 0, ranges follow the rate.
+	// Cache is more than the values that a crash may skip. With 0, ranges follow the rate.
 	Cache int64
 }
 

@@ -33,6 +33,7 @@ type Log struct {
 	size             atomic.Int64  // of all the logs since the last snapshot
 	failure          atomic.Pointer[error]
 	behind, rotating atomic.Bool // either means that a write could have to wait
+	vouched          uint64      // the position of the last vouch
 	nudge            chan struct{}
 
 	// Lock in the order syncMu, writeMu, mu.
@@ -258,6 +259,7 @@ func (l *Log) keepSynced(ctx context.Context) {
 			return
 		}
 		if l.synced.Load() == l.Position() && l.failure.Load() == nil {
+			l.vouch()
 			l.releaseBuffers()
 			continue
 		}
@@ -325,4 +327,20 @@ func (l *Log) startFile() error {
 	return nil
 }
 
-func (l *Log) close() error { return errors.Join(l.syncTo(l.Position()), l.file.Close()) }
+// vouch follows a log that is all synced with a frame that says so. Without
+// one, damage to the last frame would pass for a torn tail.
+func (l *Log) vouch() {
+	if l.Position() > l.vouched {
+		l.vouched = l.append(0, []byte{tagEnd})
+		_ = l.Flush(l.vouched) // A failure is logged, and mended, like any other.
+	}
+}
+
+func (l *Log) close() error {
+	err := l.syncTo(l.Position())
+	if err == nil {
+		l.vouch()
+		err = l.syncTo(l.Position())
+	}
+	return errors.Join(err, l.file.Close())
+}

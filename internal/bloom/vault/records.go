@@ -12,7 +12,7 @@ import (
 const (
 	// tagStart is first in a log: the size of the log before it.
 	tagStart = 1 + iota
-	// tagEnd is last in a snapshot.
+	// tagEnd is last in a snapshot. In a log it only fills a frame.
 	tagEnd
 	// tagFilter is an ID, which the records after it in the frame are about.
 	tagFilter

@@ -19,7 +19,6 @@ func tryOpen(t *testing.T, disk *testkit.Disk, live ...ID) (*Vault, error) {
 	if err == nil {
 		v.stop() // The tests decide when to sync.
 		v.workers.Wait()
-		t.Cleanup(func() { _ = v.Close() })
 	}
 	return v, err
 }
@@ -211,7 +210,14 @@ func TestDamageStopsTheStartAndATornTailDoesNot(t *testing.T) {
 		s.survives(copied, s.added-1)
 	}
 
-	copied := disk.AfterPowerCut(100, 0)
+	testkit.Must(t, v.Close())
+	copied := disk.AfterPowerCut(0, 0)
+	rewrite(t, copied, latest, flip(-30))
+	if _, err := tryOpen(t, copied, s.ID); err == nil {
+		t.Error("after a clean stop, damage to the last add passed for a torn tail")
+	}
+
+	copied = disk.AfterPowerCut(100, 0)
 	rewrite(t, copied, snapshot, remove)
 	_, withoutSnapshot := tryOpen(t, copied, s.ID)
 	if _, withoutFolder := tryOpen(t, testkit.NewDisk(), s.ID); withoutSnapshot == nil || withoutFolder == nil {
