@@ -1,6 +1,9 @@
 package server
 
 import (
+	"bytes"
+	"slices"
+
 	"github.com/nextid-project/nextid/internal/command"
 )
 
@@ -11,6 +14,25 @@ func (s *session) warm(cmd *command.Command) {
 	} else if requests := s.inbox.fromCurrent(); len(requests) > 1 {
 		s.warmed = min(cmd.Warm(&s.call, requests), len(requests)) - 1
 	}
+}
+
+// Repeats implements command.Client.
+func (s *session) Repeats() (count int) {
+	if s.multi != nil { // The requests after EXEC are not the transaction's.
+		return 0
+	}
+	requests := s.inbox.fromCurrent()
+	for count+1 < len(requests) && slices.EqualFunc(requests[count+1], requests[0], bytes.Equal) {
+		count++
+	}
+	return count
+}
+
+// Answered implements command.Client.
+func (s *session) Answered(repeats int) {
+	s.inbox.skip(repeats)
+	s.replyCount += repeats
+	s.meter.calls += uint64(repeats)
 }
 
 // runTogether runs a blocked write along with the writes pipelined after it, so

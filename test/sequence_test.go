@@ -56,6 +56,17 @@ func TestSequenceCommands(t *testing.T) {
 		INCR s                       -> -ERR increment or decrement would overflow…`)
 }
 
+func TestPipelinedRepeats(t *testing.T) {
+	n := startNode(t)
+	c := n.dial()
+	c.Script("SEQ.CREATE s START 1 STEP 3 MAX 45 -> +OK\nINCR s -> :1")
+	c.Send(strings.Repeat("INCRBY s 2\r\n", 3) + "INCR other\r\nMULTI\r\nINCR s\r\nEXEC\r\nEXEC\r\n" + strings.Repeat("INCRBY s 3\r\n", 4))
+	c.Expect(":7", ":13", ":19", ":1", "+OK", "+QUEUED", "[:22]", "-ERR EXEC without MULTI", ":31", ":40", "-ERR increment…", "-ERR increment…")
+	if counted := n.metric(`nextid_commands_total{command="incrby"}`); counted != 7 {
+		t.Errorf("%v INCRBYs were counted", counted)
+	}
+}
+
 func TestOneGuardCoversEveryWrite(t *testing.T) {
 	n := startNode(t)
 	c := n.dial()

@@ -36,6 +36,11 @@ type Client interface {
 	// any memory is spent.
 	Reserve(size int) error
 
+	// Repeats counts the requests pipelined right after this one that are the
+	// same word for word. A handler may answer them too, and then calls Answered.
+	Repeats() int
+	Answered(repeats int)
+
 	// After holds the reply back until a log has been written up to a position.
 	// A whole pipeline shares one write. If that fails, its error replaces the reply.
 	After(log Log, position uint64)

@@ -28,12 +28,12 @@ func (s *Sequences) add(call *command.Call, amount int64) error {
 		if !loaded {
 			break
 		}
-		last, ok, refill := counter.Take(uint64(amount))
-		if refill {
-			s.startRefill(string(key), counter)
+		// A pipeline of the same request takes all its values at once.
+		if repeats := call.Repeats(); repeats > 0 && amount <= math.MaxInt32 && s.take(call, counter, amount, 1+int64(repeats)) {
+			call.Answered(repeats)
+			return nil
 		}
-		if ok {
-			call.Reply.Int(last)
+		if s.take(call, counter, amount, 1) {
 			return nil
 		}
 		if waited, err := s.await(call, counter, waits); err != nil {
@@ -43,6 +43,21 @@ func (s *Sequences) add(call *command.Call, amount int64) error {
 		}
 	}
 	return s.space.Update(call, func(tx *keyspace.Tx) error { return s.advance(call, tx, uint64(amount)) })
+}
+
+// take answers so many requests from memory, or none.
+func (s *Sequences) take(call *command.Call, counter *sequence.Counter, amount, requests int64) bool {
+	taken, ok := counter.Take(uint64(amount * requests))
+	if !ok {
+		return false
+	}
+	if taken.Refill {
+		s.startRefill(call.Text(keyArg), counter)
+	}
+	for later := requests - 1; later >= 0; later-- {
+		call.Reply.Int(taken.Last - later*amount*taken.Step)
+	}
+	return true
 }
 
 // await waits for a counter's refill or freeze, if it has one.

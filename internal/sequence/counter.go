@@ -7,7 +7,7 @@ import (
 
 const (
 	// A range lasts about this long at the recent rate, and the next is fetched when half is left.
-	rangeLife     = 2 * time.Second
+	rangeLife     = 10 * time.Second
 	smallestRange = 32
 	largestRange  = 1 << 40
 	// A short burst says little about the rate, so ranges grow by no more than this at a time.
@@ -42,19 +42,24 @@ func NewCounter(state State, onDrop func()) *Counter {
 	return &Counter{state: state, frozen: true, onDrop: onDrop, sizedFrom: state.Last, checked: state.Last, young: true}
 }
 
-// Take gives so many values and returns the last, if they are reserved and the
-// counter is not frozen. If refill is set, the caller must start one, and then call Refilled.
-func (c *Counter) Take(steps uint64) (last int64, ok, refill bool) {
+// Taken is what Take gave.
+type Taken struct {
+	Last, Step int64
+	// Refill means that the caller must start one, and then call Refilled.
+	Refill bool
+}
+
+// Take gives so many values, if they are reserved and the counter is not frozen.
+func (c *Counter) Take(steps uint64) (Taken, bool) {
 	c.mu.Lock()
-	if last, ok = c.state.stepped(steps, c.state.Mark); ok && !c.frozen {
-		c.state.Last = last
-		refill = uint64(c.state.Mark)-uint64(last) < c.lowWater && !c.refilling
-		c.refilling = c.refilling || refill
-	} else {
-		ok = false
+	defer c.mu.Unlock()
+	last, ok := c.state.stepped(steps, c.state.Mark)
+	if !ok || c.frozen {
+		return Taken{}, false
 	}
-	c.mu.Unlock()
-	return last, ok, refill
+	refill := uint64(c.state.Mark)-uint64(last) < c.lowWater && !c.refilling
+	c.state.Last, c.refilling = last, c.refilling || refill
+	return Taken{last, c.state.Step, refill}, true
 }
 
 // Busy returns a channel that closes when a freeze or a refill has ended, or nil if there is neither.

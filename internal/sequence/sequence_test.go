@@ -63,7 +63,7 @@ func simulate(t *testing.T, perSecond, seconds int, cache int64) (stalls int, mo
 			c.Refilled()
 			due = time.Time{}
 		}
-		if _, ok, refill := c.Take(1); refill {
+		if taken, ok := c.Take(1); taken.Refill {
 			pending, due = c.State().Reserve(c.NextRange(c.State(), now)), now.Add(5*time.Millisecond)
 		} else if !ok {
 			next, _ := c.State().Advance(1)
@@ -80,7 +80,7 @@ func TestRangesFollowTheRate(t *testing.T) {
 		perSecond, seconds int
 		cache              int64
 		mostReserved       uint64
-	}{{1, 1000, 0, 32}, {1000, 60, 0, 2100}, {300_000, 6, 0, 630_000}, {100, 60, 50, 49}} {
+	}{{1, 1000, 0, 32}, {1000, 60, 0, 10_100}, {300_000, 12, 0, 3_100_000}, {100, 60, 50, 49}} {
 		if stalls, reserved := simulate(t, test.perSecond, test.seconds, test.cache); stalls > 0 || reserved > test.mostReserved {
 			t.Errorf("%+v: %d stalls, and up to %d reserved", test, stalls, reserved)
 		}

@@ -61,7 +61,7 @@ func (s State) Used() float64 {
 }
 
 // stepped returns the value so many steps after Last, if that is at most limit.
-func (s State) stepped(steps uint64, limit int64) (int64, bool) {
+func (s *State) stepped(steps uint64, limit int64) (int64, bool) {
 	overflow, distance := bits.Mul64(steps, uint64(s.Step))
 	return s.Last + int64(distance), overflow == 0 && distance <= uint64(limit)-uint64(s.Last)
 }

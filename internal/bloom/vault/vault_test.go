@@ -14,7 +14,7 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
-func tryOpen(t *testing.T, disk *testkit.Disk, live ...ID) (*Vault, error) {
+func tryOpen(disk *testkit.Disk, live ...ID) (*Vault, error) {
 	v, err := Open(Options{FS: disk, Dir: "/filters", MaxMemory: 1 << 30, Logger: testkit.Quiet}, live)
 	if err == nil {
 		v.stop() // The tests decide when to sync.
@@ -25,7 +25,7 @@ func tryOpen(t *testing.T, disk *testkit.Disk, live ...ID) (*Vault, error) {
 
 func open(t *testing.T, disk *testkit.Disk, live ...ID) *Vault {
 	t.Helper()
-	v, err := tryOpen(t, disk, live...)
+	v, err := tryOpen(disk, live...)
 	testkit.Must(t, err)
 	return v
 }
@@ -199,7 +199,7 @@ func TestDamageStopsTheStartAndATornTailDoesNot(t *testing.T) {
 		for i, damage := range damages {
 			copied := disk.AfterPowerCut(100, 0)
 			rewrite(t, copied, path, damage)
-			if _, err := tryOpen(t, copied, s.ID); err == nil || !strings.Contains(err.Error(), path) {
+			if _, err := tryOpen(copied, s.ID); err == nil || !strings.Contains(err.Error(), path) {
 				t.Errorf("%s, damage %d: %v", path, i, err)
 			}
 		}
@@ -213,14 +213,14 @@ func TestDamageStopsTheStartAndATornTailDoesNot(t *testing.T) {
 	testkit.Must(t, v.Close())
 	copied := disk.AfterPowerCut(0, 0)
 	rewrite(t, copied, latest, flip(-30))
-	if _, err := tryOpen(t, copied, s.ID); err == nil {
+	if _, err := tryOpen(copied, s.ID); err == nil {
 		t.Error("after a clean stop, damage to the last add passed for a torn tail")
 	}
 
 	copied = disk.AfterPowerCut(100, 0)
 	rewrite(t, copied, snapshot, remove)
-	_, withoutSnapshot := tryOpen(t, copied, s.ID)
-	if _, withoutFolder := tryOpen(t, testkit.NewDisk(), s.ID); withoutSnapshot == nil || withoutFolder == nil {
+	_, withoutSnapshot := tryOpen(copied, s.ID)
+	if _, withoutFolder := tryOpen(testkit.NewDisk(), s.ID); withoutSnapshot == nil || withoutFolder == nil {
 		t.Errorf("it started without its snapshot (%v) or its folder (%v)", withoutSnapshot, withoutFolder)
 	}
 }
