@@ -7,7 +7,7 @@ import (
 
 const (
 	// A range lasts about this long at the recent rate, and the next is fetched when half is left.
-	rangeLife     = 10 * time.Second
+	rangeLife     = 30 * time.Second
 	smallestRange = 32
 	largestRange  = 1 << 40
 	// A short burst says little about the rate, so ranges grow by no more than this at a time.

@@ -80,7 +80,7 @@ func TestRangesFollowTheRate(t *testing.T) {
 		perSecond, seconds int
 		cache              int64
 		mostReserved       uint64
-	}{{1, 1000, 0, 32}, {1000, 60, 0, 10_100}, {300_000, 12, 0, 3_100_000}, {100, 60, 50, 49}} {
+	}{{1, 1000, 0, 32}, {1000, 100, 0, 30_300}, {300_000, 12, 0, 9_100_000}, {100, 60, 50, 49}} {
 		if stalls, reserved := simulate(t, test.perSecond, test.seconds, test.cache); stalls > 0 || reserved > test.mostReserved {
 			t.Errorf("%+v: %d stalls, and up to %d reserved", test, stalls, reserved)
 		}
