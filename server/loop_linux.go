@@ -25,8 +25,7 @@ type loop struct {
 	spare     []*socket            // the previous turns, for reuse
 	waiting   map[*socket]struct{} // those with a deadline
 	nextSweep time.Time
-	blocked   int  // commands that are running on other goroutines
-	yield     bool // one of them has just been started
+	yield     bool // a blocked command has just been started
 	scratch   [readSize]byte
 
 	mu       sync.Mutex

@@ -118,7 +118,6 @@ func (s *socket) takeNextStep() {
 		s.queueTurn()
 	case s.step == needBlock && !s.running:
 		s.running, s.loop.yield = true, true
-		s.loop.blocked++
 		go func() {
 			s.runBlocked()
 			s.loop.post(s.resume)
@@ -140,7 +139,6 @@ func (s *socket) queueTurn() {
 
 func (s *socket) resume() {
 	s.running = false
-	s.loop.blocked--
 	if s.closed {
 		s.release()
 		return

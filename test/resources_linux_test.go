@@ -93,6 +93,8 @@ func TestFailingDiskServesWhatIsReserved(t *testing.T) {
 	c := n.dial()
 	last := c.Int("INCR", "s")
 	n.setDiskFull(true)
+	c.Send("INCR new\r\nINCR s\r\n") // These share a commit, whose failure must not hold up what s has reserved.
+	c.Expect("-UNCERTAIN…", "-UNCERTAIN…")
 	reply := c.Do("INCR", "s")
 	for ; reply.Kind == ':'; reply = c.Do("INCR", "s") {
 		last++

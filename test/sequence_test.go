@@ -31,6 +31,7 @@ func TestSequenceCommands(t *testing.T) {
 		MGET a b                     -> [$103 $1001]
 		SEQ.INFO b                   -> [$start $1001 $step :1 $max $9223372036854775807 $cache :0 $last $1001 $reserved $1033 $left $9223372036854774806]
 		DECR plain                   -> :-1
+		DECRBY plain 0               -> :-1
 		INCRBY plain -9              -> :-10
 		SET plain text               -> +OK
 		INCR plain                   -> -ERR value is not an integer or out of range
@@ -56,10 +57,29 @@ func TestSequenceCommands(t *testing.T) {
 		INCR s                       -> -ERR increment or decrement would overflow…`)
 }
 
+func TestCrashSkipsFewValues(t *testing.T) {
+	n := startNode(t)
+	n.dial().Script(`
+		SEQ.CREATE short MAX 30 -> +OK
+		INCR short              -> :1
+		INCR seeded             -> :1
+		SET seeded 1000000      -> +OK
+		INCR seeded             -> :1000001
+		INCRBY seeded 1000000   -> :2000001`)
+	if stalls := n.metric("nextid_sequence_stalls_total"); stalls != 2 {
+		t.Errorf("%v stalls were counted", stalls)
+	}
+	n.Kill()
+	c := n.start().dial()
+	if short, seeded := c.Int("INCR", "short"), c.Int("INCR", "seeded"); short != 2 || seeded <= 2000001 || seeded > 2003000 {
+		t.Errorf("got %d and %d", short, seeded)
+	}
+}
+
 func TestPipelinedRepeats(t *testing.T) {
 	n := startNode(t)
 	c := n.dial()
-	c.Script("SEQ.CREATE s START 1 STEP 3 MAX 45 -> +OK\nINCR s -> :1")
+	c.Script("SEQ.CREATE s START 1 STEP 3 MAX 45 CACHE 100 -> +OK\nINCR s -> :1")
 	c.Send(strings.Repeat("INCRBY s 2\r\n", 3) + "INCR other\r\nMULTI\r\nINCR s\r\nEXEC\r\nEXEC\r\n" + strings.Repeat("INCRBY s 3\r\n", 4))
 	c.Expect(":7", ":13", ":19", ":1", "+OK", "+QUEUED", "[:22]", "-ERR EXEC without MULTI", ":31", ":40", "-ERR increment…", "-ERR increment…")
 	if counted := n.metric(`nextid_commands_total{command="incrby"}`); counted != 7 {
@@ -74,13 +94,15 @@ func TestOneGuardCoversEveryWrite(t *testing.T) {
 		SEQ.CREATE s START 1 STEP 3 MAX 1000 -> +OK
 		INCRBY s 4                           -> :10
 		SET low 7                            -> +OK
+		SEQ.CREATE lowseq STEP 3             -> +OK
 		INCR lowseq                          -> :1
+		INCRBY otherstep 100 -> :100
 		BF.ADD f x                           -> :1`)
 	for range 2 { // First with the sequence loaded, and then not.
 		for request, reason := range map[string]string{
 			"SET s 7": "7 is lower", "SET s 7 XX GET KEEPTTL": "7 is lower", "SETEX s 100 7": "7 is lower", "PSETEX s 100 7": "7 is lower",
 			"SET s 7 PXAT 1": "7 is lower", "DECR s": "9 is lower", "DECRBY s 3": "7 is lower", "INCRBY s -3": "7 is lower",
-			"RENAME low s": "7 is lower", "RENAME lowseq s": "1 is lower", "RENAME f s": "not an integer",
+			"RENAME low s": "7 is lower", "RENAME lowseq s": "1 is lower", "RENAME otherstep s": "another STEP", "RENAME f s": "not an integer",
 			"SET s ten": "not an integer", "SET s 13.0": "not an integer", "SET s 11": "off that STEP", "SET s 1003": "above its MAX",
 		} {
 			c.Script(request + " -> -ERR the key is a sequence…" + reason + "…")

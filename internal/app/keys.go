@@ -16,7 +16,7 @@ import (
 // startKeys opens the keyspace, and the families whose state lives in it.
 func (a *app) startKeys(ctx context.Context, dir *datadir.Dir) (*keyspace.Keyspace, []command.Family, error) {
 	space, err := keyspace.Open(ctx, keyspace.Options{
-		Store: dir.Store, Timeout: datadir.CommitTimeout, Logger: a.log, WallClock: wallClock(),
+		Store: dir.Store, Timeout: datadir.CommitTimeout, WallClock: wallClock(),
 	})
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot read the keys in %s: %w", a.config.Dir, err)

@@ -41,6 +41,8 @@ func (k *Keyspace) commit(b *batch) {
 	if inDoubt == nil {
 		dropUnused(applied, created)
 		k.thaw()
+	} else {
+		k.thawOthers(created, applied, inDoubt)
 	}
 	for _, job := range b.jobs {
 		job.Finish()

@@ -8,7 +8,6 @@ package keyspace
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,7 +24,6 @@ type Options struct {
 	Store store.Store
 	// Timeout bounds a change's wait for its turn.
 	Timeout time.Duration
-	Logger  *slog.Logger
 	// WallClock replaces time.Now, for tests.
 	WallClock func() time.Time
 }
@@ -33,7 +31,6 @@ type Options struct {
 // A Keyspace is the set of keys.
 type Keyspace struct {
 	store store.Store
-	log   *slog.Logger
 	clock clock
 
 	changes   *workqueue.Queue[*change]
@@ -55,7 +52,7 @@ type Keyspace struct {
 // Open reads the keys. Call Adopt for each kind that has Objects, and then Start.
 func Open(ctx context.Context, options Options) (*Keyspace, error) {
 	k := &Keyspace{
-		store: options.Store, log: options.Logger,
+		store:   options.Store,
 		changes: workqueue.New[*change](options.Timeout), unadopted: map[string]*Record{},
 	}
 	k.sweeper.init()

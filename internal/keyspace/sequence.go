@@ -32,10 +32,14 @@ func (tx *Tx) Text(name []byte) []byte {
 func (tx *Tx) Sequence(name []byte) sequence.State {
 	s := tx.slot(string(name))
 	counter := s.current.Counter()
-	switch {
-	case !tx.isWriter && counter != nil && len(tx.slots) == 1 && tx.step == notInTransaction:
+	if !tx.isWriter && counter != nil && len(tx.slots) == 1 && tx.step == notInTransaction {
 		return counter.State() // One read of one key needs nothing to stand still.
-	case tx.Writable() == nil && counter != nil && !s.current.exact:
+	}
+	// Even an unloaded sequence needs the writer: its stored mark may be that of a counter not yet shown.
+	if tx.Writable() != nil {
+		return s.current.sequence
+	}
+	if counter != nil && !s.current.exact {
 		s.current.sequence.Last, s.current.exact = counter.Freeze(), true
 		tx.k.frozen = append(tx.k.frozen, counter)
 	}
@@ -97,6 +101,24 @@ func (k *Keyspace) thaw() {
 		counter.Thaw()
 	}
 	k.frozen = nil
+}
+
+// thawOthers lets the counters go on that an unconfirmed batch has only read, or moved on in memory.
+func (k *Keyspace) thawOthers(created []Object, changed ...slots) {
+	involved := map[Object]bool{}
+	for _, object := range created {
+		involved[object] = true
+	}
+	for _, some := range changed {
+		for _, s := range some {
+			involved[s.stored.Object], involved[s.current.Object] = true, true
+		}
+	}
+	for _, counter := range k.frozen {
+		if !involved[counter] {
+			counter.Thaw()
+		}
+	}
 }
 
 // fullest follows the stored sequence that is nearest to its end. Changes can

@@ -102,6 +102,8 @@ func (tx *Tx) Rename(from, to []byte) error {
 		return nil
 	case tx.Get(to).Kind != Sequence:
 		tx.change(tx.slot(string(to)), record, false)
+	case record.Kind == Sequence && record.sequence.Step != tx.Get(to).sequence.Step:
+		return command.Errorf("the key is a sequence with another STEP, which cannot change; DEL it first")
 	case record.Kind == Sequence:
 		record = Record{Kind: String, Value: tx.Text(from), Deadline: record.Deadline}
 		fallthrough

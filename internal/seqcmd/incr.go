@@ -63,14 +63,18 @@ func (s *Sequences) take(call *command.Call, counter *sequence.Counter, amount, 
 // await waits for a counter's refill or freeze, if it has one.
 func (s *Sequences) await(call *command.Call, counter *sequence.Counter, waits int) (waited bool, err error) {
 	busy := counter.Busy()
-	if busy == nil || waits == mostWaits || counter.State().Cache == 1 {
-		return false, nil
-	}
+	mustCommit := busy == nil || waits == mostWaits || counter.State().Cache == 1
 	if _, err := call.Block(); err != nil {
+		if mustCommit {
+			err = command.ErrMustCommit
+		}
 		return false, err
 	}
 	if waits == 0 {
 		s.stalls.Add(1)
+	}
+	if mustCommit {
+		return false, nil
 	}
 	select {
 	case <-busy:
@@ -90,6 +94,8 @@ func (s *Sequences) advance(call *command.Call, tx *keyspace.Tx, steps uint64) e
 	var state sequence.State
 	if record.Kind == keyspace.Sequence {
 		state = tx.Sequence(key)
+	} else if steps == 0 { // Adding nothing to a plain string leaves it plain.
+		return lower(call, tx, 0)
 	} else if value, err := integerAt(tx, key); err == nil {
 		state = sequence.After(value)
 	} else {

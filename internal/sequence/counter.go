@@ -10,8 +10,10 @@ const (
 	rangeLife     = 30 * time.Second
 	smallestRange = 32
 	largestRange  = 1 << 40
-	// A short burst says little about the rate, so ranges grow by no more than this at a time.
+	// A burst, or a jump by SET, says little about the rate, so ranges grow by no more than this at a time.
 	growthLimit = 8
+	// A range is at most this fraction of the values left, so that a crash cannot use a short sequence up.
+	crashesToExhaust = 100
 	// A counter that holds this many times what it used in a period is better unloaded.
 	idleFactor = 16
 )
@@ -131,7 +133,10 @@ func (c *Counter) NextRange(state State, now time.Time) uint64 {
 	default:
 		used := float64(uint64(max(state.Last, c.sizedFrom)-c.sizedFrom) / uint64(state.Step))
 		atThisRate := used * float64(rangeLife) / float64(max(1, now.Sub(c.sizedAt)))
-		c.rangeSize = uint64(max(smallestRange, min(atThisRate, growthLimit*max(used, float64(c.rangeSize)), largestRange)))
+		c.rangeSize = uint64(max(smallestRange, min(atThisRate, growthLimit*float64(c.rangeSize), largestRange)))
+	}
+	if state.Cache == 0 {
+		c.rangeSize = min(c.rangeSize, state.Left()/crashesToExhaust)
 	}
 	c.sizedAt, c.sizedFrom = now, state.Last
 	return c.rangeSize
