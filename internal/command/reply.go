@@ -42,7 +42,7 @@ func (r *Reply) Bytes(data []byte) { r.Buffer = redcon.AppendBulk(r.Buffer, data
 
 // BulkSpace writes a bulk string, and returns its bytes for the caller to fill at once.
 func (r *Reply) BulkSpace(size int) []byte {
-	r.Buffer = append(strconv.AppendInt(append(r.Buffer, '$'), int64(size), 10), '\r', '\n')
+	r.header('$', size)
 	start := r.Len()
 	r.Buffer = slices.Grow(r.Buffer, size+2)[:start+size]
 	r.Buffer = append(r.Buffer, '\r', '\n')
@@ -126,6 +126,10 @@ func (r *Reply) aggregate(kind byte, count, resp2Count int) {
 		r.Array(resp2Count)
 		return
 	}
+	r.header(kind, count)
+}
+
+func (r *Reply) header(kind byte, count int) {
 	r.Buffer = append(strconv.AppendInt(append(r.Buffer, kind), int64(count), 10), '\r', '\n')
 }
 

@@ -2,7 +2,6 @@ package vault
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -13,9 +12,10 @@ import (
 )
 
 const (
-	defaultLeastLog = 64 << 20
-	checkInterval   = time.Second
-	failurePause    = 10 * time.Second
+	// leastLog is how long the log may get before a snapshot, however small the filters.
+	leastLog      = 64 << 20
+	checkInterval = time.Second
+	failurePause  = 10 * time.Second
 	// A little garbage beside large filters is not worth a snapshot at once.
 	longestGarbageWait = 10 * time.Minute
 	// A snapshot syncs as it goes, or the store's small syncs would queue behind one huge one.
@@ -40,7 +40,7 @@ func (v *Vault) keepCompact(ctx context.Context) {
 			lastClean = time.Now()
 		}
 		// Either way a snapshot frees a fixed share of what it writes, so the cost stays linear.
-		if v.log.size.Load() < max(cmp.Or(v.options.LeastLog, defaultLeastLog), used/2) &&
+		if v.log.size.Load() < max(leastLog, used/2) &&
 			garbage <= used/4 && time.Since(lastClean) < longestGarbageWait {
 			continue
 		}

@@ -39,9 +39,7 @@ type Options struct {
 	MaxMemory int64
 	// SyncAlways syncs the log before each reply. Otherwise that happens every second.
 	SyncAlways bool
-	// LeastLog is how long the log may get before a snapshot, however small the filters. It defaults to 64 MiB.
-	LeastLog int64
-	Logger   *slog.Logger
+	Logger     *slog.Logger
 }
 
 // An ID names a filter for ever.
