@@ -20,6 +20,7 @@ Usage:
   nextid [flags]          run the server
   nextid health [flags]   exit 0 if the server with these settings is ready
   nextid bloom --help     import or export a Bloom filter
+  nextid cluster --help   move a server's data into a cluster, or repair one
 
 Each flag is also a variable (--node-id is NEXTID_NODE_ID) and a line of the
 --config file. Flags override variables, which override the file.
@@ -51,6 +52,8 @@ func run(ctx context.Context, args []string) (exitCode int, err error) {
 			action, args = app.Health, args[1:]
 		case "bloom":
 			return outcome(cli.Bloom(ctx, args[1:]))
+		case "cluster":
+			return outcome(cli.Cluster(ctx, args[1:]))
 		case "help", "version":
 			args = []string{"--" + args[0]}
 		}

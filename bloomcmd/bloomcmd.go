@@ -3,6 +3,7 @@ package bloomcmd
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"github.com/nextid-project/nextid/internal/bloom"
@@ -48,7 +49,9 @@ func Open(space *keyspace.Keyspace, options vault.Options) (*Filters, error) {
 		}
 		objects := make(map[string]keyspace.Object, len(ids))
 		for i, id := range ids {
-			objects[names[i]] = &filter{Filter: b.vault.Filter(id)}
+			if f := b.vault.Filter(id); f != nil {
+				objects[names[i]] = &filter{Filter: f}
+			}
 		}
 		return objects, nil
 	})
@@ -64,12 +67,9 @@ func (b *Filters) Close() error { return b.vault.Close() }
 
 // find returns nil if the key is absent.
 func find(tx *keyspace.Tx, key []byte) (*filter, error) {
-	record := tx.Get(key)
-	f, _ := record.Object.(*filter)
-	if f == nil && record.Exists() {
-		return nil, keyspace.ErrWrongType
-	}
-	return f, nil
+	object, err := tx.Filter(key)
+	f, _ := object.(*filter)
+	return f, err
 }
 
 // create gives a key a new, empty filter.
@@ -124,7 +124,7 @@ func (b *Filters) readInTurn(call *command.Call, strict bool, use reader) error 
 	return b.space.View(call, func(tx *keyspace.Tx) error {
 		f, err := find(tx, call.Bytes(keyArg))
 		switch {
-		case err != nil && strict:
+		case err != nil && (strict || !errors.Is(err, keyspace.ErrWrongType)):
 			return err
 		case f == nil:
 			return use(call, nil)

@@ -63,6 +63,10 @@ var (
 
 // Family describes the commands.
 func (b *Filters) Family() command.Family {
+	specs := append(b.redisBloomSpecs(), b.ownSpecs()...)
+	for i := range specs {
+		specs[i].Flags |= command.AtHome
+	}
 	return command.Family{
 		Group: "bf",
 		Title: "Bloom filters",
@@ -70,7 +74,7 @@ func (b *Filters) Family() command.Family {
 			"See [Bloom filters](bloom.md).",
 		InfoTitle: "Filters",
 		Info:      b.serverInfo,
-		Specs:     append(b.redisBloomSpecs(), b.ownSpecs()...),
+		Specs:     specs,
 	}
 }
 

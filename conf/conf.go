@@ -27,10 +27,14 @@ type Config struct {
 	Password      string
 	ProtectedMode bool
 	TLS           TLS
+	Etcd          Etcd
+	// Advertise may lack a host, a port or both.
+	Advertise string
 
 	MaxClients      int
 	ClientBuffers   int64
 	StallTimeout    time.Duration
+	ShutdownDelay   time.Duration
 	ShutdownTimeout time.Duration
 	EventLoops      int
 	BusyPoll        time.Duration
@@ -67,8 +71,12 @@ var (
 )
 
 // Load reads arguments without the program's name, and an environment as [os.Environ] gives it.
-func Load(args, environ []string) (*Config, error) {
+// A subcommand passes its own flags as extra.
+func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 	s := newSettings()
+	for _, flags := range extra {
+		s.flags.AddFlagSet(flags)
+	}
 	if err := s.applyArgs(args); err != nil {
 		return nil, err
 	}
@@ -84,12 +92,12 @@ func Load(args, environ []string) (*Config, error) {
 			return nil, err
 		}
 	}
-	if err := errors.Join(s.finishListeners(), s.finishPassword(), s.finishGenerator()); err != nil {
+	if err := errors.Join(s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishCluster(), s.finishGenerator()); err != nil {
 		return nil, err
 	}
 	s.Shown = map[string]string{}
 	s.flags.VisitAll(func(flag *pflag.Flag) {
-		if isSetting(flag) && flag.Name != "requirepass" {
+		if isSetting(flag) && flag.Value.Type() != secretKind {
 			s.Shown[flag.Name] = flag.Value.String()
 		}
 	})
@@ -126,21 +134,22 @@ func (s *settings) finishListeners() error {
 	return nil
 }
 
-func (s *settings) finishPassword() error {
+// readPassword takes a password from its file, if it has one.
+func readPassword(setting, file string, password *string) error {
 	const longestPassword = 4096
-	if s.passwordFile != "" {
-		if s.Password != "" {
-			return errors.New("requirepass and requirepass-file are both set; keep one")
+	if file != "" {
+		if *password != "" {
+			return fmt.Errorf("%s and %[1]s-file are both set; keep one", setting)
 		}
-		text, err := readText(s.passwordFile)
+		text, err := readText(file)
 		if err != nil {
-			return fmt.Errorf("requirepass-file: %w", err)
+			return fmt.Errorf("%s-file: %w", setting, err)
 		}
-		if s.Password = strings.TrimSpace(text); s.Password == "" || strings.ContainsAny(s.Password, "\r\n") {
-			return fmt.Errorf("requirepass-file: %s must hold the password on one line, and nothing else", s.passwordFile)
+		if *password = strings.TrimSpace(text); *password == "" || strings.ContainsAny(*password, "\r\n") {
+			return fmt.Errorf("%s-file: %s must hold the password on one line, and nothing else", setting, file)
 		}
 	}
-	if len(s.Password) > longestPassword {
+	if len(*password) > longestPassword {
 		return fmt.Errorf("the password is longer than %d bytes", longestPassword)
 	}
 	return nil

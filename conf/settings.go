@@ -18,10 +18,12 @@ type settings struct {
 	Config
 	flags *pflag.FlagSet
 
-	file, bind, passwordFile string
-	epoch                    time.Time
-	maxAhead                 time.Duration
-	version                  bool
+	file, bind, passwordFile    string
+	endpoints, etcdPasswordFile string
+	grace                       time.Duration
+	epoch                       time.Time
+	maxAhead                    time.Duration
+	version                     bool
 }
 
 func newSettings() *settings {
@@ -35,6 +37,7 @@ func newSettings() *settings {
 	s.declareGenerator()
 	s.declareFilters()
 	s.declareSecurity()
+	s.declareCluster()
 	s.declareLimits()
 
 	s.add("log-level", "info", "the least severe messages to log", choice(&s.LogLevel,
@@ -57,7 +60,7 @@ func (s *settings) declareListeners() {
 
 func (s *settings) declareGenerator() {
 	g := &s.Generator
-	s.add("node-id", "", "this server's number in its IDs; separate servers need different ones (unset means 0)",
+	s.add("node-id", "", "this server's number in its IDs; separate servers need different ones (default: 0, or in a cluster a free one)",
 		integer(&g.Node, 0, math.MaxInt64))
 	s.add("layout", "time:41,node:10,seq:12",
 		"an ID's fields from high bits to low, or a preset: twitter, discord, instagram, sonyflake, js53",
@@ -99,6 +102,8 @@ func (s *settings) declareLimits() {
 	s.add("client-buffers", "512mb", "the memory that all connections' large buffers share", size(&s.ClientBuffers, 1<<20))
 	s.add("client-stall-timeout", "1m", "close a connection that holds buffers and makes no progress for this long",
 		duration(&s.StallTimeout, 100*time.Millisecond, 24*time.Hour))
+	s.add("shutdown-delay", "0s", "how long after SIGTERM to go on serving while /readyz fails, for a load balancer to notice",
+		duration(&s.ShutdownDelay, 0, time.Hour))
 	s.add("shutdown-timeout", "10s", "how long SIGTERM waits for clients to read their replies", duration(&s.ShutdownTimeout, 0, time.Hour))
 	s.add("event-loops", "", "epoll loops, on Linux; 0 gives each connection a goroutine (default: half the cores, from 1 to 8)",
 		integer(&s.EventLoops, 0, 256))

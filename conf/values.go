@@ -37,7 +37,9 @@ func text(target *string, kind string) *value[string] {
 	return stringValue(target, kind, strings.TrimSpace)
 }
 func path(target *string) *value[string]   { return stringValue(target, "path", expandHome) }
-func secret(target *string) *value[string] { return stringValue(target, "password", strings.Clone) }
+func secret(target *string) *value[string] { return stringValue(target, secretKind, strings.Clone) }
+
+const secretKind = "password"
 
 func integer[T int | int64](target *T, least, most T) *value[T] {
 	parse := func(s string) (T, error) {

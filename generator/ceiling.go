@@ -12,6 +12,8 @@ const (
 	saveRetryPause = 100 * time.Millisecond
 	// savesPerMargin saves fit in the time that the Store may fail unnoticed.
 	savesPerMargin = 4
+	// longestInterval keeps nearly all of a long window in hand.
+	longestInterval = time.Second
 	// A ceiling this far beyond its target came from a wild clock, and is taken back.
 	farAhead = 60_000 * millisecond
 )
@@ -43,7 +45,7 @@ type ceiling struct {
 // start saves the first ceiling, and then keeps it ahead until close.
 func (c *ceiling) start(ctx context.Context, g *Generator, config Config, now reading) error {
 	c.g, c.store, c.believed = g, config.Store, now
-	c.interval = (config.Window - config.MaxAhead) / savesPerMargin
+	c.interval = min((config.Window-config.MaxAhead)/savesPerMargin, longestInterval)
 	c.hurried, c.stopped = make(chan struct{}, 1), make(chan struct{})
 
 	// The ceiling is the tick after the target's, so aim one tick short of the window.

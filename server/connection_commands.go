@@ -164,14 +164,19 @@ func auth(call *command.Call) error {
 }
 
 func (s *session) logIn(user string, password []byte) error {
-	wanted := s.server.options.Password
-	// Comparing hashes hides the password's length as well.
-	given, right := sha256.Sum256(password), sha256.Sum256([]byte(wanted))
-	if user != defaultUser || wanted != "" && subtle.ConstantTimeCompare(given[:], right[:]) == 0 {
+	options := &s.server.options
+	isPeer := user == command.PeerUser && options.PeerPassword != "" && isSame(password, options.PeerPassword)
+	if !isPeer && (user != defaultUser || options.Password != "" && !isSame(password, options.Password)) {
 		return errWrongPass
 	}
-	s.authenticated = true
+	s.authenticated, s.isPeer = true, isPeer
 	return nil
+}
+
+// isSame compares hashes, which hides the password's length as well.
+func isSame(given []byte, wanted string) bool {
+	a, b := sha256.Sum256(given), sha256.Sum256([]byte(wanted))
+	return subtle.ConstantTimeCompare(a[:], b[:]) == 1
 }
 
 func selectDatabase(call *command.Call) error {
@@ -187,7 +192,7 @@ func reset(call *command.Call) error {
 	s.endTransaction()
 	s.setProtocol(2)
 	s.describe(func(l *labels) { l.name = "" })
-	s.authenticated, s.wantsCaching = s.server.options.Password == "", false
+	s.authenticated, s.isPeer, s.wantsCaching = s.server.options.Password == "", false, false
 	call.Reply.Status("RESET")
 	return nil
 }

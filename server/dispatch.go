@@ -99,6 +99,9 @@ func sessionOf(call *command.Call) *session { return call.Client.(*session) }
 // ID implements command.Client.
 func (s *session) ID() uint64 { return s.id }
 
+// IsPeer implements command.Client.
+func (s *session) IsPeer() bool { return s.isPeer }
+
 // Block implements command.Client.
 func (s *session) Block() (context.Context, error) {
 	if !s.mayBlock {

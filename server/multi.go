@@ -127,7 +127,7 @@ func (s *session) runKeyed(call *command.Call) (keyed []command.Step, err error)
 		}
 	}
 	if len(keyed) > 0 {
-		err = s.server.options.Transactor.Transact(call, keyed, true)
+		err = s.server.options.Transactor.Transact(call, keyed)
 	}
 	return keyed, err
 }

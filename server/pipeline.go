@@ -35,30 +35,17 @@ func (s *session) Answered(repeats int) {
 	s.meter.calls += uint64(repeats)
 }
 
-// runTogether runs a blocked write along with the writes pipelined after it, so
-// that they share a commit. If it cannot, it has done nothing.
+// runTogether runs a blocked command along with those pipelined after it, so
+// that they share a trip to the store. If it cannot, it has done nothing.
 func (s *session) runTogether(first *command.Command) bool {
 	if s.alone > 0 {
 		s.alone--
 		return false
 	}
-	var steps []command.Step
-	for _, words := range s.inbox.fromCurrent() {
-		cmd, err := s.server.registry.Resolve(words)
-		step := command.Step{Command: cmd, Words: words}
-		if err != nil || !cmd.Flags.Has(command.Writes) || !namesKeys(step) {
-			break
-		}
-		steps = append(steps, step)
-	}
-	if len(steps) < 2 {
-		return false
-	}
-
 	s.meter.enter(first)
-	err := s.server.options.Transactor.Transact(&s.call, steps, false)
-	if err != nil && command.CodeOf(err) != command.Uncertain {
-		s.alone = len(steps) - 1 // Each may yet succeed by itself, or deserve another error.
+	steps, err := s.server.options.Transactor.Pipeline(&s.call, s.keyedSteps)
+	if len(steps) == 0 || err != nil && command.CodeOf(err) != command.Uncertain {
+		s.alone = max(len(steps)-1, 0) // Each may yet succeed by itself, or deserve another error.
 		return false
 	}
 	for _, step := range steps {
@@ -70,6 +57,16 @@ func (s *session) runTogether(first *command.Command) bool {
 	s.inbox.skip(len(steps) - 1)
 	s.replyCount, s.warmed = len(steps), 0
 	return true
+}
+
+// keyedSteps visits the requests from the current one on, for as long as they name keys.
+func (s *session) keyedSteps(visit func(command.Step) bool) {
+	for _, words := range s.inbox.fromCurrent() {
+		cmd, err := s.server.registry.Resolve(words)
+		if step := (command.Step{Command: cmd, Words: words}); err != nil || !namesKeys(step) || !visit(step) {
+			return
+		}
+	}
 }
 
 // replyStep sends and counts the outcome of a command that a Transactor ran.

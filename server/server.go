@@ -26,6 +26,8 @@ type Options struct {
 	Transactor command.Transactor
 	// Password, if set, must be given with AUTH or HELLO.
 	Password string
+	// PeerPassword, if set, is the one with which the other servers of a cluster log in.
+	PeerPassword string
 	// ProtectedMode refuses clients on other machines while there is no password.
 	ProtectedMode bool
 	// MaxClients defaults to 10,000.

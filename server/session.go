@@ -56,6 +56,7 @@ type session struct {
 	mayShare      bool     // it blocked in order to commit
 	mayBlock      bool
 	authenticated bool
+	isPeer        bool
 	quitting      bool
 	multi         *transaction
 	wantsCaching  bool

@@ -51,6 +51,9 @@ type node struct {
 
 func newNode(t *testing.T, args ...string) *node {
 	home := t.TempDir()
+	if onEtcd(t) {
+		args = append(newCluster(t).flags, args...)
+	}
 	return &node{
 		t: t, binary: steppedBinary, args: args,
 		dir: filepath.Join(home, "data"), clockFile: filepath.Join(home, "clock"),

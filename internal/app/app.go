@@ -3,8 +3,8 @@ package app
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"slices"
@@ -16,10 +16,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/nextid-project/nextid/conf"
-	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/datadir"
 	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/internal/nodecmd"
 	"github.com/nextid-project/nextid/server"
 )
 
@@ -34,7 +34,9 @@ type app struct {
 	// cleanups undo the start, last first.
 	cleanups []func() error
 
-	server *server.Server
+	addresses   []string
+	certificate *tls.Certificate // nil without a TLS port
+	server      *server.Server
 }
 
 // Run serves until ctx ends, and then drains.
@@ -52,6 +54,8 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 	}
 	<-ctx.Done()
 	a.log.Info("draining")
+	a.setNotReady("stopping")
+	time.Sleep(config.ShutdownDelay)
 	if err := a.stop(); err != nil {
 		a.log.Warn("the stop was not clean; nothing is lost, and the next start is as after a crash", "error", err)
 	}
@@ -78,6 +82,9 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, listener := range listeners {
+		a.addresses = append(a.addresses, listener.Addr().String())
+	}
 	if err := a.serveHTTP(); err != nil {
 		return err
 	}
@@ -88,59 +95,38 @@ func (a *app) start(ctx context.Context) error {
 	a.onStop(dir.Close)
 	a.log.Info("nextid is starting", "version", Version(), "dir", a.config.Dir, "new_dir", dir.IsNew)
 
-	space, families, err := a.startKeys(ctx, dir)
+	ids, connect := idcmd.New(a.config.Generator.Layout, a.log), a.startAlone
+	if len(a.config.Etcd.Endpoints) > 0 {
+		connect = a.joinCluster
+	}
+	b, err := connect(ctx, dir, ids)
 	if err != nil {
 		return err
 	}
-	ids, err := a.startIDs(ctx, dir)
+	ids.RegisterMetrics(a.metrics)
+	space, families, err := a.startKeys(ctx, dir, b)
 	if err != nil {
 		return err
 	}
-	if err := a.startServer(space, append([]command.Family{ids.Family()}, families...)); err != nil {
+	families = slices.Concat([]command.Family{ids.Family()}, families, []command.Family{nodecmd.Family(b.roster, space)})
+	if err := a.startServer(space, families, b.peerPassword); err != nil {
 		return err
 	}
-	var addresses []string
 	for _, listener := range listeners {
 		a.server.Serve(listener)
-		addresses = append(addresses, listener.Addr().String())
 	}
 	a.readiness.Store(new(ids.Ready))
-	a.log.Info("ready", "listening", addresses, "http", a.config.HTTPAddr)
+	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr)
 	return nil
 }
 
-func (a *app) startIDs(ctx context.Context, dir *datadir.Dir) (*idcmd.IDs, error) {
-	config := a.config.Generator
-	config.Store, config.Logger, config.WallClock = idcmd.MarkStore(dir.Store), a.log, wallClock()
-	g, err := generator.New(ctx, config)
-	if err != nil {
-		return nil, fmt.Errorf("cannot issue IDs from %s: %w", a.config.Dir, err)
-	}
-	a.onStop(g.Close)
-
-	layout, status := g.Layout(), g.Status()
-	a.log.Info("issuing IDs", "node_id", config.Node, "layout", layout.String(), "epoch", layout.Epoch(),
-		"last_usable_date", layout.End().Add(-1).Format(time.DateOnly), "lanes", status.Lanes)
-	switch {
-	case layout.Nodes() == 1:
-		a.log.Warn("the layout has no node field, so this must be the only server that uses it")
-	case !a.config.NodeIDSet:
-		a.log.Warn("--node-id is not set, so it is 0; separate servers need different values, or their IDs will collide")
-	}
-	if status.Lead > time.Minute {
-		a.log.Warn("IDs are dated ahead of the clock until it catches up", "by", status.Lead.Round(time.Second))
-	}
-	ids := idcmd.New(g, config.Node)
-	ids.RegisterMetrics(a.metrics)
-	return ids, nil
-}
-
-func (a *app) startServer(transactor command.Transactor, families []command.Family) (err error) {
+func (a *app) startServer(transactor command.Transactor, families []command.Family, peerPassword string) (err error) {
 	config := a.config
 	a.server, err = server.New(server.Options{
 		Families:      families,
 		Transactor:    transactor,
 		Password:      config.Password,
+		PeerPassword:  peerPassword,
 		ProtectedMode: config.ProtectedMode,
 		MaxClients:    a.maxClients(),
 		BufferBytes:   config.ClientBuffers,

@@ -14,15 +14,14 @@ import (
 )
 
 // startKeys opens the keyspace, and the families whose state lives in it.
-func (a *app) startKeys(ctx context.Context, dir *datadir.Dir) (*keyspace.Keyspace, []command.Family, error) {
-	space, err := keyspace.Open(ctx, keyspace.Options{
-		Store: dir.Store, Timeout: datadir.CommitTimeout, WallClock: wallClock(),
-	})
+func (a *app) startKeys(ctx context.Context, dir *datadir.Dir, b backend) (*keyspace.Keyspace, []command.Family, error) {
+	space, err := keyspace.Open(ctx, keyspace.Options{Store: b.store, Clock: b.clock, Cluster: b.cluster, Timeout: datadir.CommitTimeout})
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot read the keys in %s: %w", a.config.Dir, err)
+		return nil, nil, fmt.Errorf("cannot read the keys: %w", err)
 	}
 	filters, err := bloomcmd.Open(space, vault.Options{
-		FS: a.disk, Dir: dir.FiltersPath(), MaxMemory: a.maxMemory(), SyncAlways: a.config.BloomSyncAlways, Logger: a.log,
+		FS: a.disk, Dir: dir.FiltersPath(), MaxMemory: a.maxMemory(), SyncAlways: a.config.BloomSyncAlways,
+		MayLack: b.cluster != nil, Logger: a.log,
 	})
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot restore the filters: %w", err)

@@ -2,7 +2,6 @@ package app
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/tlsfiles"
 	"github.com/nextid-project/nextid/internal/web"
 )
 
@@ -32,6 +32,7 @@ func (a *app) listen() ([]net.Listener, error) {
 		if err != nil {
 			return nil, err
 		}
+		a.certificate = &config.Certificates[0]
 		plain, err := a.listenTCP(a.config.TLS.Port, "--tls-port")
 		if err != nil {
 			return nil, err
@@ -112,20 +113,9 @@ func removeStaleSocket(path string) {
 }
 
 func loadTLS(settings conf.TLS) (*tls.Config, error) {
-	certificate, err := tls.LoadX509KeyPair(settings.CertFile, settings.KeyFile)
-	if err != nil {
-		return nil, fmt.Errorf("loading --tls-cert-file and --tls-key-file: %w", err)
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
-	if settings.CAFile == "" {
-		return config, nil
-	}
-	authorities, err := os.ReadFile(settings.CAFile)
-	if err != nil {
-		return nil, fmt.Errorf("loading --tls-ca-cert-file: %w", err)
-	}
-	if config.ClientCAs = x509.NewCertPool(); !config.ClientCAs.AppendCertsFromPEM(authorities) {
-		return nil, fmt.Errorf("--tls-ca-cert-file: %s holds no PEM certificate", settings.CAFile)
+	config, err := tlsfiles.Load(settings.CAFile, settings.CertFile, settings.KeyFile)
+	if err != nil || settings.CAFile == "" {
+		return config, err
 	}
 	config.ClientAuth = map[string]tls.ClientAuthType{
 		"yes": tls.RequireAndVerifyClientCert, "optional": tls.VerifyClientCertIfGiven, "no": tls.NoClientCert,

@@ -1,10 +1,9 @@
-// Package cli is the subcommands that talk to a running server.
+// Package cli is the subcommands, most of which talk to a running server.
 package cli
 
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/pflag"
+
+	"github.com/nextid-project/nextid/internal/tlsfiles"
 )
 
 // UsageError is a mistake in a command line.
@@ -76,21 +77,11 @@ func (e endpoint) secure(config *tls.Config) error {
 	if config == nil && e.caFile+e.certFile+e.keyFile != "" {
 		return usageErrorf("certificates need a rediss:// URL")
 	}
-	if e.caFile != "" {
-		authorities, err := os.ReadFile(e.caFile)
-		if err != nil {
-			return err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
-			return fmt.Errorf("%s holds no PEM certificate", e.caFile)
-		}
+	loaded, err := tlsfiles.Load(e.caFile, e.certFile, e.keyFile)
+	if err == nil && config != nil {
+		config.RootCAs, config.Certificates = loaded.RootCAs, loaded.Certificates
 	}
-	if e.certFile+e.keyFile != "" {
-		pair, err := tls.LoadX509KeyPair(e.certFile, e.keyFile)
-		config.Certificates = []tls.Certificate{pair}
-		return err
-	}
-	return nil
+	return err
 }
 
 // progress prints a line to standard error each second, and at the end.

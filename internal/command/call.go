@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"time"
 )
@@ -16,10 +17,15 @@ var ErrMustBlock = errors.New("the command must be run where it can block")
 // and may share a commit with those pipelined after it.
 var ErrMustCommit = fmt.Errorf("%w, to commit", ErrMustBlock)
 
+// PeerUser is the name under which the servers of a cluster log in to each other.
+const PeerUser = "nextid-peer"
+
 // A Client is the connection that a command came from.
 type Client interface {
 	// ID is unique among the server's connections.
 	ID() uint64
+	// IsPeer reports whether the client is another server of the cluster.
+	IsPeer() bool
 
 	// Block must be called before a handler waits or does lengthy work, and
 	// before it changes anything. If it fails, the handler returns that error
@@ -54,11 +60,13 @@ type Log interface {
 	Flush(position uint64) error
 }
 
-// A Transactor runs the commands of a transaction that name keys.
+// A Transactor runs commands that name keys, several at a time. The call has blocked.
 type Transactor interface {
-	// Transact fills in the steps' outcomes, or fails as a whole. The call has blocked.
-	// Unless isolated, the steps are a mere pipeline, and other clients may come between them.
-	Transact(call *Call, steps []Step, isolated bool) error
+	// Transact fills in the steps' outcomes, or fails as a whole.
+	Transact(call *Call, steps []Step) error
+	// Pipeline is Transact for as many of the first steps as gain by it, which
+	// may be none. Other clients may come between them.
+	Pipeline(call *Call, steps iter.Seq[Step]) (taken []Step, err error)
 }
 
 // A Step is a command of a transaction. Its outcome is a reply or an error.

@@ -40,6 +40,8 @@ const (
 	// LikeRedis reads arguments as Redis does: a repeated option is allowed, and
 	// errors have Redis's exact words, which clients match.
 	LikeRedis
+	// AtHome marks a command that, in a cluster, runs on the server that holds its first key's filter.
+	AtHome
 )
 
 // Has reports whether flag is set.

@@ -2,6 +2,7 @@
 package idcmd
 
 import (
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/nextid-project/nextid/generator"
@@ -12,16 +13,14 @@ const maxCount = 100_000
 
 // IDs serves a generator.
 type IDs struct {
-	generator *generator.Generator
-	layout    generator.Layout
-	node      int64
-	uuids     atomic.Uint64
+	source atomic.Pointer[source]
+	layout generator.Layout
+	log    *slog.Logger
+	uuids  atomic.Uint64
 }
 
-// New returns the commands of a generator that runs as the given node.
-func New(g *generator.Generator, node int64) *IDs {
-	return &IDs{generator: g, layout: g.Layout(), node: node}
-}
+// New returns commands that may be served once Use has been called.
+func New(layout generator.Layout, log *slog.Logger) *IDs { return &IDs{layout: layout, log: log} }
 
 var (
 	countArg   = &command.Arg{Name: "count", Kind: command.Integer, Min: 1, Max: maxCount}

@@ -2,8 +2,6 @@ package idcmd
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/store"
@@ -18,22 +16,10 @@ func MarkStore(s store.Store) generator.Store { return markStore{s} }
 type markStore struct{ store store.Store }
 
 func (m markStore) Load(ctx context.Context) (generator.Mark, error) {
-	var mark generator.Mark
-	entry, err := store.GetOne(ctx, m.store, markKey)
-	if err != nil || !entry.Exists() {
-		return mark, err
-	}
-	if err := json.Unmarshal(entry.Value, &mark); err != nil {
-		return mark, fmt.Errorf("the record %s is damaged: %w", markKey, err)
-	}
-	return mark, nil
+	mark, _, err := store.GetJSON[generator.Mark](ctx, m.store, markKey)
+	return mark, err
 }
 
 func (m markStore) Save(ctx context.Context, mark generator.Mark) error {
-	value, err := json.Marshal(mark)
-	if err != nil {
-		return err
-	}
-	_, err = m.store.Commit(ctx, store.Txn{Puts: []store.Put{{Key: markKey, Value: value}}})
-	return err
+	return store.PutJSON(ctx, m.store, markKey, mark)
 }

@@ -62,7 +62,7 @@ func startArray(call *command.Call, count, elementSize int) error {
 
 // fill keeps each connection to one lane, so its IDs strictly increase.
 func (ids *IDs) fill(call *command.Call, out []int64) error {
-	lane := ids.generator.Lane(call.ID())
+	lane := ids.source.Load().Lane(call.ID())
 	err := lane.TryFill(call.Now, out)
 	if err == nil {
 		return nil
@@ -74,7 +74,7 @@ func (ids *IDs) fill(call *command.Call, out []int64) error {
 		}
 		err = lane.Fill(ctx, out)
 	}
-	return withCode(err)
+	return withCode(ids.explained(err))
 }
 
 func withCode(err error) error {

@@ -8,16 +8,16 @@ import (
 )
 
 // Ready returns why IDs are being refused, or nil.
-func (ids *IDs) Ready() error { return ids.generator.Status().Err }
+func (ids *IDs) Ready() error { return ids.Status().Err }
 
 func (ids *IDs) info() []command.InfoField {
-	status, state := ids.generator.Status(), "ok"
+	status, state := ids.Status(), "ok"
 	if status.Err != nil {
-		state = status.Err.Error()
+		state = command.Printable(status.Err.Error())
 	}
 	return []command.InfoField{
 		command.Field("generator_status", state),
-		command.Field("node_id", ids.node),
+		command.Field("node_id", ids.source.Load().node),
 		command.Field("layout", ids.layout.String()),
 		command.Field("epoch", ids.layout.Epoch().Format(timeFormat)),
 		command.Field("last_usable_date", ids.layout.End().Add(-1).Format(timeFormat)),
@@ -33,7 +33,7 @@ func (ids *IDs) info() []command.InfoField {
 
 // RegisterMetrics exports the generator's state.
 func (ids *IDs) RegisterMetrics(registerer prometheus.Registerer) {
-	factory, status := promauto.With(registerer), ids.generator.Status
+	factory, status := promauto.With(registerer), ids.Status
 	factory.NewCounterFunc(prometheus.CounterOpts{
 		Name: "nextid_ids_total", Help: "IDs issued.",
 	}, func() float64 { return float64(status().Issued) })
@@ -57,6 +57,9 @@ func (ids *IDs) RegisterMetrics(registerer prometheus.Registerer) {
 		}
 		return 0
 	})
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "nextid_node_id", Help: "The node ID in new IDs.",
+	}, func() float64 { return float64(ids.source.Load().node) })
 	factory.NewGauge(prometheus.GaugeOpts{
 		Name: "nextid_layout_end_timestamp_seconds", Help: "When the layout's time field runs out.",
 	}).Set(float64(ids.layout.End().Unix()))

@@ -38,9 +38,9 @@ func (k *Keys) listingSpecs() []command.Spec {
 		Name:    "DBSIZE",
 		Summary: "Counts the keys.",
 		Run: func(call *command.Call) error {
-			keys, _ := k.space.Size()
+			keys, err := k.space.Count(call)
 			call.Reply.Int(keys)
-			return nil
+			return err
 		},
 	}}
 }

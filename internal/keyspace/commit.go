@@ -4,64 +4,58 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/store"
 )
 
-const settlePause = 100 * time.Millisecond
-
-// commit stores a batch, shows it in memory, and answers its callers.
-func (k *Keyspace) commit(b *batch) {
-	var created []Object
-	for _, job := range b.jobs {
-		created = append(created, job.Work.tx.created...)
-	}
-	applied, inDoubt := slots{}, slots(nil)
-	early, err := k.workBeforeCommit(b)
-	if err == nil {
-		applied, inDoubt, err = k.write(b)
-	}
-	if early != nil && err != nil {
-		err = command.Uncertain.Errorf("the transaction's filter commands ran, but its changes to keys are not confirmed: %v", err)
-	}
-	for _, job := range b.jobs {
-		// Even a refusal may rest on an earlier change in the batch, so it shares that one's fate.
-		if c := job.Work; err != nil {
-			c.err = err
-		} else if c.err == nil && early == nil {
-			c.ticket = k.takeTicket(c.tx.steps, c.exclusive) // Before others can find a new Object.
-		}
-	}
-	k.show(applied)
-	if early != nil {
-		early.release()
-	}
-	if inDoubt == nil {
-		dropUnused(applied, created)
-		k.thaw()
-	} else {
-		k.thawOthers(created, applied, inDoubt)
-	}
-	for _, job := range b.jobs {
-		job.Finish()
-	}
-	if inDoubt != nil && k.settle(inDoubt, applied, err) {
-		dropUnused(applied, created)
-		k.thaw()
-	}
+// A commitResult is what became of a batch.
+type commitResult struct {
+	applied slots // the changes that hold
+	inDoubt slots // those that may
+	created []Object
+	early   *ticket // held by a change whose later steps have run already
+	err     error
 }
 
-// workBeforeCommit runs the later steps of a change that asks for that, and returns the ticket that it still holds.
-func (k *Keyspace) workBeforeCommit(b *batch) (*ticket, error) {
-	if len(b.jobs) != 1 || b.jobs[0].Work.beforeCommit == nil {
-		return nil, nil
+// commit stores a batch. After a store.ErrConflict, it can be run again.
+func (k *Keyspace) commit(b *batch) commitResult {
+	result := commitResult{applied: slots{}}
+	for _, j := range b.jobs {
+		result.created = append(result.created, j.Work.tx.created...)
 	}
-	if err := b.split()[0].txn().Check(); err != nil {
-		return nil, err
+	parts, inMemory := b.split()
+	if c := b.jobs[0].Work; c.beforeCommit != nil {
+		result.early, result.err = k.workBeforeCommit(c, b, parts)
 	}
-	c := b.jobs[0].Work
+	if result.err == nil {
+		result.err = k.write(b, parts, &result)
+	}
+	if result.err == nil {
+		result.add(inMemory, 0)
+	} else if result.early != nil {
+		result.err = command.Uncertain.Errorf("the transaction's filter commands ran, but its changes to keys are not confirmed: %v", result.err)
+	}
+	return result
+}
+
+// add notes changes that hold, from a commit's revision on.
+func (r *commitResult) add(changes slots, revision int64) {
+	for _, s := range changes {
+		if s.current.revision = revision; s.current.storesAs(s.stored) {
+			s.current.revision = s.stored.revision
+		}
+	}
+	maps.Copy(r.applied, changes)
+}
+
+// workBeforeCommit runs the later steps of a change, and returns the ticket that it still holds.
+func (k *Keyspace) workBeforeCommit(c *change, b *batch, parts []slots) (*ticket, error) {
+	for _, part := range parts {
+		if err := b.txn(part).Check(); err != nil {
+			return nil, err
+		}
+	}
 	ticket := k.takeTicket(c.tx.steps, c.exclusive)
 	ticket.await()
 	c.guard(c.beforeCommit)
@@ -82,85 +76,98 @@ func (s *slot) persistObjects() error {
 	return nil
 }
 
-// write returns the changes that are in the store, and those that may be.
-func (k *Keyspace) write(b *batch) (applied, inDoubt slots, err error) {
-	applied = slots{}
-	if k.clock.hasStepped() {
-		if err := k.clock.save(k.ctx, k.store); err != nil && len(b.changed) > 0 {
-			return applied, nil, command.TryAgain.Errorf("storing a step of the clock: %v", err)
+func (k *Keyspace) write(b *batch, parts []slots, result *commitResult) error {
+	if k.shared == nil && k.clock.HasStepped() {
+		if err := k.clock.Save(k.ctx, k.store); err != nil && len(b.changed) > 0 {
+			return command.TryAgain.Errorf("storing a step of the clock: %v", err)
 		}
 	}
-	inMemory := b.takeUnstored()
 	// A filter that is made, moved or removed may stand in for another, so what is in it must last as long as that change.
 	for _, s := range b.changed {
 		if s.current.Object != s.stored.Object {
 			if err := s.persistObjects(); err != nil {
-				return applied, nil, err
+				return err
 			}
 		}
 	}
-	for _, part := range b.split() {
-		revision, err := k.store.Commit(k.ctx, part.txn())
+	for _, part := range parts {
+		revision, err := k.store.Commit(k.ctx, b.txn(part))
 		switch {
 		case errors.Is(err, store.ErrUncertain):
-			return applied, part, err
-		case err != nil && len(applied) > 0:
-			return applied, nil, command.Uncertain.Errorf("only some of the keys were changed: %v", err)
+			result.inDoubt = part
+			return err
+		case err != nil && len(result.applied) > 0:
+			return command.Uncertain.Errorf("only some of the keys were changed: %v", err)
 		case err != nil:
-			return applied, nil, err
+			return err
 		}
-		for name, s := range part {
-			s.current.revision, applied[name] = revision, s
-		}
+		result.add(part, revision)
 		k.changes.Progress()
 	}
-	maps.Copy(applied, inMemory)
-	return applied, nil, nil
+	return nil
 }
 
-func (changed slots) txn() (txn store.Txn) {
-	for name, s := range changed {
-		key := storeKey(name)
-		txn.Compares = append(txn.Compares, store.Compare{Key: key, Revision: s.stored.revision})
-		if s.current.Exists() {
-			txn.Puts = append(txn.Puts, store.Put{Key: key, Value: s.current.encode()})
-		} else {
-			txn.Deletes = append(txn.Deletes, key)
+// finish shows a batch in memory, and answers its callers.
+func (k *Keyspace) finish(b *batch, result *commitResult) {
+	for _, j := range b.jobs {
+		// Even a refusal may rest on an earlier change in the batch, so it shares that one's fate.
+		if c := j.Work; result.err != nil {
+			c.err = result.err
+		} else if c.err == nil && result.early == nil {
+			c.ticket = k.takeTicket(c.tx.steps, c.exclusive) // Before others can find a new Object.
 		}
 	}
-	return txn
+	k.show(result.applied)
+	if result.early != nil {
+		result.early.release()
+	}
+	switch {
+	case result.inDoubt == nil:
+		k.release(result)
+	case k.shared != nil:
+		k.distrust(result)
+		k.release(result)
+	default:
+		k.thawOthers(result)
+	}
+	for _, j := range b.jobs {
+		j.Finish()
+	}
 }
 
 // show brings memory into line with committed changes.
 func (k *Keyspace) show(applied slots) {
 	for name, s := range applied {
-		k.count(s.stored, s.current)
-		if counter := s.current.Counter(); counter != nil {
-			counter.Show(s.current.sequence, s.current.exact)
+		if !s.changed {
+			continue
 		}
-		if s.current.Object != nil {
-			record := s.current
-			record.exact = false
+		k.count(s.stored, s.current)
+		s.own.show(s.current.Counter())
+		if record := s.current; record.Object != nil && !k.shared.keepsInDoubt(name, record) {
 			k.residents.Store(name, &record)
 		}
+		k.shared.forgetRoute(name)
 	}
 	// Removals come last, so that a renamed Object always has a name.
 	for name, s := range applied {
-		if s.current.Object == nil && s.stored.Object != nil {
-			k.residents.Delete(name)
+		if s.stored.Object != nil && s.current.Object != s.stored.Object {
+			if resident := k.resident(name); resident != nil && resident.Object == s.stored.Object {
+				k.residents.Delete(name)
+			}
 		}
 	}
 }
 
-func dropUnused(applied slots, created []Object) {
+// release drops the Objects that a batch has left without a key, and lets its counters go on.
+func (k *Keyspace) release(result *commitResult) {
 	unused := map[Object]bool{}
-	for _, object := range created {
+	for _, object := range result.created {
 		unused[object] = true
 	}
-	for _, s := range applied {
+	for _, s := range result.applied {
 		unused[s.stored.Object] = true
 	}
-	for _, s := range applied {
+	for _, s := range result.applied {
 		delete(unused, s.current.Object)
 	}
 	for object := range unused {
@@ -168,47 +175,5 @@ func dropUnused(applied slots, created []Object) {
 			object.Drop()
 		}
 	}
-}
-
-// settle finds out whether an unconfirmed commit was applied, and if so shows
-// it and adds it to applied. No other change is made meanwhile, since memory
-// could come to disagree with the store. It returns false if the server stops first.
-func (k *Keyspace) settle(inDoubt, applied slots, cause error) bool {
-	k.trouble.Store(&cause)
-	defer k.trouble.Store(nil)
-	for k.ctx.Err() == nil {
-		revision, err := k.revisionIfApplied(inDoubt)
-		if err != nil {
-			time.Sleep(settlePause)
-			continue
-		}
-		if revision >= 0 {
-			for name, s := range inDoubt {
-				s.current.revision, applied[name] = revision, s
-			}
-			k.show(inDoubt)
-		}
-		return true
-	}
-	return false
-}
-
-// revisionIfApplied returns -1 if the changes were not applied.
-func (k *Keyspace) revisionIfApplied(changed slots) (int64, error) {
-	// Commits are applied in order, so once another succeeds, the earlier one is decided.
-	if err := k.clock.save(k.ctx, k.store); err != nil {
-		return 0, err
-	}
-	var keys []string
-	for name := range changed {
-		keys = append(keys, storeKey(name))
-	}
-	entries, err := k.store.Get(k.ctx, keys...)
-	revision := int64(-1)
-	for _, entry := range entries {
-		if entry.Revision != changed[nameOf(entry.Key)].stored.revision {
-			revision = max(revision, entry.Revision)
-		}
-	}
-	return revision, err
+	k.thaw()
 }

@@ -1,8 +1,10 @@
 // Package keyspace knows which key has which type, and when it expires.
 //
-// Each key is one record in the store. One goroutine makes all changes, in
-// batches that share a commit, so a change is plain serial code. A key whose
-// value is too hot for the store also has an Object in memory.
+// Each key is one record in the store. One goroutine makes all of a server's
+// changes, in batches that share a commit, so a change is plain serial code. In
+// a cluster the commit holds only if what the batch read is unchanged, and
+// otherwise the batch runs again. A key whose value is too hot for the store
+// also has an Object in memory.
 package keyspace
 
 import (
@@ -13,6 +15,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/sequence"
 	"github.com/nextid-project/nextid/internal/store"
@@ -22,16 +25,21 @@ import (
 // Options set up a Keyspace.
 type Options struct {
 	Store store.Store
+	// Clock is set already. Outside a cluster, the Keyspace keeps it stored.
+	Clock *clock.Clock
+	// Cluster is nil if no other server uses the Store.
+	Cluster Cluster
 	// Timeout bounds a change's wait for its turn.
 	Timeout time.Duration
-	// WallClock replaces time.Now, for tests.
-	WallClock func() time.Time
 }
 
 // A Keyspace is the set of keys.
 type Keyspace struct {
-	store store.Store
-	clock clock
+	store   store.Store
+	clock   *clock.Clock
+	timeout time.Duration
+	shared  *shared // nil outside a cluster
+	home    Home    // zero outside a cluster
 
 	changes   *workqueue.Queue[*change]
 	trouble   atomic.Pointer[error] // why the writer is stuck
@@ -52,16 +60,19 @@ type Keyspace struct {
 // Open reads the keys. Call Adopt for each kind that has Objects, and then Start.
 func Open(ctx context.Context, options Options) (*Keyspace, error) {
 	k := &Keyspace{
-		store:   options.Store,
+		store: options.Store, clock: options.Clock, timeout: options.Timeout,
 		changes: workqueue.New[*change](options.Timeout), unadopted: map[string]*Record{},
 	}
 	k.sweeper.init()
-	if err := k.clock.resume(ctx, options.Store, options.WallClock); err != nil {
+	if options.Cluster != nil {
+		k.shared, k.home = newShared(options.Cluster), options.Cluster.Home()
+		k.sweeper.expect(k.clock.Now() + sharedPassPeriod)
+	} else if err := k.clock.Save(ctx, k.store); err != nil {
 		return nil, err
 	}
-	err := k.walk(ctx, 0, store.MaxScan, func(name string, record Record) bool {
+	err := walk(ctx, k.store, 0, store.MaxScan, func(name string, record Record) bool {
 		k.count(Record{}, record)
-		if record.Kind == Filter {
+		if k.isHomeOf(record) {
 			k.unadopted[name] = &record
 		}
 		return true
@@ -91,6 +102,10 @@ func (k *Keyspace) Start() {
 	k.unadopted = nil
 	k.workers.Go(func() { k.changes.Serve(k.commitBatches) })
 	k.workers.Go(k.sweep)
+	if k.shared != nil {
+		k.workers.Go(k.keepHome)
+		k.workers.Go(k.renewLeases)
+	}
 }
 
 // Close waits for the batch in progress, and stores the time.
@@ -98,23 +113,28 @@ func (k *Keyspace) Close() error {
 	k.changes.Close()
 	k.stop()
 	k.workers.Wait()
-	if err := k.clock.save(context.Background(), k.store); err != nil && !errors.Is(err, store.ErrUnavailable) {
+	if k.shared != nil {
+		return nil
+	}
+	if err := k.clock.Save(context.Background(), k.store); err != nil && !errors.Is(err, store.ErrUnavailable) {
 		return err
 	}
 	return nil
 }
 
 // Resident returns a key's Object, or nil if it has none. It takes no lock and
-// allocates nothing. It fails where only a Tx can tell: in a transaction, and once the key seems expired.
+// allocates nothing. It fails where only a Tx can tell: in a transaction, once
+// the key seems expired, and wherever another server may have changed it.
 func (k *Keyspace) Resident(call *command.Call, name []byte) (object Object, ok bool) {
 	if _, inTransaction := call.Client.(*transactionClient); inTransaction {
 		return nil, false
 	}
 	record := k.resident(unsafe.String(unsafe.SliceData(name), len(name)))
-	if record == nil {
-		return nil, true
-	}
-	if record.Deadline != Never && record.expiredAt(k.clock.at(call.Now)) {
+	switch {
+	case record == nil:
+		return nil, k.shared == nil
+	case k.shared != nil && !k.shared.trusts(record, k.clock.At(call.Now)),
+		record.Deadline != Never && record.Deadline < k.clock.At(call.Now):
 		return nil, false
 	}
 	return record.Object, true
@@ -127,8 +147,16 @@ func (k *Keyspace) resident(name string) *Record {
 	return nil
 }
 
-// Size counts the keys, and those with a deadline. As in Redis, an expired key counts until it is removed.
-func (k *Keyspace) Size() (keys, expiring int64) { return k.keys.Load(), k.expiring.Load() }
+// eachResident may miss one that is added meanwhile.
+func (k *Keyspace) eachResident(visit func(name string, record *Record) bool) {
+	k.residents.Range(func(name, record any) bool { return visit(name.(string), record.(*Record)) })
+}
+
+// Size counts the keys, and those with a deadline. As in Redis, an expired key
+// counts until it is removed. Other servers' changes count from the sweeper's next pass.
+func (k *Keyspace) Size() (keys, expiring int64) {
+	return max(0, k.keys.Load()), max(0, k.expiring.Load())
+}
 
 // Expired counts the keys removed in the background since the start.
 func (k *Keyspace) Expired() uint64 { return k.sweeper.removed.Load() }
@@ -137,9 +165,9 @@ func (k *Keyspace) Expired() uint64 { return k.sweeper.removed.Load() }
 func (k *Keyspace) count(old, current Record) {
 	k.keys.Add(oneIf(current.Exists()) - oneIf(old.Exists()))
 	k.expiring.Add(oneIf(current.Deadline != Never) - oneIf(old.Deadline != Never))
-	k.sweeper.expect(current.Deadline)
+	k.sweeper.expect(current.end())
 	if k.fullest.note(current); mayHaveBeenFullest(old, current) {
-		k.sweeper.expect(k.clock.now())
+		k.sweeper.expect(k.clock.Now())
 	}
 }
 

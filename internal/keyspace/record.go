@@ -2,14 +2,10 @@ package keyspace
 
 import (
 	"bytes"
-	"encoding/binary"
-	"fmt"
 
-	"github.com/twmb/murmur3"
-
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/sequence"
-	"github.com/nextid-project/nextid/internal/store"
 )
 
 // MaxName is the length of the longest key.
@@ -17,6 +13,12 @@ const MaxName = 4096
 
 // ErrWrongType is for a command on a key of another kind.
 var ErrWrongType = command.Code("WRONGTYPE").Errorf("Operation against a key holding the wrong kind of value")
+
+// Time is that of deadlines.
+type Time = clock.Time
+
+// Never is the deadline of a key that does not expire.
+const Never Time = 0
 
 // Kind is a key's type. The numbers are stored.
 type Kind byte
@@ -26,7 +28,7 @@ const (
 	Absent Kind = 0
 	String Kind = 1
 	Filter Kind = 2
-	// A Sequence passes for a string, but its Value is encoded: read it with Tx.Text or Tx.Sequence.
+	// A Sequence passes for a string, but has no Value: read it with Tx.Text or Tx.Sequence.
 	Sequence Kind = 3
 )
 
@@ -44,8 +46,18 @@ type Record struct {
 	Object   Object
 
 	revision int64
-	sequence sequence.State
-	exact    bool // sequence.Last is right, since the counter is frozen
+	sequence sequence.State // as stored
+	sharing  sharing
+	lease    *lease // this server's on a sequence, in a cluster
+}
+
+// sharing is what a record has only in a cluster.
+type sharing struct {
+	// quiet is when the ranges of the name's earlier sequences have all lapsed.
+	// It stays with the name, and until then even a deleted key has a record.
+	quiet   Time
+	home    Home    // a filter's
+	holders holders // a sequence's
 }
 
 // An Object is the part of a key's value that lives in memory. It moves with its Record.
@@ -59,49 +71,20 @@ type Object interface {
 // Exists reports whether the key has a value.
 func (r Record) Exists() bool { return r.Kind != Absent }
 
-func (r Record) expiredAt(now Time) bool { return r.Deadline != Never && r.Deadline < now }
+func (r Record) isStored() bool { return r.Exists() || r.sharing.quiet != Never }
+
+// end is when the record is due to be removed.
+func (r Record) end() Time {
+	if r.Exists() {
+		return r.Deadline
+	}
+	return r.sharing.quiet
+}
+
+func (r Record) expiredAt(now Time) bool { return r.end() != Never && r.end() < now }
 
 // storesAs reports whether two records differ only in memory.
 func (r Record) storesAs(other Record) bool {
-	return r.Kind == other.Kind && r.Deadline == other.Deadline && bytes.Equal(r.Value, other.Value)
+	return r.Kind == other.Kind && r.Deadline == other.Deadline && bytes.Equal(r.Value, other.Value) &&
+		r.sequence == other.sequence && r.sharing == other.sharing
 }
-
-// A record is stored as its kind, its deadline as a uvarint, and its value.
-func (r Record) encode() []byte {
-	return append(binary.AppendUvarint([]byte{byte(r.Kind)}, uint64(r.Deadline)), r.Value...)
-}
-
-func decode(entry store.Entry) (Record, error) {
-	if !entry.Exists() {
-		return Record{}, nil
-	}
-	if data := entry.Value; len(data) > 1 && data[0] != 0 && typeNames[Kind(data[0])] != "" {
-		if deadline, size := binary.Uvarint(data[1:]); size > 0 {
-			record, ok := Record{Kind: Kind(data[0]), Deadline: Time(deadline), Value: data[1+size:], revision: entry.Revision}, true
-			if record.Kind == Sequence {
-				record.sequence, ok = sequence.Decode(record.Value)
-			}
-			if ok {
-				return record, nil
-			}
-		}
-	}
-	return Record{}, fmt.Errorf("the record of the key %.80q is damaged", nameOf(entry.Key))
-}
-
-// A key is stored under a hash of its name, and then its name. The hash is
-// SCAN's cursor, which clients read as a number, JavaScript's among them.
-const (
-	storePrefix = "k/"
-	cursorSize  = 6
-	cursorLimit = 1 << (8 * cursorSize)
-)
-
-func cursorOf(name string) uint64 { return murmur3.StringSum64(name) % cursorLimit }
-
-func storeKeyAt(cursor uint64) string {
-	return storePrefix + string(binary.BigEndian.AppendUint64(nil, cursor)[8-cursorSize:])
-}
-
-func storeKey(name string) string   { return storeKeyAt(cursorOf(name)) + name }
-func nameOf(storeKey string) string { return storeKey[len(storePrefix)+cursorSize:] }

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/store"
-	"github.com/nextid-project/nextid/internal/workqueue"
 )
 
 const notInTransaction = -1
@@ -31,7 +31,8 @@ func (tx *Tx) HasLaterSteps() bool { return len(tx.steps) > 0 }
 
 // Update runs the part of a command that changes keys, and returns once that is
 // durable. The body may write the reply. It may be run more than once, and on
-// another goroutine. It must not wait, and must change nothing if it fails.
+// another goroutine. It must not wait, must change nothing if it fails, and may
+// use only the keys that the command names.
 func (k *Keyspace) Update(call *command.Call, body func(*Tx) error) error {
 	return k.runCommand(call, true, body)
 }
@@ -41,9 +42,14 @@ func (k *Keyspace) View(call *command.Call, body func(*Tx) error) error {
 	return k.runCommand(call, false, body)
 }
 
-// Change is Update for background work.
-func (k *Keyspace) Change(ctx context.Context, body func(*Tx) error) error {
-	return k.run(ctx, &change{body: body}, true, nil)
+// Change is Update for background work on some keys.
+func (k *Keyspace) Change(ctx context.Context, names []string, body func(*Tx) error) error {
+	return k.run(ctx, &change{names: names, body: body}, true)
+}
+
+// chore runs work on the writer's own state, between batches.
+func (k *Keyspace) chore(ctx context.Context, work func() error) error {
+	return k.run(ctx, &change{alone: true, body: func(*Tx) error { return work() }}, true)
 }
 
 func (k *Keyspace) runCommand(call *command.Call, writes bool, body func(*Tx) error) error {
@@ -54,31 +60,51 @@ func (k *Keyspace) runCommand(call *command.Call, writes bool, body func(*Tx) er
 	if err != nil {
 		return command.ErrMustCommit
 	}
+	step := command.Step{Command: call.Command, Words: call.Words}
+	if home, known := k.route(call, step); known {
+		return k.forwardCommand(call, home)
+	}
 	replyStart := call.Reply.Len()
-	c := &change{body: func(tx *Tx) error {
+	c := &change{names: namesIn(step), body: func(tx *Tx) error {
 		call.Reply.Truncate(replyStart)
 		return body(tx)
 	}}
-	if err := k.run(ctx, c, writes, call.Command.Keys(call.Words)); err != nil {
-		return err
+	err = k.run(ctx, c, writes)
+	if away, ok := errors.AsType[elsewhere](err); ok {
+		call.Reply.Truncate(replyStart)
+		return k.forwardCommand(call, away.home)
 	}
-	c.ticket.hold(func() { err = c.tx.steps[0].run(call) })
+	if err == nil {
+		c.ticket.hold(func() { err = c.tx.steps[0].run(call) })
+	}
 	return err
 }
 
+func namesIn(steps ...command.Step) (names []string) {
+	for _, step := range steps {
+		for _, key := range step.Command.Keys(step.Words) {
+			names = append(names, string(key))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// A detour is an error of a change that can succeed once something slow has
+// been done, for which the writer must not wait.
+type detour interface {
+	error
+	take(ctx context.Context, k *Keyspace, c *change) error
+}
+
 // run makes a change. One that is not expected to write is first tried on the caller's goroutine.
-func (k *Keyspace) run(ctx context.Context, c *change, writes bool, keys [][]byte) error {
-	if len(keys) > maxKeys {
+func (k *Keyspace) run(ctx context.Context, c *change, writes bool) error {
+	if len(c.names) > maxKeys {
 		return errTooManyKeys
 	}
-	if !writes {
+	if !writes && len(c.names) <= store.MaxOperations {
 		tx := k.newTx(nil)
-		names := make([]string, len(keys))
-		for i, key := range keys {
-			names[i] = string(key)
-		}
-		slices.Sort(names)
-		tx.load(slices.Compact(names)...)
+		tx.load(c.names...)
 		if c.attempt(tx); !errors.Is(c.err, errNeedsWriter) {
 			if c.err == nil {
 				c.ticket = k.takeTicket(tx.steps, c.exclusive)
@@ -86,19 +112,43 @@ func (k *Keyspace) run(ctx context.Context, c *change, writes bool, keys [][]byt
 			return c.outcome()
 		}
 	}
+	const mostDetours = 8
+	for range mostDetours {
+		err := k.submit(ctx, c)
+		d, isDetour := errors.AsType[detour](err)
+		if !isDetour {
+			return err
+		}
+		if err := d.take(ctx, k, c); err != nil {
+			return err
+		}
+	}
+	return errContended
+}
 
-	job := &workqueue.Job[*change]{Work: c}
-	started, err := k.changes.Do(ctx, job)
-	if !started {
+// submit has the writer make a change.
+func (k *Keyspace) submit(ctx context.Context, c *change) error {
+	c.giveUp = time.Now().Add(k.timeout)
+	j := &job{Work: c}
+	if started, err := k.changes.Do(ctx, j); !started {
 		if trouble := k.trouble.Load(); trouble != nil {
-			return command.TryAgain.Errorf("an earlier write is unconfirmed: %v", *trouble)
+			return errBehindDoubt(*trouble)
 		}
 		return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
 	}
-	job.Wait() // The body uses the caller's buffers, and the store's time-out bounds this.
+	j.Wait() // The body uses the caller's buffers, and the store's time-out bounds this.
 	return c.outcome()
 }
 
-func (k *Keyspace) newTx(earlier slots) *Tx {
-	return &Tx{k: k, now: k.clock.now(), earlier: earlier, slots: slots{}, isWriter: earlier != nil, step: notInTransaction, lastChange: notInTransaction}
+func errBehindDoubt(cause error) error {
+	return command.TryAgain.Errorf("an earlier write is unconfirmed: %v", cause)
+}
+
+// newTx returns the writer's Tx in a batch, or with nil one that can only read.
+func (k *Keyspace) newTx(b *batch) *Tx {
+	tx := &Tx{k: k, now: k.clock.Now(), batch: b, slots: slots{}, step: notInTransaction, lastChange: notInTransaction}
+	if b != nil && b.read != nil {
+		tx.now = b.readAt
+	}
+	return tx
 }

@@ -1,9 +1,8 @@
 package keyspace
 
 import (
-	"math"
 	"strconv"
-	"sync"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/sequence"
@@ -15,84 +14,34 @@ func (r Record) Counter() *sequence.Counter {
 	return counter
 }
 
-func (r Record) withSequence(state sequence.State) Record {
-	r.Kind, r.sequence, r.Value = Sequence, state, state.Encode()
-	return r
+// An ownRange is what a batch has done to a counter, which is shown to it after the commit.
+type ownRange struct {
+	frozen bool
+	state  sequence.State // if frozen
+	added  sequence.Span  // if not
 }
 
-// Text is a string's bytes, or the digits of a sequence's last value.
-func (tx *Tx) Text(name []byte) []byte {
-	if record := tx.Get(name); record.Kind != Sequence {
-		return record.Value
+func (r ownRange) show(counter *sequence.Counter) {
+	switch {
+	case counter == nil:
+	case r.frozen:
+		counter.Show(r.state)
+	default:
+		counter.Extend(r.added)
 	}
-	return strconv.AppendInt(nil, tx.Sequence(name).Last, 10)
 }
 
-// Sequence is the state of a key of that kind, which then stands still until the Tx has ended.
-func (tx *Tx) Sequence(name []byte) sequence.State {
-	s := tx.slot(string(name))
+// freeze makes a slot's counter stand still until the batch has ended, and returns the server's share.
+func (k *Keyspace) freeze(s *slot) sequence.Share {
 	counter := s.current.Counter()
-	if !tx.isWriter && counter != nil && len(tx.slots) == 1 && tx.step == notInTransaction {
-		return counter.State() // One read of one key needs nothing to stand still.
-	}
-	// Even an unloaded sequence needs the writer: its stored mark may be that of a counter not yet shown.
-	if tx.Writable() != nil {
-		return s.current.sequence
-	}
-	if counter != nil && !s.current.exact {
-		s.current.sequence.Last, s.current.exact = counter.Freeze(), true
-		tx.k.frozen = append(tx.k.frozen, counter)
-	}
-	return s.current.sequence
-}
-
-// PutSequence makes a key a sequence, or moves one on. The counter is the key's
-// own, or a new one, or nil, which hands back the reserved values and unloads it.
-func (tx *Tx) PutSequence(name []byte, state sequence.State, counter *sequence.Counter) error {
-	old := tx.Get(name)
-	if old.Kind == Sequence {
-		if _, err := tx.Sequence(name).Raise(state.Last); err != nil {
-			return err
-		}
-	}
-	record := Record{Deadline: old.Deadline, exact: true}
 	if counter == nil {
-		state.Mark = state.Last
-	} else if record.Object = counter; counter != old.Counter() {
-		tx.created = append(tx.created, counter)
-		tx.k.frozen = append(tx.k.frozen, counter)
+		return sequence.NewShare(s.current.sequence)
 	}
-	tx.change(tx.slot(string(name)), record.withSequence(state), old.Kind != String)
-	return nil
-}
-
-// RaiseMark reserves more of a sequence. Its counter serves on meanwhile.
-func (tx *Tx) RaiseMark(name []byte, mark int64) {
-	record := tx.Get(name)
-	state := record.sequence
-	state.Mark = max(state.Mark, mark)
-	tx.change(tx.slot(string(name)), record.withSequence(state), true)
-}
-
-// overwriteSequence is the one guard on writing anything else over a sequence.
-// A number that it allows raises the sequence, which keeps its settings.
-func (tx *Tx) overwriteSequence(name []byte, with Record) error {
-	state := tx.Sequence(name)
-	value, isInteger := command.ParseInt(with.Value)
-	if tx.err != nil {
-		return tx.err
+	if !s.own.frozen {
+		s.own = ownRange{frozen: true, state: counter.Freeze().With(s.own.added)}
+		k.frozen = append(k.frozen, counter)
 	}
-	if with.Kind != String || !isInteger {
-		return command.Errorf("the key is a sequence, and the new value is not an integer; DEL resets it")
-	}
-	state, err := state.Raise(value)
-	if err != nil {
-		return err
-	}
-	record := tx.Get(name).withSequence(state)
-	record.Deadline = with.Deadline
-	tx.change(tx.slot(string(name)), record, false)
-	return nil
+	return sequence.Share{Stored: s.current.sequence, Own: s.own.state}
 }
 
 // thaw lets the counters go on, once it is known what became of the batch that froze them.
@@ -103,76 +52,126 @@ func (k *Keyspace) thaw() {
 	k.frozen = nil
 }
 
-// thawOthers lets the counters go on that an unconfirmed batch has only read, or moved on in memory.
-func (k *Keyspace) thawOthers(created []Object, changed ...slots) {
-	involved := map[Object]bool{}
-	for _, object := range created {
-		involved[object] = true
+// Text is a string's bytes, or the digits of a sequence's last value.
+func (tx *Tx) Text(name []byte) []byte {
+	if record := tx.Get(name); record.Kind != Sequence {
+		return record.Value
 	}
-	for _, some := range changed {
-		for _, s := range some {
-			involved[s.stored.Object], involved[s.current.Object] = true, true
+	return strconv.AppendInt(nil, tx.Sequence(name).Last, 10)
+}
+
+// Sequence is the state of a key of that kind, which then stands still until the
+// Tx has ended. In a cluster only the mark is known, and it passes for the last value.
+func (tx *Tx) Sequence(name []byte) sequence.State {
+	s := tx.slot(string(name))
+	if tx.k.shared != nil {
+		return s.current.sequence
+	}
+	if counter := s.current.Counter(); !tx.isWriter() && counter != nil && len(tx.slots) == 1 && tx.step == notInTransaction {
+		return counter.State() // One read of one key needs nothing to stand still.
+	}
+	// Even an unloaded sequence needs the writer: its stored mark may be that of a counter not yet shown.
+	if tx.Writable() != nil {
+		return s.current.sequence
+	}
+	return tx.k.freeze(s).Own
+}
+
+// CreateSequence makes a key that is not a sequence into one, with its deadline.
+func (tx *Tx) CreateSequence(name []byte, state sequence.State) {
+	tx.replace(name, Record{Kind: Sequence, Deadline: tx.Get(name).Deadline, sequence: state})
+}
+
+// Advance gives so many values of a sequence, and returns the last. If the
+// sequence is not loaded, load may give it a counter, to serve further values from memory.
+func (tx *Tx) Advance(name []byte, steps uint64, load func(sequence.State) *sequence.Counter) (int64, error) {
+	s := tx.slot(string(name))
+	if quiet := s.current.sharing.quiet; quiet > tx.now {
+		tx.Fail(notBefore(quiet))
+	}
+	if err := tx.Writable(); err != nil {
+		return 0, err
+	}
+	share, counter := tx.k.freeze(s), s.current.Counter()
+	if _, err := share.Advance(steps, func(sequence.State) uint64 { return 0 }); err != nil {
+		return 0, err
+	}
+	record := s.current
+	if counter == nil {
+		if counter = load(share.Own); counter != nil {
+			record.Object, tx.created, tx.k.frozen = counter, append(tx.created, counter), append(tx.k.frozen, counter)
 		}
 	}
-	for _, counter := range k.frozen {
-		if !involved[counter] {
-			counter.Thaw()
-		}
+	share, err := share.Advance(steps, func(next sequence.State) uint64 { return counter.NextRange(next, time.Now()) })
+	record.sequence, s.own = share.Stored, ownRange{frozen: true, state: share.Own}
+	if share.Own.Reserved() > 0 && (share.Stored != s.current.sequence || record.lease.isDue(tx.now)) {
+		tx.grant(name, &record)
 	}
+	tx.change(s, record, true)
+	return share.Own.Last, err
 }
 
-// fullest follows the stored sequence that is nearest to its end. Changes can
-// only raise it; when one that may be it goes, the sweeper's next pass finds it afresh.
-type fullest struct {
-	mu              sync.Mutex
-	used, sincePass float64
-}
-
-func (f *fullest) note(record Record) {
-	if record.Kind == Sequence {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.sincePass = max(f.sincePass, record.sequence.Used())
-		f.used = max(f.used, f.sincePass)
+// Refill reserves a counter's next range, while it serves on. It does nothing if the key has lost that counter.
+func (tx *Tx) Refill(name []byte, counter *sequence.Counter) {
+	record, s := tx.Get(name), tx.slot(string(name))
+	if record.Counter() != counter {
+		return
 	}
-}
-
-func (f *fullest) pass(walk func() error) error {
-	f.mu.Lock()
-	f.sincePass = 0
-	f.mu.Unlock()
-	err := walk()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if err == nil {
-		f.used = f.sincePass
+	share := sequence.Share{Stored: record.sequence, Own: s.own.state}
+	if !s.own.frozen {
+		share.Own = counter.State()
 	}
-	return err
+	record.sequence, s.own.added = share.Refill(counter.NextRange(share.Own, time.Now()))
+	s.own.state = share.Own.With(s.own.added)
+	tx.grant(name, &record)
+	tx.change(s, record, true)
+	s.routine = !s.own.frozen
 }
 
-// mayHaveBeenFullest leaves out sequences that are nowhere near their end, so that deleting those costs no pass.
-func mayHaveBeenFullest(old, current Record) bool {
-	atMark := old.sequence
-	atMark.Last = atMark.Mark
-	return old.Kind == Sequence && atMark.Used() > 0.001 &&
-		(current.sequence.Settings != old.sequence.Settings || current.sequence.Last < old.sequence.Last)
-}
-
-// FullestSequence is the largest share of its values that any sequence has given.
-func (k *Keyspace) FullestSequence() float64 {
-	k.fullest.mu.Lock()
-	used := k.fullest.used
-	k.fullest.mu.Unlock()
-	for _, counter := range k.Counters {
-		used = math.Max(used, counter.State().Used())
+// Unload frees a sequence's counter, and hands back what it has not used.
+//
+// The counter is frozen first, so the values returned run unbroken up to the
+// mark; and the commit holds only if the record's revision is still the one read.
+func (tx *Tx) Unload(name []byte) {
+	record, s := tx.Get(name), tx.slot(string(name))
+	if record.Counter() == nil {
+		return
 	}
-	return used
+	record.sequence, record.Object, record.lease = tx.k.freeze(s).HandBack(), nil, nil
+	record.sharing.holders = record.sharing.holders.without(tx.k.shared.server())
+	tx.change(s, record, true)
+}
+
+// overwriteSequence is the one guard on writing anything else over a sequence.
+// A number that it allows raises the sequence, which keeps its settings.
+func (tx *Tx) overwriteSequence(name []byte, with Record) error {
+	state := tx.Sequence(name)
+	value, isInteger := command.ParseInt(with.Value)
+	if err := tx.Writable(); err != nil {
+		return err
+	}
+	if with.Kind != String || !isInteger {
+		return command.Errorf("the key is a sequence, and the new value is not an integer; DEL resets it")
+	}
+	state, err := state.Raise(value)
+	if err != nil {
+		return err
+	}
+	s := tx.slot(string(name))
+	tx.k.freeze(s)
+	record := s.current
+	record.Deadline, record.sequence, s.own.state = with.Deadline, state.AtMark(), state
+	if tx.k.shared != nil { // The other servers' ranges are below the value, and end when they see this.
+		record.sharing.holders.incarnation = newIncarnation()
+	}
+	tx.change(s, record, false)
+	return nil
 }
 
 // Counters visits the sequences that are loaded.
 func (k *Keyspace) Counters(visit func(name string, counter *sequence.Counter) bool) {
-	k.residents.Range(func(name, record any) bool {
-		counter := record.(*Record).Counter()
-		return counter == nil || visit(name.(string), counter)
+	k.eachResident(func(name string, record *Record) bool {
+		counter := record.Counter()
+		return counter == nil || visit(name, counter)
 	})
 }

@@ -2,6 +2,8 @@ package keyspace
 
 import (
 	"errors"
+	"iter"
+	"slices"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/store"
@@ -19,13 +21,57 @@ func (c *transactionClient) Reserve(size int) error { return c.Client.Reserve(c.
 
 var errOutOfOrder = errors.New("the commands cannot share a commit and stay in order")
 
-// Transact implements [command.Transactor]. The commands run in order in one
-// Tx, and then what they left for later runs in order too, with their Objects held.
+// Transact implements [command.Transactor].
+func (k *Keyspace) Transact(call *command.Call, steps []command.Step) error {
+	err := k.transact(call, steps, true)
+	if away, ok := errors.AsType[elsewhere](err); ok {
+		return k.forward(call, away.home, steps, true)
+	}
+	if errors.Is(err, store.ErrTooLarge) {
+		return command.Code("EXECABORT").Errorf("Transaction discarded, because its strings must be one commit, and %v", err)
+	}
+	return err
+}
+
+// Pipeline implements [command.Transactor]. It takes the first steps that can share a commit, or a trip to a home.
+func (k *Keyspace) Pipeline(call *command.Call, steps iter.Seq[command.Step]) (taken []command.Step, err error) {
+	if taken, err = k.pipeline(call, steps); errors.Is(err, errSeveralHomes) || errors.As(err, new(elsewhere)) {
+		return k.pipeline(call, steps) // The routes are known now.
+	}
+	return taken, err
+}
+
+func (k *Keyspace) pipeline(call *command.Call, steps iter.Seq[command.Step]) (taken []command.Step, err error) {
+	var home Home
+	for step := range steps {
+		next, _ := k.route(call, step)
+		// A single server's reads are quicker one by one.
+		if len(taken) > 0 && next != home || k.shared == nil && !step.Command.Flags.Has(command.Writes) {
+			break
+		}
+		taken, home = append(taken, step), next
+	}
+	switch {
+	case len(taken) < 2:
+		return nil, nil
+	case home == Home{}:
+		return taken, k.transact(call, taken, false)
+	}
+	if err := k.forward(call, home, taken, false); err != nil { // One by one, each would wait as long to fail.
+		for i := range taken {
+			taken[i].Reply, taken[i].Err = nil, err
+		}
+	}
+	return taken, nil
+}
+
+// transact runs the commands in order in one Tx, and then what they left for
+// later in order too, with their Objects held.
 //
 // Usually that follows the commit. But a key may be changed on the strength of
 // such work, as when a filter is filled and then renamed. In a transaction the
 // work then goes before the commit, and a pipeline is run one command at a time.
-func (k *Keyspace) Transact(call *command.Call, steps []command.Step, isolated bool) error {
+func (k *Keyspace) transact(call *command.Call, steps []command.Step, isolated bool) error {
 	ctx, err := call.Block()
 	if err != nil {
 		return err
@@ -39,7 +85,7 @@ func (k *Keyspace) Transact(call *command.Call, steps []command.Step, isolated b
 		spans[i].end = inner.Reply.Len()
 	}
 
-	c := &change{exclusive: isolated}
+	c := &change{names: namesIn(steps...), exclusive: isolated}
 	finish := func() {
 		for _, later := range c.tx.steps {
 			runStep(later.step, later.run)
@@ -59,13 +105,10 @@ func (k *Keyspace) Transact(call *command.Call, steps []command.Step, isolated b
 		}
 		return nil
 	}
-	var keys [][]byte
-	for _, step := range steps {
-		keys = append(keys, step.Command.Keys(step.Words)...)
-	}
-	if err := k.run(ctx, c, false, keys); errors.Is(err, store.ErrTooLarge) {
-		return command.Code("EXECABORT").Errorf("Transaction discarded, because its strings must be one commit, and %v", err)
-	} else if err != nil {
+	writes := slices.ContainsFunc(steps, func(step command.Step) bool {
+		return step.Command.Flags.Has(command.Writes) && !step.Command.Flags.Has(command.AtHome)
+	})
+	if err := k.run(ctx, c, writes); err != nil {
 		return err
 	}
 	if c.beforeCommit == nil {

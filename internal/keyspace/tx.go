@@ -8,15 +8,12 @@ import (
 	"github.com/nextid-project/nextid/internal/store"
 )
 
-// One command or transaction is bounded, since all other changes wait for it.
-const (
-	maxKeys      = 200_000
-	maxReadBytes = 128 << 20
-)
+// maxKeys bounds one command or transaction, since all other changes wait for it.
+const maxKeys = 200_000
 
 var (
 	errNameTooLong = command.Errorf("a key may have at most %d bytes", MaxName)
-	errTooManyKeys = command.Errorf("a command or transaction may use at most %d keys, holding %d MiB", maxKeys, maxReadBytes>>20)
+	errTooManyKeys = command.Errorf("a command or transaction may use at most %d keys, holding %d MiB", maxKeys, store.MaxReadBytes>>20)
 	// errNeedsWriter means that a read cannot be made consistent except in its turn among the changes.
 	errNeedsWriter = errors.New("the read must be made by the writer")
 )
@@ -24,43 +21,55 @@ var (
 // A Tx reads and changes keys, at one moment. If it fails to read a key, the key
 // seems absent and the whole Tx fails afterwards, so its user need not check.
 type Tx struct {
-	k       *Keyspace
-	now     Time
-	earlier slots // the uncommitted changes of others in the batch
-	slots   slots
-	err     error
+	k     *Keyspace
+	now   Time
+	batch *batch // nil unless the writer runs it
+	slots slots
+	err   error
 
-	isWriter      bool
 	readBytes     int
 	created       []Object
 	steps         []laterStep
 	lastChange    int // the last command that changed a key
 	removedFilter bool
 	step          int // the command of a transaction that is running
+
+	sawChange    bool // it has read a change that is not yet committed
+	home         Home // of the filters that it has used
+	severalHomes bool
+	fences       map[string]int64
 }
 
 // A slot is a key that a Tx has looked at.
 type slot struct {
 	stored, current Record
+	own             ownRange
 	changed         bool
 	// A loose change need not be in the same commit as the others.
 	loose bool
+	// A routine change leaves a counter's range as good as before, whether or not it is applied.
+	routine bool
+	// expired marks a removal that no Tx has asked for.
+	expired bool
 }
 
 type slots map[string]*slot
+
+func (tx *Tx) isWriter() bool { return tx.batch != nil }
 
 // Now is the time of the Tx.
 func (tx *Tx) Now() Time { return tx.now }
 
 // FromUnix converts Unix milliseconds to a deadline.
-func (tx *Tx) FromUnix(ms int64) Time { return Time(ms + tx.k.clock.currentOffset()) }
+func (tx *Tx) FromUnix(ms int64) Time { return Time(ms + tx.k.clock.Offset()) }
 
 // ToUnix converts a deadline to Unix milliseconds.
-func (tx *Tx) ToUnix(t Time) int64 { return int64(t) - tx.k.clock.currentOffset() }
+func (tx *Tx) ToUnix(t Time) int64 { return int64(t) - tx.k.clock.Offset() }
 
 // Get returns what a key holds. An expired key is absent.
 func (tx *Tx) Get(name []byte) Record {
-	if record := tx.slot(string(name)).current; !record.expiredAt(tx.now) {
+	record := tx.slot(string(name)).current
+	if !record.Exists() || !record.expiredAt(tx.now) {
 		return record
 	}
 	_ = tx.Writable() // A commit in progress may be moving the deadline, and only the writer can know.
@@ -78,9 +87,9 @@ func (tx *Tx) Put(name []byte, record Record) error {
 	return nil
 }
 
-// Create is Put for a record with a new Object, which is dropped if it is not committed.
+// Create is Put for a new filter, which lives on this server. Its Object is dropped if it is not committed.
 func (tx *Tx) Create(name []byte, record Record) error {
-	tx.created = append(tx.created, record.Object)
+	tx.created, record.sharing.home = append(tx.created, record.Object), tx.k.home
 	return tx.Put(name, record)
 }
 
@@ -91,18 +100,23 @@ func (tx *Tx) Delete(name []byte) { tx.replace(name, Record{}) }
 func (tx *Tx) SetDeadline(name []byte, deadline Time) {
 	record := tx.Get(name)
 	record.Deadline = deadline
-	tx.replace(name, record)
+	tx.change(tx.slot(string(name)), record, record.Kind != String)
 }
 
 // Rename moves a record to another key, in one commit. Onto a sequence, it is a Put of the value.
 func (tx *Tx) Rename(from, to []byte) error {
-	record := tx.Get(from)
-	switch {
-	case bytes.Equal(from, to):
+	if bytes.Equal(from, to) {
 		return nil
+	}
+	record, source := tx.Get(from), tx.slot(string(from))
+	if err := tx.Writable(); err != nil {
+		return err
+	}
+	switch target := tx.slot(string(to)); {
 	case tx.Get(to).Kind != Sequence:
-		tx.change(tx.slot(string(to)), record, false)
-	case record.Kind == Sequence && record.sequence.Step != tx.Get(to).sequence.Step:
+		tx.change(target, tx.k.successor(target, record, tx.now), false)
+		target.own = source.own
+	case record.Kind == Sequence && record.sequence.Step != target.current.sequence.Step:
 		return command.Errorf("the key is a sequence with another STEP, which cannot change; DEL it first")
 	case record.Kind == Sequence:
 		record = Record{Kind: String, Value: tx.Text(from), Deadline: record.Deadline}
@@ -112,13 +126,15 @@ func (tx *Tx) Rename(from, to []byte) error {
 			return err
 		}
 	}
-	tx.change(tx.slot(string(from)), Record{}, false)
+	tx.change(source, tx.k.successor(source, Record{}, tx.now), false)
 	return nil
 }
 
 func (tx *Tx) replace(name []byte, record Record) {
-	s := tx.slot(string(name))
-	tx.change(s, record, s.current.Kind != String && record.Kind != String)
+	if s := tx.slot(string(name)); tx.Writable() == nil {
+		tx.change(s, tx.k.successor(s, record, tx.now), s.current.Kind != String && record.Kind != String)
+		s.own = ownRange{}
+	}
 }
 
 // Loosen lets the changes so far be split over several commits. In a transaction it does nothing.
@@ -142,7 +158,7 @@ func (tx *Tx) change(s *slot, record Record, loose bool) {
 // Writable fails if the body will have to be run again before it can change
 // anything. Ask before making something costly for [Tx.Create].
 func (tx *Tx) Writable() error {
-	if !tx.isWriter {
+	if !tx.isWriter() {
 		tx.Fail(errNeedsWriter)
 	}
 	return tx.err
@@ -155,64 +171,6 @@ func (tx *Tx) RemovedFilter() bool { return tx.removedFilter }
 func (tx *Tx) Fail(err error) {
 	if tx.err == nil {
 		tx.err = err
-	}
-}
-
-func (tx *Tx) slot(name string) *slot {
-	if tx.slots[name] == nil {
-		tx.load(name)
-	}
-	if s := tx.slots[name]; s != nil {
-		return s
-	}
-	return &slot{}
-}
-
-// load gives keys their slots, reading those that are not in memory at one moment.
-func (tx *Tx) load(names ...string) {
-	var keys []string
-	for _, name := range names {
-		if tx.err != nil {
-			return
-		}
-		if s := tx.earlier[name]; s != nil {
-			tx.addSlot(name, s.stored, s.current)
-		} else if record := tx.k.resident(name); record != nil {
-			tx.addSlot(name, *record, *record)
-		} else if len(name) > MaxName {
-			tx.Fail(errNameTooLong)
-		} else {
-			keys = append(keys, storeKey(name))
-		}
-	}
-	if len(keys) == 0 || tx.err != nil {
-		return
-	}
-	if len(keys) > store.MaxOperations {
-		tx.Fail(errNeedsWriter)
-		return
-	}
-	entries, err := tx.k.store.Get(tx.k.ctx, keys...)
-	if err != nil {
-		tx.Fail(err)
-		return
-	}
-	for _, entry := range entries {
-		record, err := decode(entry)
-		if err == nil && record.Kind == Filter { // It is committed, but its Object is not yet in its place.
-			err = errNeedsWriter
-		}
-		tx.Fail(err)
-		if err == nil {
-			tx.addSlot(nameOf(entry.Key), record, record)
-		}
-	}
-}
-
-func (tx *Tx) addSlot(name string, stored, current Record) {
-	tx.slots[name] = &slot{stored: stored, current: current}
-	if tx.readBytes += len(name) + len(stored.Value); len(tx.slots) > maxKeys || tx.readBytes > maxReadBytes {
-		tx.Fail(errTooManyKeys)
 	}
 }
 

@@ -91,29 +91,23 @@ func (s *Sequences) advance(call *command.Call, tx *keyspace.Tx, steps uint64) e
 	if err := tx.Writable(); err != nil {
 		return err
 	}
-	var state sequence.State
-	if record.Kind == keyspace.Sequence {
-		state = tx.Sequence(key)
-	} else if steps == 0 { // Adding nothing to a plain string leaves it plain.
-		return lower(call, tx, 0)
-	} else if value, err := integerAt(tx, key); err == nil {
-		state = sequence.After(value)
-	} else {
-		return err
+	if record.Kind != keyspace.Sequence {
+		if steps == 0 { // Adding nothing to a plain string leaves it plain.
+			return lower(call, tx, 0)
+		}
+		value, err := integerAt(tx, key)
+		if err != nil {
+			return err
+		}
+		state := sequence.After(value)
+		if _, err := state.Advance(steps); err != nil {
+			return err
+		}
+		tx.CreateSequence(key, state)
 	}
-	next, err := state.Advance(steps)
-	if err != nil {
-		return err
-	}
-	counter := record.Counter()
-	if counter == nil {
-		counter = s.newCounter(state)
-	}
-	if counter != nil && (next.Mark > state.Mark || next.Reserved() == 0) {
-		next = next.Reserve(counter.NextRange(next, time.Now()))
-	}
-	call.Reply.Int(next.Last)
-	return tx.PutSequence(key, next, counter)
+	last, err := tx.Advance(key, steps, s.newCounter)
+	call.Reply.Int(last)
+	return err
 }
 
 // integerAt reads a key as Redis's arithmetic does: an absent one is 0.

@@ -32,11 +32,8 @@ func (s *Sequences) noteDrop() { s.loaded.Add(-1) }
 func (s *Sequences) startRefill(name string, counter *sequence.Counter) {
 	s.workers.Go(func() {
 		defer counter.Refilled()
-		err := s.space.Change(s.ctx, func(tx *keyspace.Tx) error {
-			if key := []byte(name); tx.Get(key).Counter() == counter { // The key may have been deleted or renamed.
-				state := counter.State()
-				tx.RaiseMark(key, state.Reserve(counter.NextRange(state, time.Now())).Mark)
-			}
+		err := s.space.Change(s.ctx, []string{name}, func(tx *keyspace.Tx) error {
+			tx.Refill([]byte(name), counter)
 			return nil
 		})
 		if err == nil {
@@ -59,25 +56,17 @@ func (s *Sequences) unloadIdle() {
 }
 
 // unload hands back the unused values of some sequences, and frees their memory.
-//
-// The counter is frozen first, so the values returned run unbroken up to the
-// mark; and the commit holds only if the record's revision is still ours.
 func (s *Sequences) unload(ctx context.Context, chosen func(*sequence.Counter) bool) error {
-	var keys [][]byte
+	var names []string
 	for name, counter := range s.space.Counters {
 		if chosen(counter) {
-			keys = append(keys, []byte(name))
+			names = append(names, name)
 		}
 	}
-	for some := range slices.Chunk(keys, store.MaxOperations) {
-		err := s.space.Change(ctx, func(tx *keyspace.Tx) error {
-			for _, key := range some {
-				if tx.Get(key).Counter() == nil {
-					continue
-				}
-				if err := tx.PutSequence(key, tx.Sequence(key), nil); err != nil {
-					return err
-				}
+	for some := range slices.Chunk(names, store.MaxOperations) {
+		err := s.space.Change(ctx, some, func(tx *keyspace.Tx) error {
+			for _, name := range some {
+				tx.Unload([]byte(name))
 			}
 			return nil
 		})

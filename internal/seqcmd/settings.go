@@ -20,8 +20,9 @@ func (s *Sequences) create(call *command.Call) error {
 		if tx.Get(call.Bytes(keyArg)).Exists() {
 			return command.Errorf("the key already exists")
 		}
+		tx.CreateSequence(call.Bytes(keyArg), state)
 		call.Reply.OK()
-		return tx.PutSequence(call.Bytes(keyArg), state, nil)
+		return nil
 	})
 }
 

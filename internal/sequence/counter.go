@@ -10,7 +10,7 @@ const (
 	rangeLife     = 30 * time.Second
 	smallestRange = 32
 	largestRange  = 1 << 40
-	// A burst, or a jump by SET, says little about the rate, so ranges grow by no more than this at a time.
+	// A burst says little about the rate, so ranges grow by no more than this at a time.
 	growthLimit = 8
 	// A range is at most this fraction of the values left, so that a crash cannot use a short sequence up.
 	crashesToExhaust = 100
@@ -55,6 +55,9 @@ type Taken struct {
 func (c *Counter) Take(steps uint64) (Taken, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.state.Last == c.state.Mark && !c.frozen && !c.state.Spare.IsEmpty() {
+		c.set(c.state.onSpare())
+	}
 	last, ok := c.state.stepped(steps, c.state.Mark)
 	if !ok || c.frozen {
 		return Taken{}, false
@@ -94,12 +97,12 @@ func (c *Counter) change(apply func()) {
 	}
 }
 
-// Freeze stops Take, and returns Last.
-func (c *Counter) Freeze() int64 {
+// Freeze stops Take, and returns the State.
+func (c *Counter) Freeze() State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.frozen = true
-	return c.state.Last
+	return c.state
 }
 
 // Thaw undoes Freeze.
@@ -108,21 +111,24 @@ func (c *Counter) Thaw() { c.change(func() { c.frozen = c.dropped }) }
 // Refilled ends a refill, whether or not it worked.
 func (c *Counter) Refilled() { c.change(func() { c.refilling = false }) }
 
-// Show gives the counter a state that is now durable. Its Last counts only if it was read while frozen.
-func (c *Counter) Show(state State, exact bool) {
-	c.change(func() {
-		if !exact {
-			state.Last = c.state.Last
-		}
-		c.state, c.lowWater = state, 0
-		if moreToReserve := uint64(state.Max)-uint64(state.Mark) >= uint64(state.Step); moreToReserve {
-			c.lowWater = min(c.rangeSize/2, (1<<63)/uint64(state.Step)) * uint64(state.Step)
-		}
-	})
+// Show gives a frozen counter a state that is now durable.
+func (c *Counter) Show(state State) { c.change(func() { c.set(state) }) }
+
+// Extend gives the counter more values, which are now reserved.
+func (c *Counter) Extend(span Span) { c.change(func() { c.set(c.state.With(span)) }) }
+
+func (c *Counter) set(state State) {
+	c.state, c.lowWater = state, 0
+	if moreToReserve := uint64(state.Max)-uint64(state.Mark) >= uint64(state.Step); moreToReserve && state.Spare.IsEmpty() {
+		c.lowWater = min(c.rangeSize/2, (1<<63)/uint64(state.Step)) * uint64(state.Step)
+	}
 }
 
-// NextRange is how many values to reserve beyond a state's Last.
+// NextRange is how many values to reserve beyond a state's Last. A nil Counter wants none.
 func (c *Counter) NextRange(state State, now time.Time) uint64 {
+	if c == nil {
+		return 0
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -131,7 +137,8 @@ func (c *Counter) NextRange(state State, now time.Time) uint64 {
 	case c.sizedAt.IsZero():
 		c.rangeSize = smallestRange
 	default:
-		used := float64(uint64(max(state.Last, c.sizedFrom)-c.sizedFrom) / uint64(state.Step))
+		// Beyond one range, the values passed are a jump, by SET or over those of other servers.
+		used := float64(min(uint64(max(state.Last, c.sizedFrom)-c.sizedFrom)/uint64(state.Step), c.rangeSize+1))
 		atThisRate := used * float64(rangeLife) / float64(max(1, now.Sub(c.sizedAt)))
 		c.rangeSize = uint64(max(smallestRange, min(atThisRate, growthLimit*float64(c.rangeSize), largestRange)))
 	}

@@ -38,7 +38,7 @@ func TestRulesNeverWrap(t *testing.T) {
 					t.Fatalf("%+v became %+v", s, next)
 				}
 			}
-			if stored, ok := Decode(next.Encode()); !ok || stored != (State{s.Settings, next.Mark, next.Mark}) || !(next.Used() >= 0 && next.Used() <= 1) {
+			if stored, ok := Decode(next.Encode()); !ok || stored != (State{Settings: s.Settings, Last: next.Mark, Mark: next.Mark}) || !(next.Used() >= 0 && next.Used() <= 1) {
 				t.Fatalf("%+v reads back as %+v", next, stored)
 			}
 			s = next
@@ -58,8 +58,7 @@ func simulate(t *testing.T, perSecond, seconds int, cache int64) (stalls int, mo
 	for i := range perSecond * seconds {
 		now := began.Add(time.Duration(i) * time.Second / time.Duration(perSecond))
 		if !due.IsZero() && now.After(due) {
-			pending.Mark = max(pending.Mark, c.State().Mark)
-			c.Show(pending, false)
+			c.Extend(Span{c.State().Mark, max(pending.Mark, c.State().Mark)})
 			c.Refilled()
 			due = time.Time{}
 		}
@@ -67,7 +66,7 @@ func simulate(t *testing.T, perSecond, seconds int, cache int64) (stalls int, mo
 			pending, due = c.State().Reserve(c.NextRange(c.State(), now)), now.Add(5*time.Millisecond)
 		} else if !ok {
 			next, _ := c.State().Advance(1)
-			c.Show(next.Reserve(c.NextRange(next, now)), true)
+			c.Show(next.Reserve(c.NextRange(next, now)))
 			stalls += min(1, i/perSecond)
 		}
 		mostReserved = max(mostReserved, c.State().Reserved())

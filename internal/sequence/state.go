@@ -26,6 +26,8 @@ type State struct {
 	Last int64
 	// Mark is the highest value that may be given without a commit. It is never below Last.
 	Mark int64
+	// Spare is the range to go on with, if another server has the values after Mark.
+	Spare Span
 }
 
 // New returns a sequence that has given nothing.
@@ -37,12 +39,12 @@ func New(settings Settings) (State, error) {
 		return State{}, fmt.Errorf("START must be at least %d", math.MinInt64+settings.Step)
 	}
 	before := settings.Start - settings.Step
-	return State{settings, before, before}, nil
+	return State{Settings: settings, Last: before, Mark: before}, nil
 }
 
 // After returns the sequence that INCR makes of a number.
 func After(last int64) State {
-	return State{Settings{Start: min(last, math.MaxInt64-1) + 1, Step: 1, Max: math.MaxInt64}, last, last}
+	return State{Settings: Settings{Start: min(last, math.MaxInt64-1) + 1, Step: 1, Max: math.MaxInt64}, Last: last, Mark: last}
 }
 
 // stepsTo counts the whole steps from Last up to a value, which may be more than an int64 holds.
@@ -99,6 +101,17 @@ func (s State) Reserve(steps uint64) State {
 	s.Mark = max(s.Mark, mark)
 	return s
 }
+
+// ReserveThrough raises the Mark to a value, or the first after it, or as far as there are values.
+func (s State) ReserveThrough(value int64) State {
+	if value <= s.Mark {
+		return s
+	}
+	return s.Reserve(s.stepsTo(value-1) + 1)
+}
+
+// AtMark is the sequence as the store has it, where every value up to the Mark counts as given.
+func (s State) AtMark() State { return s.at(s.Mark) }
 
 // Encode leaves out Last, which is what lets it change without a commit.
 func (s State) Encode() (data []byte) {

@@ -6,8 +6,10 @@ import "errors"
 var (
 	// ErrConflict means that a Compare did not hold.
 	ErrConflict = errors.New("the key has changed")
-	// ErrTooLarge means that a call is over the limits.
+	// ErrTooLarge means that a commit is over the limits.
 	ErrTooLarge = errors.New("the commit is too large")
+	// ErrReadTooLarge means that a Get found more than MaxReadBytes.
+	ErrReadTooLarge = errors.New("the read is too large")
 	// ErrUnavailable means that nothing was done.
 	ErrUnavailable error = &failure{"TRYAGAIN", "the store is unavailable"}
 	// ErrUncertain means that a commit may have been applied, or may yet be.

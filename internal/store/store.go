@@ -8,17 +8,18 @@ import (
 	"fmt"
 )
 
-// The limits of one call. They are etcd's, and hold on every backend.
+// The limits of one call. Those of a commit are etcd's, and all hold on every backend.
 const (
 	MaxOperations = 128
 	MaxBytes      = 1536<<10 - MaxOperations*256 // less room for each operation's framing and key prefix
 	MaxScan       = 1000
+	MaxReadBytes  = 128 << 20
 )
 
 // A Store is an ordered map whose changes are atomic and durable. Reads see
 // only what is durable, and all that was acknowledged before they began.
 type Store interface {
-	// Get reads keys at one moment. It returns an Entry for each, in order.
+	// Get reads keys at one moment. It returns an Entry for each, in order, whose Value must not be changed.
 	Get(ctx context.Context, keys ...string) ([]Entry, error)
 	// Scan returns the first entries in a range, by key. It may return fewer
 	// than the limit to keep the answer small; only none means the end.

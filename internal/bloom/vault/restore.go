@@ -44,7 +44,7 @@ func (v *Vault) restore(live []ID) (end logEnd, err error) {
 		return end, err
 	}
 	for _, id := range live {
-		if v.filters[id] == nil {
+		if v.filters[id] == nil && !v.options.MayLack {
 			return end, fmt.Errorf("%s has lost the filter %v, which a key refers to", folder.dir, id)
 		}
 	}

@@ -39,7 +39,9 @@ type Options struct {
 	MaxMemory int64
 	// SyncAlways syncs the log before each reply. Otherwise that happens every second.
 	SyncAlways bool
-	Logger     *slog.Logger
+	// MayLack lets Open go on without filters that it was asked for, whose keys may be from a restored etcd.
+	MayLack bool
+	Logger  *slog.Logger
 }
 
 // An ID names a filter for ever.

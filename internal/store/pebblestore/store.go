@@ -101,20 +101,20 @@ func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
 
 // Get implements [store.Store].
 func (s *Store) Get(_ context.Context, keys ...string) ([]store.Entry, error) {
-	if len(keys) > store.MaxOperations {
-		return nil, fmt.Errorf("%w: it reads %d keys, and the limit is %d", store.ErrTooLarge, len(keys), store.MaxOperations)
-	}
-	entries := make([]store.Entry, len(keys))
+	entries, size := make([]store.Entry, len(keys)), 0
 	err := s.read(func(snapshot *pebble.Snapshot) error {
 		for i, key := range keys {
 			entries[i].Key = key
 			err := lookUp(snapshot, dataKey(key), func(stored []byte) { entries[i] = decode(key, stored) })
-			if err != nil {
+			if size += len(key) + len(entries[i].Value); err != nil || size > store.MaxReadBytes {
 				return err
 			}
 		}
 		return nil
 	})
+	if size > store.MaxReadBytes {
+		return nil, store.ErrReadTooLarge
+	}
 	return entries, err
 }
 

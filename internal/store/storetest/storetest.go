@@ -121,24 +121,31 @@ func limits(s subject) {
 	if _, err := s.Commit(s.t.Context(), Puts("k", "1", "k", "2")); err == nil {
 		s.t.Fatal("a commit changed one key twice")
 	}
+	s.commit(store.Txn{Puts: []store.Put{{Key: "large", Value: make([]byte, 1<<20)}}})
+	if _, err := s.Get(s.t.Context(), slices.Repeat([]string{"large"}, store.MaxReadBytes>>20)...); !errors.Is(err, store.ErrReadTooLarge) {
+		s.t.Fatalf("a read over the limit gave %v", err)
+	}
 }
 
 // concurrentTransfers moves units between two keys. A lost update or a torn read would show in their sum.
 func concurrentTransfers(s subject) {
 	const workers, each = 8, 25
 	s.commit(Puts("from", "0", "to", "0"))
+	// The two are further apart than one request to etcd reaches.
+	keys := slices.Concat([]string{"from"}, slices.Repeat([]string{"absent"}, store.MaxOperations), []string{"to"})
 	transfer := func() error {
-		entries, err := s.Get(s.t.Context(), "from", "to")
+		entries, err := s.Get(s.t.Context(), keys...)
 		if err != nil {
 			return err
 		}
 		from, _ := strconv.Atoi(string(entries[0].Value))
-		to, _ := strconv.Atoi(string(entries[1].Value))
+		last := entries[len(keys)-1]
+		to, _ := strconv.Atoi(string(last.Value))
 		if from+to != 0 {
 			return fmt.Errorf("read %d and %d", from, to)
 		}
 		txn := Puts("from", strconv.Itoa(from-1), "to", strconv.Itoa(to+1))
-		txn.Compares = []store.Compare{{Key: "to", Revision: entries[1].Revision}}
+		txn.Compares = []store.Compare{{Key: "to", Revision: last.Revision}}
 		_, err = s.Commit(s.t.Context(), txn)
 		return err
 	}

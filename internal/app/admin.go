@@ -1,0 +1,53 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/datadir"
+	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+// MoveToCluster takes the data folder of a single server, which is stopped, into a cluster.
+func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) error {
+	etcd, err := etcdOptions(config.Etcd)
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(config.Dir); err != nil {
+		return fmt.Errorf("finding the data folder: %w; name it with --dir", err)
+	}
+	a := newApp(config, os.Stderr)
+	dir, err := datadir.Open(a.disk, config.Dir, a.log)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	mark, err := idcmd.MarkStore(dir.Store).Load(ctx)
+	if err != nil {
+		return err
+	}
+	keys, err := cluster.Move{Folder: dir.Store, FolderID: dir.ID, Mark: mark}.Run(ctx, etcd)
+	if err == nil {
+		fmt.Fprintf(out, "Moved %d keys. Start the server with the same --dir, where its filters stay, and with --etcd.\n", keys)
+	}
+	return err
+}
+
+// RepairCluster raises a cluster's marks after etcd has lost data, and unblocks it.
+func RepairCluster(ctx context.Context, config *conf.Config, skip uint64, past map[string]int64, out io.Writer) error {
+	etcd, err := etcdOptions(config.Etcd)
+	if err != nil {
+		return err
+	}
+	minID, sequences, err := cluster.Repair{Generator: config.Generator, Raise: keyspace.Raise{Skip: skip, Past: past}}.Run(ctx, etcd)
+	if err == nil {
+		fmt.Fprintf(out, "Repaired. New IDs are above %d, and %d sequences were raised.\n", minID, sequences)
+	}
+	return err
+}

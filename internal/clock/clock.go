@@ -1,0 +1,103 @@
+// Package clock is the time in which deadlines are stored. It starts out as Unix
+// time, but follows the monotonic clock, so a step of the wall clock expires
+// nothing. Only downtime is measured by the wall clock.
+package clock
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Time is in milliseconds.
+type Time int64
+
+// Of converts a duration.
+func Of(d time.Duration) Time { return Time(d.Milliseconds()) }
+
+// Duration converts a difference of Times.
+func (t Time) Duration() time.Duration { return time.Duration(t) * time.Millisecond }
+
+const (
+	// MaxLag is how far one server's Clock may be behind another's in a cluster.
+	MaxLag Time = 250
+	// A smaller difference between the clocks may be only a pause between reading them.
+	smallestStep = 100
+)
+
+// A Reading is what must be stored for a Clock to go on after a restart.
+type Reading struct {
+	Time Time `json:"time_ms"`
+	// Offset is Time less Unix time.
+	Offset int64 `json:"offset_ms"`
+}
+
+// A Clock never goes back once it is set.
+type Clock struct {
+	wall    func() time.Time
+	started time.Time
+	origin  atomic.Int64 // the time at started, in microseconds
+	offset  atomic.Int64 // as last stored
+}
+
+// New returns a Clock that must be set with Resume or CatchUp. A nil wall means time.Now.
+func New(wall func() time.Time) *Clock {
+	if wall == nil {
+		wall = time.Now
+	}
+	return &Clock{wall: wall, started: time.Now()}
+}
+
+// Since is how long ago the wall clock says that a Reading was made. If it is now behind, no time has passed.
+func (c *Clock) Since(last Reading) Time {
+	return max(0, Time(c.wall().UnixMilli()+last.Offset)-last.Time)
+}
+
+// Resume goes on from a Reading, taking the wall clock's word for the time since.
+func (c *Clock) Resume(last Reading) {
+	now := c.wall()
+	offset := max(last.Offset, int64(last.Time)-now.UnixMilli())
+	c.raise(now.UnixMicro() + 1000*offset)
+	c.offset.Store(offset)
+}
+
+// CatchUp moves on to a time that another server has reached, if that is later.
+func (c *Clock) CatchUp(t Time) { c.raise(1000 * int64(t)) }
+
+func (c *Clock) raise(nowMicros int64) {
+	origin := nowMicros - time.Since(c.started).Microseconds()
+	for {
+		if old := c.origin.Load(); old >= origin || c.origin.CompareAndSwap(old, origin) {
+			return
+		}
+	}
+}
+
+// At converts a result of time.Now.
+func (c *Clock) At(now time.Time) Time {
+	return Time((c.origin.Load() + now.Sub(c.started).Microseconds()) / 1000)
+}
+
+// Now is the time.
+func (c *Clock) Now() Time { return c.At(time.Now()) }
+
+// Drift is the time less Unix time, as measured now.
+func (c *Clock) Drift() int64 { return int64(c.Now()) - c.wall().UnixMilli() }
+
+// Offset is the stored Drift unless the wall clock has stepped, so that a time
+// given to EXPIREAT comes back from EXPIRETIME unchanged.
+func (c *Clock) Offset() int64 {
+	stored, measured := c.offset.Load(), c.Drift()
+	if max(measured-stored, stored-measured) < smallestStep {
+		return stored
+	}
+	return measured
+}
+
+// HasStepped reports whether the stored Reading would make a restart count a step as downtime.
+func (c *Clock) HasStepped() bool { return c.Offset() != c.offset.Load() }
+
+// Read makes a Reading. Call Stored once it is.
+func (c *Clock) Read() Reading { return Reading{c.Now(), c.Offset()} }
+
+// Stored notes that a Reading is durable.
+func (c *Clock) Stored(reading Reading) { c.offset.Store(reading.Offset) }

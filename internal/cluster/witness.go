@@ -1,0 +1,113 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/nextid-project/nextid/generator"
+	"github.com/nextid-project/nextid/internal/store"
+)
+
+// witnessKey is in the data folder's own store. A folder that has it belongs to a cluster.
+const witnessKey = "cluster/witness"
+
+const (
+	noNode = -1
+	// neverReached is the Revision of a witness that has seen etcd go back.
+	neverReached = math.MaxInt64
+	// A cluster founded this long before a folder's last use cannot have replaced that folder's.
+	foundingTolerance = 10 * time.Minute
+)
+
+// A witness is a data folder's high-water marks, against which etcd is checked.
+type witness struct {
+	Prefix string      `json:"prefix"`
+	Eras   []uuid.UUID `json:"eras"`
+	// Node's ceiling was acknowledged at Revision, when the wall clock said Clock.
+	Node     int64     `json:"node_id"`
+	Ceiling  time.Time `json:"ceiling"`
+	Revision int64     `json:"revision"`
+	Clock    time.Time `json:"clock"`
+	// Moving is set while a single server's data is being moved into the cluster.
+	Moving bool `json:"moving,omitempty"`
+}
+
+// note records a ceiling that etcd has acknowledged.
+func (w *witness) note(held claim, mark generator.Mark) {
+	w.Node, w.Revision, w.Ceiling, w.Clock = held.node, max(w.Revision, held.ceiling.revision), mark.Ceiling, mark.Clock
+}
+
+// A lostError says how etcd has lost what it had acknowledged.
+type lostError string
+
+func (e lostError) Error() string { return string(e) }
+
+// judge compares etcd with the witness. ceilingRevision is that of the witness's node, as read afterwards.
+func (w witness) judge(c charter, ceilingRevision int64) error {
+	switch era := c.era(); {
+	case len(w.Eras) == 0:
+		return nil
+	case era == last(w.Eras) && w.Revision == neverReached:
+		return lostError("etcd had gone back, as after a restore")
+	case era == last(w.Eras) && ceilingRevision < w.Revision:
+		return lostError(fmt.Sprintf("etcd has gone back, as after a restore: the ceiling of node %d was at revision %d, and is at %d",
+			w.Node, w.Revision, ceilingRevision))
+	case era == last(w.Eras):
+		return nil
+	case slices.Contains(w.Eras, era):
+		return lostError("etcd has gone back to before its last repair, as after a restore")
+	case len(c.Eras) > 1: // It has been repaired since.
+		return nil
+	}
+	return lostError("etcd has lost the cluster, as after a wipe")
+}
+
+// mistakes tells a folder that was given another cluster's address from one whose cluster was wiped.
+func (w witness) mistakes(prefix string, c charter) error {
+	switch {
+	case len(w.Eras) == 0:
+		return nil
+	case prefix != w.Prefix:
+		return fmt.Errorf("the data folder belongs to the cluster with --etcd-prefix %s; to join another, use a new --dir", w.Prefix)
+	case len(c.Eras) > 0 && c.Eras[0] != w.Eras[0] && c.Founded.Before(w.Clock.Add(-foundingTolerance)):
+		return errors.New("the data folder belongs to another cluster than the one at --etcd; to join this one, use a new --dir")
+	}
+	return nil
+}
+
+func loadWitness(ctx context.Context, folder store.Store) (w witness, exists bool, err error) {
+	w, revision, err := store.GetJSON[witness](ctx, folder, witnessKey)
+	if revision == 0 {
+		w.Node = noNode
+	}
+	return w, revision != 0, err
+}
+
+func (w witness) save(ctx context.Context, folder store.Store) error {
+	return store.PutJSON(ctx, folder, witnessKey, w)
+}
+
+// RefuseFolder fails if a data folder belongs to a cluster, which has gone on from the marks that it holds.
+func RefuseFolder(ctx context.Context, folder store.Store) error {
+	_, exists, err := loadWitness(ctx, folder)
+	if exists {
+		return errors.New("it belongs to a cluster, so alone it could repeat IDs; give --etcd, or use a new --dir")
+	}
+	return err
+}
+
+// keepWitness stores the witness as it changes. It has its own goroutine, so that a failing disk costs no lease.
+func (m *Member) keepWitness(ctx context.Context) {
+	var saved witness
+	for pause(ctx, m.period) {
+		if w := m.current().witness; w.Revision != saved.Revision && w.save(ctx, m.Folder) == nil {
+			saved = w
+		}
+	}
+}
