@@ -26,7 +26,7 @@ var (
 	shippedBinary = sync.OnceValues(func() (string, error) { return harness.Build(buildDir, "nextid") })
 	// steppedBinary differs only in that a test can step its wall clock, and in the race detector if the tests have it.
 	steppedBinary = sync.OnceValues(func() (string, error) {
-		return harness.Build(buildDir, "nextid-stepped", append(raceFlags, "-tags", "steppedclock")...)
+		return harness.Build(buildDir, "nextid-stepped", append(harness.RaceFlags, "-tags", "steppedclock")...)
 	})
 )
 

@@ -17,19 +17,17 @@ import (
 )
 
 func TestSequenceCommands(t *testing.T) {
-	startNode(t).dial().Script(`
+	c := startNode(t).dial()
+	c.Script(`
 		INCR a                       -> :1
 		INCRBY a 100                 -> :101
 		INCRBY a 0                   -> :101
 		DECRBY a -2                  -> :103
-		GET a                        -> $103
 		TYPE a                       -> +string
 		SET b 1000 EX 500            -> +OK
 		SEQ.INFO b                   -> -ERR the key is a plain string…
 		INCR b                       -> :1001
 		TTL b                        -> :500
-		MGET a b                     -> [$103 $1001]
-		SEQ.INFO b                   -> [$start $1001 $step :1 $max $9223372036854775807 $cache :0 $last $1001 $reserved $1033 $left $9223372036854774806]
 		DECR plain                   -> :-1
 		DECRBY plain 0               -> :-1
 		INCRBY plain -9              -> :-10
@@ -52,9 +50,14 @@ func TestSequenceCommands(t *testing.T) {
 		INCR s                       -> :2
 		INCRBY s 2                   -> :8
 		INCRBY s 3                   -> -ERR increment or decrement would overflow: the sequence has 2 values left before its MAX, 15
-		SEQ.INFO s                   -> [$start $2 $step :3 $max $15 $cache :2 $last $8 $reserved $11 $left $2]
-		INCRBY s 2                   -> :14
-		INCR s                       -> -ERR increment or decrement would overflow…`)
+		INCRBY s 0                   -> :8`)
+	c.Script(byBackend(t, `
+		MGET a b   -> [$103 $1001]
+		SEQ.INFO b -> [$start $1001 $step :1 $max $9223372036854775807 $cache :0 $last $1001 $reserved $1033 $left $9223372036854774806]
+		SEQ.INFO s -> [$start $2 $step :3 $max $15 $cache :2 $last $8 $reserved $11 $left $2]`, `
+		GET b      -> $1033
+		SEQ.INFO s -> [$start $2 $step :3 $max $15 $cache :2 $last $11 $reserved $11 $left $1]`))
+	c.Script("INCRBY s 2 -> :14\nINCR s -> -ERR increment or decrement would overflow…")
 }
 
 func TestCrashSkipsFewValues(t *testing.T) {
@@ -90,11 +93,12 @@ func TestPipelinedRepeats(t *testing.T) {
 func TestOneGuardCoversEveryWrite(t *testing.T) {
 	n := startNode(t)
 	c := n.dial()
+	cache := byBackend(t, "", "CACHE 1") // A cluster guards the mark, which is then the last value.
 	c.Script(`
-		SEQ.CREATE s START 1 STEP 3 MAX 1000 -> +OK
+		SEQ.CREATE s START 1 STEP 3 MAX 1000 ` + cache + ` -> +OK
+		SEQ.CREATE lowseq STEP 3 ` + cache + ` -> +OK
 		INCRBY s 4                           -> :10
 		SET low 7                            -> +OK
-		SEQ.CREATE lowseq STEP 3             -> +OK
 		INCR lowseq                          -> :1
 		INCRBY otherstep 100 -> :100
 		BF.ADD f x                           -> :1`)

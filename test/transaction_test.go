@@ -43,8 +43,8 @@ func TestTransactionRunsInOrder(t *testing.T) {
 func TestTransactionIsOneCommitOrRefused(t *testing.T) {
 	c := startNode(t).dial()
 	for want, commands := range map[string][]string{
-		"it has 129 operations, and the limit is 128": each("SET k# v", 129),
-		"bytes, and the limit is":                     each("SET k# "+strings.Repeat("v", 60_000), 30),
+		"operations, and the limit is 128": each("SET k# v", 129),
+		"bytes, and the limit is":          each("SET k# "+strings.Repeat("v", 60_000), 30),
 	} {
 		reply, _ := transact(c, append(commands, "BF.ADD f a", "NEXTID")...)
 		if expectReply(t, reply, "-EXECABORT"); !strings.Contains(reply.Text, want) {
@@ -55,13 +55,15 @@ func TestTransactionIsOneCommitOrRefused(t *testing.T) {
 		}
 	}
 
-	commands := slices.Concat(each("SET k# v EX 100", 128), each("GET other#", 500), each("NEXTID", 3000),
+	// In a cluster the commit also compares the strings that were read, and the filters' home.
+	written, read := byBackend(t, 128, 100), byBackend(t, 500, 27)
+	commands := slices.Concat(each("SET k# v EX 100", written), each("GET other#", read), each("NEXTID", 3000),
 		each("BF.ADD one #", 3000), each("BF.ADD f# a", 1000), each("EXPIRE f# 100", 1000))
 	reply, _ := transact(c, commands...)
 	if len(reply.Items) != len(commands) || slices.ContainsFunc(reply.Items, func(v testkit.Value) bool { return v.Kind == '-' }) {
 		t.Errorf("got %.200v", reply)
 	}
-	c.Script("DBSIZE -> :1129")
+	c.Script("DBSIZE -> :" + strconv.Itoa(written+1001))
 }
 
 func TestTransactionsAreIsolated(t *testing.T) {

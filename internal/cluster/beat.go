@@ -36,6 +36,7 @@ func (m *Member) beat(ctx context.Context, reads ...clientv3.Op) (*reply, error)
 	response, err := m.client.Write(ctx, nil, append(reads, put(beatKey(m.FolderID), b, s.lease)))
 	if err == nil && b.Clock != nil {
 		m.Clock.Stored(*b.Clock)
+		m.change(func(s *standing) { s.witness.Offset = &b.Clock.Offset })
 	}
 	return &reply{TxnResponse: response}, err
 }
@@ -81,6 +82,9 @@ func (m *Member) learnTime(ctx context.Context) error {
 		othersRun, last := false, one[clock.Reading](r, 1).value
 		for _, b := range all[beat](r, 0, beatsPrefix) {
 			othersRun = othersRun || b.value.Clock != nil
+		}
+		if own := m.current().witness.Offset; own != nil { // The last to beat may have had another wall clock.
+			last.Offset = min(last.Offset, *own)
 		}
 		// Others that hold leases were running lately, so a wall clock that says otherwise is wrong.
 		seemDead := !heardAny && time.Since(began) > silence && m.Clock.Since(last) < clock.Of(m.Lease+2*silence)

@@ -34,6 +34,8 @@ type witness struct {
 	Ceiling  time.Time `json:"ceiling"`
 	Revision int64     `json:"revision"`
 	Clock    time.Time `json:"clock"`
+	// Offset is the cluster's time less this machine's wall clock.
+	Offset *int64 `json:"offset_ms,omitempty"`
 	// Moving is set while a single server's data is being moved into the cluster.
 	Moving bool `json:"moving,omitempty"`
 }

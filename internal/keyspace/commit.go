@@ -77,7 +77,7 @@ func (s *slot) persistObjects() error {
 }
 
 func (k *Keyspace) write(b *batch, parts []slots, result *commitResult) error {
-	if k.shared == nil && k.clock.HasStepped() {
+	if k.clock.HasStepped() {
 		if err := k.clock.Save(k.ctx, k.store); err != nil && len(b.changed) > 0 {
 			return command.TryAgain.Errorf("storing a step of the clock: %v", err)
 		}

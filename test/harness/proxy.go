@@ -29,6 +29,7 @@ type Proxy struct {
 	changed *sync.Cond
 	fault   Fault
 	only    []byte
+	trigger []byte
 	links   map[*link]bool
 }
 
@@ -62,6 +63,13 @@ func (p *Proxy) SetFor(greeting string, fault Fault) {
 	}
 	p.fault, p.only = fault, []byte(greeting)
 	p.changed.Broadcast()
+}
+
+// LoseRepliesAfter starts that fault with the request that holds some text.
+func (p *Proxy) LoseRepliesAfter(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.trigger = []byte(text)
 }
 
 // Close ends all connections.
@@ -113,6 +121,9 @@ func (p *Proxy) admit(l *link, data []byte, isReply bool) bool {
 	defer p.mu.Unlock()
 	if l.greeting == nil && !isReply {
 		l.greeting = bytes.Clone(data)
+	}
+	if p.trigger != nil && !isReply && bytes.Contains(data, p.trigger) {
+		p.fault, p.trigger = LoseReplies, nil
 	}
 	for bytes.Contains(l.greeting, p.only) && (p.fault == Stall || p.fault == LoseReplies && isReply) {
 		p.changed.Wait()

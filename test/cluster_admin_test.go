@@ -1,0 +1,181 @@
+package test
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/testkit/testetcd"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+const blocked = "the cluster is blocked until `nextid cluster repair` is run"
+
+// admin runs a subcommand with the node's settings.
+func (n *node) admin(code int, says string, args ...string) {
+	n.t.Helper()
+	n.exits(code, says, slices.Concat([]string{"cluster"}, args, n.flags())...)
+}
+
+func restartIn(t *testing.T, etcd *testetcd.Server, dir string) {
+	etcd.Stop()
+	etcd.Config.Dir = dir
+	testkit.Must(t, etcd.Start())
+}
+
+func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
+	t.Parallel()
+	etcd := ownEtcd(t)
+	cluster := clusterAt(t, etcd.Address)
+	witness := cluster.start()
+	witness.dial().Script("INCR s -> :1\nBF.ADD deleted x -> :1")
+	witness.stop()
+	etcd.Stop()
+	snapshot := copyFolder(t, etcd.Config.Dir)
+	testkit.Must(t, etcd.Start())
+
+	witness.setClock(time.Hour)
+	c := witness.start().dial()
+	c.Script("INCRBY s 5000 -> :5001\nINCRBY newer 70 -> :70\nDEL deleted -> :1")
+	testkit.Eventually(t, "its files are gone", func() bool { return c.Info("filters_snapshots") != "0" })
+	lastID := c.Int("NEXTID")
+	witness.stop()
+
+	// A server with no memory cannot tell, and takes etcd's revisions past the old ones.
+	restartIn(t, etcd, snapshot)
+	innocent := cluster.start("--node-id", "5")
+	c = innocent.dial()
+	for _, key := range items("k", 100) {
+		c.Do("SET", key, "v")
+	}
+	witness.refusesToStart(blocked + ": at ")
+	c.Script("INCR s -> -TRYAGAIN…")
+	awaitReply(t, c, "-TRYAGAIN "+blocked, "NEXTID")
+	if status, why := innocent.get("/readyz"); status == http.StatusOK || !strings.Contains(why, "as after a restore") || innocent.metric("nextid_cluster_blocked") != 1 {
+		t.Errorf("/readyz says %d %s", status, why)
+	}
+	cluster.node().refusesToStart(blocked)
+
+	innocent.admin(2, "say with --skip", "repair")
+	innocent.admin(0, "2 sequences were raised", "repair", "--skip", "10000", "--past", "newer=70")
+	awaitReply(t, c, "$", "NEXTID")
+	awaitReply(t, c, "$v", "GET", "k1")
+	if c.Script("INCR s -> :10002\nINCR newer -> :71"); c.Int("NEXTID") <= lastID || cluster.start().dial().Int("NEXTID") <= lastID {
+		t.Errorf("IDs went on below %d", lastID)
+	}
+	c.Script("BF.EXISTS deleted x -> -TRYAGAIN the filter's home…")
+	witness.start().dial().Script("BF.EXISTS deleted x -> -ERR the key names a filter that its home's data folder lacks…\nDEL deleted -> :1")
+}
+
+func TestRunningServerNoticesAWipe(t *testing.T) {
+	t.Parallel()
+	etcd := ownEtcd(t)
+	n := clusterAt(t, etcd.Address).start()
+	c := n.dial()
+	c.Script("SEQ.CREATE s CACHE 1 -> +OK\nINCR s -> :1")
+	lastID := c.Int("NEXTID")
+	restartIn(t, etcd, t.TempDir())
+	c.Script("INCR s -> -TRYAGAIN…")
+	awaitReply(t, c, "-TRYAGAIN "+blocked, "NEXTID")
+	n.logged("as after a wipe")
+
+	n.admin(0, "Repaired", "repair", "--skip=0", "--past=s=1")
+	awaitReply(t, c, "$", "NEXTID")
+	if c.Script("INCR s -> :2"); c.Int("NEXTID") <= lastID {
+		t.Error("the IDs went back")
+	}
+	n.Kill()
+	n.start().dial().Script("PING -> +PONG")
+}
+
+func TestMoveIntoACluster(t *testing.T) {
+	t.Parallel()
+	cluster, single := newCluster(t), startNode(t, "--min-id", "7000000000000000000")
+	c := single.dial()
+	c.Script("SET k v EX 1000 -> +OK\nSEQ.CREATE s STEP 3 -> +OK\nINCRBY s 10 -> :28\nBF.ADD f x -> :1\nSET clash 1 -> +OK")
+	pipeline(c, "SET %s "+strings.Repeat("v", 20_000), items("large", 300))
+	lastID, peer := c.Int("NEXTID"), cluster.start().dial()
+	peer.Script("SET clash 2 -> +OK")
+
+	single.args = cluster.flags
+	single.admin(1, "is in use by another nextid", "move")
+	single.Kill()
+	single.refusesToStart("run `nextid cluster move`")
+	single.admin(1, `already has 1 of the keys, such as ["clash"]`, "move")
+	peer.Script("DEL clash -> :1\nDBSIZE -> :0")
+	single.admin(0, "Moved 304 keys", "move")
+	single.admin(1, "belongs to a cluster already", "move")
+
+	peer.Script("GET k -> $v\nBF.EXISTS f x -> -TRYAGAIN the filter's home…\nDBSIZE -> :304")
+	if value, ttl := peer.Int("INCR", "s"), peer.Int("TTL", "k"); value <= 28 || value%3 != 1 || ttl < 900 || ttl > 1000 {
+		t.Errorf("the sequence went on at %d, and the TTL is %d", value, ttl)
+	}
+	awaitReply(t, peer, "$700", "NEXTID")
+	if id := single.start().dial().Int("NEXTID"); id <= lastID || peer.Int("NEXTID") <= lastID {
+		t.Errorf("got %d, after %d", id, lastID)
+	}
+	peer.Script("BF.EXISTS f x -> :1")
+
+	single.stop()
+	single.refusesToStart("belongs to the cluster with --etcd-prefix", "--etcd-prefix", "/other")
+	single.args = nil
+	single.refusesToStart("it belongs to a cluster")
+}
+
+func TestEtcdWithTLSAndPassword(t *testing.T) {
+	t.Parallel()
+	pair, certFile, keyFile := selfSigned(t)
+	etcd := testetcd.New(t.TempDir())
+	etcd.Config.ListenClientUrls[0].Scheme, etcd.Config.BcryptCost = "https", 4
+	etcd.Config.ClientTLSInfo = transport.TLSInfo{CertFile: certFile, KeyFile: keyFile, TrustedCAFile: certFile, ClientCertAuth: true}
+	testkit.Must(t, etcd.Start())
+	t.Cleanup(etcd.Stop)
+
+	roots := x509.NewCertPool()
+	roots.AddCert(pair.Leaf)
+	admin, err := clientv3.New(clientv3.Config{
+		Endpoints: []string{etcd.Address}, TLS: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}, Logger: zap.NewNop(),
+	})
+	testkit.Must(t, err)
+	defer admin.Close()
+	ctx := t.Context()
+	for _, err := range []error{
+		errorOf(admin.UserAdd(ctx, "root", "unused")), errorOf(admin.RoleAdd(ctx, "root")), errorOf(admin.UserGrantRole(ctx, "root", "root")),
+		errorOf(admin.UserAdd(ctx, "ids", "s3cret")), errorOf(admin.RoleAdd(ctx, "ids")), errorOf(admin.UserGrantRole(ctx, "ids", "ids")),
+		errorOf(admin.RoleGrantPermission(ctx, "ids", "/nextid/", "/nextid0", clientv3.PermissionType(clientv3.PermReadWrite))),
+		errorOf(admin.AuthEnable(ctx)),
+	} {
+		testkit.Must(t, err)
+	}
+
+	cluster := testCluster{t, []string{
+		"--etcd", "https://" + etcd.Address, "--etcd-ca-cert-file", certFile, "--etcd-cert-file", certFile, "--etcd-key-file", keyFile,
+		"--etcd-user", "ids", "--etcd-lease=2s",
+	}}
+	cluster.node().refusesToStart("authentication failed", "--etcd-password", "wrong")
+	a, b := cluster.start("--etcd-password", "s3cret"), cluster.start("--etcd-password-file", writeFile(t, []byte("s3cret\r\n")))
+	a.dial().Script("BF.ADD f x -> :1")
+	c := b.dial()
+	if c.Script("BF.EXISTS f x -> :1"); strings.Contains(c.Do("CONFIG", "GET", "*").String()+a.Output()+b.Output(), "s3cret") {
+		t.Error("the password is shown")
+	}
+
+	restartIn(t, etcd, etcd.Config.Dir) // That ends the servers' tokens.
+	awaitReply(t, c, "+OK", "SET", "k", "v")
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func TestStartWithoutEtcdSaysWhy(t *testing.T) {
+	t.Parallel()
+	clusterAt(t, harness.Loopback(harness.FreePort()), "--etcd-lease=2s").node().refusesToStart("connection refused")
+}

@@ -1,0 +1,125 @@
+//go:build unix
+
+package faults
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+// pastLease is long enough for etcd to end a lease.
+const pastLease = lease + time.Second
+
+// A fault strikes a server, and perhaps another, and is over when it returns. A clock stays where it is put.
+type fault struct {
+	name   string
+	strike func(w *world, random *rand.Rand, s, other *server)
+}
+
+var faults = []fault{
+	{"kill -9", func(_ *world, random *rand.Rand, s, _ *server) {
+		s.Kill()
+		s.stepClock(random)
+		s.serve()
+	}},
+	{"clean restart", func(_ *world, _ *rand.Rand, s, _ *server) {
+		s.Stop()
+		s.serve()
+	}},
+	{"frozen and replaced", func(_ *world, random *rand.Rand, s, other *server) {
+		s.Signal(syscall.SIGSTOP)
+		time.Sleep(pastLease)
+		other.replace(random)
+		s.Signal(syscall.SIGCONT)
+	}},
+	{"cut off and replaced", func(_ *world, random *rand.Rand, s, other *server) {
+		defer during(harness.Stall, s.toEtcd...)()
+		time.Sleep(pastLease)
+		other.replace(random)
+		time.Sleep(time.Second)
+	}},
+	{"lost replies", func(_ *world, random *rand.Rand, s, _ *server) {
+		for range 5 {
+			time.Sleep(time.Duration(random.IntN(300)) * time.Millisecond)
+			end := during(harness.LoseReplies, append(s.toEtcd, s.fromPeers)...)
+			time.Sleep(50 * time.Millisecond)
+			end()
+		}
+	}},
+	{"cut off from peers", func(_ *world, _ *rand.Rand, s, _ *server) {
+		defer during(harness.Stall, s.fromPeers)()
+		time.Sleep(time.Second)
+	}},
+	{"clock step", func(_ *world, random *rand.Rand, s, _ *server) { s.stepClock(random) }},
+	{"leader killed", func(w *world, _ *rand.Rand, _, _ *server) {
+		leader := w.leader()
+		leader.Kill()
+		time.Sleep(time.Second)
+		leader.start()
+	}},
+	{"leader frozen", func(w *world, _ *rand.Rand, _, _ *server) {
+		leader := w.leader()
+		leader.Signal(syscall.SIGSTOP)
+		time.Sleep(pastLease)
+		leader.Signal(syscall.SIGCONT)
+	}},
+	{"leader partitioned", func(w *world, _ *rand.Rand, _, _ *server) {
+		leader := w.leader()
+		for _, m := range w.members {
+			m.peers.SetFor(fmt.Sprintf("X-Server-From: %x", leader.id), harness.Stall)
+			defer m.peers.Set(harness.None)
+		}
+		leader.peers.Set(harness.Stall)
+		time.Sleep(pastLease)
+	}},
+	{"all of etcd killed", func(w *world, _ *rand.Rand, _, _ *server) {
+		for _, m := range w.members {
+			m.Kill()
+		}
+		for _, m := range w.members {
+			m.start()
+		}
+		w.leader()
+	}},
+}
+
+// makeFaults makes each fault once before any again, and all at least once. It counts them by name.
+func (w *world) makeFaults(random *rand.Rand, duration time.Duration) map[string]int {
+	made := map[string]int{}
+	for began := time.Now(); len(made) == 0 || time.Since(began) < duration; {
+		for _, index := range random.Perm(len(faults)) {
+			order := random.Perm(size)
+			time.Sleep(time.Duration(200+random.IntN(1000)) * time.Millisecond)
+			faults[index].strike(w, random, w.servers[order[0]], w.servers[order[1]])
+			made[faults[index].name]++
+		}
+	}
+	return made
+}
+
+func during(fault harness.Fault, proxies ...*harness.Proxy) (end func()) {
+	for _, proxy := range proxies {
+		proxy.Set(fault)
+	}
+	return func() { during(harness.None, proxies...) }
+}
+
+// replace is a pod that dies, and comes back with an empty folder on another machine.
+func (s *server) replace(random *rand.Rand) {
+	s.Kill()
+	testkit.Must(s.t, os.RemoveAll(s.dir))
+	s.stepClock(random)
+	s.serve()
+}
+
+func (s *server) stepClock(random *rand.Rand) {
+	offsets := []time.Duration{0, 0, -3 * time.Second, 3 * time.Second, -20 * time.Second, 20 * time.Second, -time.Hour}
+	testkit.Must(s.t, os.WriteFile(s.clockFile+".new", []byte(offsets[random.IntN(len(offsets))].String()), 0o600))
+	testkit.Must(s.t, os.Rename(s.clockFile+".new", s.clockFile))
+}

@@ -1,0 +1,74 @@
+//go:build unix
+
+// Package faults runs three servers on three members of etcd, under load and
+// under one fault after another, and then checks all that the clients were told.
+package faults
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+var (
+	duration  = flag.Duration("faults.duration", 25*time.Second, "how long to go on making faults")
+	seed      = flag.Uint64("faults.seed", 1, "decides the faults and the requests")
+	installed = flag.Bool("faults.installed-etcd", false, "use the etcd on the PATH, in place of the embedded server")
+)
+
+func TestMain(m *testing.M) {
+	if config := os.Getenv(memberVariable); config != "" {
+		serveAsMember(config)
+	}
+	m.Run()
+}
+
+// A workload sends requests, and remembers the replies.
+type workload interface {
+	// step makes a few requests, and reports whether they were served.
+	step(c *client) bool
+	// check runs once the clients have stopped. It returns what it has counted.
+	check(t *testing.T, w *world) string
+}
+
+func TestFaults(t *testing.T) {
+	if _, err := exec.LookPath("etcd"); *installed && err != nil {
+		t.Fatal(err)
+	}
+	w := newWorld(t)
+	workloads := []workload{newIDs(), newSequences(w), newStrings(), newFilters()}
+
+	ctx, stopClients := context.WithCancel(t.Context())
+	var clients []*client
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stopClients()
+	for _, load := range workloads {
+		for _, s := range w.servers {
+			c := newClient(t, len(clients), s.address)
+			clients = append(clients, c)
+			running.Go(func() { c.run(ctx, load) })
+		}
+	}
+
+	made := w.makeFaults(rand.New(rand.NewPCG(*seed, 0)), *duration)
+	for _, c := range clients {
+		served := c.served.Load()
+		testkit.Eventually(t, fmt.Sprintf("client %d is served again", c.id), func() bool { return c.served.Load() > served })
+	}
+	stopClients()
+	running.Wait()
+
+	t.Logf("seed %d, %v: %v", *seed, *duration, made)
+	for _, load := range workloads {
+		t.Log(load.check(t, w))
+	}
+}

@@ -1,0 +1,197 @@
+//go:build unix
+
+package faults
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/testkit/testetcd"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+const (
+	size  = 3
+	lease = 2 * time.Second
+	// With four node IDs and 64 IDs a millisecond, node IDs are reused, and any overlap is a collision.
+	layout = "time:41,node:2,seq:6"
+	// memberVariable names a config file, with which the test's own binary is a member of etcd.
+	memberVariable = "FAULTS_ETCD_CONFIG"
+)
+
+// A world is the processes, and the network between them.
+type world struct {
+	t       *testing.T
+	members []*member
+	servers []*server
+	admin   *clientv3.Client
+}
+
+// A process can be started again.
+type process struct {
+	*harness.Process
+	t       *testing.T
+	env     []string
+	program string
+	args    []string
+}
+
+type member struct {
+	process
+	id      uint64
+	address string
+	peers   *harness.Proxy // in front of its port for the other members
+}
+
+type server struct {
+	process
+	address, dir, clockFile string
+	toEtcd                  []*harness.Proxy
+	fromPeers               *harness.Proxy
+}
+
+func (p *process) start() {
+	started, err := harness.Start(p.env, p.program, p.args...)
+	testkit.Must(p.t, err)
+	p.Process = started
+	p.t.Cleanup(func() {
+		started.Kill()
+		for _, alarm := range []string{"DATA RACE", "panic:", "panicked", "is blocked"} {
+			if _, rest, found := strings.Cut(started.Output(), alarm); found {
+				p.t.Errorf("%s said: %s%.2000s", p.program, alarm, rest)
+			}
+		}
+	})
+}
+
+func newWorld(t *testing.T) *world {
+	w := &world{t: t}
+	w.startEtcd(t.TempDir())
+	binary, err := harness.Build(t.TempDir(), "nextid", append(harness.RaceFlags, "-tags", "steppedclock")...)
+	testkit.Must(t, err)
+	for range size {
+		w.servers = append(w.servers, w.newServer(binary, t.TempDir()))
+	}
+	for _, s := range w.servers {
+		s.serve()
+	}
+	return w
+}
+
+func (w *world) proxy(target string) *harness.Proxy {
+	proxy, err := harness.NewProxy(target)
+	testkit.Must(w.t, err)
+	w.t.Cleanup(proxy.Close)
+	return proxy
+}
+
+func (w *world) newServer(binary, home string) *server {
+	port := harness.FreePort()
+	s := &server{address: harness.Loopback(port), dir: filepath.Join(home, "data"), clockFile: filepath.Join(home, "clock")}
+	s.fromPeers = w.proxy(s.address)
+	var endpoints []string
+	for _, m := range w.members {
+		proxy := w.proxy(m.address)
+		s.toEtcd, endpoints = append(s.toEtcd, proxy), append(endpoints, proxy.Address)
+	}
+	s.process = process{t: w.t, env: []string{"STEPPED_CLOCK_FILE=" + s.clockFile}, program: binary, args: []string{
+		"--port", port, "--http-addr", "off", "--dir", s.dir, "--advertise", s.fromPeers.Address, "--layout", layout, "--busy-poll", "0",
+		"--etcd", strings.Join(endpoints, ","), "--etcd-lease", lease.String(), "--etcd-grace", "5s",
+	}}
+	return s
+}
+
+// serve starts a server, again if need be, as a supervisor would.
+func (s *server) serve() {
+	var err error
+	for range 3 {
+		s.start()
+		if err = s.AwaitAnswer(s.address); err == nil {
+			return
+		}
+	}
+	s.t.Fatal(err)
+}
+
+func (w *world) startEtcd(dir string) {
+	var listens, initial, addresses []string
+	for i := range size {
+		listen := harness.Loopback(harness.FreePort())
+		m := &member{address: harness.Loopback(harness.FreePort()), peers: w.proxy(listen)}
+		w.members, listens, addresses = append(w.members, m), append(listens, listen), append(addresses, m.address)
+		initial = append(initial, fmt.Sprintf("m%d=http://%s", i, m.peers.Address))
+	}
+	for i, m := range w.members {
+		config := filepath.Join(dir, fmt.Sprint(i, ".yaml"))
+		testkit.Must(w.t, os.WriteFile(config, fmt.Appendf(nil, memberConfig,
+			i, filepath.Join(dir, fmt.Sprint(i)), m.address, listens[i], m.peers.Address, strings.Join(initial, ",")), 0o600))
+		m.process = process{t: w.t, env: []string{memberVariable + "=" + config}, program: os.Args[0]}
+		if *installed {
+			m.process = process{t: w.t, program: "etcd", args: []string{"--config-file", config}}
+		}
+		m.start()
+	}
+	var err error
+	w.admin, err = clientv3.New(clientv3.Config{Endpoints: addresses, Logger: zap.NewNop()})
+	testkit.Must(w.t, err)
+	w.t.Cleanup(func() { _ = w.admin.Close() })
+	w.leader()
+}
+
+const memberConfig = `
+name: m%d
+data-dir: %s
+listen-client-urls: http://%[3]s
+advertise-client-urls: http://%[3]s
+listen-peer-urls: http://%s
+initial-advertise-peer-urls: http://%s
+initial-cluster: %s
+heartbeat-interval: 50
+election-timeout: 500
+pre-vote: true
+auto-compaction-mode: periodic
+auto-compaction-retention: 30s
+logger: zap
+log-level: error
+`
+
+func serveAsMember(configFile string) {
+	config, err := embed.ConfigFromFile(configFile)
+	if err != nil {
+		panic(err)
+	}
+	etcd, err := embed.StartEtcd(config)
+	if err != nil {
+		panic(err)
+	}
+	panic(<-etcd.Err())
+}
+
+// leader waits until all the members are healthy.
+func (w *world) leader() (leader *member) {
+	testkit.Eventually(w.t, "etcd is healthy", func() bool {
+		ctx, cancel := context.WithTimeout(w.t.Context(), lease)
+		defer cancel()
+		for _, m := range w.members {
+			status, err := w.admin.Status(ctx, m.address)
+			if err != nil || !testetcd.IsHealthy(m.address) {
+				return false
+			}
+			if m.id = status.Header.MemberId; status.Leader == m.id {
+				leader = m
+			}
+		}
+		return leader != nil
+	})
+	return leader
+}
