@@ -47,6 +47,7 @@ linters:
           allow:
             - github.com/nextid-project/nextid/generator
             - github.com/nextid-project/nextid/internal/bloom
+            - github.com/nextid-project/nextid/internal/clock
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/keyspace
             - github.com/nextid-project/nextid/internal/sequence
@@ -62,9 +63,10 @@ linters:
               desc: these packages import nothing of ours
         state:
           list-mode: lax
-          files: ["**/internal/keyspace/*.go", "**/internal/bloom/**", "!$test"]
+          files: ["**/internal/keyspace/*.go", "**/internal/bloom/**", "**/internal/clock/*.go", "!$test"]
           allow:
             - github.com/nextid-project/nextid/internal/bloom
+            - github.com/nextid-project/nextid/internal/clock
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/sequence
             - github.com/nextid-project/nextid/internal/store$

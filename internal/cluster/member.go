@@ -175,7 +175,7 @@ func (m *Member) round(ctx context.Context) error {
 	m.change(func(s *standing) { s.err = err })
 	if errors.Is(err, errBlocked) {
 		m.endTenure()
-		m.stopIssuing(err)
+		_ = m.stopIssuing(err)
 	}
 	if err != nil {
 		return err

@@ -58,7 +58,8 @@ func (t Transfer) Run(ctx context.Context) (keys int, err error) {
 			record.sharing.quiet = max(there.sharing.quiet, there.sharing.holders.until())
 			if record.Kind == Filter {
 				record.sharing.home = t.Home
-			} else if record.Kind == Sequence {
+			}
+			if record.Kind == Sequence {
 				record.sharing.holders.incarnation = newIncarnation()
 			}
 			return record, nil

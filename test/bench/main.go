@@ -1,7 +1,7 @@
 //go:build linux
 
 // Bench runs redis-benchmark against nextid and its peer in turn, and prints
-// the medians. It needs redis-server and redis-benchmark on the PATH.
+// the medians. It needs redis-server, redis-benchmark and etcd on the PATH.
 package main
 
 import (
@@ -33,7 +33,7 @@ type bench struct {
 	running     []*harness.Process
 }
 
-var suites = []func(*bench) error{idSuite, sequenceSuite, bloomSuite, largeFilterSuite, smallFiltersSuite}
+var suites = []func(*bench) error{idSuite, sequenceSuite, bloomSuite, largeFilterSuite, smallFiltersSuite, clusterSuite}
 
 func main() {
 	if err := run(); err != nil {

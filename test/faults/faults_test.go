@@ -32,16 +32,18 @@ var faults = []fault{
 		s.Stop()
 		s.serve()
 	}},
-	{"frozen and replaced", func(_ *world, random *rand.Rand, s, other *server) {
+	{"frozen and replaced", func(_ *world, _ *rand.Rand, s, other *server) {
+		used := s.idTime()
 		s.Signal(syscall.SIGSTOP)
 		time.Sleep(pastLease)
-		other.replace(random)
+		other.replace(used.Add(-time.Second))
 		s.Signal(syscall.SIGCONT)
 	}},
-	{"cut off and replaced", func(_ *world, random *rand.Rand, s, other *server) {
+	{"cut off and replaced", func(_ *world, _ *rand.Rand, s, other *server) {
+		used := s.idTime()
 		defer during(harness.Stall, s.toEtcd...)()
 		time.Sleep(pastLease)
-		other.replace(random)
+		other.replace(used)
 		time.Sleep(time.Second)
 	}},
 	{"lost replies", func(_ *world, random *rand.Rand, s, _ *server) {
@@ -110,16 +112,34 @@ func during(fault harness.Fault, proxies ...*harness.Proxy) (end func()) {
 	return func() { during(harness.None, proxies...) }
 }
 
-// replace is a pod that dies, and comes back with an empty folder on another machine.
-func (s *server) replace(random *rand.Rand) {
+// idTime is the time in a new ID.
+func (s *server) idTime() (at time.Time) {
+	c := testkit.Dial(s.t, s.address)
+	defer c.Close()
+	testkit.Eventually(s.t, "an ID is issued", func() bool {
+		id := c.Do("NEXTID")
+		if id.Kind == '$' {
+			at = time.UnixMilli(number(c.Do("DECODEID", id.Text).Field("unix_ms").Text))
+		}
+		return id.Kind == '$'
+	})
+	return at
+}
+
+// replace is a pod that dies, and comes back with an empty folder and the worst possible clock.
+func (s *server) replace(clock time.Time) {
 	s.Kill()
 	testkit.Must(s.t, os.RemoveAll(s.dir))
-	s.stepClock(random)
+	s.setClock(time.Until(clock))
 	s.serve()
 }
 
 func (s *server) stepClock(random *rand.Rand) {
 	offsets := []time.Duration{0, 0, -3 * time.Second, 3 * time.Second, -20 * time.Second, 20 * time.Second, -time.Hour}
-	testkit.Must(s.t, os.WriteFile(s.clockFile+".new", []byte(offsets[random.IntN(len(offsets))].String()), 0o600))
+	s.setClock(offsets[random.IntN(len(offsets))])
+}
+
+func (s *server) setClock(offset time.Duration) {
+	testkit.Must(s.t, os.WriteFile(s.clockFile+".new", []byte(offset.String()), 0o600))
 	testkit.Must(s.t, os.Rename(s.clockFile+".new", s.clockFile))
 }

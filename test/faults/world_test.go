@@ -23,7 +23,7 @@ import (
 const (
 	size  = 3
 	lease = 2 * time.Second
-	// With four node IDs and 64 IDs a millisecond, node IDs are reused, and any overlap is a collision.
+	// With 64 IDs a millisecond, two servers that overlap on a node ID soon collide.
 	layout = "time:41,node:2,seq:6"
 	// memberVariable names a config file, with which the test's own binary is a member of etcd.
 	memberVariable = "FAULTS_ETCD_CONFIG"
@@ -77,6 +77,9 @@ func (p *process) start() {
 func newWorld(t *testing.T) *world {
 	w := &world{t: t}
 	w.startEtcd(t.TempDir())
+	// One of the four node IDs is taken for good, so that a server's successor can only have its very node ID.
+	_, err := w.admin.Put(t.Context(), "/nextid/cluster/owners/3", "{}")
+	testkit.Must(t, err)
 	binary, err := harness.Build(t.TempDir(), "nextid", append(harness.RaceFlags, "-tags", "steppedclock")...)
 	testkit.Must(t, err)
 	for range size {

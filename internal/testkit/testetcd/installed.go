@@ -1,9 +1,11 @@
 package testetcd
 
 import (
+	"fmt"
 	"net/http"
 	"os/exec"
 	"testing"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/test/harness"
@@ -15,15 +17,26 @@ func StartInstalled(t testing.TB) string {
 	if _, err := exec.LookPath("etcd"); err != nil {
 		testkit.Lacks(t, "etcd")
 	}
-	address := harness.Loopback(harness.FreePort())
-	peer := "http://" + harness.Loopback(harness.FreePort())
-	process, err := harness.Start(nil, "etcd", "--data-dir", t.TempDir(), "--heartbeat-interval", "20", "--election-timeout", "200",
-		"--listen-client-urls", "http://"+address, "--advertise-client-urls", "http://"+address,
-		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
+	process, address, err := Launch(t.TempDir())
 	testkit.Must(t, err)
 	t.Cleanup(process.Kill)
-	testkit.Eventually(t, "etcd is healthy", func() bool { return IsHealthy(address) })
 	return address
+}
+
+// Launch runs the etcd that is on the PATH, and returns once it is healthy.
+func Launch(dir string, flags ...string) (process *harness.Process, address string, err error) {
+	address = harness.Loopback(harness.FreePort())
+	peer := "http://" + harness.Loopback(harness.FreePort())
+	process, err = harness.Start(nil, "etcd", append(flags, "--data-dir", dir,
+		"--listen-client-urls", "http://"+address, "--advertise-client-urls", "http://"+address,
+		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)...)
+	for began := time.Now(); err == nil && !IsHealthy(address); time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > testkit.Patience {
+			process.Kill()
+			err = fmt.Errorf("etcd did not start:\n%s", process.Output())
+		}
+	}
+	return process, address, err
 }
 
 // IsHealthy asks a member whether it has a leader and answers reads.
