@@ -67,21 +67,22 @@ func writeCommandInfos(reply *command.Reply, commands []*command.Command) {
 			reply.Null()
 			continue
 		}
-		firstKey, lastKey := cmd.KeyRange()
+		firstKey, lastKey, keyStep := cmd.KeyRange()
 		reply.Array(10)
 		reply.Text(cmd.FullName)
 		reply.Int(int64(cmd.Arity()))
 		writeFlags(reply,
 			flag{"write", cmd.Flags.Has(command.Writes)},
 			flag{"readonly", firstKey > 0 && !cmd.Flags.Has(command.Writes)},
+			flag{"movablekeys", cmd.Flags.Has(command.CountsKeys)},
 			flag{"no_auth", cmd.Flags.Has(command.NoAuth)},
 			flag{"no_multi", cmd.Flags.Has(command.NoMulti)})
 		reply.Int(int64(firstKey))
 		reply.Int(int64(lastKey))
-		reply.Int(int64(min(firstKey, 1))) // the step between keys
-		reply.Set(0)                       // ACL categories
-		reply.Set(0)                       // tips
-		reply.Set(0)                       // key specifications
+		reply.Int(int64(keyStep))
+		reply.Set(0) // ACL categories
+		reply.Set(0) // tips
+		reply.Set(0) // key specifications
 		writeCommandInfos(reply, cmd.Children)
 	}
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"errors"
 
 	"github.com/nextid-project/nextid/internal/command"
 )
@@ -47,6 +48,16 @@ func transactionCommands() command.Family {
 			Summary: "Drops the queued commands.",
 			Flags:   command.NotQueued,
 			Run:     discard,
+		}, {
+			Name:    "WATCH",
+			Summary: "Makes the next EXEC do nothing and give null if any of these strings has changed or expired by then.",
+			Args:    []*command.Arg{watchedArg},
+			Flags:   command.NotQueued,
+			Run:     watch,
+		}, {
+			Name:    "UNWATCH",
+			Summary: "Forgets the watched keys, as EXEC and DISCARD do.",
+			Run:     unwatch,
 		}},
 	}
 }
@@ -101,6 +112,10 @@ func exec(call *command.Call) error {
 		return errExecAbort
 	}
 	keyed, err := s.runKeyed(call)
+	if errors.Is(err, command.ErrChanged) {
+		call.Reply.NullArray()
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -126,13 +141,16 @@ func (s *session) runKeyed(call *command.Call) (keyed []command.Step, err error)
 			keyed = append(keyed, step)
 		}
 	}
-	if len(keyed) > 0 {
-		err = s.server.options.Transactor.Transact(call, keyed)
+	if len(keyed)+len(s.watches) > 0 {
+		err = s.server.options.Transactor.Transact(call, keyed, s.watches)
 	}
 	return keyed, err
 }
 
-func namesKeys(step command.Step) bool { return len(step.Command.Keys(step.Words)) > 0 }
+// namesKeys leaves out WATCH, which is the connection's own business.
+func namesKeys(step command.Step) bool {
+	return !step.Command.Flags.Has(command.NotQueued) && len(step.Command.Keys(step.Words)) > 0
+}
 
 func discard(call *command.Call) error {
 	s := sessionOf(call)
@@ -153,7 +171,7 @@ func (s *session) queuedBytes() int {
 }
 
 func (s *session) endTransaction() {
-	if s.multi != nil {
+	if s.unwatch(); s.multi != nil {
 		s.multi.charge.set(&s.server.budget, 0)
 		s.multi = nil
 	}

@@ -59,6 +59,7 @@ type session struct {
 	isPeer        bool
 	quitting      bool
 	multi         *transaction
+	watches       []command.Watch
 	wantsCaching  bool
 	held          heldReplies
 	meter         meter

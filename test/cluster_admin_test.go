@@ -37,7 +37,7 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 	etcd := ownEtcd(t)
 	cluster := clusterAt(t, etcd.Address)
 	witness := cluster.start()
-	witness.dial().Script("INCR s -> :1\nBF.ADD deleted x -> :1")
+	witness.dial().Script("INCR s -> :1\nEXPIRE s 1000 -> :1\nBF.ADD deleted x -> :1\nSEQ.CREATE short MAX 100 -> +OK")
 	witness.stop()
 	etcd.Stop()
 	snapshot := copyFolder(t, etcd.Config.Dir)
@@ -66,10 +66,13 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 	cluster.node().refusesToStart(blocked)
 
 	innocent.admin(2, "say with --skip", "repair")
-	innocent.admin(0, "2 sequences were raised", "repair", "--skip", "10000", "--past", "newer=70")
+	innocent.admin(1, `use up 1 sequences, such as "short"`, "repair", "--skip=10000")
+	innocent.admin(1, "neither a sequence nor an integer; nothing was changed", "repair", "--skip=1", "--past=deleted=1")
+	innocent.admin(1, "more than a day ahead", "repair", "--skip=1", "--min-id=9000000000000000000")
+	innocent.admin(0, "3 sequences were raised", "repair", "--skip", "10000", "--past", "newer=70", "--past=short=9")
 	awaitReply(t, c, "$", "NEXTID")
 	awaitReply(t, c, "$v", "GET", "k1")
-	if c.Script("INCR s -> :10002\nINCR newer -> :71"); c.Int("NEXTID") <= lastID || cluster.start().dial().Int("NEXTID") <= lastID {
+	if c.Script("INCR s -> :10002\nINCR newer -> :71\nINCR short -> :10\nTTL s -> :-1"); c.Int("NEXTID") <= lastID || cluster.start().dial().Int("NEXTID") <= lastID {
 		t.Errorf("IDs went on below %d", lastID)
 	}
 	c.Script("BF.EXISTS deleted x -> -TRYAGAIN the filter's home…")
@@ -88,13 +91,22 @@ func TestRunningServerNoticesAWipe(t *testing.T) {
 	awaitReply(t, c, "-TRYAGAIN "+blocked, "NEXTID")
 	n.logged("as after a wipe")
 
+	n.exits(1, "etcd has no cluster under /slip/", "cluster", "repair", "--skip=0", "--etcd", etcd.Address, "--etcd-prefix=/slip")
 	n.admin(0, "Repaired", "repair", "--skip=0", "--past=s=1")
 	awaitReply(t, c, "$", "NEXTID")
 	if c.Script("INCR s -> :2"); c.Int("NEXTID") <= lastID {
 		t.Error("the IDs went back")
 	}
-	n.Kill()
-	n.start().dial().Script("PING -> +PONG")
+
+	// A history that has had a repair of its own is no better, if that was earlier.
+	n.stop()
+	etcd.Stop()
+	repairedOnce := copyFolder(t, etcd.Config.Dir)
+	restartIn(t, etcd, t.TempDir())
+	n.admin(0, "Repaired", "repair", "--skip=0", "--force")
+	n.start().stop()
+	restartIn(t, etcd, repairedOnce)
+	n.refusesToStart(blocked)
 }
 
 func TestMoveIntoACluster(t *testing.T) {
@@ -168,9 +180,20 @@ func TestEtcdWithTLSAndPassword(t *testing.T) {
 	if c.Script("BF.EXISTS f x -> :1"); strings.Contains(c.Do("CONFIG", "GET", "*").String()+a.Output()+b.Output(), "s3cret") {
 		t.Error("the password is shown")
 	}
+}
 
-	restartIn(t, etcd, etcd.Config.Dir) // That ends the servers' tokens.
-	awaitReply(t, c, "+OK", "SET", "k", "v")
+// A restart ends the login's token, and etcd 3.4 is particular about the next login.
+func TestLoginOutlivesARestartOfInstalledEtcd(t *testing.T) {
+	t.Parallel()
+	etcd := testetcd.StartInstalled(t)
+	for _, args := range []string{"user add root:s3cret", "user grant-role root root", "auth enable"} {
+		runTool(t, "", "etcdctl", append(strings.Fields(args), "--endpoints", etcd.Address)...)
+	}
+	c := clusterAt(t, etcd.Address, "--etcd-user", "root", "--etcd-password", "s3cret").start().dial()
+	c.Script("SET k v -> +OK")
+	etcd.Kill()
+	testkit.Must(t, etcd.Start())
+	awaitReply(t, c, "$v", "GET", "k")
 }
 
 func errorOf[T any](_ T, err error) error { return err }

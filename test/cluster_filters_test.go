@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/test/harness"
@@ -125,6 +126,9 @@ func TestCopyOfARunningFolderIsRefused(t *testing.T) {
 	testkit.Must(t, os.CopyFS(clone.dir, os.DirFS(original.dir)))
 	clone.refusesToStart("the server at "+original.start().address()+" runs on a copy of this data folder", "--log-level=error")
 	original.dial().Script("BF.ADD f x -> :1")
+	time.Sleep(2 * time.Second)
+	original.stop()
+	clone.refusesToStart("the data folder is an old copy")
 }
 
 func TestForwardingOverTLS(t *testing.T) {

@@ -61,6 +61,7 @@ func TestExpiryIgnoresWallClocks(t *testing.T) {
 	first.dial().Script("SET k v EX 1000 -> +OK")
 	ahead.setClock(day)
 	behind.setClock(-day)
+	ahead.boot, behind.boot = "one machine", "another"
 	ahead.start()
 	behind.start().dial().Script("SET other v EX 1000 -> +OK")
 	check := func(servers ...*node) {

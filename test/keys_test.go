@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -223,9 +224,18 @@ func TestClockStepExpiresNothing(t *testing.T) {
 	for _, restart := range []struct {
 		when  string
 		clock time.Duration
+		boot  string
 		ttl   int64
-	}{{"after a restart", day, 1000}, {"after 500 s down", day + 500*time.Second, 500}, {"with the clock back", 0, 500}} {
-		n.Kill()
+	}{
+		{"after a restart", day, "first", 1000},
+		{"after a step while the server was down", 2 * day, "first", 1000},
+		{"after 500 s down, and a reboot", 2*day + 500*time.Second, "second", 500},
+		{"with the clock back", 0, "third", 500},
+	} {
+		if n.Kill(); runtime.GOOS != "linux" && restart.clock == 2*day {
+			t.Skip("only Linux tells the machine's uptime")
+		}
+		n.boot = restart.boot
 		n.setClock(restart.clock)
 		c = n.start().dial()
 		check(restart.when, restart.ttl-50, restart.ttl)

@@ -47,6 +47,7 @@ type node struct {
 	dir, clockFile string
 	port, httpPort string
 	args           []string
+	boot           string // a new one makes the next start seem to follow a reboot
 }
 
 func newNode(t *testing.T, args ...string) *node {
@@ -88,7 +89,7 @@ func (n *node) launch(args ...string) *harness.Process {
 	n.t.Helper()
 	binary, err := n.binary()
 	testkit.Must(n.t, err)
-	process, err := harness.Start([]string{"STEPPED_CLOCK_FILE=" + n.clockFile, "GORACE=atexit_sleep_ms=0"}, binary, args...)
+	process, err := harness.Start([]string{"STEPPED_CLOCK_FILE=" + n.clockFile, "STEPPED_CLOCK_BOOT=" + n.boot, "GORACE=atexit_sleep_ms=0"}, binary, args...)
 	testkit.Must(n.t, err)
 	n.t.Cleanup(func() {
 		process.Kill()

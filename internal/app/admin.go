@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/cluster"
@@ -40,14 +41,17 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) erro
 }
 
 // RepairCluster raises a cluster's marks after etcd has lost data, and unblocks it.
-func RepairCluster(ctx context.Context, config *conf.Config, skip uint64, past map[string]int64, out io.Writer) error {
+func RepairCluster(ctx context.Context, config *conf.Config, raise keyspace.Raise, force bool, out io.Writer) error {
 	etcd, err := etcdOptions(config.Etcd)
 	if err != nil {
 		return err
 	}
-	minID, sequences, err := cluster.Repair{Generator: config.Generator, Raise: keyspace.Raise{Skip: skip, Past: past}}.Run(ctx, etcd)
-	if err == nil {
-		fmt.Fprintf(out, "Repaired. New IDs are above %d, and %d sequences were raised.\n", minID, sequences)
+	minID, sequences, err := cluster.Repair{Generator: config.Generator, Raise: raise, Force: force}.Run(ctx, etcd)
+	if err != nil {
+		return err
 	}
+	parts, err := config.Generator.Layout.Decode(minID)
+	fmt.Fprintf(out, "Repaired %s. New IDs are above %d, which is dated %s, and %d sequences were raised.\n",
+		etcd.Prefix, minID, parts.Time.Format(time.RFC3339), sequences)
 	return err
 }

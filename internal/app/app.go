@@ -19,6 +19,7 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/datadir"
 	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/nodecmd"
 	"github.com/nextid-project/nextid/server"
 )
@@ -34,6 +35,7 @@ type app struct {
 	// cleanups undo the start, last first.
 	cleanups []func() error
 
+	space       atomic.Pointer[keyspace.Keyspace] // nil until it has its filters
 	addresses   []string
 	certificate *tls.Certificate // nil without a TLS port
 	server      *server.Server

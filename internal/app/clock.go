@@ -2,7 +2,7 @@
 
 package app
 
-import "time"
+import "github.com/nextid-project/nextid/internal/clock"
 
-// wallClock is nil, which means time.Now.
-func wallClock() func() time.Time { return nil }
+// machine is the real one.
+func machine() clock.Machine { return clock.Machine{} }

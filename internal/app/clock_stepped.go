@@ -5,15 +5,17 @@ package app
 import (
 	"os"
 	"time"
+
+	"github.com/nextid-project/nextid/internal/clock"
 )
 
-// wallClock, in the build that tests use, adds the duration in the file that
-// STEPPED_CLOCK_FILE names. So they can step one server's clock, and no other.
-func wallClock() func() time.Time {
+// machine, in the build that tests use, has a wall clock that adds the duration in the
+// file that STEPPED_CLOCK_FILE names. So they can step one server's clock, and no other.
+func machine() clock.Machine {
 	path := os.Getenv("STEPPED_CLOCK_FILE")
-	return func() time.Time {
+	return clock.Machine{Boot: os.Getenv("STEPPED_CLOCK_BOOT"), Wall: func() time.Time {
 		text, _ := os.ReadFile(path) // With no file, the offset is 0.
 		offset, _ := time.ParseDuration(string(text))
 		return time.Now().Add(offset)
-	}
+	}}
 }

@@ -21,7 +21,7 @@ import (
 )
 
 func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs) (backend, error) {
-	b := backend{clock: clock.New(wallClock())}
+	b := backend{clock: clock.New(machine())}
 	mark, err := idcmd.MarkStore(dir.Store).Load(ctx)
 	if err != nil {
 		return b, err
@@ -33,12 +33,16 @@ func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs)
 	options := cluster.Options{
 		Lease: a.config.Etcd.Lease, Folder: dir.Store, FolderID: dir.ID, Certificate: a.certificate, Version: Version(),
 		Generator: a.generatorConfig(), NodeIsFixed: a.config.NodeIDSet, Issuer: ids, Clock: b.clock, Logger: a.log,
+		HasFilters: func() bool { return a.space.Load() != nil && a.space.Load().HasHadFilters() },
 	}
 	if options.Etcd, err = etcdOptions(a.config.Etcd); err != nil {
 		return b, err
 	}
 	if options.Contact, err = contactOf(a.config, a.certificate); err != nil {
 		return b, err
+	}
+	if isLoopback(options.Contact.Address) && !isLoopback(options.Etcd.Endpoints[0]) {
+		a.log.Warn("servers on other machines cannot reach this one's filters; set --bind or --advertise", "advertise", options.Contact.Address)
 	}
 	member, err := cluster.Join(ctx, options)
 	if err != nil {
@@ -88,12 +92,17 @@ func reachableHost(config *conf.Config) (string, error) {
 		switch ip := net.ParseIP(host); {
 		case host == "" || ip.IsUnspecified():
 			return hostFacing(config.Etcd.Endpoints)
-		case !ip.IsLoopback() && host != "localhost":
+		case !isLoopback(net.JoinHostPort(host, "0")):
 			return host, nil
 		}
 		hosts = append(hosts, host)
 	}
 	return hosts[0], nil
+}
+
+func isLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 // hostFacing sends nothing: to connect a UDP socket only picks a route.

@@ -10,6 +10,7 @@ import (
 	"github.com/nextid-project/nextid/internal/datadir"
 	"github.com/nextid-project/nextid/internal/keycmd"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/lockcmd"
 	"github.com/nextid-project/nextid/internal/seqcmd"
 )
 
@@ -27,15 +28,17 @@ func (a *app) startKeys(ctx context.Context, dir *datadir.Dir, b backend) (*keys
 		return nil, nil, fmt.Errorf("cannot restore the filters: %w", err)
 	}
 	a.onStop(filters.Close)
+	a.space.Store(space)
 	space.Start()
 	a.onStop(space.Close)
 
 	sequences := seqcmd.Start(space)
 	a.onStop(sequences.Close)
 
-	keys := keycmd.New(space)
+	keys, locks := keycmd.New(space), lockcmd.New(space)
+	locks.RegisterMetrics(a.metrics)
 	keys.RegisterMetrics(a.metrics)
 	filters.RegisterMetrics(a.metrics)
 	sequences.RegisterMetrics(a.metrics)
-	return space, []command.Family{sequences.Family(), filters.Family(), keys.Family(), keys.StringFamily()}, nil
+	return space, []command.Family{sequences.Family(), filters.Family(), keys.Family(), keys.StringFamily(), locks.Family()}, nil
 }

@@ -25,7 +25,7 @@ type backend struct {
 }
 
 func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs) (backend, error) {
-	b := backend{store: dir.Store, clock: clock.New(wallClock())}
+	b := backend{store: dir.Store, clock: clock.New(machine())}
 	if err := cluster.RefuseFolder(ctx, dir.Store); err != nil {
 		return b, fmt.Errorf("cannot use %s: %w", a.config.Dir, err)
 	}
@@ -49,7 +49,7 @@ func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs) 
 
 func (a *app) generatorConfig() generator.Config {
 	config := a.config.Generator
-	config.Logger, config.WallClock = a.log, wallClock()
+	config.Logger, config.WallClock = a.log, machine().Wall
 	return config
 }
 

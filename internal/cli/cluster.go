@@ -12,6 +12,7 @@ import (
 
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/app"
+	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
 const clusterUsage = `Works on a cluster's etcd. Give it the settings that the servers have: flags,
@@ -21,7 +22,7 @@ Usage:
   nextid cluster move [settings]
       Moves the data folder of a single server, which must be stopped, into the cluster.
 
-  nextid cluster repair --skip N [--past NAME=VALUE]... [--min-id ID] [settings]
+  nextid cluster repair --skip N [--past NAME=VALUE]... [--min-id ID] [--force] [settings]
       Must follow every restore or loss of etcd. It only raises marks, and then unblocks the cluster.
 
 Flags of repair:
@@ -33,6 +34,7 @@ func Cluster(ctx context.Context, args []string) error {
 	flags.SortFlags = false
 	skip := flags.Uint64("skip", 0, "more values than any sequence can have reserved since the snapshot; each skips as many")
 	pastFlags := flags.StringArray("past", nil, "a sequence and its highest value in use, in place of --skip; needed if it is newer than the snapshot")
+	force := flags.Bool("force", false, "go on where etcd has no cluster, a sequence would be used up, or --min-id is far ahead")
 
 	verb, extra := "", []*pflag.FlagSet(nil)
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
@@ -66,5 +68,5 @@ func Cluster(ctx context.Context, args []string) error {
 		}
 		past[pair[:cut]] = value
 	}
-	return app.RepairCluster(ctx, config, *skip, past, os.Stdout)
+	return app.RepairCluster(ctx, config, keyspace.Raise{Skip: *skip, Past: past}, *force, os.Stdout)
 }

@@ -1,9 +1,10 @@
 // Package clock is the time in which deadlines are stored. It starts out as Unix
 // time, but follows the monotonic clock, so a step of the wall clock expires
-// nothing. Only downtime is measured by the wall clock.
+// nothing. Only downtime across a reboot is measured by the wall clock alone.
 package clock
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 )
@@ -29,33 +30,54 @@ type Reading struct {
 	Time Time `json:"time_ms"`
 	// Offset is Time less Unix time.
 	Offset int64 `json:"offset_ms"`
+	// Uptime is the machine's, during the boot that Boot names.
+	Boot   string `json:"boot,omitempty"`
+	Uptime Time   `json:"uptime_ms,omitempty"`
 }
 
 // A Clock never goes back once it is set.
 type Clock struct {
 	wall    func() time.Time
+	boot    string
 	started time.Time
 	origin  atomic.Int64 // the time at started, in microseconds
 	offset  atomic.Int64 // as last stored
 }
 
-// New returns a Clock that must be set with Resume or CatchUp. A nil wall means time.Now.
-func New(wall func() time.Time) *Clock {
-	if wall == nil {
-		wall = time.Now
+// A Machine replaces the real one's wall clock and boot, for tests.
+type Machine struct {
+	Wall func() time.Time
+	Boot string
+}
+
+// New returns a Clock that must be set with Resume or CatchUp.
+func New(machine Machine) *Clock {
+	if machine.Wall == nil {
+		machine.Wall = time.Now
 	}
-	return &Clock{wall: wall, started: time.Now()}
+	return &Clock{wall: machine.Wall, boot: cmp.Or(machine.Boot, bootID()), started: time.Now()}
 }
 
-// Since is how long ago the wall clock says that a Reading was made. If it is now behind, no time has passed.
+// Rebased is a Reading with the least Offset that any evidence allows, so that
+// its downtime is no longer than the wall clock or the machine's uptime says.
+func (c *Clock) Rebased(last Reading) Reading {
+	if last.Boot != "" && last.Boot == c.boot {
+		if byUptime := int64(last.Time+uptime()-last.Uptime) - c.wall().UnixMilli(); byUptime+smallestStep < last.Offset {
+			last.Offset = byUptime
+		}
+	}
+	return last
+}
+
+// Since is how long ago a Reading was made. If the wall clock is now behind it, no time has passed.
 func (c *Clock) Since(last Reading) Time {
-	return max(0, Time(c.wall().UnixMilli()+last.Offset)-last.Time)
+	return max(0, Time(c.wall().UnixMilli()+c.Rebased(last).Offset)-last.Time)
 }
 
-// Resume goes on from a Reading, taking the wall clock's word for the time since.
+// Resume goes on from a Reading.
 func (c *Clock) Resume(last Reading) {
 	now := c.wall()
-	offset := max(last.Offset, int64(last.Time)-now.UnixMilli())
+	offset := max(c.Rebased(last).Offset, int64(last.Time)-now.UnixMilli())
 	c.raise(now.UnixMicro() + 1000*offset)
 	c.offset.Store(offset)
 }
@@ -97,7 +119,7 @@ func (c *Clock) Offset() int64 {
 func (c *Clock) HasStepped() bool { return c.Offset() != c.offset.Load() }
 
 // Read makes a Reading. Call Stored once it is.
-func (c *Clock) Read() Reading { return Reading{c.Now(), c.Offset()} }
+func (c *Clock) Read() Reading { return Reading{c.Now(), c.Offset(), c.boot, uptime()} }
 
 // Stored notes that a Reading is durable.
 func (c *Clock) Stored(reading Reading) { c.offset.Store(reading.Offset) }

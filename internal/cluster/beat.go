@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/store"
 )
 
 // Deadlines are in the cluster's own time. Each server follows its monotonic
@@ -33,26 +34,30 @@ func (m *Member) beat(ctx context.Context, reads ...clientv3.Op) (*reply, error)
 		b.Clock, b.Drift = new(m.Clock.Read()), m.Clock.Drift()
 		reads = append(reads, put(clock.Key, b.Clock, clientv3.NoLease))
 	}
+	if m.HasFilters() {
+		reads = append(reads, put(folderKey(m.FolderID), s.witness.Saves, clientv3.NoLease))
+	}
 	response, err := m.client.Write(ctx, nil, append(reads, put(beatKey(m.FolderID), b, s.lease)))
 	if err == nil && b.Clock != nil {
 		m.Clock.Stored(*b.Clock)
-		m.change(func(s *standing) { s.witness.Offset = &b.Clock.Offset })
+		m.change(func(s *standing) { s.witness.Time = b.Clock })
 	}
 	return &reply{TxnResponse: response}, err
 }
 
 // listen hears the other servers' beats.
 func (m *Member) listen(ctx context.Context) {
-	for ok := true; ok; ok = pause(ctx, retryPause) {
-		m.client.Watch(ctx, beatsPrefix, func(event *clientv3.Event) {
-			home, _ := uuid.Parse(strings.TrimPrefix(string(event.Kv.Key), beatsPrefix))
-			if event.Type == clientv3.EventTypeDelete {
-				m.peers.forget(home)
-			} else if b, err := decode[beat](event.Kv); err == nil && home != m.FolderID {
-				m.hear(ctx, b)
-			}
-		})
-	}
+	m.client.Watch(ctx, store.Prefix(beatsPrefix), func(event *clientv3.Event) {
+		home, err := uuid.Parse(strings.TrimPrefix(string(event.GetKv().GetKey()), beatsPrefix))
+		if err != nil || home == m.FolderID {
+			return
+		}
+		if event.Type == clientv3.EventTypeDelete {
+			m.peers.forget(home)
+		} else if b, err := decode[beat](event.Kv); err == nil {
+			m.hear(ctx, b)
+		}
+	})
 }
 
 func (m *Member) hear(ctx context.Context, b stored[beat]) {
@@ -83,8 +88,8 @@ func (m *Member) learnTime(ctx context.Context) error {
 		for _, b := range all[beat](r, 0, beatsPrefix) {
 			othersRun = othersRun || b.value.Clock != nil
 		}
-		if own := m.current().witness.Offset; own != nil { // The last to beat may have had another wall clock.
-			last.Offset = min(last.Offset, *own)
+		if own := m.current().witness.Time; own != nil { // The last to beat may have had another wall clock.
+			last.Offset = min(last.Offset, m.Clock.Rebased(*own).Offset)
 		}
 		// Others that hold leases were running lately, so a wall clock that says otherwise is wrong.
 		seemDead := !heardAny && time.Since(began) > silence && m.Clock.Since(last) < clock.Of(m.Lease+2*silence)

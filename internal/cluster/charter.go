@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/store"
 )
@@ -18,16 +16,16 @@ const formatVersion = 1
 var errBlocked = errors.New("the cluster is blocked until `nextid cluster repair` is run")
 
 func newCharter(layout generator.Layout) charter {
-	return charter{
-		Format: formatVersion, Layout: layout.String(), Epoch: layout.Epoch(), Founded: time.Now().UTC(), Eras: []uuid.UUID{uuid.New()},
-	}
+	return charter{Format: formatVersion, Layout: layout.String(), Epoch: layout.Epoch(), Eras: []era{newEra()}}
 }
 
-func (c charter) era() uuid.UUID { return last(c.Eras) }
+func newEra() era { return era(time.Now().UnixMicro()) }
 
-func last(eras []uuid.UUID) uuid.UUID {
+func (c charter) era() era { return last(c.Eras) }
+
+func last(eras []era) era {
 	if len(eras) == 0 {
-		return uuid.Nil
+		return 0
 	}
 	return eras[len(eras)-1]
 }

@@ -122,5 +122,8 @@ func wasNotSent(err error) bool {
 
 func (p *peer) failure(code command.Code, cause error) error {
 	p.failed.Store(true)
+	if redis.HasErrorPrefix(cause, "WRONGPASS") {
+		cause = errors.New("another server has that address; check the home's --advertise")
+	}
 	return code.Errorf("the filter's home does not answer at %s: %v", p.Address, cause)
 }

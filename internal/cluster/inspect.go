@@ -21,7 +21,8 @@ type inspection struct {
 // inspect fails unless the cluster is fit to use. It blocks one whose etcd has lost data.
 func (m *Member) inspect(ctx context.Context) (inspection, error) {
 	w := m.current().witness
-	r, err := m.read(ctx, clientv3.OpGet(charterKey), clientv3.OpGet(floorKey), clientv3.OpGet(homeKey(m.FolderID)), clientv3.OpGet(ceilingKey(w.Node)))
+	r, err := m.read(ctx, clientv3.OpGet(charterKey), clientv3.OpGet(floorKey), clientv3.OpGet(homeKey(m.FolderID)),
+		clientv3.OpGet(ceilingKey(w.Node)), clientv3.OpGet(folderKey(m.FolderID)))
 	if err != nil {
 		return inspection{}, err
 	}
@@ -31,8 +32,8 @@ func (m *Member) inspect(ctx context.Context) (inspection, error) {
 	if lost == nil && c.era() == last(w.Eras) && m.client.WentBack() {
 		lost = lostError("etcd has gone back to an earlier revision, as after a restore")
 	}
-	if r.err == nil && !m.joined {
-		r.err = w.mistakes(m.Etcd.Prefix, c)
+	if saves := one[int64](r, 4).value; r.err == nil && !m.joined {
+		r.err = m.checkStart(w, seen.charter, saves)
 	}
 	switch {
 	case r.err != nil:
@@ -51,6 +52,18 @@ func (m *Member) inspect(ctx context.Context) (inspection, error) {
 	return seen, m.enterEra(ctx, w, seen.charter)
 }
 
+// checkStart refuses a start that is a mistake, and so is no reason to block the cluster.
+func (m *Member) checkStart(w witness, c stored[charter], savesInEtcd int64) error {
+	if savesInEtcd > w.Saves {
+		return errors.New("the data folder is an old copy of one that has been used since, so its filters may lack items; " +
+			"use the original, or use a new --dir, and DEL its filters and fill them again")
+	}
+	if err := w.mistakes(m.Etcd.Prefix, c.value); err != nil || !c.exists() {
+		return err
+	}
+	return c.value.suits(m.Generator.Layout)
+}
+
 // block stops every server, and returns an errBlocked even if it cannot tell them yet.
 func (m *Member) block(ctx context.Context, w witness, lost error) error {
 	m.client.ForgetRevisions()
@@ -58,6 +71,9 @@ func (m *Member) block(ctx context.Context, w witness, lost error) error {
 	m.change(func(s *standing) { s.witness.Revision = neverReached })
 	s := etcdstore.New(m.client, nil)
 	c, err := amend(ctx, s, m.Generator.Layout, func(c *charter) error {
+		if c.era() < last(w.Eras) {
+			c.LatestSeen = max(c.LatestSeen, last(w.Eras))
+		}
 		if c.Blocked == "" && (c.era() == last(w.Eras) || w.judge(*c, 0) != nil) { // A repair may just have ended.
 			c.Blocked = fmt.Sprintf("at %s, %s found that %v", time.Now().UTC().Format(time.RFC3339), m.Contact.Address, lost)
 		}
@@ -77,6 +93,7 @@ func (m *Member) enterEra(ctx context.Context, w witness, c stored[charter]) err
 	if c.value.era() != last(w.Eras) {
 		m.endTenure()
 		_ = m.stopIssuing(errors.New("the cluster has been repaired, and this server is joining it again"))
+		m.enrolled = false
 		m.client.ForgetRevisions()
 		// The repair may not have heard from this server, whose node ID another can now take.
 		if err := raiseFloor(ctx, etcdstore.New(m.client, nil), idAt(m.Generator.Layout, m.lastID)); err != nil {

@@ -24,7 +24,7 @@ type issuing struct {
 
 // keepIssuing makes sure that the server has a node ID, and a generator that is above all its earlier use.
 func (m *Member) keepIssuing(ctx context.Context, f floor) (err error) {
-	if m.claim == nil {
+	if m.claim == nil || m.issuing != nil && m.issuing.ceilings.claim.Load() == nil {
 		if m.claim, err = m.claimNode(ctx); err != nil {
 			m.claim = nil
 			return err
@@ -49,7 +49,7 @@ func (m *Member) keepIssuing(ctx context.Context, f floor) (err error) {
 
 func (m *Member) startIssuing(ctx context.Context, f floor) error {
 	w := m.current().witness
-	if err := w.save(ctx, m.Folder); err != nil && !m.joined {
+	if err := m.saveWitness(ctx, w); err != nil && !m.joined {
 		return fmt.Errorf("marking the data folder as the cluster's: %w", err)
 	}
 	ceilings := &ceilingStore{m: m, start: latest(m.claim.ceiling.value.Time, m.lastID), clock: w.Clock}
@@ -68,10 +68,9 @@ func (m *Member) startIssuing(ctx context.Context, f floor) error {
 
 // stopIssuing fails only if the unused part of the ceiling is not handed back.
 func (m *Member) stopIssuing(reason error) error {
-	if m.issuing == nil {
+	if m.Issuer.Explain(reason); m.issuing == nil {
 		return nil
 	}
-	m.Issuer.Explain(reason)
 	err := m.issuing.generator.Close()
 	m.lastID, m.issuing = m.issuing.ceilings.last, nil
 	return err
@@ -107,7 +106,7 @@ func (s *ceilingStore) Save(ctx context.Context, mark generator.Mark) error {
 	for held := s.claim.Load(); held != nil; held = s.claim.Load() {
 		key := ceilingKey(held.node)
 		response, err := s.m.client.Write(ctx, held.holds(),
-			[]clientv3.Op{put(key, ceiling{mark.Ceiling, s.m.process}, clientv3.NoLease)},
+			[]clientv3.Op{put(key, ceiling{mark.Ceiling, s.m.process, s.m.Generator.Window}, clientv3.NoLease)},
 			clientv3.OpGet(ownerKey(held.node)), clientv3.OpGet(key))
 		if err != nil {
 			return err
@@ -122,6 +121,7 @@ func (s *ceilingStore) Save(ctx context.Context, mark generator.Mark) error {
 		// While the owner is the same, only a save of ours whose reply was lost can have moved the ceiling on.
 		r := &reply{TxnResponse: response}
 		if next.ceiling = one[ceiling](r, 1); one[owner](r, 0).created != held.created || next.ceiling.revision <= held.ceiling.revision {
+			s.claim.CompareAndSwap(held, nil)
 			break
 		}
 		s.claim.CompareAndSwap(held, &next)

@@ -28,8 +28,10 @@ func (m *Member) keepLease(ctx context.Context, home stored[Contact]) error {
 		m.leaseEnds.Add(1)
 		m.Logger.Warn("the lease in etcd has ended; taking another")
 	}
-	if home.exists() && home.value.Password != m.Contact.Password && (m.joined || m.isRunning(ctx, home.value)) {
-		return fmt.Errorf("the server at %s runs on a copy of this data folder; each needs a --dir of its own", home.value.Address)
+	if home.exists() && home.value.Password != m.Contact.Password {
+		if err := m.checkGone(ctx, home.value); err != nil {
+			return err
+		}
 	}
 	// Any lease that the folder still has is from an earlier process, or an earlier try.
 	if err := m.revoke(ctx, home.lease); err != nil {
@@ -77,6 +79,7 @@ func (m *Member) enrol(ctx context.Context) error {
 	case response.Responses[1].GetResponseRange().Count > maxServers:
 		return errors.Join(fmt.Errorf("a cluster may have at most %d servers", maxServers), m.revoke(ctx, granted.ID))
 	}
+	m.enrolled = true
 	m.change(func(s *standing) {
 		s.lease, s.tenure = granted.ID, keyspace.Tenure{
 			Number: s.tenure.Number + 1, Until: surelyHeld(asked, granted.TTL), Fence: store.Compare{Key: key, Revision: response.Header.Revision},

@@ -53,8 +53,10 @@ type Options struct {
 	Generator   generator.Config
 	NodeIsFixed bool
 	Issuer      Issuer
-	Clock       *clock.Clock
-	Logger      *slog.Logger
+	// HasFilters reports whether an old copy of the folder could do harm.
+	HasFilters func() bool
+	Clock      *clock.Clock
+	Logger     *slog.Logger
 }
 
 // A Member is this server's place in a cluster.
@@ -66,14 +68,16 @@ type Member struct {
 	process uuid.UUID
 	peers   peers
 
-	mu       sync.Mutex
-	standing standing
+	mu            sync.Mutex
+	standing      standing
+	savingWitness sync.Mutex
 
 	// These belong to whoever runs rounds.
-	joined  bool
-	claim   *claim
-	issuing *issuing
-	lastID  time.Time // above all that this folder's earlier generators issued
+	joined   bool
+	enrolled bool // in this era
+	claim    *claim
+	issuing  *issuing
+	lastID   time.Time // above all that this folder's earlier generators issued
 
 	hasTime    atomic.Bool
 	heard      atomic.Int64 // the revision of the latest beat
@@ -136,7 +140,7 @@ func (m *Member) join(ctx context.Context) error {
 	for began, warned := time.Now(), false; ; {
 		err := m.round(ctx)
 		mayPass := errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrUncertain) || errors.Is(err, errNotYet)
-		if !mayPass || time.Since(began) > m.Lease+joinPatience || !pause(ctx, retryPause) {
+		if !mayPass || etcdstore.IsDenial(err) || time.Since(began) > m.Lease+joinPatience || !pause(ctx, retryPause) {
 			return err
 		}
 		if !warned && time.Since(began) > time.Second {
@@ -204,7 +208,7 @@ func (m *Member) Leave() error {
 		err = m.stopIssuing(generator.ErrClosed)
 		w := m.current().witness
 		w.Ceiling = m.lastID
-		err = errors.Join(err, w.save(ctx, m.Folder))
+		err = errors.Join(err, m.saveWitness(ctx, w))
 	}
 	return errors.Join(err, m.revoke(ctx, m.current().lease), m.client.Close())
 }

@@ -6,8 +6,10 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -113,14 +115,25 @@ func pinned(digest []byte, own *tls.Certificate) *tls.Config {
 	return config
 }
 
-// isRunning reports whether the very process that published a Contact still answers.
-func (m *Member) isRunning(ctx context.Context, contact Contact) bool {
-	if contact.Address == m.Contact.Address {
-		return false
+// checkGone fails unless the other process that holds this folder's lease has surely ended.
+func (m *Member) checkGone(ctx context.Context, other Contact) error {
+	errCopy := fmt.Errorf("the server at %s runs on a copy of this data folder; each needs a --dir of its own", other.Address)
+	if m.enrolled { // It came after this one.
+		return errCopy
+	}
+	if other.Address == m.Contact.Address {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	client := connect(contact, 2, m.Certificate)
+	client := connect(other, 2, m.Certificate)
 	defer client.Close()
-	return client.Ping(ctx).Err() == nil
+	err := client.Ping(ctx).Err()
+	if _, isAnother := errors.AsType[redis.Error](err); isAnother || errors.Is(err, syscall.ECONNREFUSED) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("%w for the lease of this data folder's last server, which is silent at %s", errNotYet, other.Address)
+	}
+	return errCopy
 }

@@ -17,28 +17,34 @@ import (
 const (
 	charterKey     = "cluster/charter"
 	floorKey       = "cluster/floor"
+	foldersPrefix  = "cluster/folders/"
 	ceilingsPrefix = "cluster/ceilings/"
 	ownersPrefix   = "cluster/owners/"
 	homesPrefix    = "cluster/homes/"
 	beatsPrefix    = "cluster/beats/"
 )
 
-func ceilingKey(node int64) string  { return ceilingsPrefix + strconv.FormatInt(node, 10) }
-func ownerKey(node int64) string    { return ownersPrefix + strconv.FormatInt(node, 10) }
-func homeKey(home uuid.UUID) string { return homesPrefix + home.String() }
-func beatKey(home uuid.UUID) string { return beatsPrefix + home.String() }
+func ceilingKey(node int64) string    { return ceilingsPrefix + strconv.FormatInt(node, 10) }
+func ownerKey(node int64) string      { return ownersPrefix + strconv.FormatInt(node, 10) }
+func homeKey(home uuid.UUID) string   { return homesPrefix + home.String() }
+func folderKey(home uuid.UUID) string { return foldersPrefix + home.String() }
+func beatKey(home uuid.UUID) string   { return beatsPrefix + home.String() }
 
 // A charter is what all the servers must agree on.
 type charter struct {
-	Format  int       `json:"nextid_format"`
-	Layout  string    `json:"layout"`
-	Epoch   time.Time `json:"epoch"`
-	Founded time.Time `json:"founded"`
+	Format int       `json:"nextid_format"`
+	Layout string    `json:"layout"`
+	Epoch  time.Time `json:"epoch"`
 	// Eras has one entry from the founding, and one from each repair.
-	Eras []uuid.UUID `json:"eras"`
+	Eras []era `json:"eras"`
+	// LatestSeen is the latest era of any server that has blocked the cluster. A repair's must be later.
+	LatestSeen era `json:"latest_seen,omitempty"`
 	// Blocked is why no server may go on until a repair.
 	Blocked string `json:"blocked,omitempty"`
 }
+
+// An era is named by when it began, in Unix microseconds.
+type era int64
 
 // A floor is below every ID that any node may issue from now on.
 type floor struct {
@@ -49,6 +55,8 @@ type floor struct {
 type ceiling struct {
 	Time time.Time `json:"ceiling"`
 	By   uuid.UUID `json:"by"` // a process
+	// Window is how far ahead of its clock that process keeps it.
+	Window time.Duration `json:"window_ns"`
 }
 
 // An owner holds a node ID.

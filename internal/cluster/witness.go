@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/nextid-project/nextid/generator"
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/store"
 )
 
@@ -27,15 +25,17 @@ const (
 
 // A witness is a data folder's high-water marks, against which etcd is checked.
 type witness struct {
-	Prefix string      `json:"prefix"`
-	Eras   []uuid.UUID `json:"eras"`
+	Prefix string `json:"prefix"`
+	Eras   []era  `json:"eras"`
 	// Node's ceiling was acknowledged at Revision, when the wall clock said Clock.
 	Node     int64     `json:"node_id"`
 	Ceiling  time.Time `json:"ceiling"`
 	Revision int64     `json:"revision"`
 	Clock    time.Time `json:"clock"`
-	// Offset is the cluster's time less this machine's wall clock.
-	Offset *int64 `json:"offset_ms,omitempty"`
+	// Time is the cluster's, beside this machine's clocks.
+	Time *clock.Reading `json:"time,omitempty"`
+	// Saves counts its own. etcd has the count of a home with filters, by which an old copy of the folder is known.
+	Saves int64 `json:"saves"`
 	// Moving is set while a single server's data is being moved into the cluster.
 	Moving bool `json:"moving,omitempty"`
 }
@@ -62,7 +62,7 @@ func (w witness) judge(c charter, ceilingRevision int64) error {
 			w.Node, w.Revision, ceilingRevision))
 	case era == last(w.Eras):
 		return nil
-	case slices.Contains(w.Eras, era):
+	case era != 0 && era < last(w.Eras):
 		return lostError("etcd has gone back to before its last repair, as after a restore")
 	case len(c.Eras) > 1: // It has been repaired since.
 		return nil
@@ -77,7 +77,7 @@ func (w witness) mistakes(prefix string, c charter) error {
 		return nil
 	case prefix != w.Prefix:
 		return fmt.Errorf("the data folder belongs to the cluster with --etcd-prefix %s; to join another, use a new --dir", w.Prefix)
-	case len(c.Eras) > 0 && c.Eras[0] != w.Eras[0] && c.Founded.Before(w.Clock.Add(-foundingTolerance)):
+	case len(c.Eras) > 0 && c.Eras[0] != w.Eras[0] && time.UnixMicro(int64(c.Eras[0])).Before(w.Clock.Add(-foundingTolerance)):
 		return errors.New("the data folder belongs to another cluster than the one at --etcd; to join this one, use a new --dir")
 	}
 	return nil
@@ -104,12 +104,20 @@ func RefuseFolder(ctx context.Context, folder store.Store) error {
 	return err
 }
 
-// keepWitness stores the witness as it changes. It has its own goroutine, so that a failing disk costs no lease.
+// keepWitness has its own goroutine, so that a failing disk costs no lease.
 func (m *Member) keepWitness(ctx context.Context) {
-	var saved witness
 	for pause(ctx, m.period) {
-		if w := m.current().witness; w.Revision != saved.Revision && w.save(ctx, m.Folder) == nil {
-			saved = w
-		}
+		_ = m.saveWitness(ctx, m.current().witness) // The store logs a failing disk.
 	}
+}
+
+func (m *Member) saveWitness(ctx context.Context, w witness) error {
+	m.savingWitness.Lock()
+	defer m.savingWitness.Unlock()
+	w.Saves = m.current().witness.Saves + 1
+	err := w.save(ctx, m.Folder)
+	if err == nil {
+		m.change(func(s *standing) { s.witness.Saves = w.Saves })
+	}
+	return err
 }

@@ -19,7 +19,7 @@ const (
 	Choice
 	// Flag is a Token that stands alone.
 	Flag
-	// Block is a Token followed by a value for each of Arg.Parts.
+	// Block is a value for each of Arg.Parts, after a Token, or else Multiple times.
 	Block
 	// OneOf is at most one of the options in Arg.Parts.
 	OneOf

@@ -62,12 +62,20 @@ type Log interface {
 
 // A Transactor runs commands that name keys, several at a time. The call has blocked.
 type Transactor interface {
-	// Transact fills in the steps' outcomes, or fails as a whole.
-	Transact(call *Call, steps []Step) error
+	// Watch notes the state of the call's keys.
+	Watch(call *Call) ([]Watch, error)
+	// Transact fills in the steps' outcomes, or fails as a whole: with ErrChanged if a watched key has.
+	Transact(call *Call, steps []Step, watches []Watch) error
 	// Pipeline is Transact for as many of the first steps as gain by it, which
 	// may be none. Other clients may come between them.
 	Pipeline(call *Call, steps iter.Seq[Step]) (taken []Step, err error)
 }
+
+// A Watch is a key that a transaction will depend on.
+type Watch interface{ Close() }
+
+// ErrChanged means that a transaction did not run, because of a Watch.
+var ErrChanged = errors.New("a watched key has changed")
 
 // A Step is a command of a transaction. Its outcome is a reply or an error.
 type Step struct {

@@ -90,7 +90,7 @@ func FuzzGrammar(f *testing.F) {
 func TestArityAndKeys(t *testing.T) {
 	for name, want := range map[string]string{"ours": "-5 1 1", "LOGIN": "-2 0 0", "merge": "-3 1 -1"} {
 		cmd := testRegistry.Named(name)
-		first, last := cmd.KeyRange()
+		first, last, _ := cmd.KeyRange()
 		if got := fmt.Sprint(cmd.Arity(), first, last); got != want {
 			t.Errorf("%s: got %s; want %s", name, got, want)
 		}

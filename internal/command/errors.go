@@ -17,6 +17,8 @@ const (
 	TryAgain Code = "TRYAGAIN"
 	// Uncertain says that the request may have had its effect.
 	Uncertain Code = "UNCERTAIN"
+	// NotHeld says that a token is stale.
+	NotHeld Code = "NOTHELD"
 	// Bare is for the few errors of RedisBloom's that start with no code.
 	Bare Code = ""
 	// OutOfMemory says that a limit on memory is in the way.

@@ -41,7 +41,7 @@ func newGrammar(args []*Arg, nameWords int) grammar {
 			g.positional = append(g.positional, arg)
 		}
 		if !arg.IsOptional() {
-			g.minWords++
+			g.minWords += max(1, len(arg.Parts))
 			if arg.isOption() {
 				g.minWords++
 			}
@@ -67,7 +67,10 @@ func (c *Call) parse() error {
 			spare--
 		}
 		if arg.Multiple {
-			count, spare = 1+spare, 0
+			size := max(1, len(arg.Parts))
+			if count, spare = size+spare, 0; count%size != 0 {
+				return cmd.WrongArity()
+			}
 		}
 		if arg.Kind == Text || arg.Kind == Key { // There is nothing to check.
 			c.matches = append(c.matches, match{arg: arg, words: words[:count]})

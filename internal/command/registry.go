@@ -116,33 +116,40 @@ func (c *Command) Arity() int {
 	return -c.minWords
 }
 
-// KeyRange gives the positions of the first and last key, as COMMAND INFO does:
-// 0 for none, and -1 for the end of the request.
-func (c *Command) KeyRange() (first, last int) {
+// KeyRange gives the positions of the first and last key, and the step between
+// them, as COMMAND INFO does: 0 for none, and -1 for the end of the request.
+func (c *Command) KeyRange() (first, last, step int) {
 	for i, arg := range c.positional {
-		if arg.Kind != Key {
+		if arg.Kind != Key && (arg.Kind != Block || arg.Parts[0].Kind != Key) {
 			continue
 		}
-		if last = c.nameWords + i; first == 0 {
+		if last, step = c.nameWords+i, max(1, len(arg.Parts)); first == 0 {
 			first = last
 		}
 		if arg.Multiple {
 			last = -1
 		}
 	}
-	return first, last
+	return first, last, step
 }
 
 // Keys picks the keys out of a request's words.
-func (c *Command) Keys(words [][]byte) [][]byte {
-	switch first, last := c.KeyRange(); {
-	case first == 0:
-		return nil
+func (c *Command) Keys(words [][]byte) (keys [][]byte) {
+	switch first, last, step := c.KeyRange(); {
+	case c.Flags.Has(CountsKeys):
+		if count, _ := ParseInt(words[2]); count > 0 && count <= int64(len(words)-3) {
+			keys = words[3 : 3+count]
+		}
+	case step > 1:
+		for i := first; i < len(words); i += step {
+			keys = append(keys, words[i])
+		}
 	case last < 0:
-		return words[first:]
-	default:
-		return words[first : last+1]
+		keys = words[first:]
+	case first > 0:
+		keys = words[first : last+1]
 	}
+	return keys
 }
 
 // Usage is the command's syntax on one line.

@@ -66,6 +66,9 @@ func (r *Reply) Verbatim(text string) {
 // Null writes the absence of a value.
 func (r *Reply) Null() { r.either("$-1\r\n", "_\r\n") }
 
+// NullArray is Null where Redis's RESP2 has an absent array.
+func (r *Reply) NullArray() { r.either("*-1\r\n", "_\r\n") }
+
 // Bool writes a boolean, which in RESP2 is 1 or 0.
 func (r *Reply) Bool(value bool) {
 	if value {

@@ -25,7 +25,7 @@ type Spec struct {
 }
 
 // Flags are the ways in which a command differs from the ordinary.
-type Flags uint8
+type Flags uint16
 
 // The flags of a Spec.
 const (
@@ -42,6 +42,10 @@ const (
 	LikeRedis
 	// AtHome marks a command that, in a cluster, runs on the server that holds its first key's filter.
 	AtHome
+	// TakesToken marks a command that may give its key a token, whose counter is then read along with the key.
+	TakesToken
+	// CountsKeys marks a command whose second argument says how many of those after it are keys.
+	CountsKeys
 )
 
 // Has reports whether flag is set.

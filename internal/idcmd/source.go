@@ -36,9 +36,11 @@ func (ids *IDs) Use(g *generator.Generator, node int64) {
 
 // Explain says why the generator is about to be closed.
 func (ids *IDs) Explain(reason error) {
-	explained := *ids.source.Load()
-	explained.closedFor = reason
-	ids.source.Store(&explained)
+	if s := ids.source.Load(); s != nil {
+		explained := *s
+		explained.closedFor = reason
+		ids.source.Store(&explained)
+	}
 }
 
 func (ids *IDs) explained(err error) error {

@@ -95,7 +95,7 @@ func meetsConditions(call *command.Call, current, proposed keyspace.Time) bool {
 
 func (f timeForm) report(call *command.Call, tx *keyspace.Tx) error {
 	record := tx.Get(call.Bytes(keyArg))
-	ms := int64(record.Deadline - tx.Now())
+	ms := int64(max(0, record.Deadline-tx.Now()))
 	if f.absolute {
 		ms = tx.ToUnix(record.Deadline)
 	}

@@ -2,6 +2,7 @@ package keycmd
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
@@ -13,6 +14,9 @@ var errStringTooLong = command.Errorf("string exceeds maximum allowed size of %d
 
 var (
 	valueArg   = &command.Arg{Name: "value"}
+	pairsArg   = &command.Arg{Name: "data", Kind: command.Block, Multiple: true, Parts: []*command.Arg{keyArg, valueArg}}
+	startArg   = &command.Arg{Name: "start", Kind: command.Integer}
+	endArg     = &command.Arg{Name: "end", Kind: command.Integer}
 	getArg     = command.NewFlag("GET")
 	keepTTLArg = command.NewFlag("KEEPTTL")
 
@@ -50,6 +54,9 @@ func (k *Keys) StringFamily() command.Family {
 			k.writes("SET", "Stores a string, and gives OK, or null if NX or XX prevented it. With GET it gives the old string.",
 				set, keyArg, valueArg, command.NewOneOf("condition", nxArg, xxArg), getArg,
 				command.NewOneOf("expiration", exArg, pxArg, exAtArg, pxAtArg, keepTTLArg)),
+			k.reads("GETRANGE", "Gives the bytes of a string from start to end, both included; -1 is the last.", getRange, keyArg, startArg, endArg),
+			k.writes("MSET", "Stores up to 128 strings in one commit, and gives OK.", setMany, pairsArg),
+			k.writes("MSETNX", "Is MSET unless any of the keys exists, and gives 1 or 0.", setManyIfAbsent, pairsArg),
 			k.writes("SETNX", "Stores a string unless the key exists, and gives 1 or 0.", setIfAbsent, keyArg, valueArg),
 			k.writes("SETEX", "Is SET with EX.", set, keyArg, secondsArg, valueArg),
 			k.writes("PSETEX", "Is SET with PX.", set, keyArg, millisecondsArg, valueArg),
@@ -87,6 +94,52 @@ func getMany(call *command.Call, tx *keyspace.Tx) error {
 		}
 	}
 	return nil
+}
+
+func getRange(call *command.Call, tx *keyspace.Tx) error {
+	if tx.Get(call.Bytes(keyArg)).Kind == keyspace.Filter {
+		return keyspace.ErrWrongType
+	}
+	text := tx.Text(call.Bytes(keyArg))
+	place := func(index int64) int64 {
+		if index < 0 {
+			return max(0, index+int64(len(text)))
+		}
+		return index
+	}
+	start, end := place(call.Int(startArg)), min(place(call.Int(endArg)), int64(len(text))-1)
+	if start > end || call.Int(startArg) < 0 && call.Int(startArg) > call.Int(endArg) {
+		start, end = 0, -1
+	}
+	call.Reply.Bytes(text[start : end+1])
+	return nil
+}
+
+func setMany(call *command.Call, tx *keyspace.Tx) error {
+	call.Reply.OK()
+	return putPairs(call, tx)
+}
+
+func setManyIfAbsent(call *command.Call, tx *keyspace.Tx) error {
+	taken := slices.ContainsFunc(call.Command.Keys(call.Words), func(key []byte) bool { return tx.Get(key).Exists() })
+	if call.Reply.Flag(!taken); taken {
+		return nil
+	}
+	return putPairs(call, tx)
+}
+
+func putPairs(call *command.Call, tx *keyspace.Tx) error {
+	return tx.Atomically(call.Command.Keys(call.Words), func() error {
+		for pair := range slices.Chunk(call.List(pairsArg), 2) {
+			if len(pair[1]) > maxString {
+				return errStringTooLong
+			}
+			if err := tx.Put(pair[0], keyspace.Record{Kind: keyspace.String, Value: bytes.Clone(pair[1])}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func set(call *command.Call, tx *keyspace.Tx) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
@@ -22,6 +21,7 @@ var errContended = command.TryAgain.Errorf("other servers kept changing the same
 // A change is a body to run in a Tx, and its outcome.
 type change struct {
 	names     []string // the keys that it may use
+	sideKeys  []string // and the side records, if they are worth reading ahead
 	body      func(*Tx) error
 	exclusive bool
 	alone     bool // it has a batch to itself
@@ -103,11 +103,12 @@ type batch struct {
 	jobs []*job
 	// changed has, in a cluster, also the keys that changes rest on.
 	changed slots
+	sides   sides
 	bytes   int
 
-	read   map[string]Record // in a cluster, all the jobs' keys
-	readAt Time
-	fences map[string]int64
+	readSides map[string]store.Entry
+	read      map[string]Record // in a cluster, all the jobs' keys
+	readAt    Time
 }
 
 // commitBatches runs the waiting changes one after another, each seeing those before it, and commits them together.
@@ -136,7 +137,7 @@ func (k *Keyspace) commitBatches(first *job) {
 
 // nextBatch runs the first jobs in the line.
 func (k *Keyspace) nextBatch(waiting *line) (b *batch, err error) {
-	b = &batch{changed: slots{}}
+	b = &batch{changed: slots{}, sides: sides{}, readSides: map[string]store.Entry{}}
 	limit := largestBatch
 	if k.shared != nil {
 		if limit, err = k.readAhead(b, waiting); err != nil {
@@ -151,7 +152,7 @@ func (k *Keyspace) nextBatch(waiting *line) (b *batch, err error) {
 			c.tx.discard()
 			break
 		}
-		if b.jobs = waiting.jobs[:count+1]; c.beforeCommit != nil || !fits(len(b.changed)+len(b.fences), b.bytes) {
+		if b.jobs = waiting.jobs[:count+1]; c.beforeCommit != nil || !fits(len(b.changed)+len(b.sides), b.bytes) {
 			break
 		}
 	}
@@ -170,7 +171,7 @@ func (k *Keyspace) undo(b *batch) {
 // absorb adds a Tx's changes, unless they would overfill a batch that has others.
 func (b *batch) absorb(tx *Tx) bool {
 	added := tx.footprint()
-	count, bytes := len(b.changed)+len(b.fences)+len(tx.fences), b.bytes
+	count, bytes := len(b.changed)+len(b.sides)+len(tx.sides), b.bytes
 	for name, s := range added {
 		bytes += s.size(name)
 		count += int(oneIf(b.changed[name] == nil))
@@ -188,10 +189,8 @@ func (b *batch) absorb(tx *Tx) bool {
 			merged.loose, merged.routine = s.loose && earlier.loose, s.routine && earlier.routine
 		}
 	}
-	if b.bytes = bytes; len(tx.fences) > 0 { // Of two revisions of one key the earlier stays, and fails the commit.
-		maps.Copy(tx.fences, b.fences)
-		b.fences = tx.fences
-	}
+	b.bytes = bytes
+	b.sides.add(tx.sides)
 	return true
 }
 
@@ -203,20 +202,20 @@ func (s *slot) size(name string) int { return 2*len(name) + len(s.current.Value)
 // split divides the changes into commits, and those that need none. All that
 // are not loose are in the first commit, even if that is too large.
 func (b *batch) split() (parts []slots, inMemory slots) {
-	inMemory, bytes, writes := slots{}, 0, false
+	inMemory, bytes, writes := slots{}, 0, b.sides.hasPut()
 	parts = []slots{{}}
 	for _, loose := range []bool{false, true} {
 		for name, s := range b.changed {
 			if s.loose != loose {
 				continue
 			}
-			if isSame := s.current.storesAs(s.stored); isSame && (loose || b.read == nil) {
+			if isSame := !s.needsStoring(); isSame && (loose || b.read == nil) {
 				inMemory[name] = s
 				continue
 			} else if !isSame {
 				writes = true
 			}
-			if loose && !fits(len(parts[len(parts)-1])+len(b.fences)+1, bytes+s.size(name)) {
+			if loose && !fits(len(parts[len(parts)-1])+len(b.sides)+1, bytes+s.size(name)) {
 				parts, bytes = append(parts, slots{}), 0
 			}
 			parts[len(parts)-1][name] = s
@@ -229,15 +228,13 @@ func (b *batch) split() (parts []slots, inMemory slots) {
 	return parts, inMemory
 }
 
-func (b *batch) txn(part slots) (txn store.Txn) {
-	for key, revision := range b.fences {
-		txn.Compares = append(txn.Compares, store.Compare{Key: key, Revision: revision})
-	}
+func (b *batch) txn(part slots, isFirst bool) (txn store.Txn) {
+	b.sides.addTo(&txn, isFirst)
 	for name, s := range part {
 		key := storeKey(name)
 		txn.Compares = append(txn.Compares, store.Compare{Key: key, Revision: s.stored.revision})
 		switch {
-		case s.current.storesAs(s.stored):
+		case !s.needsStoring():
 		case s.current.isStored():
 			txn.Puts = append(txn.Puts, store.Put{Key: key, Value: s.current.encode()})
 		default:

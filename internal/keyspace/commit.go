@@ -42,7 +42,7 @@ func (k *Keyspace) commit(b *batch) commitResult {
 // add notes changes that hold, from a commit's revision on.
 func (r *commitResult) add(changes slots, revision int64) {
 	for _, s := range changes {
-		if s.current.revision = revision; s.current.storesAs(s.stored) {
+		if s.current.revision = revision; !s.needsStoring() {
 			s.current.revision = s.stored.revision
 		}
 	}
@@ -51,8 +51,8 @@ func (r *commitResult) add(changes slots, revision int64) {
 
 // workBeforeCommit runs the later steps of a change, and returns the ticket that it still holds.
 func (k *Keyspace) workBeforeCommit(c *change, b *batch, parts []slots) (*ticket, error) {
-	for _, part := range parts {
-		if err := b.txn(part).Check(); err != nil {
+	for i, part := range parts {
+		if err := b.txn(part, i == 0).Check(); err != nil {
 			return nil, err
 		}
 	}
@@ -90,8 +90,8 @@ func (k *Keyspace) write(b *batch, parts []slots, result *commitResult) error {
 			}
 		}
 	}
-	for _, part := range parts {
-		revision, err := k.store.Commit(k.ctx, b.txn(part))
+	for i, part := range parts {
+		revision, err := k.store.Commit(k.ctx, b.txn(part, i == 0))
 		switch {
 		case errors.Is(err, store.ErrUncertain):
 			result.inDoubt = part

@@ -112,14 +112,12 @@ func (tx *Tx) fence(recalled map[Recall]store.Compare) error {
 		}
 	}
 	all, lacksOne := mustRecall{}, false
-	tx.fences = map[string]int64{}
 	for name, s := range tx.slots {
 		if !s.changed || s.current.storesAs(s.stored) {
 			continue
 		}
 		if tx.k.isHomeOf(s.stored) || tx.k.isHomeOf(s.current) {
-			own := tx.k.shared.Tenure().Fence
-			tx.fences[own.Key] = own.Revision
+			tx.restOn(tx.k.shared.Tenure().Fence)
 		}
 		if old := s.stored; old.Kind == Filter && !tx.k.isHomeOf(old) && !old.expiredAt(tx.now) {
 			recall := Recall{Value: string(old.Value), Revision: old.revision, Name: name, NewName: name}
@@ -128,7 +126,7 @@ func (tx *Tx) fence(recalled map[Recall]store.Compare) error {
 			}
 			fence, isRecalled := recalled[recall]
 			all[old.sharing.home], lacksOne = append(all[old.sharing.home], recall), lacksOne || !isRecalled
-			tx.fences[fence.Key] = fence.Revision
+			tx.restOn(fence)
 		}
 	}
 	if lacksOne {

@@ -10,22 +10,29 @@ import (
 	"github.com/nextid-project/nextid/internal/store"
 )
 
-// A record is stored as its kind, its deadline, its sharing if the kind has this bit, and its value.
-const hasSharing = 0x80
+// A record is stored as its kind, its deadline, the parts for which the kind has these bits, and its value.
+const (
+	hasToken   = 0x40
+	hasSharing = 0x80
+)
 
 // largestHeader bounds what a record takes besides its Value.
 const largestHeader = 128
 
 func (r Record) encode() []byte {
-	data := binary.AppendUvarint([]byte{byte(r.Kind)}, uint64(r.Deadline))
+	head := byte(r.Kind)
+	if r.Token != 0 {
+		head |= hasToken
+	}
 	if r.sharing != (sharing{}) {
-		data[0] |= hasSharing
-		for _, field := range r.sharingFields() {
-			data = binary.AppendUvarint(data, uint64(*field))
-		}
-		if r.Kind == Filter {
-			data = append(data, r.sharing.home[:]...)
-		}
+		head |= hasSharing
+	}
+	data := append(make([]byte, 0, 32+len(r.Value)), head)
+	for _, field := range r.fields(head) {
+		data = binary.AppendUvarint(data, uint64(*field))
+	}
+	if r.Kind == Filter && head&hasSharing != 0 {
+		data = append(data, r.sharing.home[:]...)
 	}
 	if r.Kind == Sequence {
 		return append(data, r.sequence.Encode()...)
@@ -33,10 +40,16 @@ func (r Record) encode() []byte {
 	return append(data, r.Value...)
 }
 
-// sharingFields are those stored as uvarints, in order.
-func (r *Record) sharingFields() []*int64 {
-	fields := []*int64{(*int64)(&r.sharing.quiet)}
-	if h := &r.sharing.holders; r.Kind == Sequence {
+// fields are those stored as uvarints, in order.
+func (r *Record) fields(head byte) []*int64 {
+	fields := append(make([]*int64, 0, 8), (*int64)(&r.Deadline))
+	if head&hasToken != 0 {
+		fields = append(fields, &r.Token, (*int64)(&r.margin))
+	}
+	if head&hasSharing != 0 {
+		fields = append(fields, (*int64)(&r.sharing.quiet))
+	}
+	if h := &r.sharing.holders; head&hasSharing != 0 && r.Kind == Sequence {
 		fields = append(fields, &h.incarnation, &h.latest, (*int64)(&h.latestUntil), (*int64)(&h.othersUntil))
 	}
 	return fields
@@ -54,20 +67,16 @@ func (r *Record) decode(data []byte) (ok bool) {
 	if len(data) == 0 || data[0] == 0 {
 		return false
 	}
-	isShared := data[0]&hasSharing != 0
-	r.Kind, data = Kind(data[0]&^hasSharing), data[1:]
-	fields := []*int64{(*int64)(&r.Deadline)}
-	if isShared {
-		fields = append(fields, r.sharingFields()...)
-	}
-	for _, field := range fields {
+	head := data[0]
+	r.Kind, data = Kind(head&^(hasToken|hasSharing)), data[1:]
+	for _, field := range r.fields(head) {
 		n, size := binary.Uvarint(data)
 		if size <= 0 {
 			return false
 		}
 		*field, data = int64(n), data[size:]
 	}
-	if isShared && r.Kind == Filter {
+	if head&hasSharing != 0 && r.Kind == Filter {
 		data = data[copy(r.sharing.home[:], data):]
 	}
 	if r.Kind == Sequence {

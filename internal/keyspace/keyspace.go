@@ -47,6 +47,7 @@ type Keyspace struct {
 	ticketsMu sync.Mutex            // gives all gates one order of tickets, so holders cannot deadlock
 
 	keys, expiring atomic.Int64
+	hadFilters     atomic.Bool
 	sweeper        sweeper
 	fullest        fullest
 	frozen         []*sequence.Counter // the writer's
@@ -158,6 +159,9 @@ func (k *Keyspace) Size() (keys, expiring int64) {
 	return max(0, k.keys.Load()), max(0, k.expiring.Load())
 }
 
+// HasHadFilters reports whether any filter has lived on this server since its start.
+func (k *Keyspace) HasHadFilters() bool { return k.hadFilters.Load() }
+
 // Expired counts the keys removed in the background since the start.
 func (k *Keyspace) Expired() uint64 { return k.sweeper.removed.Load() }
 
@@ -165,7 +169,8 @@ func (k *Keyspace) Expired() uint64 { return k.sweeper.removed.Load() }
 func (k *Keyspace) count(old, current Record) {
 	k.keys.Add(oneIf(current.Exists()) - oneIf(old.Exists()))
 	k.expiring.Add(oneIf(current.Deadline != Never) - oneIf(old.Deadline != Never))
-	k.sweeper.expect(current.end())
+	k.hadFilters.CompareAndSwap(false, k.isHomeOf(current))
+	k.sweeper.expect(current.End())
 	if k.fullest.note(current); mayHaveBeenFullest(old, current) {
 		k.sweeper.expect(k.clock.Now())
 	}

@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/nextid-project/nextid/internal/store"
 )
@@ -27,7 +28,7 @@ func (tx *Tx) load(names ...string) {
 		}
 	}
 	if len(unread) > 0 && tx.err == nil {
-		tx.Fail(tx.k.read(unread, tx.isWriter(), func(name string, record Record) {
+		tx.Fail(tx.k.read(unread, nil, tx.batch, func(name string, record Record) {
 			tx.addSlot(name, slot{stored: record, current: record})
 		}))
 	}
@@ -38,7 +39,7 @@ func (tx *Tx) loadFromBatch(name string) bool {
 		return false
 	}
 	if s := tx.batch.changed[name]; s != nil {
-		tx.addSlot(name, slot{stored: s.stored, current: s.current, own: s.own})
+		tx.addSlot(name, slot{stored: s.stored, current: s.current, own: s.own, rewritten: s.rewritten})
 		tx.sawChange = tx.sawChange || !s.expired
 		return true
 	}
@@ -56,9 +57,9 @@ func (tx *Tx) addSlot(name string, s slot) {
 	}
 }
 
-// read finds the committed records of some keys, with their Objects.
-func (k *Keyspace) read(names []string, isWriter bool, found func(name string, record Record)) error {
-	var keys []string
+// read finds the committed records of some keys, with their Objects. The side records go into the batch.
+func (k *Keyspace) read(names, sideKeys []string, b *batch, found func(name string, record Record)) error {
+	keys, isWriter := slices.Clip(sideKeys), b != nil
 	for _, name := range names {
 		if record := k.resident(name); record != nil && k.isCurrent(record) {
 			found(name, *record)
@@ -76,7 +77,10 @@ func (k *Keyspace) read(names []string, isWriter bool, found func(name string, r
 	if err != nil {
 		return err
 	}
-	for _, entry := range entries {
+	for _, entry := range entries[:len(sideKeys)] {
+		b.readSides[entry.Key] = entry
+	}
+	for _, entry := range entries[len(sideKeys):] {
 		name := nameOf(entry.Key)
 		record, err := decode(entry)
 		switch {
@@ -100,11 +104,16 @@ func (k *Keyspace) isCurrent(resident *Record) bool {
 // readAhead reads at one moment the keys of as many jobs as one commit can compare, and returns how many that is.
 func (k *Keyspace) readAhead(b *batch, waiting *line) (count int, err error) {
 	b.read = map[string]Record{}
-	var names []string
+	var names, sideKeys []string
 	for ; count < largestBatch && waiting.at(count) != nil; count++ {
 		c := waiting.at(count).Work
-		if count > 0 && (c.alone || waiting.at(0).Work.alone || len(names)+len(c.names) > store.MaxOperations) {
+		if count > 0 && (c.alone || waiting.at(0).Work.alone || len(names)+len(sideKeys)+len(c.names)+len(c.sideKeys) > store.MaxOperations) {
 			break
+		}
+		for _, key := range c.sideKeys {
+			if _, listed := b.readSides[key]; !listed {
+				b.readSides[key], sideKeys = store.Entry{}, append(sideKeys, key)
+			}
 		}
 		for _, name := range c.names {
 			if _, listed := b.read[name]; !listed && len(name) <= MaxName {
@@ -112,7 +121,7 @@ func (k *Keyspace) readAhead(b *batch, waiting *line) (count int, err error) {
 			}
 		}
 	}
-	if err := k.read(names, true, func(name string, record Record) { b.read[name] = record }); err != nil {
+	if err := k.read(names, sideKeys, b, func(name string, record Record) { b.read[name] = record }); err != nil {
 		return count, err
 	}
 	// Clocks differ a little, so a key is removed before anyone is told that it has expired.

@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"bytes"
+	"math"
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
@@ -44,7 +45,10 @@ type Record struct {
 	Value    []byte
 	Deadline Time
 	Object   Object
+	// Token is that of a string which [Tx.Grant] made. It lasts until the key is next written or renamed.
+	Token int64
 
+	margin   Time // how long a grant outlives its Deadline, in case its server's clock was behind
 	revision int64
 	sequence sequence.State // as stored
 	sharing  sharing
@@ -73,18 +77,21 @@ func (r Record) Exists() bool { return r.Kind != Absent }
 
 func (r Record) isStored() bool { return r.Exists() || r.sharing.quiet != Never }
 
-// end is when the record is due to be removed.
-func (r Record) end() Time {
-	if r.Exists() {
-		return r.Deadline
+// End is when the record is due to be removed.
+func (r Record) End() Time {
+	switch {
+	case !r.Exists():
+		return r.sharing.quiet
+	case r.Deadline == Never:
+		return Never
 	}
-	return r.sharing.quiet
+	return r.Deadline + min(r.margin, math.MaxInt64-r.Deadline)
 }
 
-func (r Record) expiredAt(now Time) bool { return r.end() != Never && r.end() < now }
+func (r Record) expiredAt(now Time) bool { return r.End() != Never && r.End() < now }
 
 // storesAs reports whether two records differ only in memory.
 func (r Record) storesAs(other Record) bool {
 	return r.Kind == other.Kind && r.Deadline == other.Deadline && bytes.Equal(r.Value, other.Value) &&
-		r.sequence == other.sequence && r.sharing == other.sharing
+		r.Token == other.Token && r.sequence == other.sequence && r.sharing == other.sharing
 }

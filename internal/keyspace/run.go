@@ -65,7 +65,7 @@ func (k *Keyspace) runCommand(call *command.Call, writes bool, body func(*Tx) er
 		return k.forwardCommand(call, home)
 	}
 	replyStart := call.Reply.Len()
-	c := &change{names: namesIn(step), body: func(tx *Tx) error {
+	c := &change{names: namesIn(step), sideKeys: k.sideKeysIn(step), body: func(tx *Tx) error {
 		call.Reply.Truncate(replyStart)
 		return body(tx)
 	}}
@@ -88,6 +88,15 @@ func namesIn(steps ...command.Step) (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func (k *Keyspace) sideKeysIn(steps ...command.Step) (keys []string) {
+	for _, step := range steps {
+		if k.shared != nil && step.Command.Flags.Has(command.TakesToken) {
+			keys = append(keys, k.tokenKeys(string(step.Command.Keys(step.Words)[0]))...)
+		}
+	}
+	return keys
 }
 
 // A detour is an error of a change that can succeed once something slow has

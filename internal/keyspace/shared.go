@@ -120,7 +120,7 @@ func (tx *Tx) footprint() slots {
 	footprint, writes := slots{}, tx.sawChange
 	for name, s := range tx.slots {
 		if s.changed {
-			footprint[name], writes = s, writes || !s.current.storesAs(s.stored)
+			footprint[name], writes = s, writes || s.needsStoring()
 		}
 	}
 	if tx.k.shared == nil || !writes {

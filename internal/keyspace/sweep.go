@@ -104,7 +104,7 @@ func (p *pass) visit(name string, record Record) bool {
 		p.remove(name)
 	} else {
 		p.keys, p.expiring = p.keys+oneIf(record.Exists()), p.expiring+oneIf(record.Deadline != Never)
-		p.k.sweeper.expect(record.end())
+		p.k.sweeper.expect(record.End())
 		p.k.fullest.note(record)
 	}
 	return p.err == nil

@@ -12,8 +12,9 @@ import (
 // transactionClient is the Client that a transaction's commands see. It is how Update finds their shared Tx.
 type transactionClient struct {
 	command.Client
-	tx      *Tx
-	replies *command.Reply
+	tx       *Tx
+	replies  *command.Reply
+	isolated bool
 }
 
 // Reserve counts the replies so far, which will all be copied to the connection's.
@@ -22,9 +23,12 @@ func (c *transactionClient) Reserve(size int) error { return c.Client.Reserve(c.
 var errOutOfOrder = errors.New("the commands cannot share a commit and stay in order")
 
 // Transact implements [command.Transactor].
-func (k *Keyspace) Transact(call *command.Call, steps []command.Step) error {
-	err := k.transact(call, steps, true)
+func (k *Keyspace) Transact(call *command.Call, steps []command.Step, watches []command.Watch) error {
+	err := k.transact(call, steps, true, watches...)
 	if away, ok := errors.AsType[elsewhere](err); ok {
+		if len(watches) > 0 {
+			return errWatchElsewhere
+		}
 		return k.forward(call, away.home, steps, true)
 	}
 	if errors.Is(err, store.ErrTooLarge) {
@@ -71,12 +75,12 @@ func (k *Keyspace) pipeline(call *command.Call, steps iter.Seq[command.Step]) (t
 // Usually that follows the commit. But a key may be changed on the strength of
 // such work, as when a filter is filled and then renamed. In a transaction the
 // work then goes before the commit, and a pipeline is run one command at a time.
-func (k *Keyspace) transact(call *command.Call, steps []command.Step, isolated bool) error {
+func (k *Keyspace) transact(call *command.Call, steps []command.Step, isolated bool, watches ...command.Watch) error {
 	ctx, err := call.Block()
 	if err != nil {
 		return err
 	}
-	client := &transactionClient{Client: call.Client, replies: &command.Reply{RESP3: call.Reply.RESP3}}
+	client := &transactionClient{Client: call.Client, replies: &command.Reply{RESP3: call.Reply.RESP3}, isolated: isolated}
 	inner := &command.Call{Client: client, Reply: client.replies, Now: call.Now}
 	spans := make([]struct{ start, end int }, len(steps))
 	runStep := func(i int, handler func(*command.Call) error) {
@@ -85,7 +89,10 @@ func (k *Keyspace) transact(call *command.Call, steps []command.Step, isolated b
 		spans[i].end = inner.Reply.Len()
 	}
 
-	c := &change{names: namesIn(steps...), exclusive: isolated}
+	c := &change{names: namesIn(steps...), sideKeys: k.sideKeysIn(steps...), exclusive: isolated}
+	for _, w := range watches {
+		c.names = append(c.names, w.(*watch).name)
+	}
 	finish := func() {
 		for _, later := range c.tx.steps {
 			runStep(later.step, later.run)
@@ -94,6 +101,9 @@ func (k *Keyspace) transact(call *command.Call, steps []command.Step, isolated b
 	c.body = func(tx *Tx) error {
 		client.tx, c.beforeCommit = tx, nil
 		inner.Reply.Truncate(0)
+		if slices.ContainsFunc(watches, func(w command.Watch) bool { return !w.(*watch).holdsIn(tx) }) {
+			return command.ErrChanged
+		}
 		for tx.step = 0; tx.step < len(steps) && tx.err == nil; tx.step++ {
 			runStep(tx.step, steps[tx.step].Command.Run)
 			if !tx.changedAfterLaterStep() {

@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/sequence"
 	"github.com/nextid-project/nextid/internal/store"
 )
@@ -38,8 +38,15 @@ func (t Transfer) Check(ctx context.Context) error {
 	return err
 }
 
-// Run returns the number of keys. One that the cluster has is kept, but a sequence is raised to the mark here.
+// Run returns the number of keys. It passes over those that it has copied before, and raises a sequence that the cluster has.
 func (t Transfer) Run(ctx context.Context) (keys int, err error) {
+	lastToken, _, err := store.GetJSON[int64](ctx, t.From, tokensKey)
+	if err == nil {
+		err = raiseTokens(ctx, t.To, lastToken, 0)
+	}
+	if err != nil {
+		return 0, err
+	}
 	shift := t.ToClock.Now() - t.FromClock.Now()
 	err = t.eachPage(ctx, func(page map[string]Record) error {
 		keys += len(page)
@@ -49,8 +56,10 @@ func (t Transfer) Run(ctx context.Context) (keys int, err error) {
 			case there.Exists() && there.expiredAt(t.ToClock.Now()), !there.Exists():
 			case there.Kind == Sequence && record.Kind == Sequence:
 				return there.raised(there.sequence.ReserveThrough(record.sequence.Mark)), nil
-			default:
+			case there.Kind == record.Kind && bytes.Equal(there.Value, record.Value) && (there.Kind == String || there.sharing.home == t.Home):
 				return there, nil
+			default:
+				return there, fmt.Errorf("the cluster has another value under the key %.80q; rename or delete that", name)
 			}
 			if record.Deadline != Never {
 				record.Deadline += shift
@@ -70,45 +79,6 @@ func (t Transfer) Run(ctx context.Context) (keys int, err error) {
 
 func (t Transfer) eachPage(ctx context.Context, use func(map[string]Record) error) error {
 	return eachPage(ctx, t.From, func(r Record) bool { return !r.expiredAt(t.FromClock.Now()) }, use)
-}
-
-// A Raise moves sequences past values that a restored store has forgotten.
-type Raise struct {
-	// Skip is how many values each stored sequence skips.
-	Skip uint64
-	// Past has the highest value in use of some sequences, which the store may lack.
-	Past map[string]int64
-}
-
-// Apply returns the number of sequences that it has raised. No server may be using the store.
-func (r Raise) Apply(ctx context.Context, s store.Store) (count int, err error) {
-	raised := map[string]bool{}
-	for name, value := range r.Past {
-		if raised[name] = true; len(name) > MaxName {
-			return 0, errNameTooLong
-		}
-		err := rewrite(ctx, s, []string{name}, func(_ string, record Record) (Record, error) {
-			if stored, isInteger := command.ParseInt(record.Value); !record.Exists() || record.Kind == String && isInteger {
-				record.Kind, record.Value, record.sequence = Sequence, nil, sequence.After(max(value, stored))
-			} else if record.Kind != Sequence {
-				return record, fmt.Errorf("the key %.80q is neither a sequence nor an integer", name)
-			}
-			return record.raised(record.sequence.ReserveThrough(value)), nil
-		})
-		if err != nil {
-			return 0, err
-		}
-	}
-	err = eachPage(ctx, s, func(r Record) bool { return r.Kind == Sequence }, func(page map[string]Record) error {
-		count += len(page)
-		return rewrite(ctx, s, slices.Collect(maps.Keys(page)), func(name string, record Record) (Record, error) {
-			if record.Kind != Sequence || raised[name] {
-				return record, nil
-			}
-			return record.raised(record.sequence.Reserve(r.Skip)), nil
-		})
-	})
-	return count, err
 }
 
 // raised also ends the ranges that servers hold.
@@ -156,7 +126,7 @@ func rewrite(ctx context.Context, s store.Store, names []string, change func(nam
 			}
 		}
 		if err == nil && len(changed) > 0 {
-			_, err = s.Commit(ctx, new(batch).txn(changed))
+			_, err = s.Commit(ctx, new(batch).txn(changed, true))
 		}
 		if !errors.Is(err, store.ErrConflict) {
 			return err

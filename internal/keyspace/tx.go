@@ -37,7 +37,8 @@ type Tx struct {
 	sawChange    bool // it has read a change that is not yet committed
 	home         Home // of the filters that it has used
 	severalHomes bool
-	fences       map[string]int64
+	sides        sides
+	isAtomic     bool
 }
 
 // A slot is a key that a Tx has looked at.
@@ -45,6 +46,8 @@ type slot struct {
 	stored, current Record
 	own             ownRange
 	changed         bool
+	// A rewritten string is stored even if it is as before, so that WATCH sees it.
+	rewritten bool
 	// A loose change need not be in the same commit as the others.
 	loose bool
 	// A routine change leaves a counter's range as good as before, whether or not it is applied.
@@ -52,6 +55,8 @@ type slot struct {
 	// expired marks a removal that no Tx has asked for.
 	expired bool
 }
+
+func (s *slot) needsStoring() bool { return s.rewritten || !s.current.storesAs(s.stored) }
 
 type slots map[string]*slot
 
@@ -109,6 +114,7 @@ func (tx *Tx) Rename(from, to []byte) error {
 		return nil
 	}
 	record, source := tx.Get(from), tx.slot(string(from))
+	record.Token, record.margin = 0, 0
 	if err := tx.Writable(); err != nil {
 		return err
 	}
@@ -133,13 +139,13 @@ func (tx *Tx) Rename(from, to []byte) error {
 func (tx *Tx) replace(name []byte, record Record) {
 	if s := tx.slot(string(name)); tx.Writable() == nil {
 		tx.change(s, tx.k.successor(s, record, tx.now), s.current.Kind != String && record.Kind != String)
-		s.own = ownRange{}
+		s.own, s.rewritten = ownRange{}, s.rewritten || record.Kind == String
 	}
 }
 
 // Loosen lets the changes so far be split over several commits. In a transaction it does nothing.
 func (tx *Tx) Loosen() {
-	if tx.step != notInTransaction {
+	if tx.step != notInTransaction || tx.isAtomic {
 		return
 	}
 	for _, s := range tx.slots {
@@ -151,7 +157,7 @@ func (tx *Tx) change(s *slot, record Record, loose bool) {
 	if tx.Writable() == nil && (s.current.Exists() || record.Exists()) {
 		tx.lastChange = tx.step
 		tx.removedFilter = tx.removedFilter || s.current.Kind == Filter && record.Object != s.current.Object
-		s.current, s.loose, s.changed = record, loose && (s.loose || !s.changed), true
+		s.current, s.loose, s.changed = record, loose && !tx.isAtomic && (s.loose || !s.changed), true
 	}
 }
 

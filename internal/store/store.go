@@ -27,6 +27,9 @@ type Store interface {
 	// Commit applies a Txn whole or not at all, and returns the store's revision.
 	// After ErrUncertain it may have been applied; after any other error it was not.
 	Commit(ctx context.Context, txn Txn) (revision int64, err error)
+	// Watch calls hint, which must not wait, with the keys in a range as they change,
+	// and with "" once it has begun and whenever it may have missed some. It is only a hint: it may be late.
+	Watch(span Range, hint func(key string)) (stop func())
 	Close() error
 }
 
@@ -50,6 +53,9 @@ func Prefix(prefix string) Range {
 	to[len(to)-1]++
 	return Range{prefix, string(to)}
 }
+
+// Only is the range of one key.
+func Only(key string) Range { return Range{key, key + "\x00"} }
 
 // After is the rest of the range beyond key.
 func (r Range) After(key string) Range { return Range{key + "\x00", r.To} }

@@ -16,11 +16,12 @@ func (b *bench) startEtcd() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	process, address, err := testetcd.Launch(dir, "--auto-compaction-retention", time.Minute.String())
-	if err == nil {
-		b.running = append(b.running, process)
+	etcd := testetcd.NewInstalled(dir, "--auto-compaction-retention", time.Minute.String())
+	if err := etcd.Start(); err != nil {
+		return "", err
 	}
-	return address, err
+	b.running = append(b.running, etcd.Process)
+	return etcd.Address, nil
 }
 
 func clusterSuite(b *bench) error {

@@ -5,20 +5,14 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/client/v3/namespace"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
 	"github.com/nextid-project/nextid/internal/store"
@@ -32,17 +26,15 @@ const (
 	retryPause   = 25 * time.Millisecond
 )
 
-// refusals are the errors that etcd gives before it has proposed a request.
-var refusals = []error{
-	rpctypes.ErrNoLeader, rpctypes.ErrTooManyRequests, rpctypes.ErrTooManyOps, rpctypes.ErrRequestTooLarge,
-	rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthFailed,
-	rpctypes.ErrLeaseNotFound,
-}
-
-// finalErrors are those that another member would give too.
-var finalErrors = []error{
-	rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrAuthFailed, rpctypes.ErrLeaseNotFound, rpctypes.ErrCompacted,
-}
+var (
+	denials = []error{rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrAuthFailed}
+	// refusals are the errors that etcd gives for a request that it has not applied.
+	refusals = slices.Concat(denials, staleLogins, []error{
+		rpctypes.ErrNoLeader, rpctypes.ErrTooManyRequests, rpctypes.ErrTooManyOps, rpctypes.ErrRequestTooLarge, rpctypes.ErrLeaseNotFound,
+	})
+	// finalErrors are those that another member would give too.
+	finalErrors = slices.Concat(denials, []error{rpctypes.ErrLeaseNotFound, rpctypes.ErrCompacted})
+)
 
 // Options say how to reach etcd.
 type Options struct {
@@ -69,7 +61,13 @@ type Client struct {
 // A turn is the time during which one member is used.
 type turn struct {
 	member int
-	ended  chan struct{}
+	ctx    context.Context
+	end    context.CancelFunc
+}
+
+func newTurn(member int) *turn {
+	ctx, end := context.WithCancel(context.Background())
+	return &turn{member, ctx, end}
 }
 
 type member struct {
@@ -77,17 +75,10 @@ type member struct {
 	conn *Conn
 }
 
-// A Conn is a connection to one member. Its keys are under the prefix.
-type Conn struct {
-	clientv3.KV
-	clientv3.Lease
-	client *clientv3.Client
-}
-
 // NewClient connects when it is first used.
 func NewClient(options Options) *Client {
 	c := &Client{options: options, members: make([]member, len(options.Endpoints))}
-	c.turn.Store(&turn{rand.N(len(c.members)), make(chan struct{})})
+	c.turn.Store(newTurn(rand.N(len(c.members))))
 	return c
 }
 
@@ -174,29 +165,30 @@ func (c *Client) Write(ctx context.Context, conditions []clientv3.Cmp, then []cl
 	return nil, fmt.Errorf("%w: %w", store.ErrUncertain, described(err))
 }
 
-// Watch calls changed with each key under a prefix that is put or deleted from
-// about now on. It returns when the member in use changes, or fails.
-func (c *Client) Watch(ctx context.Context, prefix string, changed func(*clientv3.Event)) {
-	turn := c.turn.Load()
-	conn, err := c.connect(turn.member)
-	if err != nil {
-		return
-	}
-	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	defer cancel()
-	go func() {
-		select {
-		case <-turn.ended:
-			cancel()
-		case <-ctx.Done():
+// Watch calls changed for each key in a range that is put or deleted, until ctx
+// ends. It calls it with nil each time that it begins, which it does on each new member.
+func (c *Client) Watch(ctx context.Context, span store.Range, changed func(*clientv3.Event)) {
+	for ; ctx.Err() == nil; time.Sleep(4 * retryPause) {
+		turn := c.turn.Load()
+		conn, err := c.connect(turn.member)
+		if err != nil {
+			continue
 		}
-	}()
-	watcher := namespace.NewWatcher(clientv3.NewWatcher(conn.client), c.options.Prefix)
-	defer watcher.Close()
-	for response := range watcher.Watch(ctx, prefix, clientv3.WithPrefix()) {
-		for _, event := range response.Events {
-			changed(event)
-		}
+		ctx, cancel := context.WithCancel(ctx)
+		stop := context.AfterFunc(turn.ctx, cancel)
+		_ = conn.use(ctx, func(ctx context.Context, conn *Conn) error { // Other calls report what is wrong.
+			for response := range conn.watcher.Watch(ctx, span.From, clientv3.WithRange(span.To), clientv3.WithCreatedNotify()) {
+				if response.Created && !response.Canceled {
+					changed(nil)
+				}
+				for _, event := range response.Events {
+					changed(event)
+				}
+			}
+			return nil
+		})
+		stop()
+		cancel()
 	}
 }
 
@@ -221,65 +213,32 @@ func (c *Client) attempt(ctx context.Context, patience time.Duration, call func(
 	current := c.turn.Load()
 	conn, err := c.connect(current.member)
 	if err == nil {
-		ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), patience)
+		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		err = call(ctx, conn)
+		err = conn.use(ctx, call)
 	}
 	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
 	c.failures.Add(1)
-	if c.turn.CompareAndSwap(current, &turn{(current.member + 1) % len(c.members), make(chan struct{})}) {
-		close(current.ended)
+	if c.turn.CompareAndSwap(current, newTurn((current.member+1)%len(c.members))) {
+		current.end()
 	}
 	return err
 }
 
-// connect waits only if there is a password, which is checked at once.
-func (c *Client) connect(index int) (*Conn, error) {
+func (c *Client) connect(index int) (conn *Conn, err error) {
 	m := &c.members[index]
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.conn != nil {
-		return m.conn, nil
+	if m.conn == nil {
+		m.conn, err = dial(c.options.Endpoints[index], c.options)
 	}
-	config := clientv3.Config{
-		Endpoints: c.options.Endpoints[index : index+1], TLS: c.options.TLS,
-		Username: c.options.Username, Password: c.options.Password,
-		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: Timeout,
-		Logger: zap.NewNop(),
-		DialOptions: []grpc.DialOption{
-			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
-			grpc.WithConnectParams(grpc.ConnectParams{
-				Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
-				MinConnectTimeout: Timeout,
-			}),
-		},
-	}
-	if config.Username != "" {
-		config.DialTimeout = 2 * time.Second
-	}
-	client, err := clientv3.New(config)
-	if err != nil {
-		return nil, err
-	}
-	// Without the client's own call options, a call fails at once if there is no connection, and says why.
-	kv := clientv3.NewKVFromKVClient(pb.NewKVClient(client.ActiveConnection()), nil)
-	m.conn = &Conn{KV: namespace.NewKV(kv, c.options.Prefix), Lease: client.Lease, client: client}
-	return m.conn, nil
+	return m.conn, err
 }
 
-// awaitReady fails if nothing could be sent, so that its caller knows that nothing was.
-func (c *Conn) awaitReady(ctx context.Context) error {
-	link := c.client.ActiveConnection()
-	for state := link.GetState(); state != connectivity.Ready; state = link.GetState() {
-		link.Connect()
-		if state == connectivity.TransientFailure || !link.WaitForStateChange(ctx, state) {
-			return fmt.Errorf("there is no connection to %s", c.client.Endpoints()[0])
-		}
-	}
-	return nil
-}
+// IsDenial reports whether etcd has refused the login or its rights, which waiting will not mend.
+func IsDenial(err error) bool { return isAny(err, denials) }
 
 func isAny(err error, targets []error) bool {
 	for _, target := range targets {

@@ -125,6 +125,13 @@ func (s *Store) Commit(ctx context.Context, txn store.Txn) (int64, error) {
 	return response.Header.Revision, nil
 }
 
+// Watch implements [store.Store].
+func (s *Store) Watch(span store.Range, hint func(key string)) (stop func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	go s.client.Watch(ctx, span, func(event *clientv3.Event) { hint(string(event.GetKv().GetKey())) })
+	return stop
+}
+
 // Close implements [store.Store].
 func (*Store) Close() error { return nil }
 

@@ -33,7 +33,7 @@ func TestSuite(t *testing.T) {
 }
 
 func TestSuiteOnInstalledEtcd(t *testing.T) {
-	address := testetcd.StartInstalled(t)
+	address := testetcd.StartInstalled(t).Address
 	storetest.Run(t, func(t *testing.T) store.Store { return open(t, address) })
 }
 

@@ -69,6 +69,7 @@ func (s *Store) commitGroup(first *job) {
 		must(batch.Commit(pebble.Sync)) // patientFS turns a failing disk into a slow one.
 		s.show(s.db.NewSnapshot())
 		s.witness.record(s.revision)
+		s.watchers.tell(group)
 	}
 	for _, j := range group {
 		j.Finish()

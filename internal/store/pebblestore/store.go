@@ -41,10 +41,11 @@ type Options struct {
 
 // Store implements [store.Store].
 type Store struct {
-	db      *pebble.DB
-	disk    *patientFS
-	witness witness
-	timeout time.Duration
+	db       *pebble.DB
+	disk     *patientFS
+	witness  witness
+	timeout  time.Duration
+	watchers watchers
 
 	// Pebble shows a write before it is synced, so reads use a snapshot taken after the last sync.
 	durableMu sync.RWMutex
@@ -65,7 +66,8 @@ func Open(options Options) (*Store, error) {
 	}
 	s := &Store{
 		db: db, disk: disk, timeout: options.Timeout,
-		commits: workqueue.New[request](options.Timeout), closed: make(chan error, 1),
+		watchers: watchers{byKey: map[string]map[*watcher]bool{}},
+		commits:  workqueue.New[request](options.Timeout), closed: make(chan error, 1),
 	}
 	if s.revision, err = revisionOf(db, []byte(revisionKey)); err == nil {
 		s.witness, err = openWitness(options, s.revision)

@@ -20,6 +20,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		"put, get and delete":       putGetDelete,
 		"compares guard a commit":   comparesGuard,
 		"scan":                      scan,
+		"watch":                     watch,
 		"limits":                    limits,
 		"concurrent read and write": concurrentTransfers,
 	} {
@@ -110,6 +111,20 @@ func scan(s subject) {
 	}
 }
 
+func watch(s subject) {
+	ofOne, ofRange := make(chan string, 10), make(chan string, 10)
+	defer s.Watch(store.Only("k/1"), func(key string) { ofOne <- key })()
+	defer s.Watch(store.Prefix("k/"), func(key string) { ofRange <- key })()
+	heard := []string{<-ofOne, <-ofRange}
+	s.commit(Puts("j", "", "k/10", ""))
+	s.commit(Puts("k/1", ""))
+	s.commit(store.Txn{Deletes: []string{"k/1"}})
+	heard = append(heard, <-ofOne, <-ofOne, <-ofRange, <-ofRange)
+	if want := []string{"", "", "k/1", "k/1", "k/10", "k/1"}; !slices.Equal(heard, want) {
+		s.t.Fatalf("heard %q; want %q", heard, want)
+	}
+}
+
 func limits(s subject) {
 	var txn store.Txn
 	for i := range store.MaxOperations {
@@ -122,7 +137,7 @@ func limits(s subject) {
 		s.t.Fatal("a commit changed one key twice")
 	}
 	s.commit(store.Txn{Puts: []store.Put{{Key: "large", Value: make([]byte, 1<<20)}}})
-	if _, err := s.Get(s.t.Context(), slices.Repeat([]string{"large"}, store.MaxReadBytes>>20)...); !errors.Is(err, store.ErrReadTooLarge) {
+	if _, err := s.Get(s.t.Context(), slices.Repeat([]string{"large"}, 1+store.MaxReadBytes>>20)...); !errors.Is(err, store.ErrReadTooLarge) {
 		s.t.Fatalf("a read over the limit gave %v", err)
 	}
 }

@@ -11,32 +11,43 @@ import (
 	"github.com/nextid-project/nextid/test/harness"
 )
 
-// StartInstalled runs the etcd that is on the PATH until the test ends, and returns its address.
-func StartInstalled(t testing.TB) string {
+// Installed is the etcd that is on the PATH, as a cluster of one member.
+type Installed struct {
+	*harness.Process
+	Address string
+	flags   []string
+}
+
+// NewInstalled sets one up, with its data in dir.
+func NewInstalled(dir string, flags ...string) *Installed {
+	address, peer := harness.Loopback(harness.FreePort()), "http://"+harness.Loopback(harness.FreePort())
+	return &Installed{Address: address, flags: append(flags, "--data-dir", dir,
+		"--listen-client-urls", "http://"+address, "--advertise-client-urls", "http://"+address,
+		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)}
+}
+
+// StartInstalled runs one until the test ends.
+func StartInstalled(t testing.TB) *Installed {
 	t.Helper()
 	if _, err := exec.LookPath("etcd"); err != nil {
 		testkit.Lacks(t, "etcd")
 	}
-	process, address, err := Launch(t.TempDir())
-	testkit.Must(t, err)
-	t.Cleanup(process.Kill)
-	return address
+	etcd := NewInstalled(t.TempDir())
+	testkit.Must(t, etcd.Start())
+	t.Cleanup(func() { etcd.Kill() })
+	return etcd
 }
 
-// Launch runs the etcd that is on the PATH, and returns once it is healthy.
-func Launch(dir string, flags ...string) (process *harness.Process, address string, err error) {
-	address = harness.Loopback(harness.FreePort())
-	peer := "http://" + harness.Loopback(harness.FreePort())
-	process, err = harness.Start(nil, "etcd", append(flags, "--data-dir", dir,
-		"--listen-client-urls", "http://"+address, "--advertise-client-urls", "http://"+address,
-		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)...)
-	for began := time.Now(); err == nil && !IsHealthy(address); time.Sleep(10 * time.Millisecond) {
+// Start returns once it is healthy. It may follow a Kill.
+func (e *Installed) Start() (err error) {
+	e.Process, err = harness.Start(nil, "etcd", e.flags...)
+	for began := time.Now(); err == nil && !IsHealthy(e.Address); time.Sleep(10 * time.Millisecond) {
 		if time.Since(began) > testkit.Patience {
-			process.Kill()
-			err = fmt.Errorf("etcd did not start:\n%s", process.Output())
+			e.Kill()
+			err = fmt.Errorf("etcd did not start:\n%s", e.Output())
 		}
 	}
-	return process, address, err
+	return err
 }
 
 // IsHealthy asks a member whether it has a leader and answers reads.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -14,44 +13,6 @@ import (
 	"github.com/nextid-project/nextid/internal/store"
 	"github.com/nextid-project/nextid/internal/store/etcdstore"
 )
-
-// A Repair moves a cluster's marks past all that etcd may have forgotten. It lowers nothing, so it can be run again.
-type Repair struct {
-	// Generator is the servers' settings. IDs go on above its MinID, and beyond its Window from now.
-	Generator generator.Config
-	keyspace.Raise
-}
-
-// Run returns the ID that all new ones are above, and the number of sequences raised.
-func (r Repair) Run(ctx context.Context, etcd etcdstore.Options) (minID int64, sequences int, err error) {
-	client := etcdstore.NewClient(etcd)
-	defer client.Close()
-	s, layout := etcdstore.New(client, nil), r.Generator.Layout
-	_, err = amend(ctx, s, layout, func(c *charter) error {
-		if c.Blocked == "" {
-			c.Blocked = "a repair has begun, and not ended"
-		}
-		return c.suits(layout)
-	})
-	if err != nil {
-		return 0, 0, err
-	}
-	if sequences, err = r.Apply(ctx, s); err != nil {
-		return 0, 0, err
-	}
-	if err := raiseFloor(ctx, s, max(r.Generator.MinID, idAt(layout, time.Now().Add(r.Generator.Window)))); err != nil {
-		return 0, 0, err
-	}
-	_, err = amend(ctx, s, layout, func(c *charter) error {
-		c.Blocked, c.Eras = "", append(c.Eras, uuid.New())
-		return nil
-	})
-	if err != nil {
-		return 0, 0, err
-	}
-	f, _, err := store.GetJSON[floor](ctx, s, floorKey)
-	return f.MinID, sequences, err
-}
 
 // A Move takes a single server's data into a cluster. One that is cut short can be run again.
 type Move struct {
@@ -87,7 +48,7 @@ func (m Move) Run(ctx context.Context, etcd etcdstore.Options) (keys int, err er
 	if err != nil {
 		return 0, err
 	}
-	transfer := keyspace.Transfer{From: m.Folder, To: s, Home: m.FolderID, FromClock: clock.New(nil), ToClock: clock.New(nil)}
+	transfer := keyspace.Transfer{From: m.Folder, To: s, Home: m.FolderID, FromClock: clock.New(clock.Machine{}), ToClock: clock.New(clock.Machine{})}
 	if err := errors.Join(transfer.FromClock.Load(ctx, m.Folder), transfer.ToClock.Load(ctx, s)); err != nil {
 		return 0, err
 	}

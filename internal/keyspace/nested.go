@@ -1,0 +1,37 @@
+package keyspace
+
+import "github.com/nextid-project/nextid/internal/command"
+
+// Atomically runs part of a command whose changes to some keys must be one commit, or if it fails, not be made.
+func (tx *Tx) Atomically(names [][]byte, body func() error) error {
+	before := make(map[*slot]slot, len(names))
+	for _, name := range names {
+		s := tx.slot(string(name))
+		before[s] = *s
+	}
+	wasAtomic := tx.isAtomic
+	tx.isAtomic = true
+	err := body()
+	if tx.isAtomic = wasAtomic; err != nil {
+		for s, saved := range before {
+			*s = saved
+		}
+	}
+	return err
+}
+
+// Nested returns a Call for running other commands within the Tx. Their replies are in RESP2.
+func (tx *Tx) Nested(outer *command.Call) *command.Call {
+	client := &transactionClient{Client: outer.Client, tx: tx, replies: new(command.Reply), isolated: true}
+	return &command.Call{Client: client, Reply: client.replies, Now: outer.Now}
+}
+
+// MayWait reports whether a command may wait for other clients' changes, which
+// in a transaction it may not. A pipeline is then run again, one command at a time.
+func MayWait(call *command.Call) bool {
+	member, isMember := call.Client.(*transactionClient)
+	if isMember && !member.isolated {
+		member.tx.Fail(errOutOfOrder)
+	}
+	return !isMember
+}

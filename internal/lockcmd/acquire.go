@@ -1,0 +1,104 @@
+package lockcmd
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+// longestSleep bounds what a hint that etcd has lost can cost the first waiter.
+const longestSleep = 5 * time.Second
+
+var errStoppedWaiting = command.TryAgain.Errorf("stopped waiting for the lock, as the connection is ending")
+
+// An attempt is what one try at a lock found.
+type attempt struct {
+	granted bool
+	owner   string        // who holds it, if anyone
+	endsIn  time.Duration // when to look again
+}
+
+func (l *Locks) acquire(call *command.Call) (err error) {
+	if length := len(call.Bytes(ownerArg)); length == 0 || length > maxOwner {
+		return command.Errorf("an owner must have 1 to %d bytes", maxOwner)
+	}
+	var found attempt
+	if call.Int(waitArg) > 0 && keyspace.MayWait(call) {
+		found, err = l.await(call)
+	} else {
+		found, err = l.try(call, nil)
+	}
+	if err == nil && found.granted {
+		l.grants.Add(1)
+	} else if err == nil {
+		l.refusals.Add(1)
+		call.Reply.Null()
+	}
+	return err
+}
+
+// try writes a reply only if it gets the lock. A free lock goes to none but the first waiter, if there is one.
+func (l *Locks) try(call *command.Call, w *waiter) (found attempt, err error) {
+	name, owner := call.Bytes(nameArg), call.Bytes(ownerArg)
+	err = l.space.Update(call, func(tx *keyspace.Tx) error {
+		record, err := find(call, tx)
+		found = attempt{owner: string(record.Value), endsIn: longestSleep}
+		switch {
+		case err != nil:
+			return err
+		case !record.Exists() && l.queues.isNext(string(name), w):
+			record.Token, err = tx.Grant(name, keyspace.Record{Kind: keyspace.String, Value: bytes.Clone(owner), Deadline: deadline(call, tx)})
+		case record.Token == 0 || !bytes.Equal(record.Value, owner):
+			if end := record.End(); record.Exists() && end != keyspace.Never {
+				found.endsIn = min(end-tx.Now()+1, keyspace.Time(longestSleep.Milliseconds())).Duration()
+			}
+			return nil
+		case record.Deadline != keyspace.Never:
+			tx.SetDeadline(name, max(record.Deadline, deadline(call, tx)))
+		}
+		found.granted, found.owner = true, string(owner)
+		call.Reply.Int(record.Token)
+		return err
+	})
+	return found, err
+}
+
+// await tries each time that it is woken. Only the first waiter hears of changes to the key, and of its deadline.
+func (l *Locks) await(call *command.Call) (attempt, error) {
+	if _, err := call.Block(); err != nil {
+		return attempt{}, err
+	}
+	w := l.queues.join(call.Text(nameArg), call.Text(ownerArg))
+	defer l.queues.leave(w)
+	giveUp := time.NewTimer(time.Duration(call.Int(waitArg)) * time.Millisecond)
+	defer giveUp.Stop()
+	for {
+		found, err := l.try(call, w)
+		if err != nil {
+			return found, err
+		}
+		if l.queues.wakeOwner(w, found.owner); found.granted {
+			return found, nil
+		}
+		var ends <-chan time.Time
+		if l.queues.isNext(w.queue.name, w) {
+			w.queue.follow(l.space)
+			ends = time.After(found.endsIn)
+		}
+		select {
+		case <-w.woken:
+		case <-w.queue.changesFor(ends != nil):
+		case <-ends:
+		case <-giveUp.C:
+			return found, nil
+		case <-call.Hangup():
+		}
+		select {
+		case <-call.Hangup():
+			return found, errStoppedWaiting
+		default:
+		}
+	}
+}
