@@ -67,12 +67,16 @@ func balance(t *testing.T, servers []*node) (address string) {
 			if err != nil {
 				return
 			}
-			if server, err := net.Dial("tcp", servers[turn%len(servers)].address()); err == nil {
-				go carry(client, server)
-				go carry(server, client)
-			} else {
-				_ = client.Close()
+			server, err := net.Dial("tcp", servers[turn%len(servers)].address())
+			if err != nil { // Only one is down at a time.
+				server, err = net.Dial("tcp", servers[(turn+1)%len(servers)].address())
 			}
+			if err != nil {
+				_ = client.Close()
+				continue
+			}
+			go carry(client, server)
+			go carry(server, client)
 		}
 	}()
 	return listener.Addr().String()
@@ -82,7 +86,7 @@ func TestRollingRestartFailsNoRequest(t *testing.T) {
 	t.Parallel()
 	cluster := newCluster(t)
 	servers := []*node{cluster.start(), cluster.start(), cluster.start()}
-	client := redis.NewClient(&redis.Options{Addr: balance(t, servers), MaxRetries: 600, MaxRetryBackoff: 100 * time.Millisecond})
+	client := redis.NewClient(&redis.Options{Addr: balance(t, servers), MaxRetries: 100, MaxRetryBackoff: 100 * time.Millisecond})
 	defer client.Close()
 
 	var done atomic.Bool
