@@ -20,6 +20,7 @@ Usage:
   nextid [flags]          run the server
   nextid health [flags]   exit 0 if the server with these settings is ready
   nextid bloom --help     import or export a Bloom filter
+  nextid lock --help      run a command under a lock
   nextid cluster --help   move a server's data into a cluster, or repair one
 
 Each flag is also a variable (--node-id is NEXTID_NODE_ID) and a line of the
@@ -52,6 +53,8 @@ func run(ctx context.Context, args []string) (exitCode int, err error) {
 			action, args = app.Health, args[1:]
 		case "bloom":
 			return outcome(cli.Bloom(ctx, args[1:]))
+		case "lock":
+			return outcome(cli.Lock(ctx, args[1:]))
 		case "cluster":
 			return outcome(cli.Cluster(ctx, args[1:]))
 		case "help", "version":
@@ -76,6 +79,9 @@ func run(ctx context.Context, args []string) (exitCode int, err error) {
 func outcome(err error) (exitCode int, _ error) {
 	if err == nil || errors.Is(err, conf.ErrHelp) {
 		return 0, nil
+	}
+	if exit, ok := errors.AsType[cli.ExitError](err); ok {
+		return exit.Code, exit.Cause
 	}
 	if _, isUsage := errors.AsType[cli.UsageError](err); isUsage {
 		return misused, err

@@ -2,6 +2,7 @@ package test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
 	"path/filepath"
@@ -34,28 +35,22 @@ func getUser(ctx context.Context, rdb *redis.Client, id string, query func(id st
 	if maybe, err := rdb.BFExists(ctx, "users", id).Result(); err == nil && !maybe {
 		return "", errNoSuchUser
 	}
-	for rebuilding := false; ; {
-		if user, err := rdb.Get(ctx, "user:"+id).Result(); !errors.Is(err, redis.Nil) {
-			return user, err
-		}
-		if rebuilding {
-			user, err := query(id)
-			if err == nil {
-				err = rdb.Set(ctx, "user:"+id, user, time.Hour).Err()
-			}
-			return user, err
-		}
-		// One client wins. It looks once more, in case the last winner has just finished.
-		var err error
-		if rebuilding, err = rdb.SetNX(ctx, "rebuild:"+id, 1, 1500*time.Millisecond).Result(); err != nil {
-			return "", err
-		}
-		if rebuilding {
-			defer rdb.Del(ctx, "rebuild:"+id) // If the query fails, the next client may try at once.
-		} else {
-			time.Sleep(10 * time.Millisecond)
+	if user, err := rdb.Get(ctx, "user:"+id).Result(); !errors.Is(err, redis.Nil) {
+		return user, err
+	}
+	token, err := rdb.Do(ctx, "LOCK.ACQUIRE", "rebuild:"+id, rand.Text(), 1500, "WAIT", 2000).Int64()
+	if err != nil {
+		return "", err // redis.Nil if the wait ran out
+	}
+	defer rdb.Do(ctx, "LOCK.RELEASE", "rebuild:"+id, token)
+	// Whoever had the lock before has usually done the work.
+	user, err := rdb.Get(ctx, "user:"+id).Result()
+	if errors.Is(err, redis.Nil) {
+		if user, err = query(id); err == nil {
+			err = rdb.Set(ctx, "user:"+id, user, time.Hour).Err()
 		}
 	}
+	return user, err
 }
 
 // to here

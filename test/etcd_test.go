@@ -103,6 +103,10 @@ func TestFamiliesOnEtcd(t *testing.T) {
 		TestTransactionRunsInOrder, TestTransactionIsOneCommitOrRefused, TestTransactionsAreIsolated, TestPipelinedWritesStayInOrder,
 		TestCommandsSeeWhatEarlierOnesLeft,
 
+		TestLockCommands, TestTokensRiseForEver, TestWaitersAreServedInOrder, TestWaiterThatLeavesOrResends, TestLockIsFreedAtItsDeadline,
+		TestScriptsAnswerAsRedisDoes, TestScriptIsOneCommit, TestWatch, TestWatchedCounterLosesNoUpdate,
+		TestRedsync, TestRedislock, TestRedisPyLock, TestNodeRedlock,
+
 		TestGoRedis, TestGoRedisBloomHelpers, TestRueidis,
 	} {
 		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), ".Test")

@@ -34,6 +34,7 @@ func startRedis(t *testing.T) *testkit.Conn {
 // Deadlines here are either past or far off, so that the two servers' clocks cannot matter.
 var keyCommands = []string{
 	"GET K", "MGET K K K", "SET K V", "SET K V O", "SET K V O O", "SET K V O O O", "SETNX K V", "SETEX K N V",
+	"MSET K V K V", "MSETNX K V K V", "MSET K V K", "GETRANGE K I I",
 	"DEL K K", "UNLINK K", "EXISTS K K", "TYPE K", "RENAME K K", "RENAMENX K K", "PERSIST K", "DECR K", "INCRBY K -7",
 	"EXPIREAT K T", "EXPIREAT K T C", "PEXPIREAT K T000 C C", "EXPIRE K N", "PEXPIRE K N", "EXPIRETIME K", "PEXPIRETIME K",
 }
@@ -45,7 +46,7 @@ func randomKeyCommand(random *rand.Rand) []string {
 		moment := pick("1000", "4000000000", "4000000001", "4100000000")
 		words = append(words, strings.Fields(map[string]string{
 			"K": pick("a", "b", "c"), "V": pick("x", "1", "007"), "C": pick("NX", "xx", "GT", "LT"),
-			"T": moment, "T000": moment + "000", "N": pick("0", "-5", "soon", "9223372036854775807"),
+			"I": pick("0", "1", "-1", "-2", "-9", "9"), "T": moment, "T000": moment + "000", "N": pick("0", "-5", "soon", "9223372036854775807"),
 			"O": pick("NX", "XX", "get", "KEEPTTL", "EXAT "+moment, "PXAT "+moment+"500", "EX 0", "nonsense"),
 		}[word])...)
 		if len(words) == 0 {

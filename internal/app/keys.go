@@ -11,7 +11,9 @@ import (
 	"github.com/nextid-project/nextid/internal/keycmd"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/lockcmd"
+	"github.com/nextid-project/nextid/internal/scriptcmd"
 	"github.com/nextid-project/nextid/internal/seqcmd"
+	"github.com/nextid-project/nextid/internal/store"
 )
 
 // startKeys opens the keyspace, and the families whose state lives in it.
@@ -40,5 +42,10 @@ func (a *app) startKeys(ctx context.Context, dir *datadir.Dir, b backend) (*keys
 	keys.RegisterMetrics(a.metrics)
 	filters.RegisterMetrics(a.metrics)
 	sequences.RegisterMetrics(a.metrics)
-	return space, []command.Family{sequences.Family(), filters.Family(), keys.Family(), keys.StringFamily(), locks.Family()}, nil
+	var shared store.Store
+	if b.cluster != nil {
+		shared = b.store
+	}
+	scripts := scriptcmd.New(space, shared, keys.Family(), keys.StringFamily(), sequences.Family())
+	return space, []command.Family{sequences.Family(), filters.Family(), keys.Family(), keys.StringFamily(), locks.Family(), scripts.Family()}, nil
 }

@@ -21,6 +21,14 @@ import (
 // UsageError is a mistake in a command line.
 type UsageError struct{ error }
 
+// An ExitError asks for an exit code. Its Cause is nil if there is nothing to say.
+type ExitError struct {
+	Code  int
+	Cause error
+}
+
+func (e ExitError) Error() string { return fmt.Sprintf("exit code %d: %v", e.Code, e.Cause) }
+
 func usageErrorf(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
 
 // parse returns pflag.ErrHelp once it has printed the help.

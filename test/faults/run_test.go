@@ -44,7 +44,7 @@ func TestFaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	w := newWorld(t)
-	workloads := []workload{newIDs(), newSequences(w), newStrings(), newFilters()}
+	workloads := []workload{newIDs(), newSequences(w), newStrings(), newFilters(), newLocks()}
 
 	ctx, stopClients := context.WithCancel(t.Context())
 	var clients []*client

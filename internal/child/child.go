@@ -1,0 +1,59 @@
+// Package child runs a user's command, with no shell, as a process group that can be stopped as a whole.
+package child
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"runtime"
+	"time"
+)
+
+// The exit codes of a shell for a command that does not start.
+const (
+	CannotRun = 126
+	NotFound  = 127
+)
+
+// A Child is a running command.
+type Child struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// Start runs a command that has been given its input, output and environment.
+func Start(cmd *exec.Cmd) (*Child, error) {
+	c, started := &Child{cmd, make(chan struct{})}, make(chan error)
+	go func() {
+		runtime.LockOSThread() // Linux signals the child when the thread that started it ends.
+		defer close(c.exited)
+		defer isolate(cmd)()
+		err := cmd.Start()
+		if started <- err; err == nil {
+			_ = cmd.Wait() // ProcessState has the outcome.
+		}
+	}()
+	return c, <-started
+}
+
+// StartFailure is the exit code for an error of Start, or of [exec.LookPath].
+func StartFailure(err error) int {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return NotFound
+	}
+	return CannotRun
+}
+
+// Exited closes when the command itself has ended.
+func (c *Child) Exited() <-chan struct{} { return c.exited }
+
+// Stop asks the whole group to end, and kills what is left of it at a deadline.
+func (c *Child) Stop(killAt time.Time) {
+	c.Signal(terminate)
+	for c.isRunning() && time.Now().Before(killAt) {
+		time.Sleep(min(5*time.Millisecond, time.Until(killAt)))
+	}
+	c.Signal(os.Kill)
+	<-c.exited
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/spf13/pflag"
+
+	"github.com/nextid-project/nextid/internal/child"
+)
+
+const lockUsage = `Runs a command while holding a lock, so that it runs on one machine at a time.
+
+Usage:
+  nextid lock NAME [flags] -- COMMAND [ARGS...]
+
+The command is run with no shell, and finds the token in NEXTID_LOCK_TOKEN. Its exit
+code is passed on, and so are signals. If the lock cannot be renewed, the command's
+process group is stopped before the TTL ends, and the exit code is 76.
+`
+
+const (
+	heldExitCode = 75 // sysexits.h's "try again later"
+	lostExitCode = 76
+)
+
+// Lock runs "nextid lock".
+func Lock(ctx context.Context, args []string) error {
+	flags := pflag.NewFlagSet("lock", pflag.ContinueOnError)
+	ttl := flags.Duration("ttl", 30*time.Second, "how long the lock outlives this process; it is renewed at a third of this")
+	wait := flags.Duration("wait", 0, "how long to wait for the lock (default: skip the command at once)")
+	heldCode := flags.Uint8("held-exit-code", heldExitCode, "the exit code if another holds the lock; 0 also says nothing, for cron")
+	server := serverFlags(flags)
+	if err := parse(flags, lockUsage, args); err != nil {
+		return err
+	}
+	switch {
+	case flags.ArgsLenAtDash() != 1 || flags.NArg() < 2:
+		return usageErrorf("expected NAME -- COMMAND; see nextid lock --help")
+	case *ttl < 100*time.Millisecond || *wait < 0:
+		return usageErrorf("--ttl must be at least 100ms, and --wait cannot be negative")
+	}
+	if _, err := exec.LookPath(flags.Arg(1)); err != nil {
+		return ExitError{child.StartFailure(err), err}
+	}
+	client, err := server.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	l := &lock{client: client, name: flags.Arg(0), ttl: *ttl}
+	since, err := l.acquire(ctx, *wait)
+	switch {
+	case errors.Is(err, redis.Nil) && *heldCode == 0:
+		return nil
+	case errors.Is(err, redis.Nil):
+		return ExitError{int(*heldCode), fmt.Errorf("another holds the lock %q, so the command was not run", l.name)}
+	case err != nil:
+		return fmt.Errorf("taking the lock: %w", err)
+	}
+	return l.run(ctx, since, flags.Args()[1:])
+}
+
+type lock struct {
+	client *redis.Client
+	name   string
+	ttl    time.Duration
+	token  int64
+}
+
+// acquire returns a moment from which the lock is sure to last its TTL, or redis.Nil.
+func (l *lock) acquire(ctx context.Context, wait time.Duration) (since time.Time, err error) {
+	defer context.AfterFunc(ctx, func() { _ = l.client.Close() })() // Nothing else ends a read.
+	host, _ := os.Hostname()
+	owner := fmt.Sprintf("%s:%d:%s", host, os.Getpid(), rand.Text())
+	for giveUp := time.Now().Add(wait); ctx.Err() == nil; {
+		since = time.Now()
+		left := max(0, time.Until(giveUp))
+		l.token, err = l.client.WithTimeout(left+answerTime).
+			Do(ctx, "LOCK.ACQUIRE", l.name, owner, l.ttl.Milliseconds(), "WAIT", left.Milliseconds()).Int64()
+		switch {
+		case err == nil && time.Since(since) < l.ttl/3:
+			return since, nil
+		case err == nil && time.Since(giveUp) > answerTime:
+			return since, fmt.Errorf("the server takes more than a third of the TTL to answer")
+		case err == nil: // The grant was made at some time during the wait. Asking again dates it.
+		case isFinal(err) || time.Now().After(giveUp):
+			return since, err
+		default:
+			time.Sleep(retryPause)
+		}
+	}
+	return since, errors.New("interrupted")
+}
+
+func (l *lock) run(ctx context.Context, since time.Time, words []string) error {
+	signals := make(chan os.Signal, len(child.Signals))
+	signal.Notify(signals, child.Signals...)
+	if ctx.Err() != nil {
+		return errors.Join(errors.New("interrupted"), l.release())
+	}
+	cmd := exec.Command(words[0], words[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Env = append(os.Environ(), fmt.Sprint("NEXTID_LOCK_TOKEN=", l.token))
+	running, err := child.Start(cmd)
+	if err != nil {
+		return ExitError{child.StartFailure(err), errors.Join(err, l.release())}
+	}
+	lost, stopRenewing := keepRenewed(since, l.ttl, func(ctx context.Context) error {
+		return l.client.Do(ctx, "LOCK.RENEW", l.name, l.token, l.ttl.Milliseconds()).Err()
+	})
+	defer stopRenewing()
+	for {
+		select {
+		case s := <-signals:
+			running.Signal(s)
+		case loss := <-lost:
+			running.Stop(loss.killAt)
+			return ExitError{lostExitCode, fmt.Errorf("stopped the command, since the lock %q could not be renewed: %w", l.name, loss.cause)}
+		case <-running.Exited():
+			stopRenewing()
+			return ExitError{running.ExitCode(), l.release()}
+		}
+	}
+}
+
+func (l *lock) release() error {
+	ctx, cancel := context.WithTimeout(context.Background(), min(l.ttl, answerTime))
+	defer cancel()
+	if err := l.client.Do(ctx, "LOCK.RELEASE", l.name, l.token).Err(); err != nil {
+		return fmt.Errorf("the lock will end with its TTL, as it could not be released: %w", err)
+	}
+	return nil
+}

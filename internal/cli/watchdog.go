@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// answerTime is longer than the server waits for its store.
+	answerTime = 10 * time.Second
+	retryPause = 50 * time.Millisecond
+)
+
+// A loss is a grant that is about to end, or has.
+type loss struct {
+	cause  error
+	killAt time.Time
+}
+
+// keepRenewed renews a grant, which is sure to last for ttl from since, at each
+// third of that. It gives up at three quarters, which leaves time to stop the work.
+func keepRenewed(since time.Time, ttl time.Duration, renew func(context.Context) error) (lost <-chan loss, stop func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	losses := make(chan loss, 1)
+	go func() {
+		for next := since.Add(ttl / 3); sleepUntil(ctx, next); {
+			asked, giveUp := time.Now(), since.Add(ttl*3/4)
+			// A try that hangs must leave time for another.
+			attempt, cancel := context.WithTimeout(ctx, min(time.Until(giveUp), ttl/5))
+			err := renew(attempt)
+			cancel()
+			switch {
+			case err == nil:
+				since, next = asked, asked.Add(ttl/3)
+			case isFinal(err): // Another may hold it already.
+				losses <- loss{err, time.Now().Add(min(ttl/10, time.Second))}
+				return
+			case time.Until(giveUp) < retryPause:
+				losses <- loss{err, since.Add(ttl * 9 / 10)}
+				return
+			default:
+				next = time.Now().Add(retryPause)
+			}
+		}
+	}()
+	return losses, stop
+}
+
+// isFinal reports whether the server has answered, and would say the same again.
+func isFinal(err error) bool {
+	_, isReply := errors.AsType[redis.Error](err)
+	return isReply && !redis.HasErrorPrefix(err, "TRYAGAIN") && !redis.HasErrorPrefix(err, "UNCERTAIN")
+}
+
+func sleepUntil(ctx context.Context, t time.Time) bool {
+	select {
+	case <-time.After(time.Until(t)):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

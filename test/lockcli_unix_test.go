@@ -1,0 +1,64 @@
+//go:build unix
+
+package test
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+func (n *node) lockArgs(flags string, command ...string) []string {
+	return slices.Concat([]string{"lock", "job", "--server", n.address()}, strings.Fields(flags), []string{"--"}, command)
+}
+
+func said(t *testing.T, p *harness.Process, text string) {
+	t.Helper()
+	testkit.Eventually(t, "it says "+text, func() bool { return strings.Contains(p.Output(), text) })
+}
+
+func TestLockRunsACommand(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	c := n.dial()
+	n.exits(7, "token 1", n.lockArgs("", "sh", "-c", "echo token $NEXTID_LOCK_TOKEN; exit 7")...)
+	n.exits(0, "$HOME; --ttl *", n.lockArgs("", "echo", "$HOME;", "--ttl", "*")...)
+	n.exits(127, "executable file not found", n.lockArgs("", "no-such-program")...)
+	n.exits(2, "expected NAME -- COMMAND", "lock", "job", "true")
+
+	holder := n.launch(n.lockArgs("--ttl 3s", "sh", "-c", `trap "exit 9" USR1; echo running; while :; do sleep 0.05; done`)...)
+	said(t, holder, "running")
+	n.exits(75, "another holds the lock", n.lockArgs("--wait 3500ms", "true")...) // That is past the TTL, so it was renewed.
+	n.exits(0, "", n.lockArgs("--held-exit-code 0", "false")...)
+	waiter := n.launch(n.lockArgs("--wait 1h", "sh", "-c", "kill -TERM $$")...)
+	awaitWaiters(t, c, 1)
+	holder.Signal(syscall.SIGUSR1)
+	if first, second := holder.Wait(), waiter.Wait(); first != 9 || second != 143 {
+		t.Errorf("they exited with %d and %d:\n%s%s", first, second, holder.Output(), waiter.Output())
+	}
+	c.Script("LOCK.INFO job -> $-1")
+}
+
+func TestLostLockStopsTheWholeGroup(t *testing.T) {
+	t.Parallel()
+	for name, lose := range map[string]func(*node){
+		"deleted":        func(n *node) { n.dial().Do("DEL", "job") },
+		"server is mute": func(n *node) { n.Signal(syscall.SIGSTOP) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := startNode(t)
+			// The grandchild ignores SIGTERM. Wait returns only once it has let go of the output.
+			holder := n.launch(n.lockArgs("--ttl 2s", "sh", "-c", `(trap "" TERM; echo running; sleep 20; echo survived) & wait`)...)
+			said(t, holder, "running")
+			lose(n)
+			if code := holder.Wait(); code != 76 || strings.Contains(holder.Output(), "survived") {
+				t.Errorf("it exited with %d:\n%s", code, holder.Output())
+			}
+		})
+	}
+}
