@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -132,6 +133,8 @@ func (k *Keyspace) commitBatches(first *job) {
 			waiting.refuse(errBehindDoubt(result.err), func(*change) bool { return true })
 			k.settle(&result)
 		}
+		// The callers just answered are queued behind this goroutine, and under load would not run until it was preempted.
+		runtime.Gosched()
 	}
 }
 
