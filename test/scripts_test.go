@@ -141,7 +141,7 @@ func TestScriptLimits(t *testing.T) {
 
 func TestScriptsShareNothing(t *testing.T) {
 	c := startNode(t).dial()
-	for _, name := range strings.Fields("os io require dofile loadfile load loadstring module package debug coroutine setfenv getfenv print collectgarbage") {
+	for name := range strings.FieldsSeq("os io require dofile loadfile load loadstring module package debug coroutine setfenv getfenv print collectgarbage") {
 		c.Send(testkit.Request("EVAL", "return "+name, "0"))
 		c.Expect("-ERR …nonexistent global variable '" + name + "'…")
 	}

@@ -205,7 +205,7 @@ func (s *slot) size(name string) int { return 2*len(name) + len(s.current.Value)
 // split divides the changes into commits, and those that need none. All that
 // are not loose are in the first commit, even if that is too large.
 func (b *batch) split() (parts []slots, inMemory slots) {
-	inMemory, bytes, writes := slots{}, 0, b.sides.hasPut()
+	inMemory, bytes, writes := slots{}, 0, false
 	parts = []slots{{}}
 	for _, loose := range []bool{false, true} {
 		for name, s := range b.changed {

@@ -49,15 +49,6 @@ func (all sides) add(later sides) {
 	}
 }
 
-func (all sides) hasPut() bool {
-	for _, s := range all {
-		if s.put != nil {
-			return true
-		}
-	}
-	return false
-}
-
 // addTo leaves out of a batch's later commits what its first has put.
 func (all sides) addTo(txn *store.Txn, isFirst bool) {
 	for key, s := range all {

@@ -46,7 +46,7 @@ type slot struct {
 	stored, current Record
 	own             ownRange
 	changed         bool
-	// A rewritten string is stored even if it is as before, so that WATCH sees it.
+	// A rewritten string is stored even if it is as before, so that WATCH sees it, and its token's counter is stored too.
 	rewritten bool
 	// A loose change need not be in the same commit as the others.
 	loose bool

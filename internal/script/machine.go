@@ -74,9 +74,9 @@ func (vm *machine) builtIn(library string, names ...string) map[string]lua.LGFun
 	return functions
 }
 
-func (vm *machine) readOnly(real *lua.LTable) *lua.LTable {
+func (vm *machine) readOnly(hidden *lua.LTable) *lua.LTable {
 	proxy := vm.state.NewTable()
-	proxy.Metatable, vm.frozen[proxy] = vm.metatable(real), true
+	proxy.Metatable, vm.frozen[proxy] = vm.metatable(hidden), true
 	return proxy
 }
 

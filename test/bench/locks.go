@@ -35,6 +35,8 @@ func (t target) dial() (conn, error) {
 	return conn{c, bufio.NewReader(c)}, err
 }
 
+func (c conn) close() error { return c.Close() }
+
 // do fails unless the reply is a success other than null or 0.
 func (c conn) do(words ...string) (string, error) {
 	if _, err := c.Write([]byte(testkit.Request(words...))); err != nil {
@@ -53,7 +55,7 @@ type locker func() (cycle func(name string) error, closer func() error, err erro
 func (t target) locker(cycle func(c conn, name string) error) locker {
 	return func() (func(string) error, func() error, error) {
 		c, err := t.dial()
-		return func(name string) error { return cycle(c, name) }, func() error { return c.Close() }, err
+		return func(name string) error { return cycle(c, name) }, c.close, err
 	}
 }
 
