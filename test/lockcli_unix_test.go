@@ -27,11 +27,13 @@ func TestLockRunsACommand(t *testing.T) {
 	c := n.dial()
 	n.exits(7, "token 1", n.lockArgs("", "sh", "-c", "echo token $NEXTID_LOCK_TOKEN; exit 7")...)
 	n.exits(0, "$HOME; --ttl *", n.lockArgs("", "echo", "$HOME;", "--ttl", "*")...)
+	n.exits(0, "stopped", n.lockArgs("", "sh", "-c", `(trap "echo stopped; exit" TERM; sleep 20 & wait) & sleep 0.5`)...)
 	n.exits(127, "executable file not found", n.lockArgs("", "no-such-program")...)
 	n.exits(2, "expected NAME -- COMMAND", "lock", "job", "true")
 
 	holder := n.launch(n.lockArgs("--ttl 3s", "sh", "-c", `trap "exit 9" USR1; echo running; while :; do sleep 0.05; done`)...)
 	said(t, holder, "running")
+	holder.Signal(syscall.SIGTSTP)
 	n.exits(75, "another holds the lock", n.lockArgs("--wait 3500ms", "true")...) // That is past the TTL, so it was renewed.
 	n.exits(0, "", n.lockArgs("--held-exit-code 0", "false")...)
 	waiter := n.launch(n.lockArgs("--wait 1h", "sh", "-c", "kill -TERM $$")...)

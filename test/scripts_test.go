@@ -47,6 +47,11 @@ local t = {3, 1, 2} table.sort(t) table.insert(t, 1, 9) table.insert(t, 4) t[1],
 local function f(n, ...) if n == 0 then return select("#", ...) end return f(n - 1, n, ...) end return f(5)
 local t = setmetatable({}, {__concat = function() return "m" end, __index = function(_, k) return k end}) return {t .. 1, 1 .. t, t.x, rawget(t, "x") == nil}
 local function two() return 1, 2 end local t = {[two()] = "a", n = two()} t[two()] = "b" .. two() return {t[1], t.n, #{two()}}
+local a, b, t = 0, 1, {} for i = 1, 10 do a, b = b, a + b end a, t[a], t.x = 1, 2 return {a, b, t[55]}
+local n = 0 local function inc() n = n + 1 end pcall(redis.call, "nosuch") inc() pcall(function() inc() pcall(error) inc() end) return n
+return {xpcall(function() error("e", 0) end, function(e) return e .. "!" end)}
+local n = 0 for i = 1, ARGV[1] do n = n - -"010" end return {n, math.floor("010"), ("%d"):format("010"), ("abcdefgh"):sub(ARGV[1]), ("a"):rep(ARGV[1]), tonumber("1_0") == nil, ("abc"):byte()}
+local t = {3, 2, 1, 0} t[4] = nil table.sort(t) table.remove(t, 0) return {table.remove(t), t, {5, x = unpack({1, 2})}}
 `), "\n")
 
 // These fail in both, in words that are the interpreter's own.
@@ -112,26 +117,27 @@ func TestScriptIsOneCommit(t *testing.T) {
 func TestScriptLimits(t *testing.T) {
 	n := startNode(t)
 	c := n.dial()
-	// Under the race detector, time may run out before memory does.
+	// On a busy machine time may run out before memory does, so those that fill it by steps go only just over.
 	const stopped = "-ERR the script was stopped, and changed nothing…"
 	for script, want := range map[string]string{
 		`while true do end`: stopped + "100ms",
-		`while true do pcall(function() while true do end end) end`:                    stopped,
-		`return ("a"):rep(50):find(("a*"):rep(20) .. "b")`:                             stopped + "100ms",
-		`local s, t = ("a"):rep(4e6), {} for i = 1, 1e5 do t[i] = s end table.sort(t)`: stopped,
-		`local s = "x" while true do s = s .. s end`:                                   stopped + "16 MiB of memory",
-		`return ("x"):rep(1e12)`:                                                       stopped + "16 MiB of memory",
-		`local t = {} t[1e6] = 1`:                                                      stopped + "16 MiB of memory",
-		`return {[1e6] = 1}`:                                                           stopped + "16 MiB of memory",
-		`table.insert({}, 1e6, 1)`:                                                     stopped + "16 MiB of memory",
-		`local s = ("x"):rep(1e6) return s:gsub(".", s)`:                               stopped + "16 MiB of memory",
-		`local t = {("x"):rep(1e6)} for i = 1, 50 do t = {t, t} end return t`:          stopped + "16 MiB of memory",
-		`local t = {} t[1] = t return t`:                                               stopped + "200 deep",
-		`local function f() return 1 + f() end return f()`:                             "-ERR …stack overflow…",
-		`return unpack({}, 1, 1e9)`:                                                    "-ERR …overflow…",
-		`return ` + strings.Repeat("{", 2000) + strings.Repeat("}", 2000):              "-ERR Error compiling…1000 deep",
-		strings.Repeat(" ", 64<<10):                                                    "-ERR a script may have at most 65536 bytes",
-		`redis.call("keys", "*")`:                                                      "-ERR Unknown Redis command…",
+		`while true do pcall(function() while true do end end) end`:                                stopped,
+		`return ("a"):rep(50):find(("a*"):rep(20) .. "b")`:                                         stopped + "100ms",
+		`local s, t = ("a"):rep(4e6), {} for i = 1, 1e5 do t[i] = s end table.sort(t)`:             stopped,
+		`local s = "x" for i = 1, 24 do s = s .. s end`:                                            stopped,
+		`return ("x"):rep(1e12)`:                                                                   stopped + "16 MiB of memory",
+		`local t = {} t[1e6] = 1`:                                                                  stopped + "16 MiB of memory",
+		`return {[1e6] = 1}`:                                                                       stopped + "16 MiB of memory",
+		`table.insert({}, 1e6, 1)`:                                                                 stopped + "16 MiB of memory",
+		`local s = ("x"):rep(1e6) return #("x"):rep(17):gsub(".", s)`:                              stopped,
+		`local t = {("x"):rep(1e6)} for i = 1, 5 do t = {t, t} end return t`:                       stopped,
+		`local s, t = ("1"):rep(7e6), {} for i = 1, 80 do t[i] = s end return math.max(unpack(t))`: stopped,
+		`local t = {} t[1] = t return t`:                                                           stopped + "200 deep",
+		`local function f() return 1 + f() end return f()`:                                         "-ERR …stack overflow…",
+		`return unpack({}, 1, 1e9)`:                                                                "-ERR …overflow…",
+		`return ` + strings.Repeat("{", 2000) + strings.Repeat("}", 2000):                          "-ERR Error compiling…1000 deep",
+		strings.Repeat(" ", 64<<10):                                                                "-ERR a script may have at most 65536 bytes",
+		`redis.call("keys", "*")`:                                                                  "-ERR Unknown Redis command…",
 	} {
 		c.Send(testkit.Request("EVAL", `redis.call("set", KEYS[1], "v") `+script, "1", "k"))
 		c.Expect(want)

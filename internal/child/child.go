@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"time"
 )
@@ -35,6 +36,21 @@ func Start(cmd *exec.Cmd) (*Child, error) {
 		}
 	}()
 	return c, <-started
+}
+
+// Relay returns the signals that a wrapper should pass on, other than those that
+// it inherited as ignored. It can then not be suspended, which would leave its command unwatched.
+func Relay() <-chan os.Signal {
+	signals := make(chan os.Signal, len(relayed))
+	for _, s := range relayed {
+		if !signal.Ignored(s) {
+			signal.Notify(signals, s)
+		}
+	}
+	for _, s := range suspending {
+		signal.Notify(make(chan os.Signal, 1), s)
+	}
+	return signals
 }
 
 // StartFailure is the exit code for an error of Start, or of [exec.LookPath].

@@ -10,8 +10,9 @@ import (
 // Without process groups, only the command itself can be ended, and only at once.
 var terminate = os.Kill
 
-// Signals are those that a wrapper passes on.
-var Signals = []os.Signal{os.Interrupt}
+var relayed = []os.Signal{os.Interrupt}
+
+var suspending []os.Signal
 
 func isolate(*exec.Cmd) (restore func()) { return func() {} }
 

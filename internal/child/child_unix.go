@@ -13,8 +13,9 @@ import (
 
 const terminate = syscall.SIGTERM
 
-// Signals are those that a wrapper passes on.
-var Signals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2}
+var relayed = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2}
+
+var suspending = []os.Signal{syscall.SIGTSTP}
 
 // isolate gives a command a group of its own, and the terminal if this process has it. It returns how to take that back.
 func isolate(cmd *exec.Cmd) (restore func()) {

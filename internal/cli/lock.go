@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -102,8 +101,7 @@ func (l *lock) acquire(ctx context.Context, wait time.Duration) (since time.Time
 }
 
 func (l *lock) run(ctx context.Context, since time.Time, words []string) error {
-	signals := make(chan os.Signal, len(child.Signals))
-	signal.Notify(signals, child.Signals...)
+	signals := child.Relay()
 	if ctx.Err() != nil {
 		return errors.Join(errors.New("interrupted"), l.release())
 	}
@@ -126,6 +124,7 @@ func (l *lock) run(ctx context.Context, since time.Time, words []string) error {
 			running.Stop(loss.killAt)
 			return ExitError{lostExitCode, fmt.Errorf("stopped the command, since the lock %q could not be renewed: %w", l.name, loss.cause)}
 		case <-running.Exited():
+			running.Stop(time.Now().Add(min(l.ttl/10, time.Second))) // What it left behind must not outlive the lock.
 			stopRenewing()
 			return ExitError{running.ExitCode(), l.release()}
 		}

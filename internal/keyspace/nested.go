@@ -1,6 +1,10 @@
 package keyspace
 
-import "github.com/nextid-project/nextid/internal/command"
+import (
+	"time"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
 
 // Atomically runs part of a command whose changes to some keys must be one commit, or if it fails, not be made.
 func (tx *Tx) Atomically(names [][]byte, body func() error) error {
@@ -24,6 +28,14 @@ func (tx *Tx) Atomically(names [][]byte, body func() error) error {
 func (tx *Tx) Nested(outer *command.Call) *command.Call {
 	client := &transactionClient{Client: outer.Client, tx: tx, replies: new(command.Reply), isolated: true}
 	return &command.Call{Client: client, Reply: client.replies, Now: outer.Now}
+}
+
+// ScriptsBegan is when it was first asked. A transaction's scripts share one limit on time.
+func (tx *Tx) ScriptsBegan() time.Time {
+	if tx.firstScript.IsZero() {
+		tx.firstScript = time.Now()
+	}
+	return tx.firstScript
 }
 
 // MayWait reports whether a command may wait for other clients' changes, which

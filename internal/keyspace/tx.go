@@ -3,6 +3,7 @@ package keyspace
 import (
 	"bytes"
 	"errors"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/store"
@@ -38,6 +39,7 @@ type Tx struct {
 	home         Home // of the filters that it has used
 	severalHomes bool
 	sides        sides
+	firstScript  time.Time
 	isAtomic     bool
 }
 

@@ -16,7 +16,7 @@ var errStoppedWaiting = command.TryAgain.Errorf("stopped waiting for the lock, a
 // An attempt is what one try at a lock found.
 type attempt struct {
 	granted bool
-	owner   string        // who holds it, if anyone
+	owner   string        // who has a grant of it, if anyone
 	endsIn  time.Duration // when to look again
 }
 
@@ -44,7 +44,9 @@ func (l *Locks) try(call *command.Call, w *waiter) (found attempt, err error) {
 	name, owner := call.Bytes(nameArg), call.Bytes(ownerArg)
 	err = l.space.Update(call, func(tx *keyspace.Tx) error {
 		record, err := find(call, tx)
-		found = attempt{owner: string(record.Value), endsIn: longestSleep}
+		if found = (attempt{endsIn: longestSleep}); record.Token != 0 {
+			found.owner = string(record.Value)
+		}
 		switch {
 		case err != nil:
 			return err

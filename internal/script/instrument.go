@@ -12,7 +12,8 @@ const (
 	concatHook   = "(concat)"
 	newTableHook = "(new table)"
 	closureHook  = "(closure)"
-	intoHook     = "(into)" // gives the table of an assignment to the indexHook that follows
+	numberHook   = "(number)" // gopher-lua would read "010" as octal
+	intoHook     = "(into)"   // gives the table of an assignment to the indexHook that follows
 	indexHook    = "(index)"
 )
 
@@ -43,6 +44,7 @@ func (in *instrumenter) block(statements *[]ast.Stmt) {
 	for _, statement := range *statements {
 		outer := in.closures
 		if in.closures = 0; in.enter(statement.Line()) {
+			statement = inTurn(statement)
 			in.statement(statement)
 		}
 		if in.leave(); in.closures > 0 { // The compiler knows a function by its place, so it cannot be wrapped.
@@ -53,6 +55,48 @@ func (in *instrumenter) block(statements *[]ast.Stmt) {
 		rewritten, in.closures = append(rewritten, statement), outer
 	}
 	*statements = rewritten
+}
+
+// inTurn gives an assignment to several targets temporaries, without which gopher-lua gets a, b = b, a wrong.
+func inTurn(statement ast.Stmt) ast.Stmt {
+	s, isAssignment := statement.(*ast.AssignStmt)
+	if !isAssignment || len(s.Lhs) == 1 {
+		return statement
+	}
+	places, values := &ast.LocalAssignStmt{}, &ast.LocalAssignStmt{Exprs: s.Rhs}
+	declare := func(in *ast.LocalAssignStmt) ast.Expr {
+		temporary := &ast.IdentExpr{Value: fmt.Sprintf("(%d)", len(places.Names)+len(values.Names))}
+		temporary.SetLine(s.Line())
+		in.Names = append(in.Names, temporary.Value)
+		return temporary
+	}
+	block := &ast.DoBlockStmt{Stmts: []ast.Stmt{values}}
+	for _, target := range s.Lhs {
+		if field, isField := target.(*ast.AttrGetExpr); isField {
+			places.Exprs = append(places.Exprs, field.Object, field.Key)
+			field.Object, field.Key = declare(places), declare(places)
+		}
+		block.Stmts = append(block.Stmts, &ast.AssignStmt{Lhs: []ast.Expr{target}, Rhs: []ast.Expr{declare(values)}})
+	}
+	if len(places.Names) > 0 {
+		block.Stmts = append([]ast.Stmt{places}, block.Stmts...)
+	}
+	for _, part := range block.Stmts {
+		part.SetLine(s.Line())
+	}
+	return block
+}
+
+// numbers rewrites expressions whose values are used as numbers.
+func (in *instrumenter) numbers(places ...*ast.Expr) {
+	in.rewrite(places...)
+	for _, place := range places {
+		switch (*place).(type) {
+		case nil, *ast.NumberExpr, *ast.ArithmeticOpExpr, *ast.UnaryMinusOpExpr, *ast.UnaryLenOpExpr:
+		default:
+			*place = hook(numberHook, *place, *place)
+		}
+	}
 }
 
 func (in *instrumenter) statement(statement ast.Stmt) {
@@ -82,7 +126,7 @@ func (in *instrumenter) statement(statement ast.Stmt) {
 		in.block(&s.Then)
 		in.block(&s.Else)
 	case *ast.NumberForStmt:
-		in.rewrite(&s.Init, &s.Limit, &s.Step)
+		in.numbers(&s.Init, &s.Limit, &s.Step)
 		in.block(&s.Stmts)
 	case *ast.GenericForStmt:
 		in.list(s.Exprs)
@@ -119,7 +163,9 @@ func (in *instrumenter) expression(expression ast.Expr) ast.Expr {
 		return hook(concatHook, e, e.Lhs, e.Rhs)
 	case *ast.TableExpr:
 		for _, field := range e.Fields {
-			in.rewrite(&field.Key, &field.Value)
+			if in.rewrite(&field.Key, &field.Value); field.Key != nil {
+				keepOneValue(field.Value)
+			}
 			if _, isName := field.Key.(*ast.StringExpr); field.Key != nil && !isName {
 				field.Key = hook(indexHook, e, field.Key, &ast.TrueExpr{})
 			}
@@ -135,9 +181,9 @@ func (in *instrumenter) expression(expression ast.Expr) ast.Expr {
 	case *ast.RelationalOpExpr:
 		in.rewrite(&e.Lhs, &e.Rhs)
 	case *ast.ArithmeticOpExpr:
-		in.rewrite(&e.Lhs, &e.Rhs)
+		in.numbers(&e.Lhs, &e.Rhs)
 	case *ast.UnaryMinusOpExpr:
-		in.rewrite(&e.Expr)
+		in.numbers(&e.Expr)
 	case *ast.UnaryNotOpExpr:
 		in.rewrite(&e.Expr)
 	case *ast.UnaryLenOpExpr:
@@ -149,14 +195,18 @@ func (in *instrumenter) expression(expression ast.Expr) ast.Expr {
 	return expression
 }
 
+func keepOneValue(expression ast.Expr) {
+	switch e := expression.(type) {
+	case *ast.FuncCallExpr:
+		e.AdjustRet = true
+	case *ast.Comma3Expr:
+		e.AdjustRet = true
+	}
+}
+
 // hook calls one with exactly these arguments, for one result.
 func hook(name string, at ast.Expr, args ...ast.Expr) ast.Expr {
-	switch last := args[len(args)-1].(type) {
-	case *ast.FuncCallExpr:
-		last.AdjustRet = true
-	case *ast.Comma3Expr:
-		last.AdjustRet = true
-	}
+	keepOneValue(args[len(args)-1])
 	call := &ast.FuncCallExpr{Func: &ast.IdentExpr{Value: name}, Args: args, AdjustRet: true}
 	for _, node := range append([]ast.Expr{call, call.Func}, args...) {
 		if node.Line() == 0 {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -14,11 +15,12 @@ import (
 // unless it could run or allocate without bound, or differs from Lua's.
 
 func (vm *machine) baseLibrary() map[string]lua.LGFunction {
-	library := vm.builtIn("_G", "assert", "error", "getmetatable", "next", "rawequal", "rawget", "select", "type", "unpack")
-	own := vm.builtIn("_G", "pcall", "xpcall", "rawset", "setmetatable", "tostring", "tonumber")
+	library := vm.builtIn("_G", "assert", "error", "getmetatable", "next", "rawequal", "rawget", "select", "type")
+	own := vm.builtIn("_G", "unpack", "rawset", "setmetatable", "tostring", "tonumber")
 	maps.Copy(library, map[string]lua.LGFunction{
-		"pcall":  vm.protected(own["pcall"]),
-		"xpcall": vm.protected(own["xpcall"]),
+		"pcall":  vm.pcall,
+		"xpcall": vm.xpcall,
+		"unpack": vm.numeric(2, own["unpack"]),
 		"rawset": func(state *lua.LState) int {
 			vm.chargeIndex(vm.writable(), state.CheckAny(2))
 			own["rawset"](state)
@@ -35,31 +37,42 @@ func (vm *machine) baseLibrary() map[string]lua.LGFunction {
 			return own["tostring"](state)
 		},
 		"tonumber": func(state *lua.LState) int {
-			text, isString := state.CheckAny(1).(lua.LString)
-			vm.charge(len(text))
-			if number, err := strconv.ParseFloat(strings.TrimSpace(string(text)), 64); isString && err == nil && state.OptInt(2, 10) == 10 {
-				return push(state, lua.LNumber(number))
+			if vm.charge(len(lua.LVAsString(state.CheckAny(1)))); state.OptInt(2, 10) != 10 {
+				return own["tonumber"](state)
 			}
-			return own["tonumber"](state)
+			if number, isNumber := vm.number(state.Get(1)).(lua.LNumber); isNumber {
+				return push(state, number)
+			}
+			return push(state, lua.LNil)
 		},
 	})
 	return library
 }
 
-// protected meters a caught error, and gives a command's as text, as Redis does.
-func (vm *machine) protected(call lua.LGFunction) lua.LGFunction {
+// number converts a string that is one, as Lua does, and leaves anything else.
+func (vm *machine) number(value lua.LValue) lua.LValue {
+	given, isString := value.(lua.LString)
+	if !isString {
+		return value
+	}
+	vm.charge(len(given))
+	text := strings.ToLower(strings.TrimSpace(string(given)))
+	if strings.Contains(text, "0x") && !strings.Contains(text, "p") {
+		text += "p0"
+	}
+	if number, err := strconv.ParseFloat(text, 64); err == nil && !strings.Contains(text, "_") {
+		return lua.LNumber(number)
+	}
+	return value
+}
+
+// numeric converts a function's arguments from one on, since those from ARGV are strings.
+func (vm *machine) numeric(from int, function lua.LGFunction) lua.LGFunction {
 	return func(state *lua.LState) int {
-		pending := len(vm.assigned)
-		results := call(state)
-		vm.assigned = vm.assigned[:min(pending, len(vm.assigned))]
-		if results != 2 || state.Get(-2) != lua.LFalse {
-			return results
+		for i := from; i <= state.GetTop(); i++ {
+			state.Replace(i, vm.number(state.Get(i)))
 		}
-		if table, isTable := state.Get(-1).(*lua.LTable); isTable && table.RawGetString("err").Type() == lua.LTString {
-			state.Replace(-1, table.RawGetString("err"))
-		}
-		vm.charge(tableSize + len(lua.LVAsString(state.Get(-1))))
-		return results
+		return function(state)
 	}
 }
 
@@ -73,26 +86,45 @@ func (vm *machine) writable() *lua.LTable {
 }
 
 func (vm *machine) tableLibrary() *lua.LTable {
-	library, own := vm.builtIn("table", "getn", "maxn", "remove"), vm.builtIn("table", "insert", "sort")
-	library["concat"] = vm.join
+	library, insert := vm.builtIn("table", "getn", "maxn"), vm.builtIn("table", "insert")["insert"]
+	library["concat"], library["sort"] = vm.numeric(3, vm.join), vm.sort
 	library["insert"] = func(state *lua.LState) int {
 		if table := vm.writable(); state.GetTop() > 2 {
+			state.Replace(2, vm.number(state.Get(2)))
 			vm.chargeIndex(table, state.CheckNumber(2))
 		}
 		vm.charge(elementSize)
-		return own["insert"](state)
+		return insert(state)
 	}
-	library["sort"] = func(state *lua.LState) int {
-		if state.Get(2) == lua.LNil { // With a function to call, the sort can be stopped.
-			state.SetTop(1)
-			state.Push(state.NewFunction(func(state *lua.LState) int {
-				vm.charge(1)
-				return push(state, lua.LBool(state.LessThan(state.Get(1), state.Get(2))))
-			}))
+	library["remove"] = vm.numeric(2, func(state *lua.LState) int {
+		table := state.CheckTable(1)
+		if at := state.OptInt(2, table.Len()); at >= 1 && at <= table.Len() {
+			return push(state, table.Remove(at))
 		}
-		return own["sort"](state)
-	}
+		return 0
+	})
 	return vm.state.SetFuncs(vm.state.NewTable(), library)
+}
+
+func (vm *machine) sort(state *lua.LState) int {
+	table, isLess := state.CheckTable(1), state.Get(2)
+	vm.charge(valueSize * table.Len())
+	values := make([]lua.LValue, table.Len())
+	for i := range values {
+		values[i] = table.RawGetInt(i + 1)
+	}
+	sort.Slice(values, func(i, j int) bool {
+		if vm.charge(1); isLess == lua.LNil {
+			return state.LessThan(values[i], values[j])
+		}
+		state.Call(push(state, isLess, values[i], values[j])-1, 1)
+		defer state.Pop(1)
+		return lua.LVAsBool(state.Get(-1))
+	})
+	for i, value := range values {
+		table.RawSetInt(i+1, value)
+	}
+	return 0
 }
 
 func (vm *machine) join(state *lua.LState) int {
@@ -117,11 +149,11 @@ func (vm *machine) join(state *lua.LState) int {
 func (vm *machine) mathLibrary() *lua.LTable {
 	functions := vm.builtIn("math", "abs", "acos", "asin", "atan", "atan2", "ceil", "cos", "cosh", "deg", "exp", "floor", "fmod", "frexp",
 		"ldexp", "log", "log10", "max", "min", "modf", "pow", "rad", "sin", "sinh", "sqrt", "tan", "tanh")
-	functions["randomseed"] = func(state *lua.LState) int {
+	functions["randomseed"] = vm.numeric(1, func(state *lua.LState) int {
 		vm.random = rand.New(rand.NewPCG(uint64(state.CheckInt64(1)), 0))
 		return 0
-	}
-	functions["random"] = vm.randomNumber
+	})
+	functions["random"] = vm.numeric(1, vm.randomNumber)
 	library := vm.state.SetFuncs(vm.state.NewTable(), functions)
 	library.RawSetString("pi", lua.LNumber(math.Pi))
 	library.RawSetString("huge", lua.LNumber(math.Inf(1)))

@@ -27,6 +27,9 @@ type machine struct {
 	globals *lua.LTable          // the real ones
 	frozen  map[*lua.LTable]bool // the empty tables that scripts see in place of real ones
 
+	threads   []*lua.LState // for each depth of pcall; state is the one that is running
+	protected int
+
 	host     Host
 	assigned []*lua.LTable
 	random   *rand.Rand
@@ -70,6 +73,9 @@ func (vm *machine) builtIn(library string, names ...string) map[string]lua.LGFun
 	functions := map[string]lua.LGFunction{}
 	for _, name := range names {
 		functions[name] = vm.state.GetGlobal(library).(*lua.LTable).RawGetString(name).(*lua.LFunction).GFunction
+		if library == "math" {
+			functions[name] = vm.numeric(1, functions[name])
+		}
 	}
 	return functions
 }
@@ -95,9 +101,10 @@ func refuseChange(state *lua.LState) int {
 }
 
 // Run writes the script's reply. After an error, what its commands did must be undone.
-func (s *Script) Run(host Host, keys, args [][]byte, reply *command.Reply) (err error) {
+// Its time counts from began.
+func (s *Script) Run(host Host, began time.Time, keys, args [][]byte, reply *command.Reply) (err error) {
 	vm := machines.Get().(*machine)
-	vm.meter, vm.host = meter{Context: context.Background(), began: time.Now()}, host
+	vm.meter, vm.host = meter{Context: context.Background(), began: began}, host
 	state := vm.state
 	vm.globals.RawSetString("KEYS", vm.arrayOf(keys))
 	vm.globals.RawSetString("ARGV", vm.arrayOf(args))
@@ -105,7 +112,7 @@ func (s *Script) Run(host Host, keys, args [][]byte, reply *command.Reply) (err 
 	if err = state.PCall(0, 1, nil); err == nil {
 		vm.write(reply, state.Get(-1), 0)
 	}
-	switch { // A machine that has failed is not used again.
+	switch vm.look(); { // A machine that has failed is not used again.
 	case vm.broken != nil:
 		return command.Errorf("the script was stopped, and changed nothing: %v", vm.broken)
 	case err != nil:

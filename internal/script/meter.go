@@ -22,6 +22,8 @@ const (
 	// A script that has done less work than this is not timed, so a pause of the whole server cannot fail it.
 	untimedBytes = 32 << 10
 	stepsPerLook = 64
+	// A script that has used this much may have a string on which one instruction is slow.
+	watchedBytes = 256 << 10
 )
 
 var (
@@ -57,6 +59,8 @@ func (m *meter) Err() error { return m.broken }
 func (m *meter) step() {
 	if m.steps++; m.steps%stepsPerLook == 0 {
 		m.spend(stepsPerLook * stepSize)
+		m.look()
+	} else if m.bytes > watchedBytes {
 		m.look()
 	}
 }
@@ -106,6 +110,7 @@ func (vm *machine) chargeIndex(table *lua.LTable, key lua.LValue) {
 func (vm *machine) hooks() map[string]lua.LGFunction {
 	return map[string]lua.LGFunction{
 		concatHook: vm.concat,
+		numberHook: vm.numeric(1, func(*lua.LState) int { return 1 }),
 		newTableHook: func(state *lua.LState) int {
 			vm.charge(tableSize + elementSize*state.CheckTable(1).Len() + fieldSize*state.CheckInt(2))
 			state.SetTop(1)

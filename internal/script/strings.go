@@ -11,26 +11,33 @@ import (
 )
 
 func (vm *machine) stringLibrary() *lua.LTable {
-	library := vm.builtIn("string", "byte", "len", "sub")
-	char := vm.builtIn("string", "char")["char"]
+	library, own := vm.builtIn("string", "len"), vm.builtIn("string", "byte", "char", "sub")
 	maps.Copy(library, map[string]lua.LGFunction{
-		"char": func(state *lua.LState) int {
+		"sub": vm.numeric(2, own["sub"]),
+		"byte": vm.numeric(2, func(state *lua.LState) int {
+			first := state.OptInt(2, 1)
+			last := state.OptInt(3, first)
+			state.SetTop(1)
+			push(state, lua.LNumber(first), lua.LNumber(last))
+			return own["byte"](state)
+		}),
+		"char": vm.numeric(1, func(state *lua.LState) int {
 			vm.charge(state.GetTop())
-			return char(state)
-		},
+			return own["char"](state)
+		}),
 		"lower":   vm.inPlace(func(text []byte) { shift(text, 'A', 'a') }),
 		"upper":   vm.inPlace(func(text []byte) { shift(text, 'a', 'A') }),
 		"reverse": vm.inPlace(slices.Reverse[[]byte]),
-		"rep": func(state *lua.LState) int {
+		"rep": vm.numeric(2, func(state *lua.LState) int {
 			text, count := checkText(state, 1), max(0, min(state.CheckInt(2), maxMemory+1))
 			vm.charge(len(text) * count)
 			return push(state, lua.LString(strings.Repeat(text, count)))
-		},
+		}),
 		"format": vm.format,
-		"find":   func(state *lua.LState) int { return vm.find(state, true) },
-		"match":  func(state *lua.LState) int { return vm.find(state, false) },
+		"find":   vm.numeric(3, func(state *lua.LState) int { return vm.find(state, true) }),
+		"match":  vm.numeric(3, func(state *lua.LState) int { return vm.find(state, false) }),
 		"gmatch": vm.gmatch,
-		"gsub":   vm.gsub,
+		"gsub":   vm.numeric(4, vm.gsub),
 	})
 	return vm.state.SetFuncs(vm.state.NewTable(), library)
 }
@@ -70,7 +77,9 @@ func (vm *machine) format(state *lua.LState) int {
 				state.RaiseError("invalid option to 'format'")
 			}
 			if piece, used = "%", len(parts[0]); parts[3] != "%" {
-				argument++
+				if argument++; parts[3] != "s" && parts[3] != "q" && argument <= state.GetTop() {
+					state.Replace(argument, vm.number(state.Get(argument)))
+				}
 				piece = formatOne(state, argument, parts[1], parts[2], parts[3][0])
 			}
 		}

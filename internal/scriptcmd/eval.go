@@ -45,12 +45,15 @@ func (s *Scripts) eval(call *command.Call, obtain func(*command.Call) (*entry, e
 	keys, args := words[:count], words[count:]
 	return s.space.Update(call, func(tx *keyspace.Tx) error {
 		return tx.Atomically(keys, func() error {
+			if time.Since(tx.ScriptsBegan()) > slowRun {
+				keyspace.MayWait(call) // In a mere pipeline, each script must have its own time.
+			}
 			if err := tx.Writable(); err != nil {
 				return err
 			}
 			inner, began := tx.Nested(call), time.Now()
 			defer func() { found.isSlow.Store(time.Since(began) > slowRun) }()
-			return found.Run(func(words [][]byte) []byte { return s.call(inner, keys, words) }, keys, args, call.Reply)
+			return found.Run(func(words [][]byte) []byte { return s.call(inner, keys, words) }, tx.ScriptsBegan(), keys, args, call.Reply)
 		})
 	})
 }
