@@ -137,7 +137,8 @@ func limits(s subject) {
 		s.t.Fatal("a commit changed one key twice")
 	}
 	s.commit(store.Txn{Puts: []store.Put{{Key: "large", Value: make([]byte, 1<<20)}}})
-	if _, err := s.Get(s.t.Context(), slices.Repeat([]string{"large"}, 1+store.MaxReadBytes>>20)...); !errors.Is(err, store.ErrReadTooLarge) {
+	request := append(slices.Repeat([]string{"absent"}, store.MaxOperations-1), "large") // so that each answer is small
+	if _, err := s.Get(s.t.Context(), slices.Repeat(request, store.MaxReadBytes>>20)...); !errors.Is(err, store.ErrReadTooLarge) {
 		s.t.Fatalf("a read over the limit gave %v", err)
 	}
 }
