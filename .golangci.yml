@@ -50,6 +50,7 @@ linters:
             - github.com/nextid-project/nextid/internal/clock
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/keyspace
+            - github.com/nextid-project/nextid/internal/ledger
             - github.com/nextid-project/nextid/internal/script$
             - github.com/nextid-project/nextid/internal/sequence
             - github.com/nextid-project/nextid/internal/store$
@@ -64,7 +65,7 @@ linters:
               desc: these packages import nothing of ours
         state:
           list-mode: lax
-          files: ["**/internal/keyspace/*.go", "**/internal/bloom/**", "**/internal/clock/*.go", "**/internal/script/*.go", "!$test"]
+          files: ["**/internal/keyspace/*.go", "**/internal/ledger/*.go", "**/internal/bloom/**", "**/internal/clock/*.go", "**/internal/script/*.go", "!$test"]
           allow:
             - github.com/nextid-project/nextid/internal/bloom
             - github.com/nextid-project/nextid/internal/clock

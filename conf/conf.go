@@ -47,6 +47,8 @@ type Config struct {
 	MaxMemory       int64
 	BloomSyncAlways bool
 
+	Links Links
+
 	LogLevel slog.Level
 	LogJSON  bool
 
@@ -92,7 +94,7 @@ func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 			return nil, err
 		}
 	}
-	if err := errors.Join(s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishCluster(), s.finishGenerator()); err != nil {
+	if err := errors.Join(s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishLinks(), s.finishCluster(), s.finishGenerator()); err != nil {
 		return nil, err
 	}
 	s.Shown = map[string]string{}
@@ -109,7 +111,7 @@ func Usage() string { return newSettings().flags.FlagUsagesWrapped(110) }
 
 func (s *settings) finishListeners() error {
 	s.Bind = strings.Fields(strings.ReplaceAll(s.bind, ",", " "))
-	if slices.Contains([]string{"off", "no", "none"}, strings.ToLower(s.HTTPAddr)) {
+	if isOff(s.HTTPAddr) {
 		s.HTTPAddr = ""
 	}
 	tls := s.TLS
@@ -132,6 +134,10 @@ func (s *settings) finishListeners() error {
 		return errors.New("tls-auth-clients needs tls-ca-cert-file")
 	}
 	return nil
+}
+
+func isOff(address string) bool {
+	return slices.Contains([]string{"", "off", "no", "none"}, strings.ToLower(address))
 }
 
 // readPassword takes a password from its file, if it has one.

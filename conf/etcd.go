@@ -24,6 +24,8 @@ type Etcd struct {
 	CAFile, CertFile, KeyFile string
 	User, Password            string
 	Lease                     time.Duration
+	// LinksSpace is how many bytes of etcd the links may take.
+	LinksSpace int64
 }
 
 func (s *settings) declareCluster() {
@@ -34,6 +36,7 @@ func (s *settings) declareCluster() {
 	s.add("etcd-grace", "30s", "how long IDs go on while etcd is down; after a crash they may be dated about as far ahead",
 		duration(&s.grace, time.Second, time.Hour))
 	s.add("etcd-lease", "10s", "how long a server that has gone silent keeps its node ID", duration(&e.Lease, 2*time.Second, 10*time.Minute))
+	s.add("etcd-links-space", "512mb", "how much of etcd the links may take, which leaves the rest of its quota for IDs and locks", size(&e.LinksSpace, 1))
 	s.add("etcd-ca-cert-file", "", "the authorities that sign etcd's certificates; this turns TLS on", path(&e.CAFile))
 	s.add("etcd-cert-file", "", "a client certificate for etcd, in PEM", path(&e.CertFile))
 	s.add("etcd-key-file", "", "that certificate's private key, in PEM", path(&e.KeyFile))
@@ -104,9 +107,10 @@ func (s *settings) finishEndpoints() error {
 
 // needsNoEtcd keeps a server that was meant for a cluster from running alone, where its IDs could collide.
 func (s *settings) needsNoEtcd() (err error) {
+	defaults := newSettings().flags
 	s.flags.VisitAll(func(flag *pflag.Flag) {
 		isForCluster := strings.HasPrefix(flag.Name, "etcd-") || flag.Name == "advertise"
-		if isForCluster && flag.Value.String() != flag.DefValue && !s.flags.Changed("etcd") {
+		if isForCluster && flag.Value.String() != defaults.Lookup(flag.Name).Value.String() && !s.flags.Changed("etcd") {
 			err = fmt.Errorf("%s is for a cluster, but etcd is not set", flag.Name)
 		}
 	})

@@ -20,6 +20,7 @@ type settings struct {
 
 	file, bind, passwordFile    string
 	endpoints, etcdPasswordFile string
+	linkSchemes                 string
 	grace                       time.Duration
 	epoch                       time.Time
 	maxAhead                    time.Duration
@@ -36,6 +37,7 @@ func newSettings() *settings {
 	s.declareListeners()
 	s.declareGenerator()
 	s.declareFilters()
+	s.declareLinks()
 	s.declareSecurity()
 	s.declareCluster()
 	s.declareLimits()

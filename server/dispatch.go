@@ -3,14 +3,12 @@ package server
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 
 	"github.com/nextid-project/nextid/internal/command"
 )
 
 var (
 	errNoAuth        = command.Code("NOAUTH").Errorf("Authentication required.")
-	errPanic         = command.Errorf("internal error; the server has logged it, and is closing this connection")
 	errReplyTooLarge = command.Errorf("the reply would be over the limit of %d MiB, or with its transaction %d MiB", maxReply/mib, maxTransaction/mib)
 	errReplyDropped  = command.Errorf("the command ran, but its reply was dropped: %v", errOverBudget)
 )
@@ -20,10 +18,8 @@ func (s *session) serve(words [][]byte) (done bool) {
 	s.replyStart, s.replyCount = s.reply.Len(), 1
 	defer func() {
 		if cause := recover(); cause != nil {
-			s.server.stats.panics.Inc()
-			s.server.log.Error("a command panicked", "client", s.id, "panic", cause, "stack", string(debug.Stack()))
 			s.reply.Truncate(s.replyStart)
-			s.fail(errPanic)
+			s.replyError(command.NewPanic(cause))
 			s.held.note(replyRun{s.replyStart, s.reply.Len(), s.replyCount})
 			done = true
 		}
@@ -56,6 +52,9 @@ func (s *session) dispatch(words [][]byte) error {
 		err = errNoAuth
 	case err == nil && s.multi != nil && !cmd.Flags.Has(command.NotQueued):
 		err = s.enqueue(cmd, words)
+	case err == nil && cmd.Batcher != nil:
+		s.collectBatch(cmd.Batcher)
+		return command.ErrMustBlock
 	case err == nil && s.mayBlock && s.mayShare && s.runTogether(cmd):
 		return nil
 	case err == nil:
@@ -83,6 +82,11 @@ func (s *session) run(call *command.Call, cmd *command.Command, words [][]byte) 
 }
 
 func (s *session) replyError(err error) {
+	if bug, isPanic := errors.AsType[command.Panic](err); isPanic {
+		s.server.stats.panics.Inc()
+		s.server.log.Error("a command panicked", "client", s.id, "panic", bug.Cause, "stack", bug.Stack)
+		s.quitting = true
+	}
 	s.server.stats.countError(command.CodeOf(err))
 	s.reply.Error(err)
 }

@@ -48,12 +48,13 @@ type session struct {
 	call          command.Call
 	reply         command.Reply
 	replyCharge   charge
-	replyStart    int      // where the running command's reply begins
-	replyCount    int      // more than one if others ran along with it
-	warmed        int      // requests to come that Warm has seen
-	alone         int      // requests to come that could not run together
-	blockedWords  [][]byte // the request that runBlocked will run
-	mayShare      bool     // it blocked in order to commit
+	replyStart    int            // where the running command's reply begins
+	replyCount    int            // more than one if others ran along with it
+	warmed        int            // requests to come that Warm has seen
+	alone         int            // requests to come that could not run together
+	blockedWords  [][]byte       // the request that runBlocked will run
+	batch         []command.Step // or the requests that it will submit
+	mayShare      bool           // it blocked in order to commit
 	mayBlock      bool
 	authenticated bool
 	isPeer        bool
@@ -205,6 +206,12 @@ func (s *session) runBlocked() {
 	defer s.server.stats.blocked.Add(-1)
 	if s.held.log != nil {
 		s.releaseHeld()
+		return
+	}
+	if s.awaitsBatch() {
+		done := make(chan struct{})
+		s.submitBatch(func() { close(done) })
+		<-done
 		return
 	}
 	s.startTurn()

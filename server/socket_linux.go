@@ -118,10 +118,7 @@ func (s *socket) takeNextStep() {
 		s.queueTurn()
 	case s.step == needBlock && !s.running:
 		s.running, s.loop.yield = true, true
-		go func() {
-			s.runBlocked()
-			s.loop.post(s.resume)
-		}()
+		s.startBlocked(func() { s.loop.post(s.resume) })
 	case s.step == needClose && !s.isLingering():
 		s.lingered = time.Now()
 		if unix.Shutdown(s.fd, unix.SHUT_WR) != nil {

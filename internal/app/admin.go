@@ -33,9 +33,10 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) erro
 	if err != nil {
 		return err
 	}
-	keys, err := cluster.Move{Folder: dir.Store, FolderID: dir.ID, Mark: mark}.Run(ctx, etcd)
+	moved, err := cluster.Move{Folder: dir.Store, FolderID: dir.ID, Mark: mark, Ledgers: ledgerSpaces(config.Etcd)}.Run(ctx, etcd)
 	if err == nil {
-		fmt.Fprintf(out, "Moved %d keys. Start the server with the same --dir, where its filters stay, and with --etcd.\n", keys)
+		fmt.Fprintf(out, "Moved %d keys, %d links and %d jobs. Start the server with the same --dir, where its filters stay, and with --etcd.\n",
+			moved["keys"], moved["links"], moved["jobs"])
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,7 @@ import (
 	"github.com/nextid-project/nextid/internal/datadir"
 	"github.com/nextid-project/nextid/internal/idcmd"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/linkcmd"
 	"github.com/nextid-project/nextid/internal/nodecmd"
 	"github.com/nextid-project/nextid/server"
 )
@@ -37,6 +39,7 @@ type app struct {
 
 	space       atomic.Pointer[keyspace.Keyspace] // nil until it has its filters
 	addresses   []string
+	linkSite    linkcmd.Site
 	certificate *tls.Certificate // nil without a TLS port
 	server      *server.Server
 }
@@ -78,6 +81,11 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 }
 
 func (a *app) start(ctx context.Context) error {
+	var err error
+	links := a.config.Links
+	if a.linkSite, err = linkcmd.NewSite(links.BaseURL, !links.BaseIsSet, links.Schemes); err != nil {
+		return err
+	}
 	// Ports come first, so that a clash stops the start before it touches the
 	// data folder. Clients wait in the backlog until all is ready.
 	listeners, err := a.listen()
@@ -86,6 +94,12 @@ func (a *app) start(ctx context.Context) error {
 	}
 	for _, listener := range listeners {
 		a.addresses = append(a.addresses, listener.Addr().String())
+	}
+	var browsers net.Listener
+	if links.Addr != "" {
+		if browsers, err = a.bind("tcp", links.Addr, "--link-addr"); err != nil {
+			return err
+		}
 	}
 	if err := a.serveHTTP(); err != nil {
 		return err
@@ -110,7 +124,11 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	families = slices.Concat([]command.Family{ids.Family()}, families, []command.Family{nodecmd.Family(b.roster, space)})
+	linkFamily, err := a.startLinks(ctx, b, browsers)
+	if err != nil {
+		return err
+	}
+	families = slices.Concat([]command.Family{ids.Family()}, families, []command.Family{linkFamily, nodecmd.Family(b.roster, space)})
 	if err := a.startServer(space, families, b.peerPassword); err != nil {
 		return err
 	}
@@ -124,13 +142,17 @@ func (a *app) start(ctx context.Context) error {
 
 func (a *app) startServer(transactor command.Transactor, families []command.Family, peerPassword string) (err error) {
 	config := a.config
+	maxClients, _ := a.clientLimits()
+	if maxClients < config.MaxClients {
+		a.log.Warn("the limit on open files lowers maxclients; raise it with ulimit -n", "limit", descriptorLimit(), "maxclients", maxClients)
+	}
 	a.server, err = server.New(server.Options{
 		Families:      families,
 		Transactor:    transactor,
 		Password:      config.Password,
 		PeerPassword:  peerPassword,
 		ProtectedMode: config.ProtectedMode,
-		MaxClients:    a.maxClients(),
+		MaxClients:    maxClients,
 		BufferBytes:   config.ClientBuffers,
 		StallTimeout:  config.StallTimeout,
 		EventLoops:    config.EventLoops,
@@ -140,28 +162,31 @@ func (a *app) startServer(transactor command.Transactor, families []command.Fami
 		Logger:        a.log,
 		Metrics:       a.metrics,
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		a.drainOnStop(a.server.Shutdown)
 	}
+	return err
+}
+
+func (a *app) drainOnStop(drain func(context.Context) error) {
 	a.onStop(func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), config.ShutdownTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), a.config.ShutdownTimeout)
 		defer cancel()
-		if a.server.Shutdown(ctx) != nil {
-			a.log.Warn("cut off the clients that had not finished", "after", config.ShutdownTimeout)
+		if drain(ctx) != nil {
+			a.log.Warn("cut off the clients that had not finished", "after", a.config.ShutdownTimeout)
 		}
 		return nil
 	})
-	return nil
 }
 
-// maxClients leaves descriptors for the store, which clients must never starve.
-func (a *app) maxClients() int {
-	wanted, limit := a.config.MaxClients, descriptorLimit()
+// clientLimits leaves descriptors for the store, which neither Redis clients nor browsers may starve.
+func (a *app) clientLimits() (clients, browsers int) {
+	limit := descriptorLimit()
 	allowed := limit - min(limit/2, 1024)
-	if wanted > allowed {
-		a.log.Warn("the limit on open files lowers maxclients; raise it with ulimit -n", "limit", limit, "maxclients", allowed)
+	if a.config.Links.Addr != "" {
+		browsers = min(a.config.MaxClients, allowed/2)
 	}
-	return min(wanted, allowed)
+	return min(a.config.MaxClients, allowed-browsers), browsers
 }
 
 func (a *app) setNotReady(reason string) {

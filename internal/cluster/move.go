@@ -10,6 +10,7 @@ import (
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/ledger"
 	"github.com/nextid-project/nextid/internal/store"
 	"github.com/nextid-project/nextid/internal/store/etcdstore"
 )
@@ -20,22 +21,30 @@ type Move struct {
 	FolderID uuid.UUID
 	// Mark is the folder's generator's.
 	Mark generator.Mark
+	// Ledgers has the space that the cluster gives each.
+	Ledgers map[ledger.Name]int64
 }
 
-// Run returns the number of keys moved.
-func (m Move) Run(ctx context.Context, etcd etcdstore.Options) (keys int, err error) {
+// A cargo is one part of the data.
+type cargo interface {
+	Check(ctx context.Context) error
+	Run(ctx context.Context) (count int64, err error)
+}
+
+// Run returns how many it has moved of keys, and of what each ledger holds.
+func (m Move) Run(ctx context.Context, etcd etcdstore.Options) (moved map[string]int64, err error) {
 	w, isClusters, err := loadWitness(ctx, m.Folder)
 	switch {
 	case err != nil:
-		return 0, err
+		return nil, err
 	case isClusters && !w.Moving:
-		return 0, errors.New("the data folder belongs to a cluster already; start the server with --etcd")
+		return nil, errors.New("the data folder belongs to a cluster already; start the server with --etcd")
 	case m.Mark == generator.Mark{}:
-		return 0, errors.New("no server has used the data folder, so there is nothing to move")
+		return nil, errors.New("no server has used the data folder, so there is nothing to move")
 	}
 	layout, err := generator.ParseLayout(m.Mark.Layout)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	layout = layout.WithEpoch(m.Mark.Epoch)
 
@@ -46,29 +55,39 @@ func (m Move) Run(ctx context.Context, etcd etcdstore.Options) (keys int, err er
 		return errors.Join(c.suits(layout), c.blockage(), w.mistakes(etcd.Prefix, *c))
 	})
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	transfer := keyspace.Transfer{From: m.Folder, To: s, Home: m.FolderID, FromClock: clock.New(clock.Machine{}), ToClock: clock.New(clock.Machine{})}
-	if err := errors.Join(transfer.FromClock.Load(ctx, m.Folder), transfer.ToClock.Load(ctx, s)); err != nil {
-		return 0, err
+	from, to := clock.New(clock.Machine{}), clock.New(clock.Machine{})
+	if err := errors.Join(from.Load(ctx, m.Folder), to.Load(ctx, s)); err != nil {
+		return nil, err
 	}
-	if !w.Moving {
-		if err := transfer.Check(ctx); err != nil {
-			return 0, fmt.Errorf("%w; nothing was moved", err)
+	parts := map[string]cargo{"keys": keyspace.Transfer{From: m.Folder, To: s, Home: m.FolderID, FromClock: from, ToClock: to}}
+	for name, space := range m.Ledgers {
+		parts[string(name)] = ledger.Transfer{Name: name, From: m.Folder, To: s, FromClock: from, ToClock: to, Origin: m.FolderID.String(), Space: space}
+	}
+	for _, part := range parts {
+		if !w.Moving {
+			err = errors.Join(err, part.Check(ctx))
 		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; nothing was moved", err)
 	}
 
 	// From here on the cluster may go on from the folder's marks, so the folder must never serve alone.
 	w = witness{Prefix: etcd.Prefix, Eras: c.Eras, Node: noNode, Ceiling: m.Mark.Ceiling, Clock: m.Mark.Clock, Moving: true}
 	if err := w.save(ctx, m.Folder); err != nil {
-		return 0, err
+		return nil, err
 	}
 	if err := raiseFloor(ctx, s, idAt(layout, m.Mark.Ceiling)); err != nil {
-		return 0, err
+		return nil, err
 	}
-	if keys, err = transfer.Run(ctx); err != nil {
-		return 0, fmt.Errorf("%w; run the command again to finish", err)
+	moved = map[string]int64{}
+	for name, part := range parts {
+		if moved[name], err = part.Run(ctx); err != nil {
+			return nil, fmt.Errorf("%w; run the command again to finish", err)
+		}
 	}
 	w.Moving = false
-	return keys, w.save(ctx, m.Folder)
+	return moved, w.save(ctx, m.Folder)
 }

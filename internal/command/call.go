@@ -71,13 +71,19 @@ type Transactor interface {
 	Pipeline(call *Call, steps iter.Seq[Step]) (taken []Step, err error)
 }
 
+// A Batcher runs the commands of many connections together, so that none needs a goroutine to wait on.
+type Batcher interface {
+	// Submit returns at once. Later it fills in the steps' outcomes, in order, and calls done, which must not wait.
+	Submit(call *Call, steps []Step, done func())
+}
+
 // A Watch is a key that a transaction will depend on.
 type Watch interface{ Close() }
 
 // ErrChanged means that a transaction did not run, because of a Watch.
 var ErrChanged = errors.New("a watched key has changed")
 
-// A Step is a command of a transaction. Its outcome is a reply or an error.
+// A Step is one of several commands that run together. Its outcome is a reply or an error.
 type Step struct {
 	Command *Command
 	Words   [][]byte

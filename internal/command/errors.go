@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"strings"
 )
 
@@ -52,6 +53,16 @@ func (code Code) Errorf(format string, args ...any) error {
 
 // Errorf returns an error whose reply starts with ERR.
 func Errorf(format string, args ...any) error { return Generic.Errorf(format, args...) }
+
+// A Panic is a bug in a command, wherever that ran. The server logs it, and closes the command's connection.
+type Panic struct{ Cause, Stack string }
+
+// NewPanic is called with what recover gave, by the function that called it.
+func NewPanic(cause any) Panic { return Panic{fmt.Sprint(cause), string(debug.Stack())} }
+
+func (Panic) Error() string {
+	return "internal error; the server has logged it, and is closing this connection"
+}
 
 // CodeOf is the code of an error's reply.
 func CodeOf(err error) Code {

@@ -124,6 +124,24 @@ func (r *Reply) IntField(name string, value int64) {
 	r.Int(value)
 }
 
+// TextOrNull writes Null for the empty string.
+func (r *Reply) TextOrNull(text string) {
+	if text == "" {
+		r.Null()
+	} else {
+		r.Text(text)
+	}
+}
+
+// IntOrNullField is IntField with Null for 0.
+func (r *Reply) IntOrNullField(name string, value int64) {
+	if r.Text(name); value == 0 {
+		r.Null()
+	} else {
+		r.Int(value)
+	}
+}
+
 func (r *Reply) aggregate(kind byte, count, resp2Count int) {
 	if !r.RESP3 {
 		r.Array(resp2Count)

@@ -18,6 +18,8 @@ type Spec struct {
 	UnknownOption error
 	// Run writes one reply, or returns an error, which replaces what it wrote.
 	Run func(*Call) error
+	// Batcher, if set, calls Run in place of the connection, except in a transaction.
+	Batcher Batcher
 	// Warm, if set, sees this request and the unchecked ones pipelined after it,
 	// and says how many may run before it is called again. It may only fetch memory.
 	Warm        func(call *Call, requests [][][]byte) int

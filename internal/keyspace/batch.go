@@ -3,10 +3,8 @@ package keyspace
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -31,10 +29,9 @@ type change struct {
 	recalled     map[Recall]store.Compare
 	giveUp       time.Time
 
-	tx       *Tx
-	ticket   *ticket
-	err      error
-	panicked string
+	tx     *Tx
+	ticket *ticket
+	err    error
 }
 
 type job = workqueue.Job[*change]
@@ -55,18 +52,10 @@ func (c *change) attempt(tx *Tx) {
 func (c *change) guard(run func()) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			c.panicked, c.err = fmt.Sprintf("%v\n%s", cause, debug.Stack()), errors.New("panicked")
+			c.err = command.NewPanic(cause)
 		}
 	}()
 	run()
-}
-
-// outcome passes a panic on to the caller's goroutine, where it ends only one connection.
-func (c *change) outcome() error {
-	if c.panicked != "" {
-		panic(c.panicked)
-	}
-	return c.err
 }
 
 // A line is the jobs that the writer has claimed and not finished.

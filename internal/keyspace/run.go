@@ -118,7 +118,7 @@ func (k *Keyspace) run(ctx context.Context, c *change, writes bool) error {
 			if c.err == nil {
 				c.ticket = k.takeTicket(tx.steps, c.exclusive)
 			}
-			return c.outcome()
+			return c.err
 		}
 	}
 	const mostDetours = 8
@@ -146,7 +146,7 @@ func (k *Keyspace) submit(ctx context.Context, c *change) error {
 		return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
 	}
 	j.Wait() // The body uses the caller's buffers, and the store's time-out bounds this.
-	return c.outcome()
+	return c.err
 }
 
 func errBehindDoubt(cause error) error {

@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -54,20 +55,15 @@ func (tx *Tx) Grant(name []byte, record Record) (token int64, err error) {
 // raiseTokens puts all tokens from now on above a number, and skip beyond those stored.
 func raiseTokens(ctx context.Context, s store.Store, least, skip int64) error {
 	floor, revision, err := store.GetJSON[int64](ctx, s, tokensKey)
-	for span, more := store.Prefix(tokensKey+"/"), skip > 0; more && err == nil; {
-		var entries []store.Entry
-		entries, err = s.Scan(ctx, span, store.MaxScan)
-		more = len(entries) > 0
-		for _, entry := range entries {
-			last, err := store.Decode[int64](entry)
-			if err != nil {
-				return err
-			}
-			floor, span = max(floor, last), span.After(entry.Key)
-		}
-	}
 	if err != nil {
 		return err
+	}
+	for entry, err := range store.All(ctx, s, store.Prefix(tokensKey+"/")) {
+		last, damage := store.Decode[int64](entry)
+		if err = cmp.Or(err, damage); err != nil {
+			return err
+		}
+		floor = max(floor, last)
 	}
 	return store.PutJSON(ctx, s, tokensKey, max(floor+skip, least), store.Compare{Key: tokensKey, Revision: revision})
 }

@@ -39,7 +39,7 @@ func (t Transfer) Check(ctx context.Context) error {
 }
 
 // Run returns the number of keys. It passes over those that it has copied before, and raises a sequence that the cluster has.
-func (t Transfer) Run(ctx context.Context) (keys int, err error) {
+func (t Transfer) Run(ctx context.Context) (keys int64, err error) {
 	lastToken, _, err := store.GetJSON[int64](ctx, t.From, tokensKey)
 	if err == nil {
 		err = raiseTokens(ctx, t.To, lastToken, 0)
@@ -49,7 +49,7 @@ func (t Transfer) Run(ctx context.Context) (keys int, err error) {
 	}
 	shift := t.ToClock.Now() - t.FromClock.Now()
 	err = t.eachPage(ctx, func(page map[string]Record) error {
-		keys += len(page)
+		keys += int64(len(page))
 		return rewrite(ctx, t.To, slices.Collect(maps.Keys(page)), func(name string, there Record) (Record, error) {
 			record := page[name]
 			switch {

@@ -131,11 +131,7 @@ func (l *Locks) info(call *command.Call) error {
 		}
 		reply.Map(4)
 		reply.TextField("owner", string(record.Value))
-		if reply.Text("token"); record.Token == 0 {
-			reply.Null()
-		} else {
-			reply.Int(record.Token)
-		}
+		reply.IntOrNullField("token", record.Token)
 		ttl := int64(-1)
 		if record.Deadline != keyspace.Never {
 			ttl = int64(max(0, record.Deadline-tx.Now()))

@@ -22,7 +22,7 @@ type Store interface {
 	// Get reads keys at one moment. It returns an Entry for each, in order, whose Value must not be changed.
 	Get(ctx context.Context, keys ...string) ([]Entry, error)
 	// Scan returns the first entries in a range, by key. It may return fewer
-	// than the limit to keep the answer small; only none means the end.
+	// than the limit to keep the answer small: see MayHaveMore.
 	Scan(ctx context.Context, span Range, limit int) ([]Entry, error)
 	// Commit applies a Txn whole or not at all, and returns the store's revision.
 	// After ErrUncertain it may have been applied; after any other error it was not.

@@ -12,9 +12,6 @@ import (
 	"github.com/nextid-project/nextid/internal/store"
 )
 
-// largestPage bounds a scan's answer, which etcd cannot limit by size.
-const largestPage = 256
-
 var errUntrusted = fmt.Errorf("%w: etcd has changed under this server, which is checking why", store.ErrUnavailable)
 
 // A Guard gives the conditions under which etcd is to be believed, or why it is not.
@@ -76,7 +73,8 @@ func (s *Store) get(ctx context.Context, keys []string) ([]store.Entry, error) {
 
 // Scan implements [store.Store].
 func (s *Store) Scan(ctx context.Context, span store.Range, limit int) ([]store.Entry, error) {
-	response, err := s.read(ctx, clientv3.OpGet(span.From, clientv3.WithRange(span.To), clientv3.WithLimit(int64(min(limit, largestPage)))))
+	limit = min(limit, store.SurePage) // etcd cannot limit an answer by its size.
+	response, err := s.read(ctx, clientv3.OpGet(span.From, clientv3.WithRange(span.To), clientv3.WithLimit(int64(limit))))
 	if err != nil {
 		return nil, err
 	}

@@ -131,7 +131,7 @@ func (s *Store) Scan(_ context.Context, span store.Range, limit int) (entries []
 		size := 0
 		for ok := iter.First(); ok && len(entries) < limit && size < store.MaxBytes; ok = iter.Next() {
 			entries = append(entries, decode(string(iter.Key()[len(dataPrefix):]), iter.Value()))
-			size += len(iter.Key()) + len(iter.Value())
+			size += len(iter.Key()) - len(dataPrefix) + len(iter.Value()) - revisionSize
 		}
 		return iter.Close()
 	})

@@ -1,0 +1,43 @@
+package conf
+
+import (
+	"fmt"
+	"net"
+	"strings"
+)
+
+// Links is the settings of short links.
+type Links struct {
+	Addr string // empty if off
+	// BaseURL is empty if neither it nor Addr is set. BaseIsSet tells it from the default.
+	BaseURL   string
+	BaseIsSet bool
+	// Schemes are in lower case.
+	Schemes []string
+}
+
+func (s *settings) declareLinks() {
+	s.add("link-addr", "off", "where to redirect browsers that open short links, such as :8080", text(&s.Links.Addr, "host:port"))
+	s.add("link-base-url", "", "how short URLs begin, such as https://sho.rt (default: http:// and link-addr)", text(&s.Links.BaseURL, "url"))
+	s.add("link-schemes", "", "the schemes that links may lead to besides http and https, such as mailto,tel", text(&s.linkSchemes, "names"))
+}
+
+func (s *settings) finishLinks() error {
+	l := &s.Links
+	l.Schemes = strings.Fields(strings.NewReplacer(",", " ", ":", " ", "/", " ").Replace(strings.ToLower(s.linkSchemes)))
+	if l.BaseIsSet = l.BaseURL != ""; isOff(l.Addr) {
+		l.Addr = ""
+		return nil
+	}
+	host, port, err := net.SplitHostPort(l.Addr)
+	if err != nil || !isPort(port) {
+		return fmt.Errorf("link-addr must be off, or have a port, as in :8080 or 127.0.0.1:8080; %.80q does not", l.Addr)
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "localhost"
+	}
+	if !l.BaseIsSet {
+		l.BaseURL = "http://" + strings.TrimSuffix(net.JoinHostPort(host, port), ":80")
+	}
+	return nil
+}

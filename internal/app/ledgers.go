@@ -1,0 +1,46 @@
+package app
+
+import (
+	"context"
+	"net"
+
+	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/datadir"
+	"github.com/nextid-project/nextid/internal/ledger"
+	"github.com/nextid-project/nextid/internal/linkcmd"
+)
+
+// ledgerSpaces is what each ledger may take of etcd.
+func ledgerSpaces(etcd conf.Etcd) map[ledger.Name]int64 {
+	return map[ledger.Name]int64{linkcmd.Ledger: etcd.LinksSpace}
+}
+
+func (a *app) openLedger(ctx context.Context, name ledger.Name, b backend) (*ledger.Ledger, error) {
+	options := ledger.Options{Store: b.store, Clock: b.clock, Shared: b.cluster != nil, Timeout: datadir.CommitTimeout}
+	if options.Shared {
+		options.Space = ledgerSpaces(a.config.Etcd)[name]
+	}
+	records, err := ledger.Open(ctx, name, options)
+	if err == nil {
+		a.onStop(records.Close)
+		records.RegisterMetrics(a.metrics)
+	}
+	return records, err
+}
+
+// startLinks takes a listener for browsers, or nil.
+func (a *app) startLinks(ctx context.Context, b backend, browsers net.Listener) (command.Family, error) {
+	records, err := a.openLedger(ctx, linkcmd.Ledger, b)
+	if err != nil {
+		return command.Family{}, err
+	}
+	links := linkcmd.Start(records, a.linkSite, a.log)
+	a.onStop(links.Close)
+	links.RegisterMetrics(a.metrics)
+	if browsers != nil {
+		_, maxBrowsers := a.clientLimits()
+		a.drainOnStop(links.Serve(browsers, maxBrowsers))
+	}
+	return links.Family(), nil
+}

@@ -1,0 +1,70 @@
+package ledger
+
+import (
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+// A Handler is a command that runs within a Tx, where it writes its reply.
+type Handler func(*command.Call, *Tx) error
+
+// batchClient is the Client of the commands that Submit runs. It is how Update finds their Tx.
+type batchClient struct {
+	command.Client
+	tx *Tx
+}
+
+// Updating makes a Spec's Run from a handler that may change things, as the
+// body of a Change. If the Spec names the Ledger as its Batcher, it needs no goroutine.
+func (l *Ledger) Updating(handler Handler) func(*command.Call) error {
+	return func(call *command.Call) error {
+		if client, isBatched := call.Client.(*batchClient); isBatched {
+			return handler(call, client.tx)
+		}
+		if _, err := call.Block(); err != nil {
+			return err
+		}
+		start := call.Reply.Len()
+		return l.Change(func(tx *Tx) error {
+			call.Reply.Truncate(start)
+			return handler(call, tx)
+		})
+	}
+}
+
+// Viewing makes a Spec's Run from a handler that only reads, as the body of a View.
+func (l *Ledger) Viewing(handler Handler) func(*command.Call) error {
+	return func(call *command.Call) error {
+		ctx, err := call.Block()
+		if err != nil {
+			return err
+		}
+		return l.View(ctx, func(tx *Tx) error { return handler(call, tx) })
+	}
+}
+
+// Submit implements [command.Batcher].
+func (l *Ledger) Submit(call *command.Call, steps []command.Step, done func()) {
+	client := &batchClient{Client: call.Client}
+	inner := &command.Call{Client: client, Reply: &command.Reply{RESP3: call.Reply.RESP3}, Now: call.Now}
+	changes := make([]*change, len(steps))
+	for i := range steps {
+		step := &steps[i]
+		changes[i] = &change{
+			body: func(tx *Tx) error {
+				client.tx, inner.Reply.Buffer = tx, step.Reply[:0]
+				err := inner.Run(step.Command, step.Words)
+				step.Reply = inner.Reply.Buffer
+				return err
+			},
+			done: func(err error) {
+				if step.Err = err; err != nil {
+					step.Reply = nil
+				}
+				if i == len(steps)-1 { // Changes finish in order.
+					done()
+				}
+			},
+		}
+	}
+	l.submit(changes...)
+}

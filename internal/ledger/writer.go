@@ -1,0 +1,166 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/store"
+)
+
+const (
+	largestBatch = 256
+	// largestGuess is how many keys a batch may ask for before it takes no more changes.
+	largestGuess = 512
+	// longestTurn is how long the others hold back for a server that has asked for a turn.
+	longestTurn = 250 * time.Millisecond
+	turnPoll    = time.Millisecond
+)
+
+var errTooSlow = fmt.Errorf("%w: it is not keeping up", store.ErrUnavailable)
+
+// write finishes the changes in order, until Close.
+func (l *Ledger) write() {
+	var line []*change
+	for range l.wake {
+		for line = l.takeArrived(line); len(line) > 0; line = l.takeArrived(line) {
+			count, err := 1, errTooSlow
+			if time.Now().Before(line[0].giveUp) {
+				count, err = l.commitBatch(line[:min(len(line), largestBatch)])
+			}
+			for _, c := range line[:count] {
+				c.finish(err)
+			}
+			clear(line[:count])
+			line = line[count:]
+			runtime.Gosched() // The callers just answered are queued behind this goroutine.
+		}
+	}
+}
+
+func (l *Ledger) takeArrived(line []*change) []*change {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	line = append(line, l.arrived...)
+	clear(l.arrived)
+	l.arrived = l.arrived[:0]
+	return line
+}
+
+// finish gives even a refusal the batch's error, since it may rest on an earlier change in the batch.
+func (c *change) finish(batchErr error) {
+	if batchErr != nil {
+		c.done(batchErr)
+		return
+	}
+	for _, work := range c.then {
+		work()
+	}
+	c.done(c.err)
+}
+
+// commitBatch returns how many of the changes it has dealt with. After a conflict that is none.
+func (l *Ledger) commitBatch(changes []*change) (count int, err error) {
+	tx, count := l.runBatch(changes)
+	if err = tx.storeErr; err == nil {
+		err = l.commit(tx)
+	}
+	if err == nil {
+		return count, nil
+	}
+	if l.last = (store.Entry{}); !errors.Is(err, store.ErrConflict) {
+		return count, err
+	}
+	if l.Shared { // If this fails, so will the next read.
+		_, _ = l.Store.Commit(tx.ctx, store.Txn{Puts: []store.Put{{Key: l.name.turnKey(), Value: []byte(l.self)}}})
+	}
+	return 0, nil
+}
+
+// runBatch runs as many of the changes as fit in a commit, again and again until none has had to guess.
+func (l *Ledger) runBatch(changes []*change) (tx *Tx, count int) {
+	for patience := time.Now().Add(longestTurn); ; {
+		tx = l.newTx(context.Background(), l.Shared)
+		if l.Shared {
+			changes = changes[:tx.runSome(changes)]
+			tx.fetchMissing()
+		} else if h, err := store.Decode[head](l.last); l.last.Exists() && err == nil {
+			tx.begin(l.last, h)
+		} else {
+			tx.fetch(nil)
+		}
+		if turn := tx.read[l.name.turnKey()]; !turn.Exists() || string(turn.Value) == l.self || time.Now().After(patience) {
+			break
+		}
+		time.Sleep(turnPoll)
+	}
+	for usage := tx.head.Usage; tx.storeErr == nil; tx.fetchMissing() {
+		tx.writes, tx.head.Usage = writes{}, usage
+		if changes = changes[:tx.runSome(changes)]; !tx.isGuess {
+			break
+		}
+	}
+	return tx, len(changes)
+}
+
+// runSome returns how many changes it has kept, which is at least one.
+func (tx *Tx) runSome(changes []*change) (count int) {
+	for i, c := range changes {
+		usage := tx.head.Usage
+		c.err = tx.run(c.body)
+		if c.then = tx.then; i > 0 && !tx.writes.fit() {
+			tx.writes.undo()
+			tx.head.Usage = usage
+			return i
+		}
+		if !tx.writes.fit() || len(tx.missing) >= largestGuess || tx.storeErr != nil {
+			return i + 1
+		}
+	}
+	return len(changes)
+}
+
+// commit stores a batch, or if that changed nothing, checks that its reads agree with each other.
+func (l *Ledger) commit(tx *Tx) error {
+	headKey, turnKey := l.name.headKey(), l.name.turnKey()
+	hasTurn := tx.read[turnKey].Exists()
+	if len(tx.writes.byKey) == 0 && !hasTurn {
+		if tx.trips <= 1 && l.Shared || l.last.Exists() {
+			return nil
+		}
+		current, err := store.GetOne(tx.ctx, l.Store, headKey)
+		if err == nil && current.Revision != tx.headEntry.Revision {
+			err = store.ErrConflict
+		}
+		return err
+	}
+
+	txns, decisive := tx.writes.commits()
+	if hasTurn {
+		txns[len(txns)-1].Deletes = append(txns[len(txns)-1].Deletes, turnKey)
+	}
+	current := tx.headEntry
+	if !current.Exists() {
+		current.Value = store.Encode(head{})
+	}
+	for i, txn := range txns {
+		if i == decisive {
+			tx.head.Time = tx.now
+			current.Value = store.Encode(tx.head)
+		}
+		txn.Compares = append(txn.Compares, store.Compare{Key: headKey, Revision: current.Revision})
+		txn.Puts = append(txn.Puts, store.Put{Key: headKey, Value: current.Value})
+		var err error
+		if current.Revision, err = l.Store.Commit(tx.ctx, txn); err != nil && i <= decisive {
+			return err
+		} else if err != nil {
+			break
+		}
+	}
+	if l.usage.Store(new(tx.head.Usage)); !l.Shared {
+		l.last = current
+	}
+	return nil
+}
