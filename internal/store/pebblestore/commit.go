@@ -2,6 +2,7 @@ package pebblestore
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -54,20 +55,24 @@ func (s *Store) commitGroups() {
 // commitGroup commits the first request and those queued behind it. Even a
 // conflict is answered only after the sync, since it may be with an earlier one of them.
 func (s *Store) commitGroup(first *job) {
-	batch := s.db.NewIndexedBatch()
+	batch := s.db.NewBatch()
 	defer batch.Close()
 	var group []*job
+	staged := map[string]int64{}
 	for j := first; j != nil; j = s.commits.Next() {
-		j.Work.err = s.stage(batch, j.Work.txn)
+		if len(group) > 0 {
+			group[len(group)-1].Work.addTo(staged)
+		}
+		j.Work.err = s.stage(batch, staged, j.Work.txn)
 		j.Work.revision = s.revision
 		if group = append(group, j); len(group) == largestGroup || batch.Len() >= largestGroupBytes {
 			break
 		}
 	}
 	if !batch.Empty() {
-		must(batch.Set([]byte(revisionKey), encode(s.revision, nil), nil))
+		must(batch.Set([]byte(revisionKey), binary.BigEndian.AppendUint64(nil, uint64(s.revision)), nil))
 		must(batch.Commit(pebble.Sync)) // patientFS turns a failing disk into a slow one.
-		s.show(s.db.NewSnapshot())
+		s.show(&view{Snapshot: s.db.NewSnapshot()})
 		s.witness.record(s.revision)
 		s.watchers.tell(group)
 	}
@@ -76,11 +81,26 @@ func (s *Store) commitGroup(first *job) {
 	}
 }
 
-func (s *Store) stage(batch *pebble.Batch, txn store.Txn) error {
+// addTo notes the revisions that a request has left its keys with.
+func (r *request) addTo(staged map[string]int64) {
+	if r.err != nil {
+		return
+	}
+	for _, put := range r.txn.Puts {
+		staged[put.Key] = r.revision
+	}
+	for _, key := range r.txn.Deletes {
+		staged[key] = 0
+	}
+}
+
+func (s *Store) stage(batch *pebble.Batch, staged map[string]int64, txn store.Txn) error {
 	for _, compare := range txn.Compares {
-		revision, err := revisionOf(batch, dataKey(compare.Key))
-		if err != nil {
-			return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
+		revision, isStaged := staged[compare.Key]
+		if !isStaged { // Only this goroutine replaces the view.
+			if err := s.durable.lookUp(dataKey(compare.Key), func(stored []byte) { revision = revisionIn(stored) }); err != nil {
+				return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
+			}
 		}
 		if revision != compare.Revision {
 			return store.ErrConflict
@@ -90,7 +110,11 @@ func (s *Store) stage(batch *pebble.Batch, txn store.Txn) error {
 		s.revision++
 	}
 	for _, put := range txn.Puts {
-		must(batch.Set(dataKey(put.Key), encode(s.revision, put.Value), nil))
+		op := batch.SetDeferred(len(dataPrefix)+len(put.Key), revisionSize+len(put.Value))
+		copy(op.Key[copy(op.Key, dataPrefix):], put.Key)
+		binary.BigEndian.PutUint64(op.Value, uint64(s.revision))
+		copy(op.Value[revisionSize:], put.Value)
+		must(op.Finish())
 	}
 	for _, key := range txn.Deletes {
 		must(batch.Delete(dataKey(key), nil))

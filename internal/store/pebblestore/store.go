@@ -49,7 +49,7 @@ type Store struct {
 
 	// Pebble shows a write before it is synced, so reads use a snapshot taken after the last sync.
 	durableMu sync.RWMutex
-	durable   *pebble.Snapshot
+	durable   *view
 
 	revision int64 // the committer's
 	commits  *workqueue.Queue[request]
@@ -69,13 +69,13 @@ func Open(options Options) (*Store, error) {
 		watchers: watchers{byKey: map[string]map[*watcher]bool{}},
 		commits:  workqueue.New[request](options.Timeout), closed: make(chan error, 1),
 	}
-	if s.revision, err = revisionOf(db, []byte(revisionKey)); err == nil {
+	if err = lookUp(db, []byte(revisionKey), func(stored []byte) { s.revision = revisionIn(stored) }); err == nil {
 		s.witness, err = openWitness(options, s.revision)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	s.durable, s.close = db.NewSnapshot(), sync.OnceValue(s.stop)
+	s.durable, s.close = &view{Snapshot: db.NewSnapshot()}, sync.OnceValue(s.stop)
 	disk.patient.Store(true)
 	go s.commitGroups()
 	return s, nil
@@ -88,7 +88,7 @@ func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
 		ErrorIfNotExists: !options.Create,
 		// Pinned, because a newer Pebble would otherwise upgrade the folder unasked.
 		FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize:          32 << 20,
+		CacheSize:          64 << 20,
 		Logger:             pebbleLogger{log},
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) { log.Error("the store's background work failed", "error", err) },
@@ -104,10 +104,10 @@ func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
 // Get implements [store.Store].
 func (s *Store) Get(_ context.Context, keys ...string) ([]store.Entry, error) {
 	entries, size := make([]store.Entry, len(keys)), 0
-	err := s.read(func(snapshot *pebble.Snapshot) error {
+	err := s.read(func(v *view) error {
 		for i, key := range keys {
 			entries[i].Key = key
-			err := lookUp(snapshot, dataKey(key), func(stored []byte) { entries[i] = decode(key, stored) })
+			err := v.lookUp(dataKey(key), func(stored []byte) { entries[i] = decode(key, stored) })
 			if size += len(key) + len(entries[i].Value); err != nil || size > store.MaxReadBytes {
 				return err
 			}
@@ -123,8 +123,8 @@ func (s *Store) Get(_ context.Context, keys ...string) ([]store.Entry, error) {
 // Scan implements [store.Store].
 func (s *Store) Scan(_ context.Context, span store.Range, limit int) (entries []store.Entry, err error) {
 	limit = min(limit, store.MaxScan)
-	err = s.read(func(snapshot *pebble.Snapshot) error {
-		iter, err := snapshot.NewIter(&pebble.IterOptions{LowerBound: dataKey(span.From), UpperBound: dataKey(span.To)})
+	err = s.read(func(v *view) error {
+		iter, err := v.NewIter(&pebble.IterOptions{LowerBound: dataKey(span.From), UpperBound: dataKey(span.To)})
 		if err != nil {
 			return err
 		}
@@ -138,7 +138,7 @@ func (s *Store) Scan(_ context.Context, span store.Range, limit int) (entries []
 	return entries, err
 }
 
-func (s *Store) read(use func(*pebble.Snapshot) error) error {
+func (s *Store) read(use func(*view) error) error {
 	s.durableMu.RLock()
 	defer s.durableMu.RUnlock()
 	if s.durable == nil {
@@ -150,13 +150,13 @@ func (s *Store) read(use func(*pebble.Snapshot) error) error {
 	return nil
 }
 
-// show makes a snapshot the one that reads use.
-func (s *Store) show(snapshot *pebble.Snapshot) {
+// show makes a view the one that reads use.
+func (s *Store) show(v *view) {
 	s.durableMu.Lock()
 	old := s.durable
-	s.durable = snapshot
+	s.durable = v
 	s.durableMu.Unlock()
-	_ = old.Close() // It only ever returns nil.
+	old.close()
 }
 
 // Close implements [store.Store]. It gives up on a disk that is still failing, which loses nothing acknowledged.
@@ -174,12 +174,8 @@ func (s *Store) stop() error {
 
 func dataKey(key string) []byte { return []byte(dataPrefix + key) }
 
-func encode(revision int64, value []byte) []byte {
-	return append(binary.BigEndian.AppendUint64(make([]byte, 0, revisionSize+len(value)), uint64(revision)), value...)
-}
-
 func decode(key string, stored []byte) store.Entry {
-	return store.Entry{Key: key, Value: bytes.Clone(stored[revisionSize:]), Revision: int64(binary.BigEndian.Uint64(stored))}
+	return store.Entry{Key: key, Value: bytes.Clone(stored[revisionSize:]), Revision: revisionIn(stored)}
 }
 
 // lookUp calls found with a key's stored bytes, if there are any.
@@ -195,10 +191,7 @@ func lookUp(reader pebble.Reader, key []byte, found func(stored []byte)) error {
 	return closer.Close()
 }
 
-func revisionOf(reader pebble.Reader, key []byte) (revision int64, err error) {
-	err = lookUp(reader, key, func(stored []byte) { revision = int64(binary.BigEndian.Uint64(stored)) })
-	return revision, err
-}
+func revisionIn(stored []byte) int64 { return int64(binary.BigEndian.Uint64(stored)) }
 
 type pebbleLogger struct{ log *slog.Logger }
 

@@ -61,7 +61,7 @@ func checkWitness(fs vfs.FS, path string, revision int64) error {
 }
 
 func (w witness) write(revision int64) error {
-	data := encode(revision, nil)
+	data := binary.BigEndian.AppendUint64(nil, uint64(revision))
 	_, err := w.file.WriteAt(binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)), 0)
 	return err
 }
