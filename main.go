@@ -21,6 +21,7 @@ Usage:
   nextid health [flags]   exit 0 if the server with these settings is ready
   nextid bloom --help     import or export a Bloom filter
   nextid lock --help      run a command under a lock
+  nextid link --help      import or export short links
   nextid cluster --help   move a server's data into a cluster, or repair one
 
 Each flag is also a variable (--node-id is NEXTID_NODE_ID) and a line of the
@@ -55,6 +56,8 @@ func run(ctx context.Context, args []string) (exitCode int, err error) {
 			return outcome(cli.Bloom(ctx, args[1:]))
 		case "lock":
 			return outcome(cli.Lock(ctx, args[1:]))
+		case "link":
+			return outcome(cli.Link(ctx, args[1:]))
 		case "cluster":
 			return outcome(cli.Cluster(ctx, args[1:]))
 		case "help", "version":

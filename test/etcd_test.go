@@ -107,6 +107,8 @@ func TestFamiliesOnEtcd(t *testing.T) {
 		TestScriptsAnswerAsRedisDoes, TestScriptIsOneCommit, TestWatch, TestWatchedCounterLosesNoUpdate,
 		TestRedsync, TestRedislock, TestRedisPyLock, TestNodeRedlock,
 
+		TestLinkCommands, TestLinkPipelinesAndScan, TestRedirects, TestLinksAndMaxVisitsSurviveKills,
+
 		TestGoRedis, TestGoRedisBloomHelpers, TestRueidis,
 	} {
 		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), ".Test")

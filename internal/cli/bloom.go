@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
@@ -96,7 +95,9 @@ func copyDump(ctx context.Context, from source, to sink) error {
 		return fmt.Errorf("the filter cannot be moved: %w", err)
 	}
 	err = to(1, header)
-	for p := (progress{total: design.Bytes(), shown: time.Now()}); p.done < p.total && err == nil; {
+	p := newProgress(design.Bytes(), "bytes")
+	defer p.show()
+	for p.done < p.total && err == nil {
 		var chunk []byte
 		if chunk, err = from.next(ctx); err != nil {
 			return err

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -22,26 +21,13 @@ const (
 	guavaChunkSize = 4 << 20
 )
 
-// exportFile replaces the file only once the new one is whole.
 func exportFile(ctx context.Context, from source, path string, asGuava bool) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file", path)
-	}
-	draft, err := os.OpenFile(path+"."+rand.Text()[:8], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	to := exportSink(draft)
-	if asGuava {
-		to = guavaSink(draft)
-	}
-	if err = errors.Join(copyDump(ctx, from, to), draft.Sync(), draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(draft.Name()))
-	}
-	return nil
+	return writeFile(path, func(file io.Writer) error {
+		if asGuava {
+			return copyDump(ctx, from, guavaSink(file))
+		}
+		return copyDump(ctx, from, exportSink(file))
+	})
 }
 
 func exportSink(file io.Writer) sink {

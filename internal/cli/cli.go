@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -92,15 +93,21 @@ func (e endpoint) secure(config *tls.Config) error {
 	return err
 }
 
-// progress prints a line to standard error each second, and at the end.
-type progress struct {
-	total, done int64
-	shown       time.Time
+// fields is a map reply. A null is the empty string.
+type fields map[string]string
+
+func fieldsOf(reply *redis.Cmd) (fields, error) {
+	items, err := reply.Slice()
+	all := fields{}
+	for i := 1; i < len(items); i += 2 {
+		if items[i] != nil {
+			all[fmt.Sprint(items[i-1])] = fmt.Sprint(items[i])
+		}
+	}
+	return all, err
 }
 
-func (p *progress) add(bytes int) {
-	if p.done += int64(bytes); p.done == p.total || time.Since(p.shown) >= time.Second {
-		p.shown = time.Now()
-		fmt.Fprintf(os.Stderr, "%3d%%  %d of %d bytes\n", 100*p.done/p.total, p.done, p.total)
-	}
+func (f fields) number(name string) int64 {
+	n, _ := strconv.ParseInt(f[name], 10, 64)
+	return n
 }

@@ -59,7 +59,10 @@ func parseAddress(text string) (a address, err error) {
 	}
 	if a.scheme = strings.ToLower(scheme); a.isWeb() {
 		rest = strings.TrimLeft(rest, `/\`) // A browser takes any number of either.
-		end := strings.IndexAny(rest+"/", `/\?#`)
+		end := strings.IndexAny(rest, `/\?#`)
+		if end < 0 {
+			end = len(rest)
+		}
 		err, rest = a.setAuthority(rest[:end]), rest[end:]
 	}
 	if a.rest = escape(rest); err == nil && len(a.String()) > longestURL {
@@ -102,7 +105,7 @@ func asciiHost(host string) (string, error) {
 		return strings.ToLower(host), nil
 	}
 	host, err := url.PathUnescape(host)
-	if err == nil && len(host) <= longestHost && utf8.ValidString(host) {
+	if err == nil && len(host) <= longestHost && utf8.ValidString(host) && !isPlainHost(host) {
 		host, err = browserHosts.ToASCII(host)
 	}
 	switch {
@@ -116,6 +119,11 @@ func asciiHost(host string) (string, error) {
 		}
 	}
 	return host, nil
+}
+
+// isPlainHost spares most hosts the tables of Unicode.
+func isPlainHost(host string) bool {
+	return !strings.ContainsFunc(host, func(r rune) bool { return r > 'z' || 'A' <= r && r <= 'Z' }) && !strings.Contains(host, "xn--")
 }
 
 func isBarredFromHosts(r rune) bool {

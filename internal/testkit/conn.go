@@ -118,7 +118,10 @@ func (c *Conn) Expect(patterns ...string) {
 func (c *Conn) Script(script string) {
 	c.t.Helper()
 	for line := range strings.Lines(strings.TrimSpace(script)) {
-		request, pattern, _ := strings.Cut(line, "->")
+		request, pattern, isCommand := strings.Cut(line, "->")
+		if !isCommand && strings.TrimSpace(line) == "" {
+			continue
+		}
 		if got := c.Do(strings.Fields(request)...).String(); !matches(strings.TrimSpace(pattern), got) {
 			c.t.Errorf("%s\n\tgot %q", strings.TrimSpace(line), got)
 		}

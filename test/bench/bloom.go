@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -111,21 +110,11 @@ func (b *bench) measureAroundSnapshot(c contender) (calm, during sample, err err
 
 func (b *bench) reportRestart(killed target, args ...string) error {
 	killed.Kill()
-	var size int64
-	err := filepath.WalkDir(killed.dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		info, err := entry.Info()
-		if err == nil {
-			size += info.Size()
-		}
-		return err
-	})
+	size := diskUse(killed.dir)
 	began := time.Now()
-	_, startErr := b.startNextidIn(killed.dir, args...)
+	_, err := b.startNextidIn(killed.dir, args...)
 	fmt.Printf("\nAfter kill -9 it starts in %.1f s, from %d MB of files in the page cache.\n", time.Since(began).Seconds(), size/1e6)
-	return errors.Join(err, startErr)
+	return err
 }
 
 func smallFiltersSuite(b *bench) error {

@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/spf13/pflag"
+
+	"github.com/nextid-project/nextid/internal/linkcsv"
+)
+
+const linkUsage = `Moves short links between a running server and a CSV file, or - for standard input or output.
+
+Usage:
+  nextid link export FILE
+  nextid link import FILE
+
+An import needs a header with a url column, and keeps the keys in a key column. It changes
+no link that the server has, so it is safe to run again. It reports each bad row by its line,
+goes on, and then exits 1.
+`
+
+// linksAtOnce is the size of a pipeline.
+const linksAtOnce = 1000
+
+// Link runs "nextid link".
+func Link(ctx context.Context, args []string) error {
+	flags := pflag.NewFlagSet("link", pflag.ContinueOnError)
+	server := serverFlags(flags)
+	if err := parse(flags, linkUsage, args); err != nil {
+		return err
+	}
+	verb, path := flags.Arg(0), flags.Arg(1)
+	if verb != "import" && verb != "export" || flags.NArg() != 2 {
+		return usageErrorf("expected import FILE or export FILE; see nextid link --help")
+	}
+	client, err := server.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if verb == "export" {
+		return writeFile(path, func(file io.Writer) error { return exportLinks(ctx, client, file) })
+	}
+	return readFile(path, func(file io.Reader) error { return importLinks(ctx, client, file) })
+}
+
+func exportLinks(ctx context.Context, client *redis.Client, file io.Writer) error {
+	info := client.InfoMap(ctx, "links")
+	total, _ := strconv.ParseInt(info.Item("Links", "links"), 10, 64) // It is only for show.
+	rows, shown := linkcsv.NewWriter(file), newProgress(total, "links")
+	for cursor := "0"; ; {
+		page, err := client.Do(ctx, "LINK.SCAN", cursor, "COUNT", linksAtOnce).Slice()
+		if err != nil {
+			return err
+		}
+		links, err := describeLinks(ctx, client, redis.NewCmdResult(page[1], nil))
+		for _, link := range links {
+			rows.Write(link)
+		}
+		if err = errors.Join(err, rows.Flush()); err != nil {
+			return err
+		}
+		shown.add(len(links))
+		if cursor = fmt.Sprint(page[0]); cursor == "0" {
+			fmt.Fprintf(os.Stderr, "Exported %d links.\n", shown.done)
+			return nil
+		}
+	}
+}
+
+func describeLinks(ctx context.Context, client *redis.Client, keyList *redis.Cmd) (links []linkcsv.Link, err error) {
+	keys, err := keyList.StringSlice()
+	if err != nil {
+		return nil, err
+	}
+	pipeline := client.Pipeline()
+	var replies []*redis.Cmd
+	for _, key := range keys {
+		replies = append(replies, pipeline.Do(ctx, "LINK.INFO", key))
+	}
+	_, _ = pipeline.Exec(ctx) // Each reply has its own error.
+	for _, reply := range replies {
+		info, err := fieldsOf(reply)
+		if errors.Is(err, redis.Nil) { // It was deleted meanwhile.
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		links = append(links, linkcsv.Link{
+			Key: info["key"], URL: info["url"], Kind: info["kind"], Permanent: info.number("permanent") == 1,
+			Visits: info.number("visits"), MaxVisits: info.number("max_visits"),
+			CreatedMs: info.number("created_ms"), ExpiresMs: info.number("expires_ms"), LastVisitMs: info.number("last_visit_ms"),
+		})
+	}
+	return links, nil
+}
+
+// A linkImport sends rows a pipeline at a time, and counts what became of them.
+type linkImport struct {
+	pipeline            redis.Pipeliner
+	rows                []linkcsv.Row
+	replies             []*redis.Cmd // nil for a row that was not sent
+	imported, kept, bad int
+}
+
+func importLinks(ctx context.Context, client *redis.Client, file io.Reader) error {
+	rows, err := linkcsv.Read(file)
+	if err != nil {
+		return fmt.Errorf("the file cannot be imported: %w", err)
+	}
+	im := linkImport{pipeline: client.Pipeline()}
+	for row := range rows {
+		if im.add(ctx, row); len(im.rows) == linksAtOnce {
+			if err := im.flush(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if err := im.flush(ctx); err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "Imported %d links; %d more were there already.\n", im.imported, im.kept)
+	if im.bad > 0 {
+		return fmt.Errorf("%d rows were not imported", im.bad)
+	}
+	return nil
+}
+
+func (im *linkImport) add(ctx context.Context, row linkcsv.Row) {
+	var reply *redis.Cmd
+	switch {
+	case row.Err != nil:
+	case row.Key == "":
+		reply = im.pipeline.Do(ctx, "LINK.ADD", row.URL)
+	default:
+		words := []any{"LINK.RESTORE", row.Key, row.URL}
+		for token, number := range map[string]int64{
+			"VISITS": row.Visits, "MAXVISITS": row.MaxVisits, "CREATED": row.CreatedMs, "EXPIRES": row.ExpiresMs, "LASTVISIT": row.LastVisitMs,
+		} {
+			if number != 0 {
+				words = append(words, token, number)
+			}
+		}
+		if row.Kind != "" {
+			words = append(words, "KIND", row.Kind)
+		}
+		if row.Permanent {
+			words = append(words, "PERMANENT")
+		}
+		reply = im.pipeline.Do(ctx, words...)
+	}
+	im.rows, im.replies = append(im.rows, row), append(im.replies, reply)
+}
+
+func (im *linkImport) flush(ctx context.Context) error {
+	_, _ = im.pipeline.Exec(ctx) // Each reply has its own error.
+	for i, row := range im.rows {
+		reply := im.replies[i]
+		if reply != nil {
+			row.Err = reply.Err()
+		}
+		switch {
+		case row.Err == nil && reply.Val() == int64(0):
+			im.kept++
+		case row.Err == nil:
+			im.imported++
+		case reply == nil || isFinal(row.Err) && !redis.HasErrorPrefix(row.Err, "OOM"):
+			im.bad++
+			fmt.Fprintf(os.Stderr, "line %d: %v\n", row.Line, row.Err)
+		default:
+			return fmt.Errorf("stopped at line %d: %w; run the import again to go on", row.Line, row.Err)
+		}
+	}
+	im.rows, im.replies = im.rows[:0], im.replies[:0]
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package linkcsv reads and writes short links as CSV, including what spreadsheets and other shorteners save.
+package linkcsv
+
+import (
+	"encoding/csv"
+	"io"
+	"regexp"
+	"strconv"
+	"time"
+)
+
+// A Link is one row. Its zero values are empty cells.
+type Link struct {
+	Key, URL, Kind                    string
+	Permanent                         bool
+	Visits, MaxVisits                 int64
+	CreatedMs, ExpiresMs, LastVisitMs int64
+}
+
+// A column has our name for it first, and then those of Shlink, YOURLS and Kutt, as squeeze leaves them.
+type column struct {
+	names []string
+	write func(Link) string
+	read  func(link *Link, cell string) error
+}
+
+var columns = []column{
+	{
+		[]string{"key", "alias", "shortcode", "keyword", "address", "slug", "shorturl"},
+		func(l Link) string { return asText(l.Key) }, func(l *Link, cell string) error { return readKey(&l.Key, cell) },
+	},
+	textColumn(func(l *Link) *string { return &l.URL }, "url", "longurl", "target", "originalurl", "destination"),
+	textColumn(func(l *Link) *string { return &l.Kind }, "kind"),
+	{
+		[]string{"permanent"},
+		func(l Link) string { return map[bool]string{true: "yes", false: "no"}[l.Permanent] }, func(l *Link, cell string) error { return readYesNo(&l.Permanent, cell) },
+	},
+	countColumn(func(l *Link) *int64 { return &l.Visits }, "visits", "clicks", "visitcount"),
+	countColumn(func(l *Link) *int64 { return &l.MaxVisits }, "max_visits"),
+	timeColumn(func(l *Link) *int64 { return &l.CreatedMs }, "created", "createdat", "datecreated", "timestamp"),
+	timeColumn(func(l *Link) *int64 { return &l.ExpiresMs }, "expires", "expiresat", "validuntil", "expirein"),
+	timeColumn(func(l *Link) *int64 { return &l.LastVisitMs }, "last_visit"),
+}
+
+const urlColumn = 1
+
+func textColumn(field func(*Link) *string, names ...string) column {
+	return column{names, func(l Link) string { return *field(&l) }, func(l *Link, cell string) error {
+		*field(l) = cell
+		return nil
+	}}
+}
+
+func countColumn(field func(*Link) *int64, names ...string) column {
+	return numberColumn(field, names, parseCount, func(n int64) string { return strconv.FormatInt(n, 10) })
+}
+
+func timeColumn(field func(*Link) *int64, names ...string) column {
+	return numberColumn(field, names, parseTime, func(ms int64) string { return time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05.000Z") })
+}
+
+func numberColumn(field func(*Link) *int64, names []string, parse func(string) (int64, error), format func(int64) string) column {
+	write := func(l Link) string {
+		if *field(&l) == 0 {
+			return ""
+		}
+		return format(*field(&l))
+	}
+	return column{names, write, func(l *Link, cell string) (err error) {
+		*field(l), err = parse(cell)
+		return err
+	}}
+}
+
+// notText is the keys that a spreadsheet might take for a formula, a number, a date or a truth value.
+var notText = regexp.MustCompile(`(?i)^([^a-z]|(true|false|wahr|falsch|vrai|faux)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*-?\d)`)
+
+func asText(key string) string {
+	if notText.MatchString(key) {
+		return "'" + key
+	}
+	return key
+}
+
+// A Writer starts with the header.
+type Writer struct{ rows *csv.Writer }
+
+// NewWriter leaves errors to Flush.
+func NewWriter(to io.Writer) Writer {
+	w := Writer{csv.NewWriter(to)}
+	w.write(func(c column) string { return c.names[0] })
+	return w
+}
+
+// Write adds a row.
+func (w Writer) Write(link Link) { w.write(func(c column) string { return c.write(link) }) }
+
+func (w Writer) write(cell func(column) string) {
+	cells := make([]string, len(columns))
+	for i, c := range columns {
+		cells[i] = cell(c)
+	}
+	_ = w.rows.Write(cells)
+}
+
+// Flush reports any error so far.
+func (w Writer) Flush() error {
+	w.rows.Flush()
+	return w.rows.Error()
+}

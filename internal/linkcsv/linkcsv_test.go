@@ -1,0 +1,80 @@
+package linkcsv
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+func read(text string) ([]Row, error) {
+	rows, err := Read(strings.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	return slices.Collect(rows), nil
+}
+
+const clean = "key,url,visits,created\n'007,\"http://a/é,b\",1200,2026-01-02\n"
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("key\turl\tvisits\tcreated\r\n007\thttp://a/é,b\t1200\t2026-01-02\r\n")
+	testkit.Must(t, err)
+	want := Link{Key: "007", URL: "http://a/é,b", Visits: 1200, CreatedMs: 1767312000000}
+	for _, text := range []string{
+		clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), utf16,
+		"Our 5\" links, 2026\n\n" + clean + ",,,\n \n",
+		"sep=;\nKey ; URL ;Visits;Created;\n007; http://a/é,b ;1.200;2026-01-02 00:00;\n",
+		"createdAt,domain,shortCode,shortUrl,longUrl,title,tags,visits\n2026-01-02T01:00:00+01:00,,007,https://s.test/007,\"http://a/é,b\",,,1200\n",
+		"keyword,url,title,timestamp,ip,clicks\n007,\"http://a/é,b\",x,2026-01-02 00:00:00,::1,\"1,200\"\n",
+		"Short URL,Target,visit_count,created_at\nhttps://s.test/007/,\"http://a/é,b\",1200.0,2026-01-02 00:00:00+00",
+	} {
+		if rows, err := read(text); err != nil || len(rows) != 1 || rows[0].Err != nil || rows[0].Link != want {
+			t.Errorf("%q: got %+v, %v", text, rows, err)
+		}
+	}
+}
+
+func TestBadRowsAreNamedByLine(t *testing.T) {
+	rows, err := read("key,url,expires\na,http://a,01/02/2026\nb,,\n,http://c,2026-01-02\nd,\"http://d\"x,\ne,http://e,\nf,\"" + strings.Repeat("x", 2<<20))
+	testkit.Must(t, err)
+	for i, want := range []string{`2 its expires, "01/02/2026", is not a time`, "3 it has no url", "4 it has no key", "5 its quotes", "6 <nil>", "7 the row is longer"} {
+		if got := fmt.Sprint(rows[i].Line, " ", rows[i].Err); !strings.HasPrefix(got, want) {
+			t.Errorf("got %q; want %q", got, want)
+		}
+	}
+}
+
+func TestKeysStayTextInASpreadsheet(t *testing.T) {
+	for _, key := range []string{"-A1", "0012345", "1E10000", "MARCH1", "sep-2", "True", "1-2"} {
+		if asText(key) != "'"+key {
+			t.Errorf("%s would be converted", key)
+		}
+	}
+}
+
+// Whatever is read must be read the same once it has been written.
+func FuzzRead(f *testing.F) {
+	f.Add(clean)
+	f.Add("url;permanent;max_visits;alias\r\nhttp://a;yes;1 000;x\r\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		rows, _ := read(text)
+		for _, row := range rows {
+			cells := row.Key + row.URL + row.Kind
+			if row.Err != nil || row.Key == "" || strings.ContainsFunc(cells, func(r rune) bool { return r <= ' ' || r > '~' }) {
+				continue
+			}
+			var file strings.Builder
+			w := NewWriter(&file)
+			w.Write(row.Link)
+			testkit.Must(t, w.Flush())
+			if again, err := read(file.String()); err != nil || len(again) != 1 || again[0].Link != row.Link {
+				t.Errorf("%+v came back as %+v, %v", row, again, err)
+			}
+		}
+	})
+}

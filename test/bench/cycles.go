@@ -1,0 +1,120 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+// A conn is a client of our own, since redis-benchmark cannot pass a reply on to the next request.
+type conn struct {
+	net.Conn
+	reader *bufio.Reader
+}
+
+func (t target) dial() (conn, error) {
+	c, err := net.Dial("tcp", harness.Loopback(t.port))
+	return conn{c, bufio.NewReader(c)}, err
+}
+
+func (c conn) close() error { return c.Close() }
+
+// receive fails unless the reply is a success other than null or 0.
+func (c conn) receive() (testkit.Value, error) {
+	reply, err := testkit.ReadValue(c.reader)
+	if err == nil && (reply.Kind == '-' || reply.Text == "-1" || reply.Text == "0") {
+		err = fmt.Errorf("the reply was %v", reply)
+	}
+	return reply, err
+}
+
+func (c conn) do(words ...string) (testkit.Value, error) {
+	if _, err := c.Write([]byte(testkit.Request(words...))); err != nil {
+		return testkit.Value{}, err
+	}
+	reply, err := c.receive()
+	if err != nil {
+		err = fmt.Errorf("%q: %w", words, err)
+	}
+	return reply, err
+}
+
+func (c conn) try(words ...string) error {
+	_, err := c.do(words...)
+	return err
+}
+
+// A cycler connects one client, and returns how that does one piece of work.
+type cycler func() (cycle func(name string) error, closer func() error, err error)
+
+func (t target) cycler(cycle func(c conn, name string) error) cycler {
+	return func() (func(string) error, func() error, error) {
+		c, err := t.dial()
+		return func(name string) error { return cycle(c, name) }, c.close, err
+	}
+}
+
+// A trial measures a rate once.
+type trial func() (perSecond float64, err error)
+
+var cycleNames atomic.Int64
+
+// cyclesPerSecond gives each cycle a name of its own.
+func (b *bench) cyclesPerSecond(clients int, connect cycler) trial {
+	return func() (float64, error) {
+		period := time.Duration(b.scale * float64(3*time.Second))
+		first, errs := cycleNames.Load(), make([]error, clients)
+		var running sync.WaitGroup
+		began := time.Now()
+		for i := range clients {
+			cycle, closer, err := connect()
+			if err != nil {
+				return 0, err
+			}
+			running.Go(func() {
+				for errs[i] == nil && time.Since(began) < period {
+					errs[i] = cycle("name:" + strconv.FormatInt(cycleNames.Add(1), 10))
+				}
+				errs[i] = errors.Join(errs[i], closer())
+			})
+		}
+		running.Wait()
+		return float64(cycleNames.Load()-first) / time.Since(began).Seconds(), errors.Join(append(errs, b.ctx.Err())...)
+	}
+}
+
+func printRatesHeader(subject string) {
+	fmt.Printf("\n| %s | nextid | peer | ratio | target |\n|---|--:|--:|--:|---|\n", subject)
+}
+
+// compareRates prints a row. A goal of 0 means none.
+func (b *bench) compareRates(title string, goal float64, ours, peer trial) error {
+	if !b.wants(title) {
+		return nil
+	}
+	var ourRates, peerRates, ratios []float64
+	for range b.rounds {
+		our, err1 := ours()
+		their, err2 := peer()
+		if err := errors.Join(err1, err2); err != nil {
+			return err
+		}
+		ourRates, peerRates, ratios = append(ourRates, our), append(peerRates, their), append(ratios, our/their)
+	}
+	verdict := "none"
+	if goal > 0 {
+		verdict = fmt.Sprintf("%g× %s", goal, met(median(ratios) >= goal))
+	}
+	fmt.Printf("| %s | %s | %s | %.2f× | %s |\n", title, thousands(median(ourRates)), thousands(median(peerRates)), median(ratios), verdict)
+	return nil
+}
