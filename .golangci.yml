@@ -54,12 +54,13 @@ linters:
             - github.com/nextid-project/nextid/internal/script$
             - github.com/nextid-project/nextid/internal/sequence
             - github.com/nextid-project/nextid/internal/store$
+            - github.com/nextid-project/nextid/internal/timetable
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: a family imports neither the server, a backend nor another family
         foundations:
           list-mode: lax
-          files: ["**/internal/command/*.go", "**/internal/store/*.go", "**/internal/sequence/*.go", "**/internal/web/*.go", "!$test"]
+          files: ["**/internal/command/*.go", "**/internal/store/*.go", "**/internal/sequence/*.go", "**/internal/web/*.go", "**/internal/timetable/*.go", "!$test"]
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: these packages import nothing of ours
@@ -76,6 +77,13 @@ linters:
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: state knows neither a family, the server nor a backend
+        status:
+          list-mode: lax
+          files: ["**/internal/status/*.go", "!$test"]
+          allow: [github.com/nextid-project/nextid/internal/command]
+          deny:
+            - pkg: github.com/nextid-project/nextid
+              desc: the page knows the server only by its commands
         conf:
           list-mode: lax
           files: ["**/conf/*.go", "!$test"]

@@ -22,6 +22,7 @@ Usage:
   nextid bloom --help     import or export a Bloom filter
   nextid lock --help      run a command under a lock
   nextid link --help      import or export short links
+  nextid work --help      run a command for each job of a queue
   nextid cluster --help   move a server's data into a cluster, or repair one
 
 Each flag is also a variable (--node-id is NEXTID_NODE_ID) and a line of the
@@ -58,6 +59,8 @@ func run(ctx context.Context, args []string) (exitCode int, err error) {
 			return outcome(cli.Lock(ctx, args[1:]))
 		case "link":
 			return outcome(cli.Link(ctx, args[1:]))
+		case "work":
+			return outcome(cli.Work(ctx, args[1:]))
 		case "cluster":
 			return outcome(cli.Cluster(ctx, args[1:]))
 		case "help", "version":

@@ -39,6 +39,14 @@ func (b *Filters) RegisterMetrics(registerer prometheus.Registerer) {
 		}
 		return 0
 	})
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "nextid_filters_max_rate_ratio", Help: "The largest ratio of a filter's false-positive rate to the one that it was made for.",
+	}, func() (worst float64) {
+		for _, strain := range b.space.Strains {
+			worst = max(worst, strain)
+		}
+		return worst
+	})
 	factory.NewCounterFunc(prometheus.CounterOpts{
 		Name: "nextid_filters_snapshots_total", Help: "Snapshots of the filters written.",
 	}, func() float64 { return float64(status().Snapshots) })

@@ -47,7 +47,8 @@ type Config struct {
 	MaxMemory       int64
 	BloomSyncAlways bool
 
-	Links Links
+	Links        Links
+	JobRetention time.Duration
 
 	LogLevel slog.Level
 	LogJSON  bool

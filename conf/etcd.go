@@ -24,8 +24,8 @@ type Etcd struct {
 	CAFile, CertFile, KeyFile string
 	User, Password            string
 	Lease                     time.Duration
-	// LinksSpace is how many bytes of etcd the links may take.
-	LinksSpace int64
+	// LinksSpace and JobsSpace are how many bytes of etcd those may take.
+	LinksSpace, JobsSpace int64
 }
 
 func (s *settings) declareCluster() {
@@ -37,6 +37,7 @@ func (s *settings) declareCluster() {
 		duration(&s.grace, time.Second, time.Hour))
 	s.add("etcd-lease", "10s", "how long a server that has gone silent keeps its node ID", duration(&e.Lease, 2*time.Second, 10*time.Minute))
 	s.add("etcd-links-space", "512mb", "how much of etcd the links may take, which leaves the rest of its quota for IDs and locks", size(&e.LinksSpace, 1))
+	s.add("etcd-jobs-space", "256mb", "how much of etcd the jobs may take, including those that are done", size(&e.JobsSpace, 1))
 	s.add("etcd-ca-cert-file", "", "the authorities that sign etcd's certificates; this turns TLS on", path(&e.CAFile))
 	s.add("etcd-cert-file", "", "a client certificate for etcd, in PEM", path(&e.CertFile))
 	s.add("etcd-key-file", "", "that certificate's private key, in PEM", path(&e.KeyFile))

@@ -38,6 +38,7 @@ func newSettings() *settings {
 	s.declareGenerator()
 	s.declareFilters()
 	s.declareLinks()
+	s.add("job-retention", "24h", "how long a job is kept once it is done, and its UNIQUE key with it", duration(&s.JobRetention, time.Second, 3650*24*time.Hour))
 	s.declareSecurity()
 	s.declareCluster()
 	s.declareLimits()
@@ -56,7 +57,7 @@ func (s *settings) declareListeners() {
 	s.add("bind", "127.0.0.1", "the addresses to listen on, or * for all", text(&s.bind, "addresses"))
 	s.add("port", "6379", "the port for Redis clients; 0 turns it off", integer(&s.Port, 0, math.MaxUint16))
 	s.add("unixsocket", "", "also listen on this Unix socket", path(&s.UnixSocket))
-	s.add("http-addr", "127.0.0.1:9379", "where to serve /metrics, /healthz and /readyz, or off", text(&s.HTTPAddr, "host:port"))
+	s.add("http-addr", "127.0.0.1:9379", "where to serve the status page, /metrics, /healthz and /readyz, or off", text(&s.HTTPAddr, "host:port"))
 	s.add("dir", "./nextid-data", "the data folder", path(&s.Dir))
 }
 

@@ -36,7 +36,7 @@ func (srv *Server) infoSections() []infoSection {
 	return sections
 }
 
-func info(call *command.Call) error {
+func (srv *Server) info(call *command.Call) error {
 	asked := call.List(sectionsArg)
 	isAsked := func(title string) bool {
 		return slices.ContainsFunc(asked, func(word []byte) bool { return command.IsWord(word, title) })
@@ -44,7 +44,7 @@ func info(call *command.Call) error {
 	all := asked == nil || isAsked("ALL") || isAsked("EVERYTHING") || isAsked("DEFAULT")
 
 	var blocks []string
-	for _, section := range sessionOf(call).server.infoSections() {
+	for _, section := range srv.infoSections() {
 		if !all && !isAsked(strings.ToUpper(section.title)) {
 			continue
 		}

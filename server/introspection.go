@@ -162,7 +162,7 @@ func writeArgumentDocs(reply *command.Reply, args []*command.Arg, topLevel bool)
 			reply.TextField(token.name, arg.Token)
 		}
 		reply.Text("flags")
-		writeFlags(reply, flag{"optional", topLevel && arg.IsOptional()}, flag{"multiple", arg.Multiple})
+		writeFlags(reply, flag{"optional", topLevel && arg.IsOptional()}, flag{"multiple", arg.Multiple || arg.Repeats}, flag{"multiple_token", arg.Repeats})
 		if nested.set {
 			reply.Text(nested.name)
 			writeArgumentDocs(reply, parts, false)

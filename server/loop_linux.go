@@ -94,7 +94,7 @@ func (l *loop) run() {
 		l.sweep()
 		if l.yield {
 			l.yield, l.hot = false, false // Polling would take a core from the commands.
-			runtime.Gosched() // Sooner than waking another thread for them.
+			runtime.Gosched()             // Sooner than waking another thread for them.
 		}
 	}
 	l.mu.Lock()

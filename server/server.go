@@ -74,16 +74,15 @@ type Server struct {
 func New(options Options) (*Server, error) {
 	options.MaxClients = cmp.Or(options.MaxClients, 10_000)
 	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
-	families := append(slices.Clone(options.Families), connectionCommands(), transactionCommands(), serverCommands())
 	srv := &Server{
 		options:  options,
-		registry: command.NewRegistry(families...),
 		log:      cmp.Or(options.Logger, slog.Default()),
 		started:  time.Now(),
 		budget:   budget{limit: cmp.Or(options.BufferBytes, 512*mib)},
 		refusals: make(chan struct{}, 32),
 		sessions: map[uint64]*session{},
 	}
+	srv.registry = command.NewRegistry(append(slices.Clone(options.Families), connectionCommands(), transactionCommands(), srv.serverCommands())...)
 	srv.stats.commands = make([]commandStats, len(srv.registry.All()))
 	srv.registerMetrics(options.Metrics)
 

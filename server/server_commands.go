@@ -18,7 +18,7 @@ var (
 	ignoredArg    = &command.Arg{Name: "arg", Optional: true, Multiple: true}
 )
 
-func serverCommands() command.Family {
+func (srv *Server) serverCommands() command.Family {
 	return command.Family{
 		Group: "server",
 		Title: "Server",
@@ -31,7 +31,7 @@ func serverCommands() command.Family {
 			Summary: "Describes the server, in Redis's format.",
 			Details: "`redis_version` is the Redis whose behaviour the commands follow; `nextid_version` is this server's own.",
 			Args:    []*command.Arg{sectionsArg},
-			Run:     info,
+			Run:     srv.info,
 		}, {
 			Name:    "CONFIG",
 			Summary: "Reads the settings, which cannot change while the server runs.",

@@ -47,7 +47,7 @@ func RepairCluster(ctx context.Context, config *conf.Config, raise keyspace.Rais
 	if err != nil {
 		return err
 	}
-	minID, sequences, err := cluster.Repair{Generator: config.Generator, Raise: raise, Force: force}.Run(ctx, etcd)
+	minID, sequences, err := cluster.Repair{Generator: config.Generator, Raise: raise, RaiseMore: raiseJobTokens(raise), Force: force}.Run(ctx, etcd)
 	if err != nil {
 		return err
 	}

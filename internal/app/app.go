@@ -23,6 +23,7 @@ import (
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/linkcmd"
 	"github.com/nextid-project/nextid/internal/nodecmd"
+	"github.com/nextid-project/nextid/internal/status"
 	"github.com/nextid-project/nextid/server"
 )
 
@@ -34,6 +35,8 @@ type app struct {
 	metrics *prometheus.Registry
 	// readiness answers /readyz.
 	readiness atomic.Pointer[func() error]
+	// shown is what the status page shows, while the server is whole.
+	shown atomic.Pointer[status.Source]
 	// cleanups undo the start, last first.
 	cleanups []func() error
 
@@ -128,13 +131,18 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	families = slices.Concat([]command.Family{ids.Family()}, families, []command.Family{linkFamily, nodecmd.Family(b.roster, space)})
+	jobFamilies, err := a.startJobs(ctx, b, ids)
+	if err != nil {
+		return err
+	}
+	families = slices.Concat([]command.Family{ids.Family()}, families, []command.Family{linkFamily}, jobFamilies, []command.Family{nodecmd.Family(b.roster, space)})
 	if err := a.startServer(space, families, b.peerPassword); err != nil {
 		return err
 	}
 	for _, listener := range listeners {
 		a.server.Serve(listener)
 	}
+	a.shown.Store(&status.Source{Commands: a.server.Commands(), Sequences: space.SomeSequences, Filters: space.SomeFilters, Locks: space.SomeLocks})
 	a.readiness.Store(new(ids.Ready))
 	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr)
 	return nil
@@ -197,6 +205,7 @@ func (a *app) onStop(cleanup func() error) { a.cleanups = append(a.cleanups, cle
 
 func (a *app) stop() (err error) {
 	a.setNotReady("stopping")
+	a.shown.Store(nil)
 	for _, cleanup := range slices.Backward(a.cleanups) {
 		err = errors.Join(err, cleanup())
 	}

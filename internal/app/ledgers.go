@@ -5,15 +5,20 @@ import (
 	"net"
 
 	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/datadir"
+	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/internal/jobcmd"
+	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/ledger"
 	"github.com/nextid-project/nextid/internal/linkcmd"
+	"github.com/nextid-project/nextid/internal/store"
 )
 
 // ledgerSpaces is what each ledger may take of etcd.
 func ledgerSpaces(etcd conf.Etcd) map[ledger.Name]int64 {
-	return map[ledger.Name]int64{linkcmd.Ledger: etcd.LinksSpace}
+	return map[ledger.Name]int64{linkcmd.Ledger: etcd.LinksSpace, jobcmd.Ledger: etcd.JobsSpace}
 }
 
 func (a *app) openLedger(ctx context.Context, name ledger.Name, b backend) (*ledger.Ledger, error) {
@@ -43,4 +48,27 @@ func (a *app) startLinks(ctx context.Context, b backend, browsers net.Listener) 
 		a.drainOnStop(links.Serve(browsers, maxBrowsers))
 	}
 	return links.Family(), nil
+}
+
+func (a *app) startJobs(ctx context.Context, b backend, ids *idcmd.IDs) ([]command.Family, error) {
+	records, err := a.openLedger(ctx, jobcmd.Ledger, b)
+	if err != nil {
+		return nil, err
+	}
+	jobs := jobcmd.Start(records, jobcmd.Options{NewID: ids.Next, Retention: a.config.JobRetention, Logger: a.log})
+	a.onStop(jobs.Close)
+	jobs.RegisterMetrics(a.metrics)
+	return []command.Family{jobs.Family(), jobs.CronFamily()}, nil
+}
+
+// raiseJobTokens is for a store that no server is using.
+func raiseJobTokens(raise keyspace.Raise) func(context.Context, store.Store) error {
+	return func(ctx context.Context, s store.Store) error {
+		records, err := ledger.Open(ctx, jobcmd.Ledger, ledger.Options{Store: s, Clock: clock.New(clock.Machine{}), Timeout: datadir.CommitTimeout})
+		if err != nil {
+			return err
+		}
+		defer records.Close()
+		return jobcmd.RaiseTokens(records, raise.Token)
+	}
 }

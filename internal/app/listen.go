@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/status"
 	"github.com/nextid-project/nextid/internal/tlsfiles"
 	"github.com/nextid-project/nextid/internal/web"
 )
@@ -131,7 +132,10 @@ func (a *app) serveHTTP() error {
 	if err != nil {
 		return err
 	}
-	httpServer := web.NewServer(a.metrics, func() error { return (*a.readiness.Load())() }, a.log)
+	ready := func() error { return (*a.readiness.Load())() }
+	// The page cannot ask for a client's certificate, so it must not be a way round that.
+	access := web.Access{Password: a.config.Password, LocalOnly: a.config.ProtectedMode || a.config.TLS.CAFile != ""}
+	httpServer := web.NewServer(a.metrics, ready, status.Page(a.shown.Load), access, a.log)
 	go func() {
 		if err := httpServer.Serve(netutil.LimitListener(listener, maxHTTPClients)); !errors.Is(err, http.ErrServerClosed) {
 			a.log.Error("the HTTP listener failed", "error", err)

@@ -40,3 +40,16 @@ func (s Shape) rateWith(ones uint64) float64 {
 	}
 	return min(rate, 1)
 }
+
+// Strain is the filter's false-positive rate over the one that it was made for.
+func (f *Filter) Strain() float64 {
+	layers, logMiss := *f.layers.Load(), 0.0
+	for _, l := range layers {
+		logMiss += math.Log1p(-l.shape.rateWith(min(l.ones.Load(), l.shape.Bits)))
+	}
+	wanted := layers[0].shape.Rate
+	if f.settings.Expansion > 0 {
+		wanted *= 2
+	}
+	return -math.Expm1(logMiss) / wanted
+}

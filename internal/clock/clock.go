@@ -21,6 +21,10 @@ func (t Time) Duration() time.Duration { return time.Duration(t) * time.Millisec
 const (
 	// MaxLag is how far one server's Clock may be behind another's in a cluster.
 	MaxLag Time = 250
+	// LastUnixMs is the end of the year 9999, beyond which no command takes a time.
+	LastUnixMs = 253402300799999
+	// Longest is the most that Until gives.
+	Longest = 100 * 365 * 24 * time.Hour
 	// A smaller difference between the clocks may be only a pause between reading them.
 	smallestStep = 100
 )
@@ -101,6 +105,15 @@ func (c *Clock) At(now time.Time) Time {
 
 // Now is the time.
 func (c *Clock) Now() Time { return c.At(time.Now()) }
+
+// Until is how long it is until Now reaches a time.
+func (c *Clock) Until(t Time) time.Duration {
+	micros := c.origin.Load() + time.Since(c.started).Microseconds()
+	return min(t-Time(micros/1000), Of(Longest)).Duration() - time.Duration(micros%1000)*time.Microsecond
+}
+
+// Wall reads the wall clock.
+func (c *Clock) Wall() time.Time { return c.wall() }
 
 // Drift is the time less Unix time, as measured now.
 func (c *Clock) Drift() int64 { return int64(c.Now()) - c.wall().UnixMilli() }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/store"
 	"github.com/nextid-project/nextid/internal/store/etcdstore"
 )
 
@@ -21,6 +22,8 @@ type Repair struct {
 	// Generator is the servers' settings. IDs go on above its MinID, and beyond its Window from now.
 	Generator generator.Config
 	keyspace.Raise
+	// RaiseMore raises the marks that are not the keyspace's.
+	RaiseMore func(context.Context, store.Store) error
 	// Force allows what looks like a mistake, and cannot be undone.
 	Force bool
 }
@@ -41,6 +44,9 @@ func (r Repair) Run(ctx context.Context, etcd etcdstore.Options) (minID int64, s
 	})
 	if err == nil {
 		sequences, err = r.Apply(ctx, s)
+	}
+	if err == nil {
+		err = r.RaiseMore(ctx, s)
 	}
 	if err == nil {
 		err = raiseFloor(ctx, s, minID)

@@ -38,6 +38,8 @@ type Arg struct {
 	Optional bool
 	// Multiple takes all the remaining words, and at least one.
 	Multiple bool
+	// Repeats lets an option of Text be given again and again.
+	Repeats bool
 	// Min and Max bound an Integer, if either is set.
 	Min, Max int64
 	Choices  []string

@@ -106,7 +106,7 @@ func (c *Call) parseOption(words [][]byte) (used int, err error) {
 			return 0, c.syntaxError(rival.Token + " and " + arg.Token + " exclude each other")
 		}
 	}
-	if c.Has(arg) && !c.Command.Flags.Has(LikeRedis) {
+	if c.Has(arg) && !arg.Repeats && !c.Command.Flags.Has(LikeRedis) {
 		return 0, c.syntaxError(arg.Token + " is given twice")
 	}
 
@@ -125,7 +125,7 @@ func (c *Call) parseOption(words [][]byte) (used int, err error) {
 
 // accept checks an argument's value and records it, in place of any earlier one.
 func (c *Call) accept(arg *Arg, words [][]byte) error {
-	found := match{arg: arg, words: words}
+	found := match{arg: arg, words: slices.Clip(words)}
 	valid, inRange := true, true
 	switch arg.Kind {
 	case Integer:
@@ -146,7 +146,9 @@ func (c *Call) accept(arg *Arg, words [][]byte) error {
 	if !valid || !inRange {
 		return c.valueError(arg, words[0])
 	}
-	if earlier := c.find(arg); earlier != nil {
+	if earlier := c.find(arg); earlier != nil && arg.Repeats {
+		earlier.words = append(earlier.words, words...)
+	} else if earlier != nil {
 		*earlier = found
 	} else {
 		c.matches = append(c.matches, found)

@@ -156,11 +156,14 @@ func (c *Command) Keys(words [][]byte) (keys [][]byte) {
 func (c *Command) Usage() string {
 	words := strings.Split(strings.ToUpper(c.FullName), "|")
 	for _, arg := range c.Args {
+		syntax := arg.syntax()
 		if arg.IsOptional() {
-			words = append(words, "["+arg.syntax()+"]")
-		} else {
-			words = append(words, arg.syntax())
+			syntax = "[" + syntax + "]"
 		}
+		if arg.Repeats {
+			syntax += "..."
+		}
+		words = append(words, syntax)
 	}
 	return strings.Join(words, " ")
 }

@@ -133,6 +133,21 @@ func (r *Reply) TextOrNull(text string) {
 	}
 }
 
+// TextOrNullField writes a pair of a map.
+func (r *Reply) TextOrNullField(name, value string) {
+	r.Text(name)
+	r.TextOrNull(value)
+}
+
+// IDField writes a pair of a map, with Null for 0.
+func (r *Reply) IDField(name string, id int64) {
+	if r.Text(name); id == 0 {
+		r.Null()
+	} else {
+		r.Decimal(uint64(id))
+	}
+}
+
 // IntOrNullField is IntField with Null for 0.
 func (r *Reply) IntOrNullField(name string, value int64) {
 	if r.Text(name); value == 0 {

@@ -1,7 +1,10 @@
 package idcmd
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -75,6 +78,22 @@ func (ids *IDs) fill(call *command.Call, out []int64) error {
 		err = lane.Fill(ctx, out)
 	}
 	return withCode(ids.explained(err))
+}
+
+// Next gives increasing IDs to another family, which can wait only a moment.
+func (ids *IDs) Next() (int64, error) {
+	const patience = 20 * time.Millisecond
+	var id [1]int64
+	lane := ids.source.Load().Lane(0)
+	err := lane.TryFill(time.Now(), id[:])
+	if errors.Is(err, generator.ErrWouldWait) {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		if err = lane.Fill(ctx, id[:]); err != nil {
+			err = fmt.Errorf("no ID can be issued at the moment: %w", err)
+		}
+	}
+	return id[0], withCode(ids.explained(err))
 }
 
 func withCode(err error) error {

@@ -141,7 +141,7 @@ func (k *Keyspace) show(applied slots) {
 		if !s.changed {
 			continue
 		}
-		k.count(s.stored, s.current)
+		k.count(name, s.stored, s.current)
 		s.own.show(s.current.Counter())
 		if record := s.current; record.Object != nil && !k.shared.keepsInDoubt(name, record) {
 			k.residents.Store(name, &record)

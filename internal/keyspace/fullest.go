@@ -9,27 +9,37 @@ import (
 // only raise it; when one that may be it goes, the sweeper's next pass finds it afresh.
 type fullest struct {
 	mu              sync.Mutex
-	used, sincePass float64
+	best, sincePass ranked
 }
 
-func (f *fullest) note(record Record) {
-	if record.Kind == Sequence {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.sincePass = max(f.sincePass, record.sequence.Used())
-		f.used = max(f.used, f.sincePass)
+func (f *fullest) note(name string, record Record) {
+	if record.Kind != Sequence {
+		return
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if used := record.sequence.Used(); used > f.sincePass.score {
+		if f.sincePass = (ranked{name, used}); used > f.best.score {
+			f.best = f.sincePass
+		}
+	}
+}
+
+func (f *fullest) current() (name string, used float64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.best.name, f.best.score
 }
 
 func (f *fullest) pass(walk func() error) error {
 	f.mu.Lock()
-	f.sincePass = 0
+	f.sincePass = ranked{}
 	f.mu.Unlock()
 	err := walk()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err == nil {
-		f.used = f.sincePass
+		f.best = f.sincePass
 	}
 	return err
 }
@@ -42,9 +52,7 @@ func mayHaveBeenFullest(old, current Record) bool {
 
 // FullestSequence is the largest share of its values that any sequence has given.
 func (k *Keyspace) FullestSequence() float64 {
-	k.fullest.mu.Lock()
-	used := k.fullest.used
-	k.fullest.mu.Unlock()
+	_, used := k.fullest.current()
 	for _, counter := range k.Counters {
 		used = math.Max(used, counter.State().Used())
 	}

@@ -50,6 +50,7 @@ type Keyspace struct {
 	hadFilters     atomic.Bool
 	sweeper        sweeper
 	fullest        fullest
+	samples        samples
 	frozen         []*sequence.Counter // the writer's
 	unadopted      map[string]*Record
 
@@ -72,7 +73,7 @@ func Open(ctx context.Context, options Options) (*Keyspace, error) {
 		return nil, err
 	}
 	err := walk(ctx, k.store, 0, store.MaxScan, func(name string, record Record) bool {
-		k.count(Record{}, record)
+		k.count(name, Record{}, record)
 		if k.isHomeOf(record) {
 			k.unadopted[name] = &record
 		}
@@ -166,12 +167,13 @@ func (k *Keyspace) HasHadFilters() bool { return k.hadFilters.Load() }
 func (k *Keyspace) Expired() uint64 { return k.sweeper.removed.Load() }
 
 // count notes that a stored record has been replaced.
-func (k *Keyspace) count(old, current Record) {
+func (k *Keyspace) count(name string, old, current Record) {
 	k.keys.Add(oneIf(current.Exists()) - oneIf(old.Exists()))
 	k.expiring.Add(oneIf(current.Deadline != Never) - oneIf(old.Deadline != Never))
 	k.hadFilters.CompareAndSwap(false, k.isHomeOf(current))
 	k.sweeper.expect(current.End())
-	if k.fullest.note(current); mayHaveBeenFullest(old, current) {
+	k.samples.note(name, old, current)
+	if k.fullest.note(name, current); mayHaveBeenFullest(old, current) {
 		k.sweeper.expect(k.clock.Now())
 	}
 }

@@ -38,8 +38,7 @@ func (r Raise) Check(ctx context.Context, s store.Store) (exhausted []string, er
 
 // Apply returns the number of sequences that it has raised. No server may be using the store.
 func (r Raise) Apply(ctx context.Context, s store.Store) (count int, err error) {
-	// After a wipe nothing says how far tokens had got, but no counter has risen by one every microsecond.
-	if err := raiseTokens(ctx, s, min(time.Now().UnixMicro(), MaxToken/2), int64(min(r.Skip, largestTokenSkip))); err != nil {
+	if err := raiseTokens(ctx, s, r.Token); err != nil {
 		return 0, err
 	}
 	err = r.rewriteAll(ctx, s, func(name string, record Record) (Record, error) {
@@ -47,6 +46,12 @@ func (r Raise) Apply(ctx context.Context, s store.Store) (count int, err error) 
 		return r.raise(name, record)
 	})
 	return count, err
+}
+
+// Token is above all that a counter of tokens may have reached since it was stored.
+func (r Raise) Token(stored int64) int64 {
+	// After a wipe nothing says how far tokens had got, but no counter has risen by one every microsecond.
+	return max(stored+int64(min(r.Skip, largestTokenSkip)), min(time.Now().UnixMicro(), MaxToken/2))
 }
 
 // rewriteAll visits the stored sequences and the keys in Past, each once.

@@ -94,6 +94,7 @@ type pass struct {
 	k              *Keyspace
 	now            Time
 	keys, expiring int64
+	samples        samples
 	expired        []string
 	committing     time.Duration
 	err            error
@@ -105,7 +106,8 @@ func (p *pass) visit(name string, record Record) bool {
 	} else {
 		p.keys, p.expiring = p.keys+oneIf(record.Exists()), p.expiring+oneIf(record.Deadline != Never)
 		p.k.sweeper.expect(record.End())
-		p.k.fullest.note(record)
+		p.k.fullest.note(name, record)
+		p.samples.note(name, Record{}, record)
 	}
 	return p.err == nil
 }
@@ -118,6 +120,7 @@ func (p *pass) finishShared() {
 		}
 	}
 	p.flush()
+	p.k.samples.adopt(&p.samples)
 	p.k.keys.Store(p.keys)
 	p.k.expiring.Store(p.expiring)
 	p.k.sweeper.expect(p.now + sharedPassPeriod)

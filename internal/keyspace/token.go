@@ -52,8 +52,8 @@ func (tx *Tx) Grant(name []byte, record Record) (token int64, err error) {
 	return token, tx.Put(name, record)
 }
 
-// raiseTokens puts all tokens from now on above a number, and skip beyond those stored.
-func raiseTokens(ctx context.Context, s store.Store, least, skip int64) error {
+// raiseTokens puts all tokens from now on above what raise makes of the highest stored.
+func raiseTokens(ctx context.Context, s store.Store, raise func(stored int64) int64) error {
 	floor, revision, err := store.GetJSON[int64](ctx, s, tokensKey)
 	if err != nil {
 		return err
@@ -65,5 +65,5 @@ func raiseTokens(ctx context.Context, s store.Store, least, skip int64) error {
 		}
 		floor = max(floor, last)
 	}
-	return store.PutJSON(ctx, s, tokensKey, max(floor+skip, least), store.Compare{Key: tokensKey, Revision: revision})
+	return store.PutJSON(ctx, s, tokensKey, raise(floor), store.Compare{Key: tokensKey, Revision: revision})
 }

@@ -42,7 +42,7 @@ func (t Transfer) Check(ctx context.Context) error {
 func (t Transfer) Run(ctx context.Context) (keys int64, err error) {
 	lastToken, _, err := store.GetJSON[int64](ctx, t.From, tokensKey)
 	if err == nil {
-		err = raiseTokens(ctx, t.To, lastToken, 0)
+		err = raiseTokens(ctx, t.To, func(stored int64) int64 { return max(stored, lastToken) })
 	}
 	if err != nil {
 		return 0, err

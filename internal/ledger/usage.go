@@ -42,7 +42,7 @@ func (l *Ledger) RegisterMetrics(registerer prometheus.Registerer) {
 	if l.Space > 0 {
 		promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "nextid_etcd_space_used_ratio", Help: "How much of their space in etcd links or jobs have used.",
-			ConstLabels: prometheus.Labels{"by": string(l.name)},
+			ConstLabels: prometheus.Labels{"used_by": string(l.name)},
 		}, func() float64 { return float64(l.Usage().Bytes) / float64(l.Space) })
 	}
 }

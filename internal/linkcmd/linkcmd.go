@@ -7,6 +7,7 @@ import (
 	"math"
 	"sync"
 
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/ledger"
 )
@@ -14,11 +15,7 @@ import (
 // Ledger is the name of the ledger that holds the links.
 const Ledger ledger.Name = "links"
 
-const (
-	longestTTL = 100 * 365 * 24 * 60 * 60
-	// lastMs is the end of the year 9999.
-	lastMs = 253402300799999
-)
+const longestTTL = 100 * 365 * 24 * 60 * 60
 
 // Links serves the links in a ledger.
 type Links struct {
@@ -63,10 +60,10 @@ var (
 	newArg       = command.NewFlag("NEW")
 
 	kindArg      = &command.Arg{Name: "kind", Token: "KIND", Kind: command.Choice, Choices: kindWords[:]}
-	createdArg   = &command.Arg{Name: "unix-ms", Token: "CREATED", Kind: command.Integer, Min: 1, Max: lastMs}
-	expiresArg   = &command.Arg{Name: "unix-ms", Token: "EXPIRES", Kind: command.Integer, Min: 1, Max: lastMs}
+	createdArg   = &command.Arg{Name: "unix-ms", Token: "CREATED", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
+	expiresArg   = &command.Arg{Name: "unix-ms", Token: "EXPIRES", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
 	visitsArg    = &command.Arg{Name: "n", Token: "VISITS", Kind: command.Integer, Max: 1 << 53}
-	lastVisitArg = &command.Arg{Name: "unix-ms", Token: "LASTVISIT", Kind: command.Integer, Min: 1, Max: lastMs}
+	lastVisitArg = &command.Arg{Name: "unix-ms", Token: "LASTVISIT", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
 
 	cursorArg = &command.Arg{Name: "cursor"}
 	matchArg  = &command.Arg{Name: "pattern", Token: "MATCH"}

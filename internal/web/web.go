@@ -1,4 +1,4 @@
-// Package web is the operator's HTTP address: metrics and probes.
+// Package web is the operator's HTTP address: metrics, probes, and the way in to the status page.
 package web
 
 import (
@@ -12,11 +12,12 @@ import (
 )
 
 // NewServer returns the HTTP server. ready says why requests should go elsewhere, or nil.
-func NewServer(metrics prometheus.Gatherer, ready func() error, log *slog.Logger) *http.Server {
+func NewServer(metrics prometheus.Gatherer, ready func() error, page http.Handler, access Access, log *slog.Logger) *http.Server {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
 	routes.Handle("GET /healthz", probe(func() error { return nil }))
 	routes.Handle("GET /readyz", probe(ready))
+	routes.Handle("/", access.guard(page))
 	return &http.Server{
 		Handler:        routes,
 		ReadTimeout:    10 * time.Second,

@@ -1,0 +1,56 @@
+# Prometheus rules. Check a change with: promtool test rules alerts_test.yml
+groups:
+  - name: nextid
+    rules:
+      - alert: NextidJobsFailing
+        expr: |
+          sum by (job, queue) (rate(nextid_job_attempts_total{outcome!="done"}[10m]))
+            / sum by (job, queue) (rate(nextid_job_attempts_total[10m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the attempts in {{ $labels.queue }} fail or lapse."
+
+      - alert: NextidJobsDead
+        expr: max by (job, queue) (nextid_jobs{state="dead"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has {{ $value }} dead jobs. Retry or delete them."
+
+      - alert: NextidQueueLate
+        expr: max by (job, queue) (nextid_queue_late_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "A job in {{ $labels.queue }} has been due for {{ $value | humanizeDuration }}. Are its workers running?"
+
+      - alert: NextidClockRolledBack
+        expr: increase(nextid_clock_rollbacks_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} has stepped back. IDs stay unique; check NTP."
+
+      # The headroom is a few seconds on a single server, and so is low only when the ceiling is not being raised.
+      - alert: NextidCeilingRunningOut
+        expr: nextid_ceiling_save_failing == 1 or nextid_ceiling_headroom_seconds < 0.25 * max_over_time(nextid_ceiling_headroom_seconds[1h])
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is not raising its ceiling, and refuses IDs once it is reached. Check its disk or etcd."
+
+      - alert: NextidFilterOverItsRate
+        expr: nextid_filters_max_rate_ratio > 1.25
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A filter on {{ $labels.instance }} has {{ $value | humanize }} times its error rate. The status page lists it first."
+
+      - alert: NextidSequenceNearItsEnd
+        expr: max by (job) (nextid_sequence_max_used_ratio) > 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: "A sequence has used {{ $value | humanizePercentage }} of its values. The status page lists it first."
+
+      - alert: NextidEtcdSpaceLow
+        expr: max by (job, used_by) (nextid_etcd_space_used_ratio) > 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.used_by }} have used {{ $value | humanizePercentage }} of their space in etcd."

@@ -1,0 +1,82 @@
+# Each test has a series that must fire, and one just short of it that must not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'nextid_job_attempts_total{queue="bad", outcome="done"}', values: 0+94x20}
+      - {series: 'nextid_job_attempts_total{queue="bad", outcome="failed"}', values: 0+3x20}
+      - {series: 'nextid_job_attempts_total{queue="bad", outcome="lapsed"}', values: 0+3x20}
+      - {series: 'nextid_job_attempts_total{queue="fine", outcome="done"}', values: 0+96x20}
+      - {series: 'nextid_job_attempts_total{queue="fine", outcome="failed"}', values: 0+4x20}
+      - {series: 'nextid_job_attempts_total{queue="idle", outcome="failed"}', values: 9+0x20}
+      - {series: 'nextid_jobs{queue="bad", state="dead", instance="a"}', values: 2+0x20}
+      - {series: 'nextid_jobs{queue="bad", state="dead", instance="b"}', values: 2+0x20}
+      - {series: 'nextid_jobs{queue="fine", state="dead"}', values: 0+0x20}
+      - {series: 'nextid_queue_late_seconds{queue="bad"}', values: 0+60x20}
+      - {series: 'nextid_queue_late_seconds{queue="fine"}', values: 0+30x20}
+    alert_rule_test:
+      - alertname: NextidJobsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: bad}
+            exp_annotations: {summary: 6% of the attempts in bad fail or lapse.}
+      - alertname: NextidJobsDead
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: bad}
+            exp_annotations: {summary: bad has 2 dead jobs. Retry or delete them.}
+      - alertname: NextidQueueLate
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: bad}
+            exp_annotations: {summary: "A job in bad has been due for 15m 0s. Are its workers running?"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'nextid_clock_rollbacks_total{instance="a"}', values: 0 0 0 1+0x30}
+      - {series: 'nextid_clock_rollbacks_total{instance="b"}', values: 4+0x30}
+      - {series: 'nextid_ceiling_headroom_seconds{instance="a"}', values: 31 32 31 32 31 6}
+      - {series: 'nextid_ceiling_headroom_seconds{instance="b"}', values: 3 2 3 2 3 1}
+      - {series: 'nextid_ceiling_headroom_seconds{instance="c"}', values: 3 2 3 2 3 2}
+      - {series: 'nextid_ceiling_save_failing{instance="b"}', values: 0+0x5}
+      - {series: 'nextid_ceiling_save_failing{instance="c"}', values: 0+0x4 1}
+    alert_rule_test:
+      - alertname: NextidClockRolledBack
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: The clock of a has stepped back. IDs stay unique; check NTP.}
+      - {alertname: NextidClockRolledBack, eval_time: 25m, exp_alerts: []}
+      - alertname: NextidCeilingRunningOut
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "a is not raising its ceiling, and refuses IDs once it is reached. Check its disk or etcd."}
+          - exp_labels: {severity: critical, instance: c}
+            exp_annotations: {summary: "c is not raising its ceiling, and refuses IDs once it is reached. Check its disk or etcd."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'nextid_filters_max_rate_ratio{instance="a"}', values: 1.5+0x10}
+      - {series: 'nextid_filters_max_rate_ratio{instance="b"}', values: 1.2+0x10}
+      - {series: 'nextid_sequence_max_used_ratio{job="bad"}', values: 0.85+0x10}
+      - {series: 'nextid_sequence_max_used_ratio{job="fine"}', values: 0.79+0x10}
+      - {series: 'nextid_etcd_space_used_ratio{used_by="links"}', values: 0.9+0x10}
+      - {series: 'nextid_etcd_space_used_ratio{used_by="jobs"}', values: 0.7+0x10}
+    alert_rule_test:
+      - alertname: NextidFilterOverItsRate
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: A filter on a has 1.5 times its error rate. The status page lists it first.}
+      - alertname: NextidSequenceNearItsEnd
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bad}
+            exp_annotations: {summary: A sequence has used 85% of its values. The status page lists it first.}
+      - alertname: NextidEtcdSpaceLow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, used_by: links}
+            exp_annotations: {summary: The links have used 90% of their space in etcd.}

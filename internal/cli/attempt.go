@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/child"
+)
+
+const (
+	// stopGrace is the time from SIGTERM to SIGKILL, while the lease is being renewed.
+	stopGrace = 5 * time.Second
+	tailSize  = 900
+)
+
+// attempt runs the command for a job, and reports how that went.
+func (w *worker) attempt(stopping context.Context, job fields, since time.Time) {
+	id, token, began := job["id"], job["token"], time.Now()
+	log := w.log.With("job", id, "attempt", job["attempt"])
+	lost, stopRenewing := keepRenewed(since, w.lease, func(ctx context.Context) error {
+		return w.client.Do(ctx, "JOB.RENEW", id, token, w.lease.Milliseconds()).Err()
+	})
+	defer stopRenewing()
+
+	failure := w.execute(stopping, job, lost)
+	report := []any{"JOB.DONE", id, token}
+	if failure != nil {
+		report = []any{"JOB.FAIL", id, token, failure.Error()}
+	}
+	// Even after the lease may have lapsed, the server's answer is the only way to know.
+	err := w.client.Do(context.Background(), report...).Err()
+	for giveUp := time.Now().Add(w.lease); err != nil && !isFinal(err) && time.Now().Before(giveUp) && sleepUntil(stopping, time.Now().Add(retryPause)); {
+		err = w.client.Do(context.Background(), report...).Err()
+	}
+	switch took := time.Since(began).Round(time.Millisecond); {
+	case err != nil:
+		log.Warn("the outcome was not accepted, so the job may run again", "took", took, "error", errors.Join(failure, err))
+	case failure != nil:
+		log.Warn("failed", "took", took, "reason", failure)
+	default:
+		log.Info("done", "took", took)
+	}
+}
+
+// execute returns nil if the command has succeeded. Nothing that it started is left running.
+func (w *worker) execute(stopping context.Context, job fields, lost <-chan loss) error {
+	var complaints tail
+	cmd := exec.Command(w.words[0], w.words[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(job["payload"]), os.Stdout, io.MultiWriter(&complaints, os.Stderr)
+	cmd.WaitDelay = 100 * time.Millisecond // What the command leaves behind may hold its pipes open.
+	cmd.Env = append(os.Environ(), "NEXTID_JOB_ID="+job["id"], "NEXTID_JOB_TOKEN="+job["token"],
+		"NEXTID_JOB_ATTEMPT="+job["attempt"], "NEXTID_JOB_QUEUE="+w.queue, "NEXTID_JOB_TICK_MS="+job["tick_ms"])
+	running, err := child.Start(cmd)
+	if err != nil {
+		return err
+	}
+	var timeout <-chan time.Time
+	if w.timeout > 0 {
+		timeout = time.After(w.timeout)
+	}
+	grace := min(stopGrace, w.lease/2) // A lease that is lost meanwhile must outlast this.
+	select {
+	case <-running.Exited():
+		if grace = min(grace, time.Second); running.ExitCode() != 0 {
+			err = fmt.Errorf("exit code %d", running.ExitCode())
+		}
+	case <-timeout:
+		err = fmt.Errorf("timed out after %v", w.timeout)
+	case <-stopping.Done():
+		err = errors.New("the worker was stopped")
+	case loss := <-lost:
+		grace, err = time.Until(loss.killAt), fmt.Errorf("stopped, since the lease could not be renewed: %w", loss.cause)
+	}
+	running.Stop(time.Now().Add(grace))
+	if said := strings.TrimSpace(strings.ToValidUTF8(string(complaints), "")); err != nil && said != "" {
+		return fmt.Errorf("%w: %s", err, said)
+	}
+	return err
+}
+
+// A tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(data []byte) (int, error) {
+	all := append(*t, data[max(0, len(data)-tailSize):]...)
+	*t = all[max(0, len(all)-tailSize):]
+	return len(data), nil
+}

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/spf13/pflag"
+
+	"github.com/nextid-project/nextid/internal/child"
+)
+
+const workUsage = `Runs a command for each job of a queue.
+
+Usage:
+  nextid work QUEUE [flags] -- COMMAND [ARGS...]
+
+The command is run with no shell. It gets the payload on standard input, and NEXTID_JOB_ID,
+NEXTID_JOB_TOKEN, NEXTID_JOB_ATTEMPT, NEXTID_JOB_QUEUE and, for a schedule's job, NEXTID_JOB_TICK_MS.
+Exit code 0 completes the job. Any other fails the attempt, with the end of standard error as the reason.
+
+At SIGTERM or Ctrl-C it takes no more jobs, and exits once the running ones have ended.
+A second signal stops them, and fails their attempts.
+`
+
+const (
+	// longestPoll bounds how long a drain waits for a claim. To cut one off could lose the reply, and so an attempt.
+	longestPoll = time.Second
+	claimPause  = 500 * time.Millisecond
+)
+
+// A worker is one run of "nextid work".
+type worker struct {
+	client         *redis.Client
+	log            *slog.Logger
+	queue          string
+	words          []string
+	lease, timeout time.Duration
+}
+
+// Work runs "nextid work".
+func Work(ctx context.Context, args []string) error {
+	w := worker{log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	flags := pflag.NewFlagSet("work", pflag.ContinueOnError)
+	concurrency := flags.IntP("concurrency", "c", 1, "how many jobs to run at once, up to 1000")
+	flags.DurationVar(&w.lease, "lease", 30*time.Second, "how long a job stays taken if this process dies; it is renewed at a third of this")
+	flags.DurationVar(&w.timeout, "timeout", 0, "stop a command after this long, and fail its attempt (default: never)")
+	server := serverFlags(flags)
+	if err := parse(flags, workUsage, args); err != nil {
+		return err
+	}
+	switch {
+	case flags.ArgsLenAtDash() != 1 || flags.NArg() < 2:
+		return usageErrorf("expected QUEUE -- COMMAND; see nextid work --help")
+	case w.lease < 100*time.Millisecond || w.timeout < 0 || *concurrency < 1 || *concurrency > 1000:
+		return usageErrorf("--lease must be at least 100ms, --concurrency from 1 to 1000, and --timeout cannot be negative")
+	}
+	w.queue, w.words = flags.Arg(0), flags.Args()[1:]
+	_, err := exec.LookPath(w.words[0])
+	if err != nil {
+		return ExitError{child.StartFailure(err), err}
+	}
+	if w.client, err = server.connect(ctx); err != nil {
+		return err
+	}
+	defer w.client.Close()
+
+	draining, stopping := w.followSignals(child.Relay())
+	if ctx.Err() != nil {
+		return nil
+	}
+	w.log.Info("waiting for jobs", "queue", w.queue, "concurrency", *concurrency)
+	return w.run(draining, stopping, *concurrency)
+}
+
+// followSignals returns contexts that end at the first signal and at the second.
+func (w *worker) followSignals(signals <-chan os.Signal) (draining, stopping context.Context) {
+	draining, drain := context.WithCancel(context.Background())
+	stopping, stop := context.WithCancel(context.Background())
+	go func() {
+		<-signals
+		drain()
+		w.log.Info("draining; another signal stops the running jobs")
+		<-signals
+		stop()
+	}()
+	return draining, stopping
+}
+
+func (w *worker) run(draining, stopping context.Context, concurrency int) error {
+	slots := make(chan struct{}, concurrency)
+	var running sync.WaitGroup
+	defer running.Wait()
+	for {
+		select {
+		case slots <- struct{}{}:
+		case <-draining.Done():
+		}
+		job, since, err := w.claim(draining)
+		if job == nil {
+			return err
+		}
+		running.Go(func() {
+			w.attempt(stopping, job, since)
+			<-slots
+		})
+	}
+}
+
+// claim returns a job and a moment from which its lease is sure to last, or none once ctx has ended.
+func (w *worker) claim(ctx context.Context) (job fields, since time.Time, err error) {
+	wait := min(longestPoll, w.lease/5)
+	for wasFailing := false; ctx.Err() == nil; {
+		since = time.Now()
+		job, err = fieldsOf(w.client.WithTimeout(wait+answerTime).
+			Do(context.WithoutCancel(ctx), "JOB.CLAIM", w.queue, w.lease.Milliseconds(), "WAIT", wait.Milliseconds()))
+		switch {
+		case err == nil:
+			return job, since, nil
+		case errors.Is(err, redis.Nil):
+			wasFailing = false
+		case isFinal(err) && !redis.HasErrorPrefix(err, "OOM") && !redis.HasErrorPrefix(err, "max number of clients"):
+			return nil, since, fmt.Errorf("claiming a job: %w", err)
+		default:
+			if !wasFailing {
+				w.log.Warn("cannot claim a job, and will keep trying", "error", err)
+			}
+			wasFailing = sleepUntil(ctx, time.Now().Add(claimPause))
+		}
+	}
+	return nil, since, nil
+}
