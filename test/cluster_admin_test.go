@@ -47,6 +47,8 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 	c := witness.start().dial()
 	c.Script("INCRBY s 5000 -> :5001\nINCRBY newer 70 -> :70\nDEL deleted -> :1")
 	testkit.Eventually(t, "its files are gone", func() bool { return c.Info("filters_snapshots") != "0" })
+	addJob(c, "q p")
+	c.Script("JOB.CLAIM q 1000 -> …$token :1 …")
 	lastID := c.Int("NEXTID")
 	witness.stop()
 
@@ -74,6 +76,10 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 	awaitReply(t, c, "$v", "GET", "k1")
 	if c.Script("INCR s -> :10002\nINCR newer -> :71\nINCR short -> :10\nTTL s -> :-1"); c.Int("NEXTID") <= lastID || cluster.start().dial().Int("NEXTID") <= lastID {
 		t.Errorf("IDs went on below %d", lastID)
+	}
+	addJob(c, "q p")
+	if job, _ := claimJob(t, c, "q", long); job.Field("token").Text == "1" {
+		t.Error("a job's token was given again")
 	}
 	c.Script("BF.EXISTS deleted x -> -TRYAGAIN the filter's home…")
 	witness.start().dial().Script("BF.EXISTS deleted x -> -ERR the key names a filter that its home's data folder lacks…\nDEL deleted -> :1")
@@ -115,6 +121,9 @@ func TestMoveIntoACluster(t *testing.T) {
 	c := single.dial()
 	c.Script("SET k v EX 1000 -> +OK\nSEQ.CREATE s STEP 3 -> +OK\nINCRBY s 10 -> :28\nBF.ADD f x -> :1\nSET clash 1 -> +OK")
 	pipeline(c, "SET %s "+strings.Repeat("v", 20_000), items("large", 300))
+	keys, delayed := addLinks(c, 300), addJob(c, "q later DELAY 1000000")
+	addJob(c, "q now")
+	_, held := claimJob(t, c, "q", long)
 	lastID, peer := c.Int("NEXTID"), cluster.start().dial()
 	peer.Script("SET clash 2 -> +OK")
 
@@ -124,10 +133,11 @@ func TestMoveIntoACluster(t *testing.T) {
 	single.refusesToStart("run `nextid cluster move`")
 	single.admin(1, `already has 1 of the keys, such as ["clash"]`, "move")
 	peer.Script("DEL clash -> :1\nDBSIZE -> :0")
-	single.admin(0, "Moved 304 keys", "move")
+	single.admin(0, "Moved 304 keys, 300 links and 2 jobs", "move")
 	single.admin(1, "belongs to a cluster already", "move")
 
 	peer.Script("GET k -> $v\nBF.EXISTS f x -> -TRYAGAIN the filter's home…\nDBSIZE -> :304")
+	peer.Script("LINK.ADD https://example.com/299 -> $" + keys[299] + "\nJOB.DONE " + held + " -> +OK\nJOB.CLAIM q 1 -> $-1\nJOB.DEL " + delayed + " -> :1")
 	if value, ttl := peer.Int("INCR", "s"), peer.Int("TTL", "k"); value <= 28 || value%3 != 1 || ttl < 900 || ttl > 1000 {
 		t.Errorf("the sequence went on at %d, and the TTL is %d", value, ttl)
 	}

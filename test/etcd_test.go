@@ -109,6 +109,9 @@ func TestFamiliesOnEtcd(t *testing.T) {
 
 		TestLinkCommands, TestLinkPipelinesAndScan, TestRedirects, TestLinksAndMaxVisitsSurviveKills,
 
+		TestJobCommands, TestTwoFailuresThenSuccessIsDoneAtAttemptThree, TestDeadParentBlocksItsChildUntilRetried, TestWideFansAndLargePayloads,
+		TestDueJobIsNeverEarlyAndWakesAWorker, TestJobsSurviveAKillAndClockSteps, TestScheduleCommands, TestMissedTicksAndOverlap,
+
 		TestGoRedis, TestGoRedisBloomHelpers, TestRueidis,
 	} {
 		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), ".Test")

@@ -126,13 +126,8 @@ func TestLinkCommands(t *testing.T) {
 
 // addLinks pipelines numbered URLs, and returns their keys.
 func addLinks(c *testkit.Conn, count int) (keys []string) {
-	var pipeline strings.Builder
-	for i := range count {
-		pipeline.WriteString(testkit.Request("LINK.ADD", fmt.Sprint("https://example.com/", i)))
-	}
-	c.Send(pipeline.String())
-	for range count {
-		keys = append(keys, c.Receive().Text)
+	for _, key := range repeat(c, count, numbered("LINK.ADD https://example.com/%d")) {
+		keys = append(keys, key.Text)
 	}
 	return keys
 }

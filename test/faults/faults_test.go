@@ -22,7 +22,7 @@ type fault struct {
 	strike func(w *world, random *rand.Rand, s, other *server)
 }
 
-var faults = []fault{
+var serverFaults = []fault{
 	{"kill -9", func(_ *world, random *rand.Rand, s, _ *server) {
 		s.Kill()
 		s.stepClock(random)
@@ -32,6 +32,10 @@ var faults = []fault{
 		s.Stop()
 		s.serve()
 	}},
+	{"clock step", func(_ *world, random *rand.Rand, s, _ *server) { s.stepClock(random) }},
+}
+
+var clusterFaults = append([]fault{
 	{"frozen and replaced", func(_ *world, _ *rand.Rand, s, other *server) {
 		used := s.idTime()
 		s.Signal(syscall.SIGSTOP)
@@ -58,7 +62,6 @@ var faults = []fault{
 		defer during(harness.Stall, s.fromPeers)()
 		time.Sleep(time.Second)
 	}},
-	{"clock step", func(_ *world, random *rand.Rand, s, _ *server) { s.stepClock(random) }},
 	{"leader killed", func(w *world, _ *rand.Rand, _, _ *server) {
 		leader := w.leader()
 		leader.Kill()
@@ -89,16 +92,16 @@ var faults = []fault{
 		}
 		w.leader()
 	}},
-}
+}, serverFaults...)
 
 // makeFaults makes each fault once before any again, and all at least once. It counts them by name.
-func (w *world) makeFaults(random *rand.Rand, duration time.Duration) map[string]int {
+func (w *world) makeFaults(faults []fault, random *rand.Rand, duration time.Duration) map[string]int {
 	made := map[string]int{}
 	for began := time.Now(); len(made) == 0 || time.Since(began) < duration; {
 		for _, index := range random.Perm(len(faults)) {
-			order := random.Perm(size)
+			order := random.Perm(len(w.servers))
 			time.Sleep(time.Duration(200+random.IntN(1000)) * time.Millisecond)
-			faults[index].strike(w, random, w.servers[order[0]], w.servers[order[1]])
+			faults[index].strike(w, random, w.servers[order[0]], w.servers[order[len(order)-1]])
 			made[faults[index].name]++
 		}
 	}

@@ -1,7 +1,7 @@
 //go:build unix
 
-// Package faults runs three servers on three members of etcd, under load and
-// under one fault after another, and then checks all that the clients were told.
+// Package faults runs a single server, and three on three members of etcd, under load
+// and under one fault after another, and then checks all that the clients were told.
 package faults
 
 import (
@@ -11,11 +11,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
 )
 
 var (
@@ -28,8 +30,19 @@ func TestMain(m *testing.M) {
 	if config := os.Getenv(memberVariable); config != "" {
 		serveAsMember(config)
 	}
+	var err error
+	if buildDir, err = os.MkdirTemp("", "nextid-faults"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(buildDir)
 	m.Run()
 }
+
+var buildDir string
+
+var builtBinary = sync.OnceValues(func() (string, error) {
+	return harness.Build(buildDir, "nextid", append(harness.RaceFlags, "-tags", "steppedclock")...)
+})
 
 // A workload sends requests, and remembers the replies.
 type workload interface {
@@ -39,27 +52,36 @@ type workload interface {
 	check(t *testing.T, w *world) string
 }
 
-func TestFaults(t *testing.T) {
+func TestCluster(t *testing.T) {
 	if _, err := exec.LookPath("etcd"); *installed && err != nil {
 		t.Fatal(err)
 	}
 	w := newWorld(t)
-	workloads := []workload{newIDs(), newSequences(w), newStrings(), newFilters(), newLocks()}
+	w.run(clusterFaults, *duration, 1, newIDs(), newSequences(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs())
+}
 
+func TestSingleServer(t *testing.T) {
+	w := newSingleWorld(t)
+	w.run(serverFaults, *duration/4, 3, newIDs(), newSequences(w), newStrings(), newFilters(), newLinks(), newJobs())
+}
+
+// run gives each workload some clients on each server.
+func (w *world) run(faults []fault, duration time.Duration, clientsEach int, workloads ...workload) {
+	t := w.t
 	ctx, stopClients := context.WithCancel(t.Context())
 	var clients []*client
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stopClients()
 	for _, load := range workloads {
-		for _, s := range w.servers {
+		for _, s := range slices.Repeat(w.servers, clientsEach) {
 			c := newClient(t, len(clients), s.address)
 			clients = append(clients, c)
 			running.Go(func() { c.run(ctx, load) })
 		}
 	}
 
-	made := w.makeFaults(rand.New(rand.NewPCG(*seed, 0)), *duration)
+	made := w.makeFaults(faults, rand.New(rand.NewPCG(*seed, 0)), duration)
 	for _, c := range clients {
 		served := c.served.Load()
 		testkit.Eventually(t, fmt.Sprintf("client %d is served again", c.id), func() bool { return c.served.Load() > served })
@@ -67,7 +89,7 @@ func TestFaults(t *testing.T) {
 	stopClients()
 	running.Wait()
 
-	t.Logf("seed %d, %v: %v", *seed, *duration, made)
+	t.Logf("seed %d, %v: %v", *seed, duration, made)
 	for _, load := range workloads {
 		t.Log(load.check(t, w))
 	}

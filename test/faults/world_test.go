@@ -80,15 +80,25 @@ func newWorld(t *testing.T) *world {
 	// One of the four node IDs is taken for good, so that a server's successor can only have its very node ID.
 	_, err := w.admin.Put(t.Context(), "/nextid/cluster/owners/3", "{}")
 	testkit.Must(t, err)
-	binary, err := harness.Build(t.TempDir(), "nextid", append(harness.RaceFlags, "-tags", "steppedclock")...)
-	testkit.Must(t, err)
-	for range size {
-		w.servers = append(w.servers, w.newServer(binary, t.TempDir()))
+	w.startServers(size)
+	return w
+}
+
+func newSingleWorld(t *testing.T) *world {
+	w := &world{t: t}
+	w.startServers(1)
+	return w
+}
+
+func (w *world) startServers(count int) {
+	binary, err := builtBinary()
+	testkit.Must(w.t, err)
+	for range count {
+		w.servers = append(w.servers, w.newServer(binary, w.t.TempDir()))
 	}
 	for _, s := range w.servers {
 		s.serve()
 	}
-	return w
 }
 
 func (w *world) proxy(target string) *harness.Proxy {
@@ -108,9 +118,11 @@ func (w *world) newServer(binary, home string) *server {
 		s.toEtcd, endpoints = append(s.toEtcd, proxy), append(endpoints, proxy.Address)
 	}
 	s.process = process{t: w.t, env: []string{"STEPPED_CLOCK_FILE=" + s.clockFile}, program: binary, args: []string{
-		"--port", port, "--http-addr", "off", "--dir", s.dir, "--advertise", s.fromPeers.Address, "--layout", layout, "--busy-poll", "0",
-		"--etcd", strings.Join(endpoints, ","), "--etcd-lease", lease.String(), "--etcd-grace", "5s",
+		"--port", port, "--http-addr", "off", "--dir", s.dir, "--layout", layout, "--busy-poll", "0",
 	}}
+	if len(endpoints) > 0 {
+		s.args = append(s.args, "--etcd", strings.Join(endpoints, ","), "--etcd-lease", lease.String(), "--etcd-grace", "5s", "--advertise", s.fromPeers.Address)
+	}
 	return s
 }
 

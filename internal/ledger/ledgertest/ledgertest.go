@@ -53,6 +53,7 @@ func (w World) Open() *ledger.Ledger {
 type client struct{ command.Client }
 
 func (client) Block() (context.Context, error) { return context.Background(), nil }
+func (client) Hangup() <-chan struct{}         { return nil }
 func (client) Reserve(int) error               { return nil }
 
 // Runner returns a function that runs a command whose words are separated by spaces.

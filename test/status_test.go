@@ -1,0 +1,133 @@
+package test
+
+import (
+	"encoding/json"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+func TestPagesInChromium(t *testing.T) {
+	needs(t, "chromium and playwright-core", "node", "-e", `require("playwright-core"); require("child_process").execSync("command -v chromium")`)
+	n := withLinks(newNode(t, "--requirepass", "secret"))
+	c, status := n.dial(), "http://"+harness.Loopback(n.httpPort)
+	const markup = "<img/src=x/onerror=alert(1)>"
+	c.Script("AUTH secret -> +OK")
+	expectReply(t, c.Do("LINK.ADD", status+"/healthz?b=中 文&a=%20#top", "ALIAS", "here"), "$here")
+	job := addJob(c, markup+" "+markup+" ATTEMPTS 1")
+	addJob(c, "next p AFTER "+job)
+	_, held := claimJob(t, c, markup, long)
+	script(c, `
+		JOB.FAIL `+held+` <x>    -> +OK
+		CRON.SET <x> @yearly q p -> +OK
+		SEQ.CREATE <x>s MAX 10   -> +OK
+		INCRBY <x>s 9            -> :9
+		BF.RESERVE <x>f 0.01 2   -> +OK
+		BF.ADD <x>f a            -> :1
+		LOCK.ACQUIRE l <x> 1000000 -> :1`, "<x>", markup)
+	contains(t, runTool(t, "", "node", "browser.mjs", "http://"+n.site, status, job), "ok")
+}
+
+func (n *node) statusOf(method, path string, prepare func(*http.Request)) int {
+	n.t.Helper()
+	request, err := http.NewRequest(method, "http://"+harness.Loopback(n.httpPort)+path, nil)
+	testkit.Must(n.t, err)
+	prepare(request)
+	response, err := browser.RoundTrip(request)
+	testkit.Must(n.t, err)
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+func TestStatusPageIsGuarded(t *testing.T) {
+	guarded, open := startNode(t, "--requirepass", "secret"), startNode(t)
+	as := func(password string) func(*http.Request) {
+		return func(r *http.Request) { r.SetBasicAuth("ann", password) }
+	}
+	for _, path := range []string{"/", "/page.js", "/status/info", "/status/links"} {
+		got := [...]int{
+			guarded.statusOf("GET", path, func(*http.Request) {}), guarded.statusOf("GET", path, as("wrong")), guarded.statusOf("GET", path, as("secret")),
+			guarded.statusOf("POST", path, as("secret")), open.statusOf("GET", path, as("")),
+			open.statusOf("GET", path, func(r *http.Request) { r.Host = "rebound.example" }),
+		}
+		if got != [...]int{401, 401, 200, 405, 200, 403} {
+			t.Errorf("%s: %v", path, got)
+		}
+	}
+}
+
+func TestStatusPageNamesTheFullestFirst(t *testing.T) {
+	n := startNode(t)
+	c := n.dial()
+	repeat(c, 300, numbered("INCR sequence%d"))
+	repeat(c, 300, numbered("BF.ADD filter%d x"))
+	c.Script("SEQ.CREATE tight MAX 10 -> +OK\nINCRBY tight 9 -> :9\nBF.RESERVE full 0.01 50 NONSCALING -> +OK")
+	repeat(c, 50, numbered("BF.ADD full %d"))
+	for view, want := range map[string]string{"sequences": "tight", "filters": "full"} {
+		var page struct {
+			Data struct{ Rows []struct{ Name string } }
+		}
+		_, body := n.get("/status/" + view)
+		if err := json.Unmarshal([]byte(body), &page); err != nil || len(page.Data.Rows) != 100 || page.Data.Rows[0].Name != want {
+			t.Errorf("%s: %v %.300s", view, err, body)
+		}
+	}
+	if ratio := n.metric("nextid_filters_max_rate_ratio"); ratio < 0.2 || ratio > 2 {
+		t.Errorf("a full filter has %v times its rate", ratio)
+	}
+}
+
+func TestJobMetricsHaveBoundedLabels(t *testing.T) {
+	n := startNode(t)
+	c := n.dial()
+	addJob(c, `q"} p ATTEMPTS 1`)
+	_, held := claimJob(t, c, `q"}`, long)
+	c.Script("JOB.FAIL " + held + " -> +OK")
+	repeat(c, 149, numbered("JOB.ADD queue%d p"))
+	testkit.Eventually(t, "the queues are counted", func() bool {
+		_, page := n.get("/metrics")
+		return strings.Contains(page, `nextid_jobs{queue="other queues",state="waiting"} 50`)
+	})
+	for _, series := range []string{
+		`nextid_job_attempts_total{outcome="failed",queue="q\"}"}`, `nextid_jobs_died_total{queue="q\"}"}`, `nextid_jobs{queue="q\"}",state="dead"}`,
+		`nextid_job_duration_seconds_count{queue="q\"}"}`, `nextid_job_lateness_seconds_count{queue="q\"}"}`,
+	} {
+		if n.metric(series) != 1 {
+			t.Errorf("%s is %v", series, n.metric(series))
+		}
+	}
+}
+
+func TestDashboardAndAlertsUseRealMetrics(t *testing.T) {
+	n := newCluster(t).start()
+	addJob(n.dial(), "q p")
+	texts := readProjectFile(t, "deploy/monitoring/grafana.json") + readProjectFile(t, "deploy/monitoring/alerts.yml")
+	for _, name := range regexp.MustCompile(`\b(nextid|process)_\w+`).FindAllString(texts, -1) {
+		testkit.Eventually(t, "there is a metric "+name, func() bool {
+			_, page := n.get("/metrics")
+			return strings.Contains(page, "\n"+name+"{") || strings.Contains(page, "\n"+name+" ")
+		})
+	}
+}
+
+func TestMonitoringFilesWithPromtool(t *testing.T) {
+	const folder = "../../deploy/monitoring/"
+	contains(t, runTool(t, "", "promtool", "test", "rules", folder+"alerts_test.yml"), "SUCCESS")
+	contains(t, runTool(t, "", "amtool", "config", "routes", "test", "--config.file", folder+"alertmanager.yml", "alertname=NextidJobsDead"), "chat")
+
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	testkit.Must(t, json.Unmarshal([]byte(readProjectFile(t, "deploy/monitoring/grafana.json")), &dashboard))
+	rules := "groups:\n- name: panels\n  rules:\n"
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			rules += "  - {alert: Panel, expr: '" + strings.ReplaceAll(target.Expr, "$__rate_interval", "1m") + "'}\n"
+		}
+	}
+	contains(t, runTool(t, "", "promtool", "check", "rules", "--lint=none", tempFile(t, rules)), "SUCCESS: 20 rules")
+}

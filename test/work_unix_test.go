@@ -1,0 +1,86 @@
+//go:build unix
+
+package test
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+func (n *node) worker(flags string, command ...string) *harness.Process {
+	return n.launch(slices.Concat([]string{"work", "q", "--server", n.address()}, strings.Fields(flags), []string{"--"}, command)...)
+}
+
+func TestWorkerRunsCommands(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	c := n.dial()
+	w := n.worker("--concurrency 2 --timeout 4s --lease 1500ms", "sh", "-c", `
+		read -r payload; echo "$NEXTID_JOB_ID $NEXTID_JOB_ATTEMPT $payload $1"
+		case $payload in slow) sleep 2;; hang) sleep 60;; bad) echo "no such user" >&2; exit 3;; esac`, "sh", "$HOME *")
+	hanging, slow, bad := addJob(c, "q hang ATTEMPTS 1"), addJob(c, "q slow ATTEMPTS 1"), addJob(c, "q bad ATTEMPTS 2 BACKOFF 0")
+	awaitState(t, c, slow, "done") // That is past the lease, so it was renewed.
+	awaitState(t, c, bad, "dead")
+	awaitState(t, c, hanging, "dead")
+	said(t, w, bad+" 2 bad $HOME *")
+	c.Script("JOB.INFO " + bad + " -> …$reason $exit code 3: no such user]]]\nJOB.INFO " + hanging + " -> …$reason $timed out after 4s]]]")
+
+	n.Kill()
+	c = n.start().dial()
+	awaitState(t, c, addJob(c, "q quick"), "done")
+	n.exits(127, "executable file not found", "work", "q", "--", "no-such-program")
+	n.exits(1, "a queue must have", "work", "a b", "--server", n.address(), "--", "true")
+}
+
+func TestKilledWorkerIsReplaced(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	c := n.dial()
+	id := addJob(c, "q p BACKOFF 0")
+	first := n.worker("--lease 1s", "sh", "-c", "echo started; exec sleep 60 >/dev/null 2>&1")
+	said(t, first, "started")
+	n.worker("", "true")
+	first.Kill()
+	awaitState(t, c, id, "done")
+	c.Script("JOB.INFO " + id + " -> …$attempt :2 …$outcome $lapsed …$outcome $done …")
+}
+
+func TestWorkerDrainsAndStops(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	c := n.dial()
+	const obeys = `trap "echo stopped; exit 1" TERM; echo "running $NEXTID_JOB_ID"; seconds=$(cat); sleep "$seconds" & wait`
+	quick, endless, deleted, untouched := addJob(c, "q 1"), addJob(c, "q 60"), addJob(c, "q 60"), addJob(c, "q 0")
+	w := n.worker("-c 3 --lease 3s", "sh", "-c", obeys)
+	for _, id := range []string{quick, endless, deleted} {
+		said(t, w, "running "+id)
+	}
+	w.Signal(syscall.SIGTERM)
+	c.Script("JOB.DEL " + deleted + " -> :1")
+	said(t, w, "stopped")
+	awaitState(t, c, quick, "done")
+	w.Signal(syscall.SIGINT)
+	if code := w.Wait(); code != 0 {
+		t.Errorf("exit code %d:\n%s", code, w.Output())
+	}
+	c.Script("JOB.INFO " + endless + " -> …$state $waiting…$reason $the worker was stopped]]]\nJOB.INFO " + untouched + " -> …$attempt :0 …")
+}
+
+func TestPythonWorkerInTheManual(t *testing.T) {
+	t.Parallel()
+	needs(t, "redis-py", "python3", "-c", "import redis")
+	n := startNode(t)
+	c := n.dial()
+	bad, good := addJob(c, "emails bad ATTEMPTS 1"), addJob(c, "emails good")
+	program := "import redis\nr = redis.Redis(port=" + n.port + ")\ndef send(payload, idempotency_key): assert payload == b'good', 'bounced'\n"
+	python, err := harness.Start(nil, "python3", "-c", program+codeBlock(t, "docs/jobs.md", "python"))
+	testkit.Must(t, err)
+	defer python.Kill()
+	awaitState(t, c, good, "done")
+	c.Script("JOB.INFO " + bad + " -> …$reason $bounced]]]")
+}
