@@ -16,7 +16,7 @@ func TestScheduleCommands(t *testing.T) {
 	before := next()
 	time.Sleep(5 * time.Millisecond)
 	expectReply(t, set(" @EVERY  1h", "other", "new", "misfire", "all"), "+OK")
-	c.Script("CRON.LIST -> [[$name $s $expr $@every 1h $queue $other $payload $new $tz $UTC $misfire $all $overlap $skip $last_ms $-1 $last_job $-1 $next_ms :" + before + " $skips :0]]")
+	c.Script("CRON.LIST -> [[$name $s $expr $@every 1h $queue $other $tz $UTC $misfire $all $overlap $skip $last_ms $-1 $last_job $-1 $next_ms :" + before + " $skips :0]]")
 	c.Script(`
 		CRON.SET s @sometimes q p        -> -ERR the expression is not valid…
 		CRON.SET s @daily q p TZ Nowhere -> -ERR unknown zone…
@@ -49,7 +49,7 @@ func TestMissedTicksAndOverlap(t *testing.T) {
 	n.setClock(time.Hour)
 	c = n.start().dial()
 	n.setClock(201*time.Hour + time.Minute)
-	awaitRound("100/1 1/1 0/2 ")
+	awaitRound("101/0 1/1 0/2 ")
 }
 
 func TestTwoServersAndOneTriggerGiveOneRun(t *testing.T) {

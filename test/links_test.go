@@ -79,7 +79,9 @@ func TestLinkCommands(t *testing.T) {
 		LINK.GET KEY                                 -> $https://example.com/a%20b
 		LINK.GET https://sho.rt/s/KEY?from=mail      -> $https://example.com/a%20b
 		LINK.GET sho.rt/s/KEY/                       -> $https://example.com/a%20b
-		LINK.DEL https://other.example/s/KEY         -> -ERR that is not a short URL of this server's…
+		LINK.DEL https://other.example/s/KEY         -> -ERR that is neither a key nor a short URL…
+		LINK.DEL https://sho.rt/s/other/KEY          -> :0
+		LINK.ADD https://a.example ALIAS docs/intro  -> -ERR that is neither…
 		LINK.INFO KEY -> [$key $KEY $url $https://example.com/a%20b $short_url $https://sho.rt/s/KEY $state $live $kind $shared $permanent :0 $visits :0 $max_visits $-1 $created_ms :1… $expires_ms $-1 $last_visit_ms $-1]
 		LINK.SET KEY https://example.com/new         -> +OK
 		LINK.FIND https://example.com/a%20b          -> $-1
@@ -191,10 +193,14 @@ func TestRedirects(t *testing.T) {
 	n.expect("GET", "plain", 302, "https://example.com/next", "no-store")
 	n.expect("GET", "moved", 404, "", "no-store")
 	c.Script("LINK.ADD https://example.com/q ALIAS moved -> $moved")
+	c.Script("LINK.RESTORE again http://a CREATED 1000 -> :1")
+	n.open("again")
+	n.open("again")
+	c.Script("LINK.DEL again -> :1\nLINK.RESTORE again http://a CREATED 1000 MAXVISITS 1 -> :1")
 	testkit.Eventually(t, "the link expires", func() bool { return n.open("brief").status == 410 })
 
 	n.stop()
-	n.start().dial().Script("LINK.INFO plain -> …$visits :3 …\nLINK.INFO moved -> …$visits :0 …\nLINK.INFO brief -> …$state $expired…")
+	n.start().dial().Script("LINK.INFO plain -> …$visits :3 …\nLINK.INFO moved -> …$visits :0 …\nLINK.INFO again -> …$visits :0 …\nLINK.INFO brief -> …$state $expired…")
 
 	raw := testkit.Dial(t, n.site)
 	raw.Send("NEXTID\r\n\r\n")

@@ -3,6 +3,7 @@
 package test
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -33,6 +34,11 @@ func TestWorkerRunsCommands(t *testing.T) {
 	n.Kill()
 	c = n.start().dial()
 	awaitState(t, c, addJob(c, "q quick"), "done")
+	vanishing := tempFile(t, "#!/bin/sh\nrm $0\n")
+	testkit.Must(t, os.Chmod(vanishing, 0o700))
+	repeat(c, 5, numbered("JOB.ADD gone %d ATTEMPTS 1"))
+	n.exits(127, "no such file", "work", "gone", "--server", n.address(), "--", vanishing)
+	c.Script("JOB.STATS gone -> [$blocked :0 $waiting :3 $running :0 $done :1 $dead :1 …")
 	n.exits(127, "executable file not found", "work", "q", "--", "no-such-program")
 	n.exits(1, "a queue must have", "work", "a b", "--server", n.address(), "--", "true")
 }

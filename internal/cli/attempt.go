@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -15,8 +14,9 @@ import (
 
 const (
 	// stopGrace is the time from SIGTERM to SIGKILL, while the lease is being renewed.
-	stopGrace = 5 * time.Second
-	tailSize  = 900
+	stopGrace  = 5 * time.Second
+	reportTime = 4 * time.Second
+	tailSize   = 900
 )
 
 // attempt runs the command for a job, and reports how that went.
@@ -33,11 +33,7 @@ func (w *worker) attempt(stopping context.Context, job fields, since time.Time) 
 	if failure != nil {
 		report = []any{"JOB.FAIL", id, token, failure.Error()}
 	}
-	// Even after the lease may have lapsed, the server's answer is the only way to know.
-	err := w.client.Do(context.Background(), report...).Err()
-	for giveUp := time.Now().Add(w.lease); err != nil && !isFinal(err) && time.Now().Before(giveUp) && sleepUntil(stopping, time.Now().Add(retryPause)); {
-		err = w.client.Do(context.Background(), report...).Err()
-	}
+	err := w.report(stopping, report)
 	switch took := time.Since(began).Round(time.Millisecond); {
 	case err != nil:
 		log.Warn("the outcome was not accepted, so the job may run again", "took", took, "error", errors.Join(failure, err))
@@ -48,16 +44,28 @@ func (w *worker) attempt(stopping context.Context, job fields, since time.Time) 
 	}
 }
 
+// report goes on even once the lease may have lapsed, since the server's answer is the only way to know.
+func (w *worker) report(stopping context.Context, words []any) error {
+	for giveUp := time.Now().Add(w.lease); ; time.Sleep(retryPause) {
+		ctx, cancel := context.WithTimeout(context.Background(), reportTime)
+		err := w.client.Do(ctx, words...).Err()
+		if cancel(); err == nil || isFinal(err) || stopping.Err() != nil || time.Now().After(giveUp) {
+			return err
+		}
+	}
+}
+
 // execute returns nil if the command has succeeded. Nothing that it started is left running.
 func (w *worker) execute(stopping context.Context, job fields, lost <-chan loss) error {
 	var complaints tail
 	cmd := exec.Command(w.words[0], w.words[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(job["payload"]), os.Stdout, io.MultiWriter(&complaints, os.Stderr)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(job["payload"]), os.Stdout, &complaints
 	cmd.WaitDelay = 100 * time.Millisecond // What the command leaves behind may hold its pipes open.
 	cmd.Env = append(os.Environ(), "NEXTID_JOB_ID="+job["id"], "NEXTID_JOB_TOKEN="+job["token"],
 		"NEXTID_JOB_ATTEMPT="+job["attempt"], "NEXTID_JOB_QUEUE="+w.queue, "NEXTID_JOB_TICK_MS="+job["tick_ms"])
 	running, err := child.Start(cmd)
-	if err != nil {
+	if err != nil { // Going on would use up the attempts of every job in the queue.
+		w.drain(ExitError{child.StartFailure(err), err})
 		return err
 	}
 	var timeout <-chan time.Time
@@ -84,10 +92,11 @@ func (w *worker) execute(stopping context.Context, job fields, lost <-chan loss)
 	return err
 }
 
-// A tail keeps the end of what is written to it.
+// A tail passes on to standard error what is written to it, and keeps the end.
 type tail []byte
 
 func (t *tail) Write(data []byte) (int, error) {
+	_, _ = os.Stderr.Write(data) // A closed log must not fail the job.
 	all := append(*t, data[max(0, len(data)-tailSize):]...)
 	*t = all[max(0, len(all)-tailSize):]
 	return len(data), nil

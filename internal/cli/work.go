@@ -7,7 +7,9 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"os/signal"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -25,8 +27,9 @@ The command is run with no shell. It gets the payload on standard input, and NEX
 NEXTID_JOB_TOKEN, NEXTID_JOB_ATTEMPT, NEXTID_JOB_QUEUE and, for a schedule's job, NEXTID_JOB_TICK_MS.
 Exit code 0 completes the job. Any other fails the attempt, with the end of standard error as the reason.
 
-At SIGTERM or Ctrl-C it takes no more jobs, and exits once the running ones have ended.
-A second signal stops them, and fails their attempts.
+Within a second of SIGTERM, SIGHUP or Ctrl-C it stops taking jobs, and it exits once the running ones
+have ended. A second signal stops them, and fails their attempts. It exits with an error if the
+server is down at its start, or if the command cannot be started.
 `
 
 const (
@@ -42,6 +45,7 @@ type worker struct {
 	queue          string
 	words          []string
 	lease, timeout time.Duration
+	drain          context.CancelCauseFunc
 }
 
 // Work runs "nextid work".
@@ -81,11 +85,12 @@ func Work(ctx context.Context, args []string) error {
 
 // followSignals returns contexts that end at the first signal and at the second.
 func (w *worker) followSignals(signals <-chan os.Signal) (draining, stopping context.Context) {
-	draining, drain := context.WithCancel(context.Background())
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A closed log must not end the worker.
+	draining, w.drain = context.WithCancelCause(context.Background())
 	stopping, stop := context.WithCancel(context.Background())
 	go func() {
 		<-signals
-		drain()
+		w.drain(nil)
 		w.log.Info("draining; another signal stops the running jobs")
 		<-signals
 		stop()
@@ -103,6 +108,9 @@ func (w *worker) run(draining, stopping context.Context, concurrency int) error 
 		case <-draining.Done():
 		}
 		job, since, err := w.claim(draining)
+		if exit, cannotStart := errors.AsType[ExitError](context.Cause(draining)); cannotStart && job == nil {
+			return exit
+		}
 		if job == nil {
 			return err
 		}

@@ -47,6 +47,7 @@ func (b board) careFor(name string, s state, step func(*job)) {
 // retire takes a done job a step towards its removal.
 func (b board) retire(j *job) {
 	if !b.tellChildren(j) {
+		b.save(j)
 		return
 	}
 	if b.Now() < j.KeepUntil {

@@ -12,9 +12,6 @@ import (
 	"github.com/nextid-project/nextid/internal/timetable"
 )
 
-// largestSchedulePayload is small, because each firing rewrites it and every server reads it.
-const largestSchedulePayload = 16 << 10
-
 var (
 	nameArg    = &command.Arg{Name: "name"}
 	exprArg    = &command.Arg{Name: "expr"}
@@ -45,14 +42,14 @@ func (js *Jobs) CronFamily() command.Family {
 		}, {
 			Name:    "CRON.LIST",
 			Summary: "Gives an array with a map for each schedule, by name.",
-			Details: "`name`, `expr`, `queue`, `payload`, `tz`, `misfire`, `overlap`, `last_ms` and `last_job` (null before the first firing), " +
+			Details: "`name`, `expr`, `queue`, `tz`, `misfire`, `overlap`, `last_ms` and `last_job` (null before the first firing), " +
 				"`next_ms`, and `skips`, the times that a policy has passed over ticks.",
 			Run: js.viewing(board.listSchedules),
 		}},
 	}
 }
 
-func (s *schedule) cost() int { return jobOverhead + 2*len(s.Payload) }
+func (s *schedule) cost() int { return jobOverhead + s.PayloadBytes }
 
 func (b board) nowMs() int64 { return b.jobs.ledger.Clock.Wall().UnixMilli() }
 
@@ -60,11 +57,11 @@ func requestedSchedule(call *command.Call) (name string, s schedule, err error) 
 	name, nameErr := nameIn(call, nameArg)
 	queue, queueErr := nameIn(call, queueArg)
 	zone, zoneErr := timetable.Zone(cmp.Or(call.Text(zoneArg), "UTC"))
-	if err := cmp.Or(nameErr, queueErr, zoneErr, checkSize("a schedule's payload", call.Bytes(payloadArg), largestSchedulePayload)); err != nil {
+	if err := cmp.Or(nameErr, queueErr, zoneErr, checkSize("a payload", call.Bytes(payloadArg), largestPayload)); err != nil {
 		return "", s, err
 	}
 	return name, schedule{
-		timing: timing{timetable.Tidy(call.Text(exprArg)), zone.String()}, Queue: queue, Payload: call.Bytes(payloadArg),
+		timing: timing{timetable.Tidy(call.Text(exprArg)), zone.String()}, Queue: queue, PayloadBytes: len(call.Bytes(payloadArg)),
 		Misfire: cmp.Or(call.Choice(misfireArg), fireOnce), Overlap: cmp.Or(call.Choice(overlapArg), skip),
 		Attempts: call.IntOr(attemptsArg, defaultAttempts), Backoff: call.IntOr(backoffArg, defaultBackoff),
 	}, nil
@@ -75,6 +72,7 @@ func (b board) setSchedule(call *command.Call) error {
 	if err != nil {
 		return err
 	}
+	b.Fetch(schedulePrefix+name, cronPrefix+name)
 	old, existed := ledger.Load[schedule](b.Tx, schedulePrefix+name)
 	if s.progress = old.progress; s.timing != old.timing {
 		s.OriginMs, s.CatchUpMs = max(b.nowMs(), old.LastMs), 0
@@ -85,11 +83,11 @@ func (b board) setSchedule(call *command.Call) error {
 		s.NextMs = table.After(s.OriginMs)
 	}
 	call.Reply.OK()
-	record := store.Encode(s)
-	if bytes.Equal(record, b.Get(schedulePrefix+name).Value) {
+	if s == old && bytes.Equal(call.Bytes(payloadArg), b.Get(cronPrefix+name).Value) {
 		return nil
 	}
-	b.Put(schedulePrefix+name, record)
+	b.Put(schedulePrefix+name, store.Encode(s))
+	b.Put(cronPrefix+name, bytes.Clone(call.Bytes(payloadArg)))
 	if b.Charge(0, s.cost()); existed {
 		b.Charge(0, -old.cost())
 	} else if b.changeTotals(func(t *totals) { t.Schedules++ }).Schedules > mostSchedules {
@@ -109,6 +107,7 @@ func (b board) delSchedule(call *command.Call) error {
 	s, exists := ledger.Load[schedule](b.Tx, schedulePrefix+name)
 	if call.Reply.Flag(exists); exists {
 		b.Delete(schedulePrefix + name)
+		b.Delete(cronPrefix + name)
 		b.Charge(0, -s.cost())
 		b.changeTotals(func(t *totals) { t.Schedules-- })
 	}
@@ -124,11 +123,11 @@ func (b board) fire(name string) {
 	}
 	table, err := s.table()
 	b.Fail(err)
-	isUnfinished := b.job(s.LastJob).isUnfinished()
+	isUnfinished, payload := b.job(s.LastJob).isUnfinished(), b.Get(cronPrefix+name).Value
 	for more := true; more && !b.Failed(); more = s.NextMs <= min(s.CatchUpMs, nowMs) && b.HasRoom(stepWrites) {
 		if tickMs, fires := s.advance(table, nowMs, isUnfinished); fires {
 			j := &job{Queue: s.Queue, Due: b.Now(), Allowed: s.Attempts, Backoff: clock.Time(s.Backoff), Schedule: name, TickMs: tickMs}
-			b.Fail(b.add(j, s.Payload, nil))
+			b.Fail(b.add(j, payload, nil))
 			s.LastJob = j.id
 		} else {
 			b.Then(b.jobs.metrics.skips.Inc)
@@ -145,11 +144,10 @@ func (b board) listSchedules(call *command.Call) error {
 		if err = cmp.Or(err, call.Reserve(len(entry.Value)+512)); err != nil {
 			return err
 		}
-		reply.Map(11)
+		reply.Map(10)
 		reply.TextField("name", entry.Key[len(schedulePrefix):])
 		reply.TextField("expr", s.Expression)
 		reply.TextField("queue", s.Queue)
-		reply.TextField("payload", string(s.Payload))
 		reply.TextField("tz", s.Zone)
 		reply.TextField("misfire", strings.ToLower(s.Misfire))
 		reply.TextField("overlap", strings.ToLower(s.Overlap))

@@ -71,7 +71,11 @@ func (b board) children(parent *job, kind string, limit int) (ids []int64) {
 	if !parent.HasChildren {
 		return nil
 	}
-	for _, edge := range b.Scan(store.Prefix(edgePrefix+hexOf(parent.id)+kind), limit) {
+	edges := store.Prefix(edgePrefix + hexOf(parent.id) + kind)
+	if kind == waits {
+		edges = edges.After(edgeKey(parent.id, waits, parent.LastTold))
+	}
+	for _, edge := range b.Scan(edges, limit) {
 		ids = append(ids, lastNumber(edge.Key))
 	}
 	b.fetchJobs(ids)
@@ -79,6 +83,7 @@ func (b board) children(parent *job, kind string, limit int) (ids []int64) {
 }
 
 // tellChildren tells as many as there is room for that a parent is done, and reports whether that was all.
+// The caller saves the parent.
 func (b board) tellChildren(parent *job) (toldAll bool) {
 	ids := b.children(parent, waits, childrenAtOnce)
 	for _, id := range ids {
@@ -86,6 +91,7 @@ func (b board) tellChildren(parent *job) (toldAll bool) {
 			return false
 		}
 		b.Delete(edgeKey(parent.id, waits, id))
+		parent.LastTold = id
 		child := b.job(id)
 		if !child.exists() || child.State != blocked {
 			continue

@@ -58,10 +58,11 @@ type job struct {
 	Backoff  clock.Time `json:"backoff_ms"`
 	Attempts []attempt  `json:"attempts,omitempty"`
 
-	Parents     int  `json:"parents,omitempty"`
-	Unmet       int  `json:"unmet,omitempty"`
-	HasChildren bool `json:"has_children,omitempty"`
-	HasResult   bool `json:"has_result,omitempty"`
+	Parents     int   `json:"parents,omitempty"`
+	Unmet       int   `json:"unmet,omitempty"`
+	HasChildren bool  `json:"has_children,omitempty"`
+	LastTold    int64 `json:"last_told,omitempty"` // the last child that has heard that it is done
+	HasResult   bool  `json:"has_result,omitempty"`
 
 	Unique   []byte `json:"unique,omitempty"`
 	Schedule string `json:"schedule,omitempty"`

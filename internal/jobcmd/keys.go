@@ -21,6 +21,7 @@ const (
 	resultPrefix  = root + "r/" // and an ID
 	parentsPrefix = root + "a/" // and an ID: its parents' IDs
 	uniquePrefix  = root + "u/" // and a queue, a space and a key: an ID
+	cronPrefix    = root + "c/" // and a schedule's name: its payload
 	indexPrefix   = root + "i/" // and a queue, a space, a state and a place: nothing
 	edgePrefix    = root + "e/" // and a parent, an edge's kind and a child: nothing
 

@@ -32,7 +32,8 @@ func TestWhichTicksFire(t *testing.T) {
 		{fireOnce, skip, 5*minute + 1, false, "1 5 6"},
 		{fireAll, skip, 5 * minute, false, "5 1 6"},
 		{fireAll, allow, 500_000 * minute, true, "100 499901 500001"},
-		{fireAll, skip, 5 * minute, true, "0 0 6"},
+		{fireAll, skip, 5 * minute, true, "5 1 6"},
+		{fireAll, skip, minute, true, "0 0 2"},
 		{fireOnce, skip, minute, true, "0 0 2"},
 		{fireOnce, allow, minute, true, "1 1 2"},
 	} {

@@ -24,12 +24,12 @@ const (
 // A schedule is its record. Its times are Unix times, since it follows the wall clock.
 type schedule struct {
 	timing
-	Queue    string `json:"queue"`
-	Payload  []byte `json:"payload"`
-	Misfire  string `json:"misfire"`
-	Overlap  string `json:"overlap"`
-	Attempts int64  `json:"attempts"`
-	Backoff  int64  `json:"backoff_ms"`
+	Queue        string `json:"queue"`
+	PayloadBytes int    `json:"payload_bytes"`
+	Misfire      string `json:"misfire"`
+	Overlap      string `json:"overlap"`
+	Attempts     int64  `json:"attempts"`
+	Backoff      int64  `json:"backoff_ms"`
 
 	progress
 }
@@ -63,11 +63,11 @@ func (s *schedule) advance(table timetable.Table, nowMs int64, lastIsUnfinished 
 	isMissed := table.After(s.NextMs) <= nowMs || nowMs-s.NextMs > graceMs
 	switch tickMs = s.NextMs; {
 	case tickMs <= s.CatchUpMs:
+	case isMissed && s.Misfire == fireAll: // even over an unfinished job, since a crash usually leaves one
+		tickMs, s.CatchUpMs = table.FirstOfLatest(mostCaughtUp, tickMs, nowMs), nowMs
 	case lastIsUnfinished && s.Overlap == skip, isMissed && s.Misfire == skip:
 		s.NextMs, s.Skips = table.After(nowMs), s.Skips+1
 		return 0, false
-	case isMissed && s.Misfire == fireAll:
-		tickMs, s.CatchUpMs = table.FirstOfLatest(mostCaughtUp, tickMs, nowMs), nowMs
 	case isMissed:
 		tickMs = table.FirstOfLatest(1, tickMs, nowMs)
 	}

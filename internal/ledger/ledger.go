@@ -52,8 +52,9 @@ type Ledger struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	shift clock.Time  // the head's, which on a single server never changes
-	last  store.Entry // the head, if the writer is sure of it
+	shift    clock.Time  // the head's, which on a single server never changes
+	last     store.Entry // the head, if the writer is sure of it
+	lastHead head
 }
 
 // The head is the record that every commit rewrites.
@@ -62,6 +63,8 @@ type head struct {
 	Time  clock.Time `json:"time_ms"`
 	Shift clock.Time `json:"shift_ms,omitempty"`
 	Usage
+	// Midway asks other servers to wait, since a change has more commits to make.
+	Midway bool `json:"midway,omitempty"`
 	// Origin is the data folder that the ledger came from, and Moving is set until all of it has.
 	Origin string `json:"origin,omitempty"`
 	Moving bool   `json:"moving,omitempty"`

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -135,6 +136,42 @@ func TestWideChangeIsWholeOrHarmless(t *testing.T) {
 				t.Errorf("commit %d failing: %d early keys, %d others, %+v, %v", failing, early, main, l.Usage(), err)
 			}
 		}
+	}
+}
+
+// A slowStore stands for a distant etcd.
+type slowStore struct{ store.Store }
+
+func (s slowStore) Commit(ctx context.Context, txn store.Txn) (int64, error) {
+	time.Sleep(3 * time.Millisecond)
+	return s.Store.Commit(ctx, txn)
+}
+
+func TestBusyServerDoesNotBreakIntoAWideChange(t *testing.T) {
+	world := ledgertest.NewWorld(t, "x", true)
+	world.Store = slowStore{world.Store}
+	busy, wide := world.Open(), world.Open()
+	ctx, stop := context.WithCancel(t.Context())
+	var clients sync.WaitGroup
+	clients.Go(func() {
+		for ctx.Err() == nil {
+			_ = busy.Change(func(tx *ledger.Tx) error { tx.Put("x/busy", nil); return nil })
+		}
+	})
+	runs := 0
+	for range 3 {
+		testkit.Must(t, wide.Change(func(tx *ledger.Tx) error {
+			runs++
+			for i := range 2000 {
+				tx.PutEarly(fmt.Sprint("x/early/", runs, "/", i), nil)
+			}
+			return nil
+		}))
+	}
+	stop()
+	clients.Wait()
+	if got := count(t, wide, "x/early/"); got != 6000 {
+		t.Errorf("%d keys were left over", got-6000)
 	}
 }
 

@@ -19,10 +19,10 @@ type Tx struct {
 	ledger *Ledger
 	ctx    context.Context
 
-	headEntry store.Entry
-	head      head
-	hasHead   bool
-	now       clock.Time
+	headEntry      store.Entry
+	readHead, head head
+	hasHead        bool
+	now            clock.Time
 
 	read  map[string]store.Entry
 	pages []page
@@ -44,7 +44,7 @@ func (l *Ledger) newTx(ctx context.Context, defersReads bool) *Tx {
 
 func (tx *Tx) begin(entry store.Entry, h head) {
 	tx.ledger.Clock.CatchUp(h.Time - h.Shift)
-	tx.headEntry, tx.head, tx.hasHead, tx.now = entry, h, true, tx.ledger.Clock.Now()+h.Shift
+	tx.headEntry, tx.readHead, tx.head, tx.hasHead, tx.now = entry, h, h, true, tx.ledger.Clock.Now()+h.Shift
 }
 
 // run undoes the body if it fails.

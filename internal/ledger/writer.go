@@ -14,8 +14,8 @@ const (
 	largestBatch = 256
 	// largestGuess is how many keys a batch may ask for before it takes no more changes.
 	largestGuess = 512
-	// longestTurn is how long the others hold back for a server that has asked for a turn.
-	longestTurn = 250 * time.Millisecond
+	// longestTurn is how long the others hold back for a server that has the turn, and shows no progress.
+	longestTurn = time.Second
 	turnPoll    = time.Millisecond
 )
 
@@ -81,20 +81,12 @@ func (l *Ledger) commitBatch(changes []*change) (count int, err error) {
 
 // runBatch runs as many of the changes as fit in a commit, again and again until none has had to guess.
 func (l *Ledger) runBatch(changes []*change) (tx *Tx, count int) {
-	for patience := time.Now().Add(longestTurn); ; {
-		tx = l.newTx(context.Background(), l.Shared)
-		if l.Shared {
-			changes = changes[:tx.runSome(changes)]
-			tx.fetchMissing()
-		} else if h, err := store.Decode[head](l.last); l.last.Exists() && err == nil {
-			tx.begin(l.last, h)
-		} else {
-			tx.fetch(nil)
-		}
-		if turn := tx.read[l.name.turnKey()]; !turn.Exists() || string(turn.Value) == l.self || time.Now().After(patience) {
-			break
-		}
-		time.Sleep(turnPoll)
+	if l.Shared {
+		tx, changes = l.awaitTurn(changes)
+	} else if tx = l.newTx(context.Background(), false); l.last.Exists() {
+		tx.begin(l.last, l.lastHead)
+	} else {
+		tx.fetch(nil)
 	}
 	for usage := tx.head.Usage; tx.storeErr == nil; tx.fetchMissing() {
 		tx.writes, tx.head.Usage = writes{}, usage
@@ -103,6 +95,22 @@ func (l *Ledger) runBatch(changes []*change) (tx *Tx, count int) {
 		}
 	}
 	return tx, len(changes)
+}
+
+// awaitTurn makes a batch's first guess and its first read. Without turns, a busy server's commits would starve the others.
+func (l *Ledger) awaitTurn(changes []*change) (*Tx, []*change) {
+	for seen, patience := int64(-1), time.Now().Add(longestTurn); ; time.Sleep(turnPoll) {
+		tx := l.newTx(context.Background(), true)
+		changes = changes[:tx.runSome(changes)]
+		tx.fetchMissing()
+		if tx.head.Midway && tx.headEntry.Revision != seen {
+			seen, patience = tx.headEntry.Revision, time.Now().Add(longestTurn)
+		}
+		turn := tx.read[l.name.turnKey()]
+		if !tx.head.Midway && (!turn.Exists() || string(turn.Value) == l.self) || time.Now().After(patience) {
+			return tx, changes
+		}
+	}
 }
 
 // runSome returns how many changes it has kept, which is at least one.
@@ -126,7 +134,7 @@ func (tx *Tx) runSome(changes []*change) (count int) {
 func (l *Ledger) commit(tx *Tx) error {
 	headKey, turnKey := l.name.headKey(), l.name.turnKey()
 	hasTurn := tx.read[turnKey].Exists()
-	if len(tx.writes.byKey) == 0 && !hasTurn {
+	if len(tx.writes.byKey) == 0 && !hasTurn && !tx.head.Midway {
 		if tx.trips <= 1 && l.Shared || l.last.Exists() {
 			return nil
 		}
@@ -141,15 +149,13 @@ func (l *Ledger) commit(tx *Tx) error {
 	if hasTurn {
 		txns[len(txns)-1].Deletes = append(txns[len(txns)-1].Deletes, turnKey)
 	}
-	current := tx.headEntry
-	if !current.Exists() {
-		current.Value = store.Encode(head{})
-	}
+	current, h := tx.headEntry, tx.readHead
 	for i, txn := range txns {
 		if i == decisive {
-			tx.head.Time = tx.now
-			current.Value = store.Encode(tx.head)
+			h.Usage, h.Time = tx.head.Usage, tx.now
 		}
+		h.Midway = i < len(txns)-1
+		current.Value = store.Encode(h)
 		txn.Compares = append(txn.Compares, store.Compare{Key: headKey, Revision: current.Revision})
 		txn.Puts = append(txn.Puts, store.Put{Key: headKey, Value: current.Value})
 		var err error
@@ -160,7 +166,7 @@ func (l *Ledger) commit(tx *Tx) error {
 		}
 	}
 	if l.usage.Store(new(tx.head.Usage)); !l.Shared {
-		l.last = current
+		l.last, l.lastHead = current, h
 	}
 	return nil
 }

@@ -49,8 +49,11 @@ func (l *Links) info(call *command.Call) error {
 		tx.Fetch(linkPrefix+key, visitsPrefix+key)
 		k := loadLink(tx, key)
 		saved, _ := ledger.Load[tally](tx, visitsPrefix+key)
+		if k.maxVisits == 0 {
+			saved = saved.plus(l.visits.unsavedOf(visited{key, k.createdMs}))
+		}
 		if k.exists() {
-			l.describe(call.Reply, tx, key, k, saved.plus(l.visits.unsavedOf(visited{key, k.createdMs})))
+			l.describe(call.Reply, tx, key, k, saved)
 		} else {
 			call.Reply.Null()
 		}

@@ -50,7 +50,6 @@ var (
 // Serve answers browsers on a listener. stop finishes the requests that are under way, until its context ends.
 func (l *Links) Serve(listener net.Listener, maxClients int) (stop func(context.Context) error) {
 	server := &fasthttp.Server{
-		Handler:                       l.answer,
 		ErrorHandler:                  l.refuse,
 		ReadBufferSize:                largestHeader,
 		MaxRequestBodySize:            1024,
@@ -64,6 +63,12 @@ func (l *Links) Serve(listener net.Listener, maxClients int) (stop func(context.
 		CloseOnShutdown:               true,
 		SecureErrorLogMessage:         true,
 		Logger:                        slog.NewLogLogger(l.log.Handler(), slog.LevelDebug),
+	}
+	server.Handler = func(request *fasthttp.RequestCtx) {
+		if int(server.GetOpenConnectionsCount()) > maxClients*3/4 { // Idle connections must leave room for new visitors.
+			request.SetConnectionClose()
+		}
+		l.answer(request)
 	}
 	go func() {
 		if err := server.Serve(netutil.LimitListener(listener, maxClients)); err != nil {

@@ -1,6 +1,7 @@
 package linkcmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -69,12 +70,13 @@ func (s Site) keyIn(text string) (string, error) {
 		text = "http://" + text
 	}
 	a, err := parseAddress(text)
-	if err != nil {
-		return "", err
+	// Each server of a cluster guesses its own address.
+	mayBePeers := s.isGuess && a.isWeb() && (a.host == "localhost" || strings.HasPrefix(a.host, "[") || endsInNumber(a.host))
+	switch {
+	case err == nil && (s.holds(a) || mayBePeers):
+		return strings.TrimPrefix(a.path(), cmp.Or(s.pathPrefix, "/")), nil
+	case s.base == "":
+		return "", errors.New("a key has no slash, and a whole short URL needs --link-base-url")
 	}
-	if !s.isGuess && !s.holds(a) {
-		return "", fmt.Errorf("that is not a short URL of this server's, which start with %s", s.base)
-	}
-	path := a.path()
-	return path[strings.LastIndexByte(path, '/')+1:], nil
+	return "", fmt.Errorf("that is neither a key nor a short URL of this server's, which start with %s", s.base)
 }

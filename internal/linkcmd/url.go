@@ -58,8 +58,8 @@ func parseAddress(text string) (a address, err error) {
 		return a, errNoScheme
 	}
 	if a.scheme = strings.ToLower(scheme); a.isWeb() {
-		rest = strings.TrimLeft(rest, `/\`) // A browser takes any number of either.
-		end := strings.IndexAny(rest, `/\?#`)
+		rest = strings.TrimLeft(forwardSlashes(rest), "/") // A browser takes any number.
+		end := strings.IndexAny(rest, "/?#")
 		if end < 0 {
 			end = len(rest)
 		}
@@ -69,6 +69,15 @@ func parseAddress(text string) (a address, err error) {
 		err = errTooLong
 	}
 	return a, err
+}
+
+// forwardSlashes does as a browser does. Other clients would find another host in http://a\@b.
+func forwardSlashes(text string) string {
+	if !strings.Contains(text, `\`) {
+		return text
+	}
+	end := strings.IndexAny(text+"?", "?#")
+	return strings.ReplaceAll(text[:end], `\`, "/") + text[end:]
 }
 
 func isScheme(text string) bool {
@@ -177,10 +186,10 @@ func (a address) path() string {
 	raw := a.rest[:strings.IndexAny(a.rest+"?", "?#")]
 	decoded, _ := url.PathUnescape(raw)
 	var segments []string
-	for segment := range strings.FieldsFuncSeq(cmp.Or(decoded, raw), func(r rune) bool { return r == '/' || r == '\\' }) {
+	for segment := range strings.SplitSeq(cmp.Or(decoded, raw), "/") {
 		if segment == ".." {
 			segments = segments[:max(0, len(segments)-1)]
-		} else if segment != "." {
+		} else if segment != "." && segment != "" {
 			segments = append(segments, "/"+segment)
 		}
 	}

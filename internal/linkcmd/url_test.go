@@ -20,7 +20,7 @@ var pasted = map[string]string{
 	"https://a.com/%2f%zz%?b=2&a=1&b=%20+&&#x#y": "https://a.com/%2f%zz%?b=2&a=1&b=%20+&&#x#y",
 	"https://a.com:443/x/../y//?":                "https://a.com:443/x/../y//?",
 	"https://Ann:P@ss w@A.com?q":                 "https://Ann:P@ss%20w@a.com?q",
-	`https://Good.com\@Evil.com/`:                `https://good.com\@Evil.com/`,
+	`https://Good.com\@Evil.com/?\`:              `https://good.com/@Evil.com/?\`,
 	`http:\\a.com`:                               "http://a.com",
 	"http://[::FFFF:1]:80/":                      "http://[::ffff:1]:80/",
 	"http://10.0.0.1#":                           "http://10.0.0.1#",

@@ -93,7 +93,7 @@ func (v *visits) save(links []visited) (ok bool) {
 	err := v.ledger.Change(func(tx *ledger.Tx) error {
 		for link, more := range taken {
 			saved, _ := ledger.Load[tally](tx, visitsPrefix+link.key)
-			if k := loadLink(tx, link.key); k.exists() && k.createdMs == link.createdMs {
+			if k := loadLink(tx, link.key); k.exists() && k.maxVisits == 0 && k.createdMs == link.createdMs {
 				tx.Put(visitsPrefix+link.key, store.Encode(saved.plus(more)))
 			}
 		}
@@ -119,7 +119,7 @@ func (l *Links) spendVisit(key string) (k link, isLive bool, err error) {
 		}
 		saved = saved.plus(tally{1, tx.UnixMs(tx.Now())})
 		tx.Put(visitsPrefix+key, store.Encode(saved))
-		if spent := k; saved.Count == k.maxVisits {
+		if spent := k; k.maxVisits > 0 && saved.Count >= k.maxVisits {
 			spent.usedUp = true
 			l.replace(tx, key, spent)
 		}

@@ -10,19 +10,31 @@ import (
 
 func readKey(key *string, cell string) error {
 	*key = strings.TrimPrefix(cell, "'")
-	if strings.Contains(*key, "/") { // Another shortener's short URL.
-		path, _, _ := strings.Cut(*key, "?")
-		path = strings.TrimRight(path, "/")
-		*key = path[strings.LastIndexByte(path, '/')+1:]
+	if _, afterScheme, isShortURL := strings.Cut(*key, "://"); isShortURL {
+		afterScheme, _, _ = strings.Cut(afterScheme, "?")
+		_, path, _ := strings.Cut(afterScheme, "/")
+		*key = strings.TrimSuffix(path, "/")
+	}
+	if strings.Contains(*key, "/") {
+		return errors.New("has a slash, which a key cannot")
+	}
+	return nil
+}
+
+// readBar refuses a link that its old shortener kept people from.
+func readBar(_ *Link, cell string) error {
+	var isBarred bool
+	if readYesNo(&isBarred, cell) != nil || isBarred {
+		return errors.New("is set, and here anyone could open the link; clear that cell to import it")
 	}
 	return nil
 }
 
 func readYesNo(value *bool, cell string) error {
 	switch strings.ToLower(cell) {
-	case "yes", "y", "true", "1":
+	case "yes", "y", "true", "t", "1":
 		*value = true
-	case "no", "n", "false", "0":
+	case "no", "n", "false", "f", "0":
 	default:
 		return errors.New("is neither yes nor no")
 	}
@@ -53,7 +65,7 @@ func parseCount(cell string) (int64, error) {
 // parseTime takes UTC if no zone is given. It refuses 01/02/2026, which could be either of two days.
 func parseTime(cell string) (unixMs int64, err error) {
 	cell = strings.Replace(strings.ToUpper(cell), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if t, err := time.Parse(layout, cell); err == nil && t.UnixMilli() > 0 {
 			return t.UnixMilli(), nil
 		}

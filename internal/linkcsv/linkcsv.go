@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -26,7 +27,7 @@ type column struct {
 
 var columns = []column{
 	{
-		[]string{"key", "alias", "shortcode", "keyword", "address", "slug", "shorturl"},
+		[]string{"key", "alias", "shortcode", "keyword", "address", "slug", "code", "shorturl", "shortlink"},
 		func(l Link) string { return asText(l.Key) }, func(l *Link, cell string) error { return readKey(&l.Key, cell) },
 	},
 	textColumn(func(l *Link) *string { return &l.URL }, "url", "longurl", "target", "originalurl", "destination"),
@@ -42,7 +43,10 @@ var columns = []column{
 	timeColumn(func(l *Link) *int64 { return &l.LastVisitMs }, "last_visit"),
 }
 
-const urlColumn = 1
+// readColumns has also those that are never written.
+var readColumns = append(slices.Clip(columns), column{names: []string{"password"}, read: readBar}, column{names: []string{"banned"}, read: readBar})
+
+const keyColumn, urlColumn = 0, 1
 
 func textColumn(field func(*Link) *string, names ...string) column {
 	return column{names, func(l Link) string { return *field(&l) }, func(l *Link, cell string) error {

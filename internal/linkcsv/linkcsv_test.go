@@ -42,9 +42,20 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestBadRowsAreNamedByLine(t *testing.T) {
 	rows, err := read("key,url,expires\na,http://a,01/02/2026\nb,,\n,http://c,2026-01-02\nd,\"http://d\"x,\ne,http://e,\nf,\"" + strings.Repeat("x", 2<<20))
 	testkit.Must(t, err)
-	for i, want := range []string{`2 its expires, "01/02/2026", is not a time`, "3 it has no url", "4 it has no key", "5 its quotes", "6 <nil>", "7 the row is longer"} {
+	for i, want := range []string{"2 its expires is not a time", "3 it has no url", "4 it has no key", "5 a quote", "6 <nil>", "7 the row is longer"} {
 		if got := fmt.Sprint(rows[i].Line, " ", rows[i].Err); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q; want %q", got, want)
+		}
+	}
+}
+
+func TestNothingIsLostInSilence(t *testing.T) {
+	for _, text := range []string{
+		"ref,url\nabc,http://a", "key,url\nblog/2024,http://a", "key,url\nhttps://s.test/blog/2024,http://a",
+		"address,target,password\na,http://a,$2a$12$x", "address,target,banned\na,http://a,t",
+	} {
+		if rows, err := read(text); err == nil && rows[0].Err == nil {
+			t.Errorf("%q gave %+v", text, rows)
 		}
 	}
 }

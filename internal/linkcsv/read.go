@@ -39,6 +39,7 @@ type layout struct {
 	headerLine int
 	places     []int // of each column, or -1
 	width      int
+	named      int // the header's cells that are not blank
 }
 
 // Read finds the header, and returns the rows below it. A row's error is also the last if the file cannot be read on.
@@ -65,7 +66,7 @@ func Read(file io.Reader) (iter.Seq[Row], error) {
 			case errors.Is(err, io.EOF):
 				return
 			case isSyntax:
-				row.Line, row.Err = syntax.StartLine, fmt.Errorf("its quotes do not match, so all up to line %d is left out", syntax.Line)
+				row.Line, row.Err = syntax.StartLine, fmt.Errorf(`a quote is out of place, so all up to line %d is left out; put such a cell in quotes, and write each " in it as ""`, syntax.Line)
 			case err != nil:
 				visit(Row{Line: source.lines + 1, Err: err})
 				return
@@ -121,6 +122,9 @@ func findLayout(top []byte) (layout, error) {
 	if bestCount == 0 {
 		return best, errors.New("it has no header with a url column; add a first line such as key,url")
 	}
+	if best.places[keyColumn] < 0 && best.named > bestCount {
+		return best, errors.New("it has no key column, but others that are unknown; name one key, or to get new keys, remove them")
+	}
 	return best, nil
 }
 
@@ -132,13 +136,14 @@ func headerIn(rows *csv.Reader) (l layout, count int) {
 			return l, 0
 		}
 		l, count = layout{comma: rows.Comma, width: len(cells)}, 0
-		for _, c := range columns {
+		for _, c := range readColumns {
 			if l.places = append(l.places, c.placeIn(cells)); l.places[len(l.places)-1] >= 0 {
 				count++
 			}
 		}
 		if err == nil && l.places[urlColumn] >= 0 {
 			l.headerLine, _ = rows.FieldPos(0)
+			l.named = len(slices.DeleteFunc(cells, func(cell string) bool { return squeeze(cell) == "" }))
 			return l, count
 		}
 	}
@@ -169,11 +174,11 @@ func (l layout) read(cells []string) (link Link, err error) {
 	if len(cells) > l.width && !isBlank(cells[l.width:]) {
 		return link, fmt.Errorf("it has %d cells, and the header has %d; put a URL that has a %q in quotes", len(cells), l.width, l.comma)
 	}
-	for i, c := range columns {
+	for i, c := range readColumns {
 		if at := l.places[i]; at >= 0 && at < len(cells) {
 			if cell := strings.TrimSpace(cells[at]); cell != "" {
 				if err := c.read(&link, cell); err != nil {
-					return link, fmt.Errorf("its %s, %.60q, %w", c.names[0], cell, err)
+					return link, fmt.Errorf("its %s %w", c.names[0], err)
 				}
 			}
 		}

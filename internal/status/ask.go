@@ -11,7 +11,8 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 )
 
-const largestReply = 16 << 20
+// longestText keeps payloads from weighing the page down. INFO is not cut.
+const longestText = 4100
 
 // An asker runs commands for one request of the page's. It is their Client.
 type asker struct {
@@ -26,13 +27,7 @@ func (a *asker) Hangup() <-chan struct{}         { return a.ctx.Done() }
 func (*asker) Repeats() int                      { return 0 }
 func (*asker) Answered(int)                      {}
 func (*asker) After(command.Log, uint64)         {}
-
-func (*asker) Reserve(size int) error {
-	if size > largestReply {
-		return errors.New("there is too much to show")
-	}
-	return nil
-}
+func (*asker) Reserve(int) error                 { return nil }
 
 // ask returns a command's reply as JSON.
 func (a *asker) ask(words ...string) (json.RawMessage, error) {
@@ -69,7 +64,10 @@ func (t *translation) value() {
 	case '_':
 		t.json = append(t.json, "null"...)
 	case '$', '=':
-		t.json, t.rest = append(t.json, encode(string(rest[:size]))...), rest[size+len("\r\n"):]
+		if text, t.rest = rest[:size], rest[size+len("\r\n"):]; kind == '$' {
+			text = text[:min(size, longestText)]
+		}
+		t.json = append(t.json, encode(string(text))...)
 	case '*':
 		t.aggregate('[', ']', size, ",")
 	case '%':

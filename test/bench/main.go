@@ -33,7 +33,7 @@ type bench struct {
 	running     []*harness.Process
 }
 
-var suites = []func(*bench) error{idSuite, sequenceSuite, bloomSuite, largeFilterSuite, smallFiltersSuite, clusterSuite, lockSuite, linkSuite, manyLinksSuite}
+var suites = []func(*bench) error{idSuite, sequenceSuite, bloomSuite, largeFilterSuite, smallFiltersSuite, clusterSuite, lockSuite, linkSuite, manyLinksSuite, jobSuite}
 
 func main() {
 	if err := run(); err != nil {

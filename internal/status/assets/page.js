@@ -6,6 +6,7 @@ import { refreshVitals } from "./vitals.js";
 const mostRows = 100;
 const states = ["blocked", "waiting", "running", "done", "dead"];
 const capital = (word) => word[0].toUpperCase() + word.slice(1);
+const isJobID = (text) => /^\d{12,}$/.test(text);
 const firstOf = (rows) => rows.length > mostRows && note(`The first ${mostRows} of ${count(rows.length)}.`);
 
 async function keys(view, text, ifEmpty, columns) {
@@ -42,11 +43,15 @@ const sections = {
     return facts({ Time: date(id.unix_ms), Node: id.node, Shard: id.shard, Sequence: id.seq, "UUID version": id.version });
   },
 
-  queues: async () => {
-    const queues = Object.entries((await ask("queues")).queues).map(([queue, counts]) => ({ queue, ...counts }));
+  queues: async (text) => {
+    const trouble = (q) => 2 * (q.dead > 0) + (q.late_ms > 60000);
+    const queues = Object.entries((await ask("queues")).queues)
+      .map(([queue, counts]) => ({ queue, ...counts }))
+      .filter((q) => isJobID(text) || q.queue.toLowerCase().includes(text.toLowerCase()))
+      .sort((a, b) => trouble(b) - trouble(a));
     const cell = (q, state) => (q[state] ? link(count(q[state]), { queue: q.queue, state }, state === "dead" ? state : "") : el("span", "quiet", "0"));
     return [
-      table(queues.slice(0, mostRows), "None yet. JOB.ADD makes one.", [
+      table(queues.slice(0, mostRows), text ? "None has that name." : "None yet. JOB.ADD makes one.", [
         ["Queue", (q) => name(q.queue)],
         ...states.map((state) => [capital(state), (q) => cell(q, state), "number"]),
         ["Late by", (q) => el("span", q.late_ms > 60000 ? "warn" : "", q.late_ms ? span(q.late_ms) : "–"), "number optional"],
@@ -121,14 +126,14 @@ function refresh(id) {
 for (const form of document.querySelectorAll("section form")) {
   const id = form.closest("section").id;
   const input = form.querySelector("input");
-  const search = () => {
-    sectionStates[id] = { text: input.value.trim() };
+  input.oninput = () => {
+    const text = input.value.trim();
+    sectionStates[id] = { text };
     refresh(id);
   };
-  if (id !== "queues") input.oninput = search;
   form.onsubmit = (event) => {
     event.preventDefault();
-    if (id === "queues") location.hash = new URLSearchParams({ job: input.value.trim() });
+    if (id === "queues" && isJobID(sectionStates[id].text)) location.hash = new URLSearchParams({ job: sectionStates[id].text });
   };
 }
 
