@@ -2,9 +2,11 @@
 package bloomcmd
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/bloom/vault"
@@ -64,6 +66,9 @@ func Open(space *keyspace.Keyspace, options vault.Options) (*Filters, error) {
 
 // Close syncs the filters. The keyspace must be closed first.
 func (b *Filters) Close() error { return b.vault.Close() }
+
+// Copy returns a function that writes out the filters that there are now, for a backup.
+func (b *Filters) Copy(ctx context.Context) func(io.Writer) error { return b.vault.Copy(ctx) }
 
 // find returns nil if the key is absent.
 func find(tx *keyspace.Tx, key []byte) (*filter, error) {

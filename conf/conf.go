@@ -53,6 +53,8 @@ type Config struct {
 	LogLevel slog.Level
 	LogJSON  bool
 
+	// Args is a subcommand's arguments that are not flags.
+	Args []string
 	// Warnings are about input that was ignored.
 	Warnings []string
 	// Shown is every setting that is no secret, as text, by name.
@@ -74,7 +76,7 @@ var (
 )
 
 // Load reads arguments without the program's name, and an environment as [os.Environ] gives it.
-// A subcommand passes its own flags as extra.
+// A subcommand passes its own flags as extra, and may then have other arguments too.
 func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 	s := newSettings()
 	for _, flags := range extra {
@@ -82,6 +84,10 @@ func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 	}
 	if err := s.applyArgs(args); err != nil {
 		return nil, err
+	}
+	if s.Args = s.flags.Args(); len(s.Args) > 0 && len(extra) == 0 {
+		// The word is not quoted, since it may be half of a password.
+		return nil, errors.New("an argument is not a flag or a subcommand; quote a value that has spaces, and name a config file with --config")
 	}
 	if s.version {
 		return nil, ErrVersion
@@ -107,8 +113,8 @@ func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 	return &s.Config, nil
 }
 
-// Usage lists the flags.
-func Usage() string { return newSettings().flags.FlagUsagesWrapped(110) }
+// Flags describes the settings.
+func Flags() *pflag.FlagSet { return newSettings().flags }
 
 func (s *settings) finishListeners() error {
 	s.Bind = strings.Fields(strings.ReplaceAll(s.bind, ",", " "))

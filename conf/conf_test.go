@@ -166,3 +166,24 @@ func TestExampleFile(t *testing.T) {
 		t.Errorf("uncommenting the defaults gives %+v", got)
 	}
 }
+
+// Whatever a file sets must mean the same when it is given back as CONFIG GET shows it.
+func FuzzFile(f *testing.F) {
+	f.Add("port 7000\r\nBIND = '::1' # local\nmaxmemory 2gb\nlayout \"js53\"\nepoch 2021-01-01\n")
+	f.Add("\ufeffetcd https://a:1,b\netcd-lease 5s\nlink-addr :80\nlink-schemes mailto:\nclock-rollback refuse")
+	f.Fuzz(func(t *testing.T, content string) {
+		s := newSettings()
+		if s.applyText("file", content) != nil {
+			return
+		}
+		_, _, _, _ = s.finishListeners(), s.finishLinks(), s.finishEndpoints(), s.finishGenerator() // They must not panic.
+		again := newSettings()
+		s.flags.VisitAll(func(flag *pflag.Flag) {
+			if shown, other := flag.Value.String(), again.flags.Lookup(flag.Name).Value; flag.Changed && flag.Value.Type() != secretKind {
+				if err := other.Set(shown); err != nil || other.String() != shown {
+					t.Errorf("%s is shown as %q, which reads back as %q, %v", flag.Name, shown, other, err)
+				}
+			}
+		})
+	})
+}

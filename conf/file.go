@@ -24,6 +24,10 @@ func (s *settings) applyFile(path string) error {
 	if err != nil {
 		return fmt.Errorf("config: %w", err)
 	}
+	return s.applyText(path, content)
+}
+
+func (s *settings) applyText(path, content string) error {
 	setElsewhere := map[*pflag.Flag]bool{}
 	s.flags.VisitAll(func(flag *pflag.Flag) { setElsewhere[flag] = flag.Changed })
 

@@ -27,10 +27,6 @@ func (s *settings) applyArgs(args []string) error {
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		return fmt.Errorf("--%s: %w", invalid.GetFlag().Name, errors.Unwrap(invalid))
 	}
-	if err == nil && s.flags.NArg() > 0 {
-		// The word is not quoted, since it may be half of a password.
-		return errors.New("an argument is not a flag; quote a value that has spaces, and name a config file with --config")
-	}
 	return err
 }
 

@@ -63,3 +63,24 @@ func TestParseTime(t *testing.T) {
 		}
 	}
 }
+
+func FuzzLayout(f *testing.F) {
+	f.Add("time:39@10ms, seq:8,NODE:16", "2020-01-01", int64(1))
+	f.Add("time:41,shard:13,seq:9", "2026-12-25T08:42:17.769+01:00", int64(924220497409867787))
+	f.Add("discord", "1420070400000", int64(-1))
+	f.Fuzz(func(t *testing.T, text, epochText string, id int64) {
+		l, err := ParseLayout(text)
+		if err != nil {
+			return
+		}
+		if epoch, err := ParseTime(epochText); err == nil {
+			l = l.WithEpoch(epoch)
+		}
+		if again, err := ParseLayout(l.String()); err != nil || again.WithEpoch(l.Epoch()) != l {
+			t.Fatalf("%q reads back from %v as %v, %v", text, l, again, err)
+		}
+		if parts, err := l.Decode(id); err == nil && parts.Time.Before(l.Epoch()) {
+			t.Fatalf("%d in %v is dated %v, before the epoch %v", id, l, parts.Time, l.Epoch())
+		}
+	})
+}

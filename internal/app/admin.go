@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/nextid-project/nextid/conf"
@@ -20,11 +19,8 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) erro
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(config.Dir); err != nil {
-		return fmt.Errorf("finding the data folder: %w; name it with --dir", err)
-	}
-	a := newApp(config, os.Stderr)
-	dir, err := datadir.Open(a.disk, config.Dir, a.log)
+	a := newQuietApp(config)
+	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.log)
 	if err != nil {
 		return err
 	}
@@ -47,7 +43,7 @@ func RepairCluster(ctx context.Context, config *conf.Config, raise keyspace.Rais
 	if err != nil {
 		return err
 	}
-	minID, sequences, err := cluster.Repair{Generator: config.Generator, Raise: raise, RaiseMore: raiseJobTokens(raise), Force: force}.Run(ctx, etcd)
+	minID, sequences, err := cluster.Repair{Generator: config.Generator, Raise: raise, RaiseMore: skipJobsAhead(raise), Force: force}.Run(ctx, etcd)
 	if err != nil {
 		return err
 	}

@@ -52,6 +52,7 @@ func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs)
 	member.RegisterMetrics(a.metrics)
 	a.log.Info("joined the cluster", "prefix", options.Etcd.Prefix, "advertise", options.Contact.Address, "folder", dir.ID)
 	b.store, b.roster, b.cluster, b.peerPassword = member.Store(), member, member, options.Contact.Password
+	b.mark = member.Mark
 	return b, nil
 }
 

@@ -22,10 +22,9 @@ func (a *app) startKeys(ctx context.Context, dir *datadir.Dir, b backend) (*keys
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot read the keys: %w", err)
 	}
-	filters, err := bloomcmd.Open(space, vault.Options{
-		FS: a.disk, Dir: dir.FiltersPath(), MaxMemory: a.maxMemory(), SyncAlways: a.config.BloomSyncAlways,
-		MayLack: b.cluster != nil, Logger: a.log,
-	})
+	options := a.vaultOptions(dir)
+	options.MayLack = b.cluster != nil
+	filters, err := bloomcmd.Open(space, options)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot restore the filters: %w", err)
 	}
@@ -47,5 +46,11 @@ func (a *app) startKeys(ctx context.Context, dir *datadir.Dir, b backend) (*keys
 		shared = b.store
 	}
 	scripts := scriptcmd.New(space, shared, keys.Family(), keys.StringFamily(), sequences.Family())
-	return space, []command.Family{sequences.Family(), filters.Family(), keys.Family(), keys.StringFamily(), locks.Family(), scripts.Family()}, nil
+	return space, []command.Family{
+		sequences.Family(), filters.Family(), keys.Family(), keys.StringFamily(), locks.Family(), scripts.Family(), a.startBackups(dir, b, space, filters),
+	}, nil
+}
+
+func (a *app) vaultOptions(dir *datadir.Dir) vault.Options {
+	return vault.Options{FS: a.disk, Dir: dir.FiltersPath(), MaxMemory: a.maxMemory(), SyncAlways: a.config.BloomSyncAlways, Logger: a.log}
 }

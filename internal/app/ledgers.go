@@ -61,14 +61,14 @@ func (a *app) startJobs(ctx context.Context, b backend, ids *idcmd.IDs) ([]comma
 	return []command.Family{jobs.Family(), jobs.CronFamily()}, nil
 }
 
-// raiseJobTokens is for a store that no server is using.
-func raiseJobTokens(raise keyspace.Raise) func(context.Context, store.Store) error {
+// skipJobsAhead is for a store that no server is using.
+func skipJobsAhead(raise keyspace.Raise) func(context.Context, store.Store) error {
 	return func(ctx context.Context, s store.Store) error {
-		records, err := ledger.Open(ctx, jobcmd.Ledger, ledger.Options{Store: s, Clock: clock.New(clock.Machine{}), Timeout: datadir.CommitTimeout})
+		records, err := ledger.Open(ctx, jobcmd.Ledger, ledger.Options{Store: s, Clock: clock.New(machine()), Timeout: datadir.CommitTimeout})
 		if err != nil {
 			return err
 		}
 		defer records.Close()
-		return jobcmd.RaiseTokens(records, raise.Token)
+		return jobcmd.SkipAhead(ctx, records, raise.Token)
 	}
 }

@@ -22,6 +22,8 @@ type backend struct {
 	roster       nodecmd.Roster
 	cluster      keyspace.Cluster // nil for a single server
 	peerPassword string
+	// mark is above all the IDs issued so far.
+	mark func(context.Context) (generator.Mark, error)
 }
 
 func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs) (backend, error) {
@@ -31,6 +33,7 @@ func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs) 
 	}
 	config := a.generatorConfig()
 	config.Store = idcmd.MarkStore(dir.Store)
+	b.mark = config.Store.Load
 	g, err := generator.New(ctx, config)
 	if err != nil {
 		return b, fmt.Errorf("cannot issue IDs from %s: %w", a.config.Dir, err)

@@ -202,8 +202,12 @@ func FuzzParseHeader(f *testing.F) {
 	grown, _ := design.Grown()
 	f.Add(design.AppendHeader(nil))
 	f.Add(grown.AppendHeader(nil))
+	f.Add([]byte("\x01\x07\x00\x00\x00\x01bitsbits"))
 	f.Fuzz(func(t *testing.T, header []byte) {
 		design, err := ParseHeader(header)
+		if err != nil {
+			design, err = ParseGuavaHeader(header, int64(len(header)))
+		}
 		if err != nil {
 			return
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
@@ -13,7 +12,9 @@ import (
 	"github.com/nextid-project/nextid/internal/bloom"
 )
 
-const bloomUsage = `Moves a Bloom filter of any size to or from a running server.
+var bloomCommand = subcommand{
+	name: "bloom", summary: "import or export a Bloom filter", verbs: []string{"import", "export"},
+	usage: `Moves a Bloom filter of any size to or from a running server.
 
 Usage:
   nextid bloom export KEY FILE [--guava]
@@ -21,7 +22,9 @@ Usage:
   nextid bloom import KEY --from SERVER    from a running RedisBloom or nextid
 
 Items added during a move may be left out.
-`
+`,
+	declare: declareBloom,
+}
 
 // A source gives a filter as a dump: its header, and then its bitmaps in order.
 type source interface {
@@ -35,39 +38,44 @@ type source interface {
 // A sink takes a dump. An iterator is one more than the offset at which its chunk ends.
 type sink func(iterator int64, chunk []byte) error
 
-// Bloom runs "nextid bloom".
-func Bloom(ctx context.Context, args []string) error {
-	flags := pflag.NewFlagSet("bloom", pflag.ContinueOnError)
-	server := serverFlags(flags)
-	asGuava := flags.Bool("guava", false, "export in the form that Guava's readFrom takes")
-	from := flags.String("from", "", "the server to import from, written as for --server")
-	fromKey := flags.String("from-key", "", "the key there, if it differs")
-	if err := parse(flags, bloomUsage, args); err != nil {
-		return err
+type bloomFlags struct {
+	server        *endpoint
+	asGuava       bool
+	from, fromKey string
+}
+
+func declareBloom(flags *pflag.FlagSet) action {
+	f := &bloomFlags{server: serverFlags(flags)}
+	flags.BoolVar(&f.asGuava, "guava", false, "export in the form that Guava's readFrom takes")
+	flags.StringVar(&f.from, "from", "", "the server to import from, written as for --server")
+	flags.StringVar(&f.fromKey, "from-key", "", "the key there, if it differs")
+	return f.run
+}
+
+func (f *bloomFlags) run(ctx context.Context, line commandLine) error {
+	pulling := line.verb == "import" && len(line.args) == 1 && f.from != "" && !f.asGuava
+	if !pulling && (len(line.args) != 2 || f.from+f.fromKey != "") {
+		return usageErrorf("expected export KEY FILE, import KEY FILE, or import KEY --from SERVER")
 	}
-	verb, key, path := flags.Arg(0), flags.Arg(1), flags.Arg(2)
-	pulling := verb == "import" && flags.NArg() == 2 && *from != "" && !*asGuava
-	if !pulling && (verb != "import" && verb != "export" || flags.NArg() != 3 || *from+*fromKey != "") {
-		return usageErrorf("expected export KEY FILE, import KEY FILE, or import KEY --from SERVER; see nextid bloom --help")
-	}
-	client, err := server.connect(ctx)
+	client, err := f.server.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 
+	key := line.args[0]
 	switch {
-	case verb == "export":
-		return exportFile(ctx, &serverSource{client: client, key: key}, path, *asGuava)
+	case line.verb == "export":
+		return exportFile(ctx, &serverSource{client: client, key: key}, line.args[1], f.asGuava)
 	case pulling:
-		other, err := endpoint{address: *from}.connect(ctx)
+		other, err := endpoint{address: f.from}.connect(ctx)
 		if err != nil {
 			return err
 		}
 		defer other.Close()
-		return load(ctx, &serverSource{client: other, key: cmp.Or(*fromKey, key)}, client, key)
+		return load(ctx, &serverSource{client: other, key: cmp.Or(f.fromKey, key)}, client, key)
 	}
-	return withFileSource(path, func(file source) error { return load(ctx, file, client, key) })
+	return withFileSource(line.args[1], func(file source) error { return load(ctx, file, client, key) })
 }
 
 func load(ctx context.Context, from source, client *redis.Client, key string) error {
@@ -159,11 +167,4 @@ func (s *serverSource) verify(ctx context.Context) error {
 		return fmt.Errorf("%q was replaced while it was being read", s.key)
 	}
 	return nil
-}
-
-func unexpectedEnd(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("the file is cut short")
-	}
-	return err
 }

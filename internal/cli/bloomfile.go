@@ -2,22 +2,18 @@ package cli
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"os"
 
 	"github.com/nextid-project/nextid/internal/bloom"
+	"github.com/nextid-project/nextid/internal/chunked"
 )
 
-// An export is this line, and then each chunk of the dump: its length, its
-// bytes, and the CRC-32 of all the chunks so far. Numbers are 32 bits, big-endian.
-const exportMagic = "nextid bloom filter 1\n"
-
 const (
-	largestChunk   = 16 << 20
+	// exportFormat names a chunked file whose chunks are those of a dump.
+	exportFormat   = "nextid bloom filter 1\n"
 	guavaChunkSize = 4 << 20
 )
 
@@ -31,14 +27,8 @@ func exportFile(ctx context.Context, from source, path string, asGuava bool) err
 }
 
 func exportSink(file io.Writer) sink {
-	pending, sum := []byte(exportMagic), uint32(0)
-	return func(_ int64, chunk []byte) error {
-		sum = crc32.Update(sum, crc32.IEEETable, chunk)
-		pending = append(binary.BigEndian.AppendUint32(pending, uint32(len(chunk))), chunk...)
-		_, err := file.Write(binary.BigEndian.AppendUint32(pending, sum))
-		pending = pending[:0]
-		return err
-	}
+	w := chunked.NewWriter(file, exportFormat)
+	return func(_ int64, chunk []byte) error { return w.Put(chunk) }
 }
 
 func guavaSink(file io.Writer) sink {
@@ -70,14 +60,15 @@ func withFileSource(path string, use func(source) error) error {
 	if err != nil {
 		return err
 	}
-	start := make([]byte, len(exportMagic))
-	n, err := io.ReadFull(file, start)
-	if string(start) == exportMagic {
-		return use(&exportSource{file: file})
+	chunks, err := chunked.NewReader(file, exportFormat)
+	if err == nil {
+		return use(exportSource{chunks})
 	}
-	if n == 0 && !errors.Is(err, io.EOF) {
+	if !errors.Is(err, chunked.ErrOtherFormat) {
 		return err
 	}
+	start := make([]byte, bloom.GuavaHeaderSize)
+	n, _ := file.ReadAt(start, 0) // A short header is reported next.
 	design, err := bloom.ParseGuavaHeader(start[:n], info.Size())
 	if err != nil {
 		return fmt.Errorf("%s is not from nextid bloom export, and not a whole Guava filter: %w", path, err)
@@ -85,32 +76,11 @@ func withFileSource(path string, use func(source) error) error {
 	return use(&guavaSource{design: design, words: io.NewSectionReader(file, bloom.GuavaHeaderSize, design.Bytes())})
 }
 
-type exportSource struct {
-	file io.Reader
-	sum  uint32
-}
+type exportSource struct{ *chunked.Reader }
 
-func (s *exportSource) header(ctx context.Context) ([]byte, error) { return s.next(ctx) }
-func (s *exportSource) verify(context.Context) error               { return nil }
-
-func (s *exportSource) next(context.Context) ([]byte, error) {
-	errDamaged := errors.New("the file is damaged")
-	var length uint32
-	if err := binary.Read(s.file, binary.BigEndian, &length); err != nil {
-		return nil, unexpectedEnd(err)
-	}
-	if length > largestChunk {
-		return nil, errDamaged
-	}
-	data := make([]byte, length+crc32.Size)
-	if _, err := io.ReadFull(s.file, data); err != nil {
-		return nil, unexpectedEnd(err)
-	}
-	if s.sum = crc32.Update(s.sum, crc32.IEEETable, data[:length]); s.sum != binary.BigEndian.Uint32(data[length:]) {
-		return nil, errDamaged
-	}
-	return data[:length], nil
-}
+func (s exportSource) header(context.Context) ([]byte, error) { return s.Next() }
+func (s exportSource) next(context.Context) ([]byte, error)   { return s.Next() }
+func (exportSource) verify(context.Context) error             { return nil }
 
 type guavaSource struct {
 	design bloom.Design
@@ -139,5 +109,5 @@ func (s *guavaSource) next(context.Context) ([]byte, error) {
 	chunk := s.buffer[:min(guavaChunkSize, s.words.Size()-at)]
 	_, err := io.ReadFull(s.words, chunk)
 	bloom.SwapWords(chunk)
-	return chunk, unexpectedEnd(err)
+	return chunk, err
 }

@@ -1,28 +1,49 @@
-// Package cli is the subcommands, most of which talk to a running server.
+// Package cli is the command line: the server's own, and the subcommands.
 package cli
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strconv"
+	"slices"
 	"strings"
-	"time"
 
-	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/pflag"
 
-	"github.com/nextid-project/nextid/internal/tlsfiles"
+	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/app"
 )
 
-// UsageError is a mistake in a command line.
-type UsageError struct{ error }
+// A subcommand is all that is known of one. Parsing, help and completions come from it.
+type subcommand struct {
+	name, summary, usage string
+	// verbs are what the first argument may be, if it must be one of a few.
+	verbs []string
+	// takesSettings adds the server's flags, variables and config file.
+	takesSettings bool
+	// declare adds the subcommand's flags, and returns what runs once they have their values.
+	declare func(*pflag.FlagSet) action
+}
 
-// An ExitError asks for an exit code. Its Cause is nil if there is nothing to say.
+type action func(context.Context, commandLine) error
+
+// A commandLine is what is left once the flags have been read.
+type commandLine struct {
+	verb   string
+	args   []string
+	config *conf.Config // if the subcommand takes settings
+}
+
+func subcommands() []subcommand {
+	return []subcommand{
+		backupCommand, restoreCommand, checkCommand, healthCommand,
+		workCommand, lockCommand, bloomCommand, linkCommand, clusterCommand, completionCommand(),
+	}
+}
+
+// An ExitError asks for an exit code other than 1. Its Cause is nil if there is nothing to say.
 type ExitError struct {
 	Code  int
 	Cause error
@@ -30,84 +51,105 @@ type ExitError struct {
 
 func (e ExitError) Error() string { return fmt.Sprintf("exit code %d: %v", e.Code, e.Cause) }
 
-func usageErrorf(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+// A usageError is a mistake in a command line.
+type usageError struct{ error }
 
-// parse returns pflag.ErrHelp once it has printed the help.
-func parse(flags *pflag.FlagSet, usage string, args []string) error {
+const misused = 2
+
+func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Run takes the arguments after the program's name.
+func Run(ctx context.Context, args []string) error {
+	if len(args) > 0 && (args[0] == "help" || args[0] == "version") {
+		args = slices.Concat(args[1:], []string{"--" + args[0]})
+	}
+	var err error
+	all, helpCommand := subcommands(), "nextid --help"
+	if at := slices.IndexFunc(all, func(s subcommand) bool { return len(args) > 0 && s.name == args[0] }); at >= 0 {
+		err, helpCommand = all[at].run(ctx, args[1:]), "nextid "+args[0]+" --help"
+	} else {
+		err = serve(ctx, args)
+	}
+	switch _, isMisuse := errors.AsType[usageError](err); {
+	case errors.Is(err, conf.ErrHelp):
+		return nil
+	case errors.Is(err, conf.ErrVersion):
+		fmt.Println("nextid", app.Version())
+		return nil
+	case isMisuse:
+		return ExitError{misused, fmt.Errorf("%w\nSee %s.", err, helpCommand)} //nolint:revive,staticcheck // It is printed as it is.
+	}
+	return err
+}
+
+func (e usageError) Unwrap() error { return e.error }
+
+const helpWidth = 110
+
+func serve(ctx context.Context, args []string) error {
+	config, err := conf.Load(args, os.Environ())
+	if err == nil {
+		return app.Run(ctx, config, os.Stderr)
+	}
+	if errors.Is(err, conf.ErrHelp) {
+		fmt.Print("nextid is an ID server that speaks the Redis protocol.\n\nUsage:\n  nextid [flags]      run the server\n")
+		for _, s := range subcommands() {
+			fmt.Printf("  nextid %-12s %s\n", s.name, s.summary)
+		}
+		fmt.Print("\nEach subcommand has its own --help. Each flag below is also a variable (--node-id is NEXTID_NODE_ID)\n",
+			"and a line of the --config file. Flags override variables, which override the file.\n\nFlags:\n", conf.Flags().FlagUsagesWrapped(helpWidth))
+	}
+	return usageError{err}
+}
+
+func (s subcommand) flags() (*pflag.FlagSet, action) {
+	flags := pflag.NewFlagSet(s.name, pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.SetOutput(io.Discard)
-	err := flags.Parse(args)
+	return flags, s.declare(flags)
+}
+
+func (s subcommand) run(ctx context.Context, args []string) (err error) {
+	flags, act := s.flags()
+	var line commandLine
+	if !s.takesSettings {
+		err = flags.Parse(args)
+		line.args = flags.Args()
+	} else if line.config, err = conf.Load(args, os.Environ(), flags); err == nil {
+		line.args = line.config.Args
+	}
 	if errors.Is(err, pflag.ErrHelp) {
-		fmt.Print(usage, "\nFlags:\n", flags.FlagUsagesWrapped(110))
-	} else if err != nil {
-		err = UsageError{err}
-	}
-	return err
-}
-
-// An endpoint is how to reach a server.
-type endpoint struct{ address, caFile, certFile, keyFile, password string }
-
-func serverFlags(flags *pflag.FlagSet) *endpoint {
-	e := &endpoint{password: os.Getenv("NEXTID_REQUIREPASS")}
-	flags.StringVar(&e.address, "server", "127.0.0.1:6379",
-		"the server: host:port, or a redis://, rediss:// or unix:// URL; the password is the URL's, or NEXTID_REQUIREPASS")
-	flags.StringVar(&e.caFile, "cacert", "", "for rediss://, the authorities to trust, in place of the system's")
-	flags.StringVar(&e.certFile, "cert", "", "for rediss://, a client certificate")
-	flags.StringVar(&e.keyFile, "key", "", "the client certificate's private key")
-	return e
-}
-
-func (e endpoint) connect(ctx context.Context) (*redis.Client, error) {
-	url := strings.TrimSpace(e.address)
-	if !strings.Contains(url, "://") {
-		url = "redis://" + url
-	}
-	options, err := redis.ParseURL(url)
-	if err != nil { // Its error would quote the URL, password and all.
-		return nil, usageErrorf("a server must be host:port, or a URL such as redis://:password@host:6379")
-	}
-	if options.Password == "" {
-		options.Password = e.password
-	}
-	if err := e.secure(options.TLSConfig); err != nil {
-		return nil, err
-	}
-	options.Protocol, options.ReadTimeout, options.ContextTimeoutEnabled = 2, 2*time.Minute, true
-	logging.Disable()
-	client := redis.NewClient(options)
-	if err := client.Ping(ctx).Err(); err != nil {
-		return nil, errors.Join(fmt.Errorf("connecting to %s: %w", options.Addr, err), client.Close())
-	}
-	return client, nil
-}
-
-func (e endpoint) secure(config *tls.Config) error {
-	if config == nil && e.caFile+e.certFile+e.keyFile != "" {
-		return usageErrorf("certificates need a rediss:// URL")
-	}
-	loaded, err := tlsfiles.Load(e.caFile, e.certFile, e.keyFile)
-	if err == nil && config != nil {
-		config.RootCAs, config.Certificates = loaded.RootCAs, loaded.Certificates
-	}
-	return err
-}
-
-// fields is a map reply. A null is the empty string.
-type fields map[string]string
-
-func fieldsOf(reply *redis.Cmd) (fields, error) {
-	items, err := reply.Slice()
-	all := fields{}
-	for i := 1; i < len(items); i += 2 {
-		if items[i] != nil {
-			all[fmt.Sprint(items[i-1])] = fmt.Sprint(items[i])
+		if fmt.Print(s.usage); flags.HasFlags() {
+			fmt.Print("\nFlags:\n", flags.FlagUsagesWrapped(helpWidth))
 		}
 	}
-	return all, err
+	if err != nil {
+		return usageError{err}
+	}
+	if s.verbs != nil {
+		if len(line.args) == 0 || !slices.Contains(s.verbs, line.args[0]) {
+			return usageErrorf("expected %s", strings.Join(s.verbs, " or "))
+		}
+		line.verb, line.args = line.args[0], line.args[1:]
+	}
+	return act(ctx, line)
 }
 
-func (f fields) number(name string) int64 {
-	n, _ := strconv.ParseInt(f[name], 10, 64)
-	return n
+var healthCommand = subcommand{
+	name: "health", summary: "exit 0 if the server with these settings is ready", takesSettings: true,
+	usage: `Asks a server's /readyz, and exits 0 if it can issue IDs. It is for a container's health check.
+
+Usage:
+  nextid health [settings]
+
+Give it the flags, variables or --config that the server has; it needs only --http-addr.
+`,
+	declare: func(*pflag.FlagSet) action {
+		return func(ctx context.Context, line commandLine) error {
+			if len(line.args) > 0 {
+				return usageErrorf("expected only flags")
+			}
+			return app.Health(ctx, line.config)
+		}
+	},
 }

@@ -14,7 +14,9 @@ import (
 	"github.com/nextid-project/nextid/internal/linkcsv"
 )
 
-const linkUsage = `Moves short links between a running server and a CSV file, or - for standard input or output.
+var linkCommand = subcommand{
+	name: "link", summary: "import or export short links", verbs: []string{"import", "export"},
+	usage: `Moves short links between a running server and a CSV file, or - for standard input or output.
 
 Usage:
   nextid link export FILE
@@ -23,31 +25,29 @@ Usage:
 An import needs a header with a url column, and keeps the keys in a key column. It changes
 no link that the server has, so it is safe to run again. It reports each bad row by its line,
 goes on, and then exits 1.
-`
+`,
+	declare: declareLink,
+}
 
 // linksAtOnce is the size of a pipeline.
 const linksAtOnce = 1000
 
-// Link runs "nextid link".
-func Link(ctx context.Context, args []string) error {
-	flags := pflag.NewFlagSet("link", pflag.ContinueOnError)
+func declareLink(flags *pflag.FlagSet) action {
 	server := serverFlags(flags)
-	if err := parse(flags, linkUsage, args); err != nil {
-		return err
+	return func(ctx context.Context, line commandLine) error {
+		if len(line.args) != 1 {
+			return usageErrorf("expected one FILE")
+		}
+		client, err := server.connect(ctx)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		if line.verb == "export" {
+			return writeFile(line.args[0], func(file io.Writer) error { return exportLinks(ctx, client, file) })
+		}
+		return readFile(line.args[0], func(file io.Reader) error { return importLinks(ctx, client, file) })
 	}
-	verb, path := flags.Arg(0), flags.Arg(1)
-	if verb != "import" && verb != "export" || flags.NArg() != 2 {
-		return usageErrorf("expected import FILE or export FILE; see nextid link --help")
-	}
-	client, err := server.connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	if verb == "export" {
-		return writeFile(path, func(file io.Writer) error { return exportLinks(ctx, client, file) })
-	}
-	return readFile(path, func(file io.Reader) error { return importLinks(ctx, client, file) })
 }
 
 func exportLinks(ctx context.Context, client *redis.Client, file io.Writer) error {

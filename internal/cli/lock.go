@@ -15,7 +15,9 @@ import (
 	"github.com/nextid-project/nextid/internal/child"
 )
 
-const lockUsage = `Runs a command while holding a lock, so that it runs on one machine at a time.
+var lockCommand = subcommand{
+	name: "lock", summary: "run a command under a lock",
+	usage: `Runs a command while holding a lock, so that it runs on one machine at a time.
 
 Usage:
   nextid lock NAME [flags] -- COMMAND [ARGS...]
@@ -23,49 +25,56 @@ Usage:
 The command is run with no shell, and finds the token in NEXTID_LOCK_TOKEN. Its exit
 code is passed on, and so are signals. If the lock cannot be renewed, the command's
 process group is stopped before the TTL ends, and the exit code is 76.
-`
+`,
+	declare: declareLock,
+}
 
 const (
 	heldExitCode = 75 // sysexits.h's "try again later"
 	lostExitCode = 76
 )
 
-// Lock runs "nextid lock".
-func Lock(ctx context.Context, args []string) error {
-	flags := pflag.NewFlagSet("lock", pflag.ContinueOnError)
-	ttl := flags.Duration("ttl", 30*time.Second, "how long the lock outlives this process; it is renewed at a third of this")
+func declareLock(flags *pflag.FlagSet) action {
+	l := &lock{}
+	flags.DurationVar(&l.ttl, "ttl", 30*time.Second, "how long the lock outlives this process; it is renewed at a third of this")
 	wait := flags.Duration("wait", 0, "how long to wait for the lock (default: skip the command at once)")
 	heldCode := flags.Uint8("held-exit-code", heldExitCode, "the exit code if another holds the lock; 0 also says nothing, for cron")
 	server := serverFlags(flags)
-	if err := parse(flags, lockUsage, args); err != nil {
-		return err
+	return func(ctx context.Context, line commandLine) (err error) {
+		if l.ttl < shortestGrant || *wait < 0 {
+			return usageErrorf("--ttl must be at least %v, and --wait cannot be negative", shortestGrant)
+		}
+		if err := checkCommandAfter("NAME", flags); err != nil {
+			return err
+		}
+		if l.client, err = server.connect(ctx); err != nil {
+			return err
+		}
+		defer l.client.Close()
+
+		l.name = line.args[0]
+		since, err := l.acquire(ctx, *wait)
+		switch {
+		case errors.Is(err, redis.Nil) && *heldCode == 0:
+			return nil
+		case errors.Is(err, redis.Nil):
+			return ExitError{int(*heldCode), fmt.Errorf("another holds the lock %q, so the command was not run", l.name)}
+		case err != nil:
+			return fmt.Errorf("taking the lock: %w", err)
+		}
+		return l.run(ctx, since, line.args[1:])
 	}
-	switch {
-	case flags.ArgsLenAtDash() != 1 || flags.NArg() < 2:
-		return usageErrorf("expected NAME -- COMMAND; see nextid lock --help")
-	case *ttl < 100*time.Millisecond || *wait < 0:
-		return usageErrorf("--ttl must be at least 100ms, and --wait cannot be negative")
+}
+
+// checkCommandAfter wants one argument, two dashes, and a command that exists.
+func checkCommandAfter(argument string, flags *pflag.FlagSet) error {
+	if flags.ArgsLenAtDash() != 1 || flags.NArg() < 2 {
+		return usageErrorf("expected %s -- COMMAND", argument)
 	}
 	if _, err := exec.LookPath(flags.Arg(1)); err != nil {
 		return ExitError{child.StartFailure(err), err}
 	}
-	client, err := server.connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-
-	l := &lock{client: client, name: flags.Arg(0), ttl: *ttl}
-	since, err := l.acquire(ctx, *wait)
-	switch {
-	case errors.Is(err, redis.Nil) && *heldCode == 0:
-		return nil
-	case errors.Is(err, redis.Nil):
-		return ExitError{int(*heldCode), fmt.Errorf("another holds the lock %q, so the command was not run", l.name)}
-	case err != nil:
-		return fmt.Errorf("taking the lock: %w", err)
-	}
-	return l.run(ctx, since, flags.Args()[1:])
+	return nil
 }
 
 type lock struct {

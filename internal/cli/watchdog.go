@@ -10,8 +10,9 @@ import (
 
 const (
 	// answerTime is longer than the server waits for its store.
-	answerTime = 10 * time.Second
-	retryPause = 50 * time.Millisecond
+	answerTime    = 10 * time.Second
+	shortestGrant = 100 * time.Millisecond
+	retryPause    = 50 * time.Millisecond
 )
 
 // A loss is a grant that is about to end, or has.

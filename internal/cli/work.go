@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
 	"os/signal"
 	"sync"
 	"syscall"
@@ -18,7 +17,9 @@ import (
 	"github.com/nextid-project/nextid/internal/child"
 )
 
-const workUsage = `Runs a command for each job of a queue.
+var workCommand = subcommand{
+	name: "work", summary: "run a command for each job of a queue",
+	usage: `Runs a command for each job of a queue.
 
 Usage:
   nextid work QUEUE [flags] -- COMMAND [ARGS...]
@@ -30,7 +31,9 @@ Exit code 0 completes the job. Any other fails the attempt, with the end of stan
 Within a second of SIGTERM, SIGHUP or Ctrl-C it stops taking jobs, and it exits once the running ones
 have ended. A second signal stops them, and fails their attempts. It exits with an error if the
 server is down at its start, or if the command cannot be started.
-`
+`,
+	declare: declareWork,
+}
 
 const (
 	// longestPoll bounds how long a drain waits for a claim. To cut one off could lose the reply, and so an attempt.
@@ -48,39 +51,32 @@ type worker struct {
 	drain          context.CancelCauseFunc
 }
 
-// Work runs "nextid work".
-func Work(ctx context.Context, args []string) error {
-	w := worker{log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
-	flags := pflag.NewFlagSet("work", pflag.ContinueOnError)
+func declareWork(flags *pflag.FlagSet) action {
+	w := &worker{log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
 	concurrency := flags.IntP("concurrency", "c", 1, "how many jobs to run at once, up to 1000")
 	flags.DurationVar(&w.lease, "lease", 30*time.Second, "how long a job stays taken if this process dies; it is renewed at a third of this")
 	flags.DurationVar(&w.timeout, "timeout", 0, "stop a command after this long, and fail its attempt (default: never)")
 	server := serverFlags(flags)
-	if err := parse(flags, workUsage, args); err != nil {
-		return err
-	}
-	switch {
-	case flags.ArgsLenAtDash() != 1 || flags.NArg() < 2:
-		return usageErrorf("expected QUEUE -- COMMAND; see nextid work --help")
-	case w.lease < 100*time.Millisecond || w.timeout < 0 || *concurrency < 1 || *concurrency > 1000:
-		return usageErrorf("--lease must be at least 100ms, --concurrency from 1 to 1000, and --timeout cannot be negative")
-	}
-	w.queue, w.words = flags.Arg(0), flags.Args()[1:]
-	_, err := exec.LookPath(w.words[0])
-	if err != nil {
-		return ExitError{child.StartFailure(err), err}
-	}
-	if w.client, err = server.connect(ctx); err != nil {
-		return err
-	}
-	defer w.client.Close()
+	return func(ctx context.Context, line commandLine) (err error) {
+		if w.lease < shortestGrant || w.timeout < 0 || *concurrency < 1 || *concurrency > 1000 {
+			return usageErrorf("--lease must be at least %v, --concurrency from 1 to 1000, and --timeout cannot be negative", shortestGrant)
+		}
+		if err := checkCommandAfter("QUEUE", flags); err != nil {
+			return err
+		}
+		if w.client, err = server.connect(ctx); err != nil {
+			return err
+		}
+		defer w.client.Close()
 
-	draining, stopping := w.followSignals(child.Relay())
-	if ctx.Err() != nil {
-		return nil
+		w.queue, w.words = line.args[0], line.args[1:]
+		draining, stopping := w.followSignals(child.Relay())
+		if ctx.Err() != nil {
+			return nil
+		}
+		w.log.Info("waiting for jobs", "queue", w.queue, "concurrency", *concurrency)
+		return w.run(draining, stopping, *concurrency)
 	}
-	w.log.Info("waiting for jobs", "queue", w.queue, "concurrency", *concurrency)
-	return w.run(draining, stopping, *concurrency)
 }
 
 // followSignals returns contexts that end at the first signal and at the second.

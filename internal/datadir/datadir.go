@@ -26,7 +26,9 @@ const (
 	lockName   = "LOCK"
 	formatName = "FORMAT"
 	// draftName is the format file while the folder is being made, when nothing has been issued from it.
-	draftName   = "FORMAT.new"
+	draftName = "FORMAT.new"
+	// fillingName is there while a restore is under way.
+	fillingName = "RESTORING"
 	storeName   = "store"
 	filtersName = "filters"
 
@@ -54,6 +56,21 @@ type format struct {
 
 // Open locks the folder and opens its store, making both if the folder is new.
 func Open(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
+	d, err := lock(disk, path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := disk.Stat(d.file(fillingName)); err == nil {
+		return nil, errors.Join(fmt.Errorf("a restore into %s was cut short; run it again", path), d.lock.Close())
+	}
+	if err := d.open(log); err != nil {
+		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w; restore a backup, or "+
+			"to give it up, start with a new --dir, and --min-id set to the largest ID in use", path, err), d.lock.Close())
+	}
+	return d, nil
+}
+
+func lock(disk vfs.FS, path string) (*Dir, error) {
 	if err := disk.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("making the data folder: %w; choose another with --dir", err)
 	}
@@ -65,10 +82,6 @@ func Open(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
 		}
 		return nil, fmt.Errorf("the data folder %s is in use by another nextid; "+
 			"stop that one, or give this one its own --dir and --node-id", path)
-	}
-	if err := d.open(log); err != nil {
-		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w; "+
-			"to give it up, start with a new --dir, and --min-id set to the largest ID in use", path, err), d.lock.Close())
 	}
 	return d, nil
 }

@@ -174,11 +174,3 @@ func (js *Jobs) Family() command.Family {
 		}},
 	}
 }
-
-// RaiseTokens puts all tokens from now on above those that a restored store has forgotten.
-func RaiseTokens(records *ledger.Ledger, raise func(last int64) int64) error {
-	return records.Change(func(tx *ledger.Tx) error {
-		board{Tx: tx}.changeTotals(func(t *totals) { t.Token = raise(t.Token) })
-		return nil
-	})
-}

@@ -30,6 +30,15 @@ type Store interface {
 	// Watch calls hint, which must not wait, with the keys in a range as they change,
 	// and with "" once it has begun and whenever it may have missed some. It is only a hint: it may be late.
 	Watch(span Range, hint func(key string)) (stop func())
+	// Snapshot is the whole store as it is now. It must be closed before the Store is.
+	Snapshot(ctx context.Context) (Snapshot, error)
+	Close() error
+}
+
+// A Snapshot does not change.
+type Snapshot interface {
+	// All visits the entries by key. An error ends it.
+	All(visit func(Entry, error) bool)
 	Close() error
 }
 

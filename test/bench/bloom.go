@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/nextid-project/nextid/test/harness"
 )
 
 // randomItems makes each __rand_int__ a new item, nearly always.
@@ -110,7 +112,7 @@ func (b *bench) measureAroundSnapshot(c contender) (calm, during sample, err err
 
 func (b *bench) reportRestart(killed target, args ...string) error {
 	killed.Kill()
-	size := diskUse(killed.dir)
+	size := harness.DiskUse(killed.dir)
 	began := time.Now()
 	_, err := b.startNextidIn(killed.dir, args...)
 	fmt.Printf("\nAfter kill -9 it starts in %.1f s, from %d MB of files in the page cache.\n", time.Since(began).Seconds(), size/1e6)

@@ -108,7 +108,7 @@ func manyLinksSuite(b *bench) error {
 			return err
 		}
 		fmt.Printf("| %s | %s | %d | %d | %.0f | %s | %d |\n",
-			thousands(float64(count)), thousands(addRate), peak/1e6, diskUse(server.dir)/1e6, 1e6/alone, thousands(together), memory/1e6)
+			thousands(float64(count)), thousands(addRate), peak/1e6, harness.DiskUse(server.dir)/1e6, 1e6/alone, thousands(together), memory/1e6)
 	}
 	return nil
 }

@@ -6,10 +6,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -87,15 +85,4 @@ func (b *bench) stopAll() {
 		process.Kill()
 	}
 	b.running = nil
-}
-
-// diskUse passes over the files that go meanwhile.
-func diskUse(dir string) (size int64) {
-	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
-		if err == nil {
-			size += info.Size()
-		}
-		return nil
-	})
-	return size
 }

@@ -94,8 +94,8 @@ var clusterFaults = append([]fault{
 	}},
 }, serverFaults...)
 
-// makeFaults makes each fault once before any again, and all at least once. It counts them by name.
-func (w *world) makeFaults(faults []fault, random *rand.Rand, duration time.Duration) map[string]int {
+// makeFaults makes each fault once before any again, and all at least once.
+func (w *world) makeFaults(faults []fault, random *rand.Rand, duration time.Duration) {
 	made := map[string]int{}
 	for began := time.Now(); len(made) == 0 || time.Since(began) < duration; {
 		for _, index := range random.Perm(len(faults)) {
@@ -105,7 +105,7 @@ func (w *world) makeFaults(faults []fault, random *rand.Rand, duration time.Dura
 			made[faults[index].name]++
 		}
 	}
-	return made
+	w.t.Logf("seed %d, %v: %v", *seed, duration, made)
 }
 
 func during(fault harness.Fault, proxies ...*harness.Proxy) (end func()) {

@@ -57,16 +57,18 @@ func TestCluster(t *testing.T) {
 		t.Fatal(err)
 	}
 	w := newWorld(t)
-	w.run(clusterFaults, *duration, 1, newIDs(), newSequences(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs())
+	w.run(func(random *rand.Rand) { w.makeFaults(clusterFaults, random, *duration) },
+		1, newIDs(), newSequences(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs())
 }
 
 func TestSingleServer(t *testing.T) {
 	w := newSingleWorld(t)
-	w.run(serverFaults, *duration/4, 3, newIDs(), newSequences(w), newStrings(), newFilters(), newLinks(), newJobs())
+	w.run(func(random *rand.Rand) { w.makeFaults(serverFaults, random, *duration/4) },
+		3, newIDs(), newSequences(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs())
 }
 
 // run gives each workload some clients on each server.
-func (w *world) run(faults []fault, duration time.Duration, clientsEach int, workloads ...workload) {
+func (w *world) run(makeFaults func(*rand.Rand), clientsEach int, workloads ...workload) {
 	t := w.t
 	ctx, stopClients := context.WithCancel(t.Context())
 	var clients []*client
@@ -81,7 +83,7 @@ func (w *world) run(faults []fault, duration time.Duration, clientsEach int, wor
 		}
 	}
 
-	made := w.makeFaults(faults, rand.New(rand.NewPCG(*seed, 0)), duration)
+	makeFaults(rand.New(rand.NewPCG(*seed, 0)))
 	for _, c := range clients {
 		served := c.served.Load()
 		testkit.Eventually(t, fmt.Sprintf("client %d is served again", c.id), func() bool { return c.served.Load() > served })
@@ -89,7 +91,6 @@ func (w *world) run(faults []fault, duration time.Duration, clientsEach int, wor
 	stopClients()
 	running.Wait()
 
-	t.Logf("seed %d, %v: %v", *seed, duration, made)
 	for _, load := range workloads {
 		t.Log(load.check(t, w))
 	}

@@ -108,7 +108,7 @@ func (w *world) proxy(target string) *harness.Proxy {
 	return proxy
 }
 
-func (w *world) newServer(binary, home string) *server {
+func (w *world) newServer(binary, home string, flags ...string) *server {
 	port := harness.FreePort()
 	s := &server{address: harness.Loopback(port), dir: filepath.Join(home, "data"), clockFile: filepath.Join(home, "clock")}
 	s.fromPeers = w.proxy(s.address)
@@ -123,6 +123,7 @@ func (w *world) newServer(binary, home string) *server {
 	if len(endpoints) > 0 {
 		s.args = append(s.args, "--etcd", strings.Join(endpoints, ","), "--etcd-lease", lease.String(), "--etcd-grace", "5s", "--advertise", s.fromPeers.Address)
 	}
+	s.args = append(s.args, flags...)
 	return s
 }
 

@@ -40,3 +40,14 @@ func (p *Process) Memory() (now, peak int64, err error) {
 	}
 	return now << 10, peak << 10, nil
 }
+
+// DiskUse is the size of a folder's files. It passes over those that go meanwhile.
+func DiskUse(dir string) (size int64) {
+	_ = filepath.Walk(dir, func(_ string, info os.FileInfo, err error) error {
+		if err == nil {
+			size += info.Size()
+		}
+		return nil
+	})
+	return size
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 	"time"
@@ -65,7 +66,7 @@ func (v *Vault) Snapshot(ctx context.Context) error {
 
 	var w snapshotWriter
 	file, err := v.folder.create(v.folder.path(number, snapshotKind), func(file vfs.File) error {
-		w.file = file
+		w.to = &pacedFile{File: file}
 		return w.writeAll(ctx, filters)
 	})
 	if err != nil {
@@ -84,9 +85,9 @@ func (v *Vault) Snapshot(ctx context.Context) error {
 }
 
 type snapshotWriter struct {
-	file           vfs.File
+	to             io.Writer
 	records, frame []byte
-	size, synced   int64
+	size           int64
 }
 
 func (w *snapshotWriter) writeAll(ctx context.Context, filters []*Filter) error {
@@ -118,9 +119,21 @@ func (w *snapshotWriter) writeAll(ctx context.Context, filters []*Filter) error 
 func (w *snapshotWriter) flush() error {
 	w.frame, w.records = appendFrame(w.frame[:0], w.records, w.size, 0), w.records[:0]
 	w.size += int64(len(w.frame))
-	if _, err := w.file.Write(w.frame); err != nil || w.size-w.synced < snapshotSyncEvery {
-		return err
+	_, err := w.to.Write(w.frame)
+	return err
+}
+
+// A pacedFile syncs as it goes.
+type pacedFile struct {
+	vfs.File
+	unsynced int
+}
+
+func (f *pacedFile) Write(data []byte) (int, error) {
+	n, err := f.File.Write(data)
+	if f.unsynced += n; err != nil || f.unsynced < snapshotSyncEvery {
+		return n, err
 	}
-	w.synced = w.size
-	return w.file.SyncData()
+	f.unsynced = 0
+	return n, f.SyncData()
 }

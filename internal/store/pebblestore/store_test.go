@@ -84,8 +84,8 @@ func TestUnsyncedWriteIsNotShown(t *testing.T) {
 	go func() { committed <- put(t, s, "k", "new") }()
 	<-syncing
 	testkit.Eventually(t, "Pebble shows the write", func() bool {
-		revision, _ := revisionOf(s.db, dataKey("k"))
-		return revision > 0
+		isShown := false
+		return lookUp(s.db, dataKey("k"), func([]byte) { isShown = true }) == nil && isShown
 	})
 	if value := get(t, s, "k"); value != "" {
 		t.Errorf("read %q before it was durable", value)

@@ -20,6 +20,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		"put, get and delete":       putGetDelete,
 		"compares guard a commit":   comparesGuard,
 		"scan":                      scan,
+		"snapshot":                  snapshot,
 		"watch":                     watch,
 		"limits":                    limits,
 		"concurrent read and write": concurrentTransfers,
@@ -181,5 +182,26 @@ func concurrentTransfers(s subject) {
 	group.Wait()
 	if entry, err := store.GetOne(s.t.Context(), s, "to"); err != nil || string(entry.Value) != strconv.Itoa(workers*each) {
 		s.t.Fatalf("%d transfers left %s, %v", workers*each, entry.Value, err)
+	}
+}
+
+func snapshot(s subject) {
+	var want []string
+	for i := range 300 {
+		key := fmt.Sprintf("k%03d", i)
+		s.commit(Puts(key, "old"))
+		want = append(want, key+"old")
+	}
+	taken, err := s.Snapshot(s.t.Context())
+	testkit.Must(s.t, err)
+	defer taken.Close()
+	s.commit(store.Txn{Puts: Puts("k200", "new", "z", "new").Puts, Deletes: []string{"k299"}})
+	var got []string
+	for entry, err := range taken.All {
+		testkit.Must(s.t, err)
+		got = append(got, entry.Key+string(entry.Value))
+	}
+	if !slices.Equal(got, want) {
+		s.t.Errorf("got %q", got)
 	}
 }

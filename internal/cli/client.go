@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/pflag"
+
+	"github.com/nextid-project/nextid/internal/tlsfiles"
+)
+
+// An endpoint is how to reach a server.
+type endpoint struct{ address, caFile, certFile, keyFile, password string }
+
+func serverFlags(flags *pflag.FlagSet) *endpoint {
+	e := &endpoint{password: os.Getenv("NEXTID_REQUIREPASS")}
+	flags.StringVar(&e.address, "server", "127.0.0.1:6379",
+		"the server: host:port, or a redis://, rediss:// or unix:// URL; the password is the URL's, or NEXTID_REQUIREPASS")
+	flags.StringVar(&e.caFile, "cacert", "", "for rediss://, the authorities to trust, in place of the system's")
+	flags.StringVar(&e.certFile, "cert", "", "for rediss://, a client certificate")
+	flags.StringVar(&e.keyFile, "key", "", "the client certificate's private key")
+	return e
+}
+
+func (e endpoint) connect(ctx context.Context) (*redis.Client, error) {
+	url := strings.TrimSpace(e.address)
+	if !strings.Contains(url, "://") {
+		url = "redis://" + url
+	}
+	options, err := redis.ParseURL(url)
+	if err != nil { // Its error would quote the URL, password and all.
+		return nil, usageErrorf("a server must be host:port, or a URL such as redis://:password@host:6379")
+	}
+	if options.Password == "" {
+		options.Password = e.password
+	}
+	if err := e.secure(options.TLSConfig); err != nil {
+		return nil, err
+	}
+	options.Protocol, options.ReadTimeout, options.ContextTimeoutEnabled = 2, 2*time.Minute, true
+	logging.Disable()
+	client := redis.NewClient(options)
+	if err := client.Ping(ctx).Err(); err != nil {
+		return nil, errors.Join(fmt.Errorf("connecting to %s: %w", options.Addr, err), client.Close())
+	}
+	return client, nil
+}
+
+func (e endpoint) secure(config *tls.Config) error {
+	if config == nil && e.caFile+e.certFile+e.keyFile != "" {
+		return usageErrorf("certificates need a rediss:// URL")
+	}
+	loaded, err := tlsfiles.Load(e.caFile, e.certFile, e.keyFile)
+	if err == nil && config != nil {
+		config.RootCAs, config.Certificates = loaded.RootCAs, loaded.Certificates
+	}
+	return err
+}
+
+// fields is a map reply. A null is the empty string.
+type fields map[string]string
+
+func fieldsOf(reply *redis.Cmd) (fields, error) {
+	items, err := reply.Slice()
+	all := fields{}
+	for i := 1; i < len(items); i += 2 {
+		if items[i] != nil {
+			all[fmt.Sprint(items[i-1])] = fmt.Sprint(items[i])
+		}
+	}
+	return all, err
+}
+
+func (f fields) number(name string) int64 {
+	n, _ := strconv.ParseInt(f[name], 10, 64)
+	return n
+}
