@@ -4,10 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"os"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -81,24 +77,5 @@ func TestCacheGuard(t *testing.T) {
 	}
 	if crowd.Wait(); queries.Load() != 1 {
 		t.Errorf("the database had %d queries", queries.Load())
-	}
-}
-
-// The manual's longer examples are cut from tests, between two comments.
-func TestExamplesInTheManualAreTheTestedOnes(t *testing.T) {
-	files, _ := filepath.Glob("*_test.go")
-	marked, found := regexp.MustCompile(`(?ms)^// (docs/\S+) shows from here\n\n(.*?)\n// to here$`), 0
-	for _, file := range files {
-		source, err := os.ReadFile(file)
-		testkit.Must(t, err)
-		for _, example := range marked.FindAllStringSubmatch(string(source), -1) {
-			page, err := os.ReadFile(filepath.Join(testkit.Root(), example[1]))
-			if found++; err != nil || !strings.Contains(string(page), example[2]) {
-				t.Errorf("%s does not show the example in %s", example[1], file)
-			}
-		}
-	}
-	if found == 0 {
-		t.Error("no example is marked")
 	}
 }

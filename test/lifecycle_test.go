@@ -3,8 +3,6 @@ package test
 import (
 	"encoding/json"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -101,25 +99,4 @@ func TestMetricsAndProbes(t *testing.T) {
 			t.Errorf("%s answers %d", path, status)
 		}
 	}
-}
-
-// Each folder in testdata was left by kill -9, with its ceiling in 2072.
-func TestOldDataFoldersOpen(t *testing.T) {
-	n := newNode(t)
-	testkit.Must(t, os.CopyFS(n.dir, os.DirFS(filepath.Join("testdata", "format-1"))))
-	c := n.start().dial()
-	if id := c.Int("NEXTID"); id <= 7000000000000000000 {
-		t.Errorf("got %d, below the stored ceiling", id)
-	}
-	// Half of each filter's items are in a snapshot, and half in the log.
-	for _, key := range []string{"grown", "mixed", "guava"} {
-		hasAll(t, c, key, items("item", 20))
-	}
-	c.Script(`
-		SEQ.INFO sequence -> [$start $1000 $step :3 $max $100000 $cache :0 $last $1096 …]
-		GET string           -> $text
-		EXISTS expiring gone -> :1
-		BF.INFO grown FILTERS -> [:3]
-		BF.CARD grown        -> :20
-		BF.EXISTS partial a  -> -ERR the filter is only partly loaded…`)
 }

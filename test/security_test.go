@@ -10,7 +10,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -99,4 +101,26 @@ func TestUnixSocketSurvivesAKill(t *testing.T) {
 	testkit.Must(t, err)
 	testkit.Wrap(t, conn).Int("NEXTID")
 	newNode(t, "--unixsocket", path).refusesToStart("choose another with --unixsocket")
+}
+
+func TestNoCommandRunsWithoutThePassword(t *testing.T) {
+	n := newCluster(t, "--requirepass", "secret").start()
+	admin := n.dial()
+	admin.Script("AUTH secret -> +OK")
+	commands := admin.Do("COMMAND").Items
+	for i := 0; i < len(commands); i++ {
+		name, arity := commands[i].Items[0].Text, commands[i].Items[1].Text
+		commands = append(commands, commands[i].Items[9].Items...)
+		count, _ := strconv.Atoi(strings.TrimPrefix(arity, "-"))
+		words := strings.Split(name, "|")
+		for len(words) < count {
+			words = append(words, "1")
+		}
+		reply := n.dial().Do(words...).String()
+		givesNothing := slices.Contains([]string{"+OK", "+RESET"}, reply) && (name == "quit" || name == "reset")
+		if !givesNothing && !regexp.MustCompile(`^-(NOAUTH|WRONGPASS|ERR unknown subcommand)`).MatchString(reply) {
+			t.Errorf("%q: %.100s", words, reply)
+		}
+	}
+	n.dial().Script("AUTH nextid-peer secret -> -WRONGPASS…\nLINK.ADD http://a -> -NOAUTH…\nMULTI -> -NOAUTH…")
 }

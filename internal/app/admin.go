@@ -29,7 +29,7 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) erro
 	if err != nil {
 		return err
 	}
-	moved, err := cluster.Move{Folder: dir.Store, FolderID: dir.ID, Mark: mark, Ledgers: ledgerSpaces(config.Etcd)}.Run(ctx, etcd)
+	moved, err := cluster.Move{Folder: dir.Store, FolderID: dir.ID, Mark: mark, Machine: machine(), Ledgers: ledgerSpaces(config.Etcd)}.Run(ctx, etcd)
 	if err == nil {
 		fmt.Fprintf(out, "Moved %d keys, %d links and %d jobs. Start the server with the same --dir, where its filters stay, and with --etcd.\n",
 			moved["keys"], moved["links"], moved["jobs"])

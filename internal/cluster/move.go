@@ -20,7 +20,8 @@ type Move struct {
 	Folder   store.Store
 	FolderID uuid.UUID
 	// Mark is the folder's generator's.
-	Mark generator.Mark
+	Mark    generator.Mark
+	Machine clock.Machine
 	// Ledgers has the space that the cluster gives each.
 	Ledgers map[ledger.Name]int64
 }
@@ -57,7 +58,7 @@ func (m Move) Run(ctx context.Context, etcd etcdstore.Options) (moved map[string
 	if err != nil {
 		return nil, err
 	}
-	from, to := clock.New(clock.Machine{}), clock.New(clock.Machine{})
+	from, to := clock.New(m.Machine), clock.New(m.Machine)
 	if err := errors.Join(from.Load(ctx, m.Folder), to.Load(ctx, s)); err != nil {
 		return nil, err
 	}

@@ -6,13 +6,14 @@ import { refreshVitals } from "./vitals.js";
 const mostRows = 100;
 const states = ["blocked", "waiting", "running", "done", "dead"];
 const capital = (word) => word[0].toUpperCase() + word.slice(1);
+const used = (sequence) => Math.max(0, 1 - sequence.left / ((sequence.max - sequence.start) / sequence.step + 1));
 const isJobID = (text) => /^\d{12,}$/.test(text);
 const firstOf = (rows) => rows.length > mostRows && note(`The first ${mostRows} of ${count(rows.length)}.`);
 
-async function keys(view, text, ifEmpty, columns) {
+async function keys(view, text, ifEmpty, columns, urgency = () => 0) {
   const listing = await ask(view, { name: text });
   return [
-    table(rowsOf(listing), text ? "None has that name." : ifEmpty, [["Key", (row) => name(row.name)], ...columns]),
+    table(rowsOf(listing).sort((a, b) => urgency(b) - urgency(a)), text ? "None has that name." : ifEmpty, [["Key", (row) => name(row.name)], ...columns]),
     listing.rows.length >= mostRows && note("There may be more. Give a key to see another."),
   ];
 }
@@ -78,8 +79,8 @@ const sections = {
     keys("sequences", text, "None yet. INCR makes one.", [
       ["Last", (s) => (s.last == null ? "–" : count(s.last)), "number"],
       ["Left", (s) => (s.left.length > 15 ? Number(s.left).toExponential(1) : count(s.left)), "number optional"],
-      ["Used", (s) => bar(Math.max(0, 1 - s.left / ((s.max - s.start) / s.step + 1)), 0.8)],
-    ]),
+      ["Used", (s) => bar(used(s), 0.8)],
+    ], used),
 
   filters: (text) =>
     keys("filters", text, "None yet. BF.ADD makes one.", [

@@ -1,0 +1,181 @@
+package test
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+// A surface is the names that programs can depend on, a line each.
+type surface map[string]bool
+
+func (s surface) add(words ...string) { s[strings.TrimSpace(strings.Join(words, " "))] = true }
+
+//go:generate env UPDATE=1 go test -run TestNothingPromisedHasGone -count 1 .
+
+func TestNothingPromisedHasGone(t *testing.T) {
+	const file = "test/testdata/surface.txt"
+	s := surface{}
+	for _, n := range []*node{newNode(t), newCluster(t).node()} {
+		s.addServer(withLinks(n))
+	}
+	s.addCommandLine(newNode(t))
+	for _, folder := range []string{"generator", "conf", "server", "bloomcmd"} {
+		s.addPackage(t, folder)
+	}
+	for line := range strings.Lines(readProjectFile(t, file)) {
+		if !s[strings.TrimSpace(line)] {
+			t.Errorf("a release has promised: %s", line)
+		}
+	}
+	if !t.Failed() {
+		testkit.Generated(t, file, strings.Join(slices.Sorted(maps.Keys(s)), "\n")+"\n")
+	}
+}
+
+func (s surface) addServer(n linkNode) {
+	c := n.dial()
+	c.Do("HELLO", "3")
+	s.addCommands(c.Do("COMMAND", "DOCS"))
+
+	parent := addJob(c, "q p")
+	c.Script("INCR s -> :1\nBF.ADD f x -> #t\nLOCK.ACQUIRE l ann 1000000 -> :…\nLINK.ADD http://a ALIAS a -> $a\nCRON.SET c @yearly q p -> +OK")
+	for _, request := range []string{
+		"HELLO 3", "DECODEID 1 LAYOUT instagram", "DECODEID " + c.Do("NEXTUUID").Text, "NODES", "SEQ.INFO s", "BF.INFO f", "BF.STATS f", "LOCK.INFO l", "LINK.INFO a",
+		"JOB.CLAIM q 1000000", "JOB.INFO " + parent, "JOB.INFO " + addJob(c, "q p AFTER "+parent), "JOB.STATS", "CRON.LIST",
+	} {
+		s.addFields("reply "+strings.Fields(request)[0], c.Do(strings.Fields(request)...))
+	}
+	for _, name := range regexp.MustCompile(`(?m)^(\w+):`).FindAllStringSubmatch(c.Do("INFO").Text, -1) {
+		if !strings.HasPrefix(name[1], "cmdstat_") {
+			s.add("info", name[1])
+		}
+	}
+
+	for _, path := range []string{"/", "/metrics", "/healthz", "/readyz"} {
+		if status, _ := n.get(path); status == http.StatusOK {
+			s.add("route", path)
+		}
+	}
+	if n.open("a").status == http.StatusFound {
+		s.add("route /{key} for links")
+	}
+	var page string
+	testkit.Eventually(n.t, "the queue is measured", func() bool { _, page = n.get("/metrics"); return strings.Contains(page, "\nnextid_jobs{") })
+	for _, series := range regexp.MustCompile(`(?m)^(nextid_\w+)(\{.*\})? `).FindAllStringSubmatch(page, -1) {
+		s.add("metric", series[1])
+		for _, label := range regexp.MustCompile(`(\w+)="`).FindAllStringSubmatch(series[2], -1) {
+			s.add("metric", series[1], label[1])
+		}
+	}
+}
+
+func (s surface) addCommands(docs testkit.Value) {
+	for pair := range slices.Chunk(docs.Items, 2) {
+		s.add("command", pair[0].Text)
+		s.addOptions(pair[0].Text, pair[1])
+		s.addCommands(pair[1].Field("subcommands"))
+	}
+}
+
+func (s surface) addOptions(command string, parent testkit.Value) {
+	for _, argument := range parent.Field("arguments").Items {
+		s.add("command", command, argument.Field("token").Text)
+		s.addOptions(command, argument)
+	}
+}
+
+func (s surface) addFields(path string, reply testkit.Value) {
+	for i, item := range reply.Items {
+		switch {
+		case reply.Kind != '%':
+			s.addFields(path, item)
+		case i%2 == 1:
+			s.add(path, reply.Items[i-1].Text)
+			s.addFields(path+" "+reply.Items[i-1].Text, item)
+		}
+	}
+}
+
+// addCommandLine reads the completions, which come from the same table as the parsing.
+func (s surface) addCommandLine(n *node) {
+	script := n.launch("completion", "bash")
+	script.Wait()
+	for _, line := range regexp.MustCompile(`(\S+)\) place=\d first='(.*)' flags='(.*)'`).FindAllStringSubmatch(script.Output(), -1) {
+		for _, word := range strings.Fields(line[2] + " " + line[3]) {
+			s.add(strings.TrimSpace("nextid "+strings.Trim(line[1], "*")), word)
+		}
+	}
+	for line := range s { // A subcommand's settings are the server's.
+		if words := strings.Fields(line); len(words) == 3 && words[0] == "nextid" && s["nextid "+words[2]] && words[2] != "--config" {
+			delete(s, line)
+		}
+	}
+}
+
+func (s surface) addPackage(t *testing.T, folder string) {
+	files, _ := filepath.Glob(filepath.Join(testkit.Root(), folder, "*.go"))
+	for _, path := range slices.DeleteFunc(files, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
+		source, err := os.ReadFile(path)
+		testkit.Must(t, err)
+		file, err := parser.ParseFile(token.NewFileSet(), path, source, parser.SkipObjectResolution)
+		testkit.Must(t, err)
+		ast.FileExports(file)
+		ast.Inspect(file, func(node ast.Node) bool { return s.addDeclaration("go "+folder, node) })
+	}
+}
+
+func (s surface) addDeclaration(prefix string, node ast.Node) (goesOn bool) {
+	switch node := node.(type) {
+	case *ast.FuncDecl:
+		if node.Recv == nil {
+			s.add(prefix, node.Name.Name, signature(node.Type))
+		} else if receiver := types.ExprString(node.Recv.List[0].Type); ast.IsExported(strings.TrimPrefix(receiver, "*")) {
+			s.add(prefix, receiver+"."+node.Name.Name, signature(node.Type))
+		}
+	case *ast.ValueSpec:
+		for _, name := range node.Names {
+			s.add(prefix, name.Name)
+		}
+	case *ast.TypeSpec:
+		s.add(prefix, node.Name.Name)
+		ast.Inspect(node.Type, func(inner ast.Node) bool {
+			field, isField := inner.(*ast.Field)
+			for i := 0; isField && i < len(field.Names); i++ {
+				s.add(prefix, node.Name.Name+"."+field.Names[i].Name, signature(field.Type))
+			}
+			return !isField
+		})
+	default:
+		return true
+	}
+	return false
+}
+
+// signature leaves out the names of parameters, on which nothing can depend.
+func signature(expression ast.Expr) string {
+	function, isFunction := expression.(*ast.FuncType)
+	if !isFunction {
+		return types.ExprString(expression)
+	}
+	text := "func"
+	for _, list := range []*ast.FieldList{function.Params, function.Results} {
+		var each []string
+		for i := 0; list != nil && i < len(list.List); i++ {
+			each = append(each, slices.Repeat([]string{signature(list.List[i].Type)}, max(1, len(list.List[i].Names)))...)
+		}
+		text += "(" + strings.Join(each, ", ") + ")"
+	}
+	return strings.TrimSuffix(text, "()")
+}
