@@ -94,27 +94,38 @@ func (b *bench) cyclesPerSecond(clients int, connect cycler) trial {
 }
 
 func printRatesHeader(subject string) {
-	fmt.Printf("\n| %s | nextid | peer | ratio | target |\n|---|--:|--:|--:|---|\n", subject)
+	fmt.Printf("\n| %s | nextid | peer | ratio | beside Valkey | target |\n|---|--:|--:|--:|--:|---|\n", subject)
 }
 
-// compareRates prints a row. A goal of 0 means none.
-func (b *bench) compareRates(title string, goal float64, ours, peer trial) error {
+// onPeers makes a trial of Redis, and of its twin if it has one.
+func onPeers(redis target, of func(target) trial) []trial {
+	if redis.twin == nil {
+		return []trial{of(redis)}
+	}
+	return []trial{of(redis), of(*redis.twin)}
+}
+
+// compareRates prints a row. A goal of 0 means none. A second peer is Valkey.
+func (b *bench) compareRates(title string, goal float64, ours trial, peers ...trial) error {
 	if !b.wants(title) {
 		return nil
 	}
-	var ourRates, peerRates, ratios []float64
+	trials := append([]trial{ours}, peers...)
+	results := make([]samples, len(trials))
 	for range b.rounds {
-		our, err1 := ours()
-		their, err2 := peer()
-		if err := errors.Join(err1, err2); err != nil {
-			return err
+		for i, run := range trials {
+			perSecond, err := run()
+			if err != nil {
+				return err
+			}
+			results[i] = append(results[i], sample{rate: perSecond})
 		}
-		ourRates, peerRates, ratios = append(ourRates, our), append(peerRates, their), append(ratios, our/their)
 	}
-	verdict := "none"
+	ratio, verdict := results[0].ratio(results[1], rate), "none"
 	if goal > 0 {
-		verdict = fmt.Sprintf("%g× %s", goal, met(median(ratios) >= goal))
+		verdict = fmt.Sprintf("%g× %s", goal, met(ratio >= goal))
 	}
-	fmt.Printf("| %s | %s | %s | %.2f× | %s |\n", title, thousands(median(ourRates)), thousands(median(peerRates)), median(ratios), verdict)
+	fmt.Printf("| %s | %s | %s | %.2f× | %s | %s |\n",
+		title, thousands(results[0].median(rate)), thousands(results[1].median(rate)), ratio, besideValkey(results[0], results[2:]), verdict)
 	return nil
 }

@@ -136,7 +136,7 @@ func receive[T any](ctx context.Context, from <-chan T, count int) (all []T, err
 	return all, nil
 }
 
-// reportLateness times jobs from when they are due, or for none is delayed from when JOB.ADD is sent, until a waiting worker has them.
+// reportLateness times jobs from when they are due, or with no delay from when JOB.ADD is sent, until a waiting worker has them.
 func (b *bench) reportLateness(title string, server target, hasTarget bool) error {
 	count := int(1000 * b.scale)
 	c, err := server.dial()
@@ -204,11 +204,13 @@ func jobSuite(b *bench) error {
 	if err != nil {
 		return err
 	}
-	peer := asynqJobs{asynq.RedisClientOpt{Addr: harness.Loopback(redis.port), PoolSize: 2 * jobWorkers}}
+	peers := onPeers(redis, func(peer target) trial {
+		return b.jobsPerSecond(asynqJobs{asynq.RedisClientOpt{Addr: harness.Loopback(peer.port), PoolSize: 2 * jobWorkers}}, 4000)
+	})
 	printRatesHeader("a second")
 	err = errors.Join(
-		b.compareRates("Jobs beside asynq", 1, b.jobsPerSecond(nextidJobs{single}, 10_000), b.jobsPerSecond(peer, 5000)),
-		b.compareRates("Jobs on etcd, beside asynq", 0, b.jobsPerSecond(nextidJobs{member}, 3000), b.jobsPerSecond(peer, 3000)),
+		b.compareRates("Jobs beside asynq", 1, b.jobsPerSecond(nextidJobs{single}, 10_000), peers...),
+		b.compareRates("Jobs on etcd, beside asynq", 0, b.jobsPerSecond(nextidJobs{member}, 3000), peers[0]),
 		b.compareRates("Jobs over a million delayed ones, beside none", 0, b.jobsPerSecond(nextidJobs{crowded}, 10_000), b.jobsPerSecond(nextidJobs{single}, 10_000)),
 		b.compareRates("Jobs over a million: NEXTID, beside none", 0, b.nextidRate(crowded), b.nextidRate(single)))
 	fmt.Print("\n| ms | least | median | p99 | target |\n|---|--:|--:|--:|---|\n")

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -98,16 +99,17 @@ func lockSuite(b *bench) error {
 	}
 	defer client.Close()
 	load := "SCRIPT LOAD '" + releaseScript + "'"
-	if err := errors.Join(redis.ask(load), single.ask(load)); err != nil {
+	if err := errors.Join(redis.ask(load), single.ask(load), cmp.Or(redis.twin, &redis).ask(load)); err != nil {
 		return err
 	}
 	if b.wants("Locks") {
 		printRatesHeader("acquire and release, a second")
 	}
 	fifty := func(connect cycler) trial { return b.cyclesPerSecond(50, connect) }
+	peers := onPeers(redis, func(peer target) trial { return fifty(peer.cycler(scriptedCycle)) })
 	return errors.Join(
-		b.compareRates("Locks beside Redis", 1, fifty(single.cycler(fencedCycle)), fifty(redis.cycler(scriptedCycle))),
-		b.compareRates("Locks by SET NX and the script, on both", 0, fifty(single.cycler(scriptedCycle)), fifty(redis.cycler(scriptedCycle))),
+		b.compareRates("Locks beside Redis", 1, fifty(single.cycler(fencedCycle)), peers...),
+		b.compareRates("Locks by SET NX and the script, on both", 0, fifty(single.cycler(scriptedCycle)), peers...),
 		b.compareRates("Locks on etcd, beside its own mutex", 0, fifty(member.cycler(fencedCycle)), fifty(b.etcdLocker(client))),
 		b.reportHandOver("Locks with 1,000 waiters", single),
 		b.reportHandOver("Locks with 1,000 waiters, on etcd", member))

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Bench runs redis-benchmark against nextid and its peer in turn, and prints
-// the medians. It needs redis-server, redis-benchmark and etcd on the PATH.
+// the medians. It needs redis-server, redis-benchmark, etcd, nginx and wrk on the PATH.
 package main
 
 import (
@@ -30,10 +30,11 @@ type bench struct {
 	only        *regexp.Regexp
 	serverArgs  []string
 	bloomModule string
+	valkey string
 	running     []*harness.Process
 }
 
-var suites = []func(*bench) error{idSuite, sequenceSuite, bloomSuite, largeFilterSuite, smallFiltersSuite, clusterSuite, lockSuite, linkSuite, manyLinksSuite, jobSuite}
+var suites = []func(*bench) error{idSuite, sequenceSuite, bloomSuite, largeFilterSuite, smallFiltersSuite, clusterSuite, lockSuite, linkSuite, manyLinksSuite, jobSuite, neighbourSuite, growthSuite}
 
 func main() {
 	if err := run(); err != nil {
@@ -53,6 +54,7 @@ func run() (err error) {
 	parent := pflag.String("dir", "", "where to keep the servers' data (default: the system's temporary folder)")
 	pflag.StringArrayVar(&b.serverArgs, "server-flag", nil, "a flag for nextid, for experiments")
 	pflag.StringVar(&b.bloomModule, "redisbloom", "", "the path of RedisBloom 8's module, redisbloom.so")
+	pflag.StringVar(&b.valkey, "valkey", "", "the path of valkey-server, for a second peer")
 	pflag.Parse()
 	if b.only, err = regexp.Compile(*only); err != nil {
 		return err

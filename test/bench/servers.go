@@ -19,6 +19,8 @@ type target struct {
 	*harness.Process
 	port string
 	dir  string
+	// twin is Valkey with the same settings, if this is Redis and there is one.
+	twin *target
 }
 
 // ask sends commands with redis-cli, and fails if any does.
@@ -54,12 +56,22 @@ func (b *bench) startNextidIn(dir string, args ...string) (target, error) {
 
 // startRedis has no persistence, unless args turn it on.
 func (b *bench) startRedis(args ...string) (target, error) {
+	redis, err := b.startPeer("redis-server", args)
+	if err != nil || b.valkey == "" || slices.Contains(args, "--loadmodule") {
+		return redis, err
+	}
+	valkey, err := b.startPeer(b.valkey, args)
+	redis.twin = &valkey
+	return redis, err
+}
+
+func (b *bench) startPeer(program string, args []string) (target, error) {
 	dir, err := os.MkdirTemp(b.dir, "redis")
 	if err != nil {
 		return target{}, err
 	}
 	port := harness.FreePort()
-	return b.start(port, nil, "redis-server", append([]string{"--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", ""}, args...)...)
+	return b.start(port, nil, program, append([]string{"--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", ""}, args...)...)
 }
 
 func (b *bench) startResponder(reply string) (target, error) {

@@ -43,20 +43,30 @@ func (b *bench) compare(c comparison) error {
 		return err
 	}
 	fmt.Printf("\n%s\n\n", c.title)
-	fmt.Println("| load | nextid /s | peer /s | ratio | limit /s | of limit | p99 ms | CPU µs a request | target |")
+	fmt.Println("| load | nextid /s | peer /s | ratio | beside Valkey | of limit | p99 ms | CPU µs | target |")
 	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|---|")
+	contenders := []contender{c.ours, c.peer, {target: responder, command: c.ours.command}}
+	if twin := c.peer.twin; twin != nil {
+		contenders = append(contenders, contender{*twin, c.peer.command, c.peer.before})
+	}
 	for _, r := range rows {
-		results, err := b.alternate(r.load, c.ours, c.peer, contender{target: responder, command: c.ours.command})
+		results, err := b.alternate(r.load, contenders...)
 		if err != nil {
 			return err
 		}
 		ours, peer, limit := results[0], results[1], results[2]
 		fmt.Printf("| `%s` | %s | %s | %.2f× | %s | %.0f%% | %.2f / %.2f | %.2f / %.2f | %s |\n", r.options,
-			thousands(ours.median(rate)), thousands(peer.median(rate)), ours.ratio(peer, rate),
-			thousands(limit.median(rate)), 100*ours.ratio(limit, rate),
+			thousands(ours.median(rate)), thousands(peer.median(rate)), ours.ratio(peer, rate), besideValkey(ours, results[3:]), 100*ours.ratio(limit, rate),
 			ours.median(p99), peer.median(p99), ours.median(cpu), peer.median(cpu), r.verdict(ours, peer, limit))
 	}
 	return nil
+}
+
+func besideValkey(ours samples, valkey []samples) string {
+	if len(valkey) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.2f×", ours.ratio(valkey[0], rate))
 }
 
 func (r row) verdict(ours, peer, limit samples) string {
