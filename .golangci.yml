@@ -54,6 +54,7 @@ linters:
             - github.com/nextid-project/nextid/internal/script$
             - github.com/nextid-project/nextid/internal/sequence
             - github.com/nextid-project/nextid/internal/store$
+            - github.com/nextid-project/nextid/internal/syncx
             - github.com/nextid-project/nextid/internal/timetable
           deny:
             - pkg: github.com/nextid-project/nextid
@@ -73,6 +74,7 @@ linters:
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/sequence
             - github.com/nextid-project/nextid/internal/store$
+            - github.com/nextid-project/nextid/internal/syncx
             - github.com/nextid-project/nextid/internal/workqueue
           deny:
             - pkg: github.com/nextid-project/nextid

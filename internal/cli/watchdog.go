@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/redis/go-redis/v9"
 )
 
@@ -27,7 +29,7 @@ func keepRenewed(since time.Time, ttl time.Duration, renew func(context.Context)
 	ctx, stop := context.WithCancel(context.Background())
 	losses := make(chan loss, 1)
 	go func() {
-		for next := since.Add(ttl / 3); sleepUntil(ctx, next); {
+		for next := since.Add(ttl / 3); syncx.Sleep(ctx, time.Until(next)); {
 			asked, giveUp := time.Now(), since.Add(ttl*3/4)
 			// A try that hangs must leave time for another.
 			attempt, cancel := context.WithTimeout(ctx, min(time.Until(giveUp), ttl/5))
@@ -54,13 +56,4 @@ func keepRenewed(since time.Time, ttl time.Duration, renew func(context.Context)
 func isFinal(err error) bool {
 	_, isReply := errors.AsType[redis.Error](err)
 	return isReply && !redis.HasErrorPrefix(err, "TRYAGAIN") && !redis.HasErrorPrefix(err, "UNCERTAIN")
-}
-
-func sleepUntil(ctx context.Context, t time.Time) bool {
-	select {
-	case <-time.After(time.Until(t)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
 
@@ -135,7 +137,7 @@ func (w *worker) claim(ctx context.Context) (job fields, since time.Time, err er
 			if !wasFailing {
 				w.log.Warn("cannot claim a job, and will keep trying", "error", err)
 			}
-			wasFailing = sleepUntil(ctx, time.Now().Add(claimPause))
+			wasFailing = syncx.Sleep(ctx, claimPause)
 		}
 	}
 	return nil, since, nil

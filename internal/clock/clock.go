@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"sync/atomic"
 	"time"
+
+	"github.com/nextid-project/nextid/internal/syncx"
 )
 
 // Time is in milliseconds.
@@ -90,12 +92,7 @@ func (c *Clock) Resume(last Reading) {
 func (c *Clock) CatchUp(t Time) { c.raise(1000 * int64(t)) }
 
 func (c *Clock) raise(nowMicros int64) {
-	origin := nowMicros - time.Since(c.started).Microseconds()
-	for {
-		if old := c.origin.Load(); old >= origin || c.origin.CompareAndSwap(old, origin) {
-			return
-		}
-	}
+	syncx.Raise(&c.origin, nowMicros-time.Since(c.started).Microseconds())
 }
 
 // At converts a result of time.Now.

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/google/uuid"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -140,7 +142,7 @@ func (m *Member) join(ctx context.Context) error {
 	for began, warned := time.Now(), false; ; {
 		err := m.round(ctx)
 		mayPass := errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrUncertain) || errors.Is(err, errNotYet)
-		if !mayPass || etcdstore.IsDenial(err) || time.Since(began) > m.Lease+joinPatience || !pause(ctx, retryPause) {
+		if !mayPass || etcdstore.IsDenial(err) || time.Since(began) > m.Lease+joinPatience || !syncx.Sleep(ctx, retryPause) {
 			return err
 		}
 		if !warned && time.Since(began) > time.Second {
@@ -155,7 +157,7 @@ var errNotYet = errors.New("gave up waiting")
 
 func (m *Member) keepUp(ctx context.Context) {
 	var lastErr error
-	for wait := m.period; pause(ctx, wait); {
+	for wait := m.period; syncx.Sleep(ctx, wait); {
 		err := m.round(ctx)
 		switch {
 		case ctx.Err() != nil:
@@ -230,14 +232,4 @@ func (m *Member) guard() ([]clientv3.Cmp, error) {
 func (m *Member) read(ctx context.Context, reads ...clientv3.Op) (*reply, error) {
 	response, err := m.client.Read(ctx, nil, reads...)
 	return &reply{TxnResponse: response}, err
-}
-
-// pause returns false if the context ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

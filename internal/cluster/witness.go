@@ -7,6 +7,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/store"
@@ -106,7 +108,7 @@ func RefuseFolder(ctx context.Context, folder store.Store) error {
 
 // keepWitness has its own goroutine, so that a failing disk costs no lease.
 func (m *Member) keepWitness(ctx context.Context) {
-	for pause(ctx, m.period) {
+	for syncx.Sleep(ctx, m.period) {
 		_ = m.saveWitness(ctx, m.current().witness) // The store logs a failing disk.
 	}
 }

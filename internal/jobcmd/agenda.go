@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/ledger"
 	"github.com/nextid-project/nextid/internal/store"
@@ -135,10 +137,7 @@ func (a *agenda) endWork(it *item, err error) {
 		if !it.isFailing {
 			a.jobs.Logger.Warn("background work on a queue or schedule failed, and will be tried again", "name", it.name, "error", err)
 		}
-		select {
-		case <-time.After(failurePause):
-		case <-a.ctx.Done():
-		}
+		syncx.Sleep(a.ctx, failurePause)
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -25,7 +25,7 @@ var (
 func (f timeForm) deadline(call *command.Call, tx *keyspace.Tx, amount int64) (keyspace.Time, error) {
 	base := tx.Now()
 	if f.absolute {
-		base = tx.FromUnix(0)
+		base = tx.FromUnixMs(0)
 	}
 	if amount > (math.MaxInt64-max(int64(base), 0))/f.unitMs || amount < math.MinInt64/f.unitMs {
 		return 0, invalidExpiry(call)
@@ -97,7 +97,7 @@ func (f timeForm) report(call *command.Call, tx *keyspace.Tx) error {
 	record := tx.Get(call.Bytes(keyArg))
 	ms := int64(max(0, record.Deadline-tx.Now()))
 	if f.absolute {
-		ms = tx.ToUnix(record.Deadline)
+		ms = tx.UnixMs(record.Deadline)
 	}
 	switch {
 	case !record.Exists():

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/store"
 )
@@ -90,12 +92,8 @@ type notBefore Time
 func (notBefore) Error() string { return "an earlier sequence of this name may still be served" }
 
 func (t notBefore) take(ctx context.Context, k *Keyspace, _ *change) error {
-	select {
-	case <-time.After(min(Time(t)-k.clock.Now()+1, leaseLife).Duration()):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	syncx.Sleep(ctx, min(Time(t)-k.clock.Now()+1, leaseLife).Duration())
+	return ctx.Err()
 }
 
 // askToRenew does not wait. If the request is dropped, the lease lapses and the next INCR renews it.

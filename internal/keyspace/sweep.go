@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/store"
 )
@@ -23,13 +25,13 @@ const (
 // change a second operation. It knows the earliest deadline, and then reads all the keys.
 type sweeper struct {
 	earliest atomic.Int64
-	sooner   chan struct{}
+	sooner   syncx.Signal
 	removed  atomic.Uint64
 }
 
 func (s *sweeper) init() {
 	s.earliest.Store(math.MaxInt64)
-	s.sooner = make(chan struct{}, 1)
+	s.sooner = syncx.NewSignal()
 }
 
 func (s *sweeper) expect(deadline Time) {
@@ -39,10 +41,7 @@ func (s *sweeper) expect(deadline Time) {
 			return
 		}
 		if s.earliest.CompareAndSwap(earliest, int64(deadline)) {
-			select {
-			case s.sooner <- struct{}{}:
-			default:
-			}
+			s.sooner.Send()
 		}
 	}
 }

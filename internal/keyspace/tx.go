@@ -67,11 +67,11 @@ func (tx *Tx) isWriter() bool { return tx.batch != nil }
 // Now is the time of the Tx.
 func (tx *Tx) Now() Time { return tx.now }
 
-// FromUnix converts Unix milliseconds to a deadline.
-func (tx *Tx) FromUnix(ms int64) Time { return Time(ms + tx.k.clock.Offset()) }
+// FromUnixMs converts Unix milliseconds to a deadline.
+func (tx *Tx) FromUnixMs(ms int64) Time { return Time(ms + tx.k.clock.Offset()) }
 
-// ToUnix converts a deadline to Unix milliseconds.
-func (tx *Tx) ToUnix(t Time) int64 { return int64(t) - tx.k.clock.Offset() }
+// UnixMs converts a deadline to Unix milliseconds.
+func (tx *Tx) UnixMs(t Time) int64 { return int64(t) - tx.k.clock.Offset() }
 
 // Get returns what a key holds. An expired key is absent.
 func (tx *Tx) Get(name []byte) Record {

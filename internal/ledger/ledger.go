@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/store"
@@ -46,7 +48,7 @@ type Ledger struct {
 	mu      sync.Mutex
 	arrived []*change
 	closed  bool
-	wake    chan struct{}
+	wake    syncx.Signal
 
 	usage   atomic.Pointer[Usage]
 	stop    context.CancelFunc
@@ -77,7 +79,7 @@ func Open(ctx context.Context, name Name, options Options) (*Ledger, error) {
 		return nil, fmt.Errorf("cannot read the %s: %w", name, err)
 	}
 	options.Clock.CatchUp(h.Time - h.Shift)
-	l := &Ledger{Options: options, name: name, self: rand.Text(), shift: h.Shift, wake: make(chan struct{}, 1)}
+	l := &Ledger{Options: options, name: name, self: rand.Text(), shift: h.Shift, wake: syncx.NewSignal()}
 	l.usage.Store(&h.Usage)
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
 	l.workers.Go(l.write)
@@ -123,10 +125,7 @@ func (l *Ledger) submit(changes ...*change) {
 		return
 	}
 	l.arrived = append(l.arrived, changes...)
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	l.wake.Send()
 }
 
 // Change runs a body, and returns once what it changed is durable. If it fails,

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/store"
 )
@@ -28,7 +30,7 @@ type Mirror struct {
 
 	mu    sync.Mutex
 	stale map[string]bool
-	wake  chan struct{}
+	wake  syncx.Signal
 
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -39,7 +41,7 @@ type Mirror struct {
 func (l *Ledger) Mirror(prefix string, update func(entry store.Entry, shift clock.Time)) *Mirror {
 	m := &Mirror{
 		ledger: l, span: store.Prefix(prefix), update: update, known: map[string]bool{},
-		stale: map[string]bool{}, wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+		stale: map[string]bool{}, wake: syncx.NewSignal(), stopped: make(chan struct{}),
 	}
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(context.Background())
@@ -58,10 +60,7 @@ func (m *Mirror) Refresh(key string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.stale[key] = true
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
+	m.wake.Send()
 }
 
 func (m *Mirror) follow(ctx context.Context) {
@@ -79,7 +78,7 @@ func (m *Mirror) follow(ctx context.Context) {
 			m.Refresh(allKeys)
 		case <-m.wake:
 			if m.ledger.View(ctx, m.readStale) != nil { // Commands report what is wrong with the store.
-				time.Sleep(rereadPause)
+				syncx.Sleep(ctx, rereadPause)
 				m.Refresh(allKeys)
 			}
 		}

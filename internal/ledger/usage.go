@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -24,12 +26,7 @@ type Usage struct {
 func (l *Ledger) Usage() Usage { return *l.usage.Load() }
 
 func (l *Ledger) followUsage(ctx context.Context) {
-	for ticker := time.Tick(usagePeriod); ; {
-		select {
-		case <-ticker:
-		case <-ctx.Done():
-			return
-		}
+	for syncx.Sleep(ctx, usagePeriod) {
 		before := l.usage.Load()
 		if h, _, err := store.GetJSON[head](ctx, l.Store, l.name.headKey()); err == nil {
 			l.usage.CompareAndSwap(before, &h.Usage)

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/nextid-project/nextid/internal/ledger"
 	"github.com/nextid-project/nextid/internal/store"
 )
@@ -61,13 +63,8 @@ func (v *visits) unsavedOf(link visited) tally {
 }
 
 func (v *visits) keepSaved(ctx context.Context) {
-	ticker := time.NewTicker(savePeriod)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-		}
+	for goesOn := true; goesOn; {
+		goesOn = syncx.Sleep(ctx, savePeriod)
 		v.mu.Lock()
 		links := slices.Collect(maps.Keys(v.unsaved))
 		v.mu.Unlock()

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
@@ -21,7 +23,7 @@ type queue struct {
 	order   list.List
 	byOwner map[string][]*waiter
 
-	changed       signal
+	changed       syncx.Signal
 	followOnce    sync.Once
 	stopFollowing func()
 }
@@ -30,17 +32,7 @@ type waiter struct {
 	queue *queue
 	owner string
 	place *list.Element
-	woken signal
-}
-
-// A signal remembers that it was sent, until it is received.
-type signal chan struct{}
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+	woken syncx.Signal
 }
 
 func (all *queues) join(name, owner string) *waiter {
@@ -48,10 +40,10 @@ func (all *queues) join(name, owner string) *waiter {
 	defer all.mu.Unlock()
 	q := all.byName[name]
 	if q == nil {
-		q = &queue{name: name, byOwner: map[string][]*waiter{}, changed: make(signal, 1)}
+		q = &queue{name: name, byOwner: map[string][]*waiter{}, changed: syncx.NewSignal()}
 		all.byName[name] = q
 	}
-	w := &waiter{queue: q, owner: owner, woken: make(signal, 1)}
+	w := &waiter{queue: q, owner: owner, woken: syncx.NewSignal()}
 	w.place, q.byOwner[owner] = q.order.PushBack(w), append(q.byOwner[owner], w)
 	all.waiters.Add(1)
 	return w
@@ -73,7 +65,7 @@ func (all *queues) leave(w *waiter) {
 			q.stopFollowing()
 		}
 	case wasFirst:
-		q.order.Front().Value.(*waiter).woken.send()
+		q.order.Front().Value.(*waiter).woken.Send()
 	}
 }
 
@@ -100,17 +92,17 @@ func (all *queues) wakeOwner(finder *waiter, holder string) {
 	defer all.mu.Unlock()
 	for _, w := range finder.queue.byOwner[holder] {
 		if w != finder {
-			w.woken.send()
+			w.woken.Send()
 		}
 	}
 }
 
 // follow starts to listen for changes to the lock, which one that is never contended is spared.
 func (q *queue) follow(space *keyspace.Keyspace) {
-	q.followOnce.Do(func() { q.stopFollowing = space.Notify(q.name, q.changed.send) })
+	q.followOnce.Do(func() { q.stopFollowing = space.Notify(q.name, q.changed.Send) })
 }
 
-func (q *queue) changesFor(isFirst bool) signal {
+func (q *queue) changesFor(isFirst bool) syncx.Signal {
 	if isFirst {
 		return q.changed
 	}

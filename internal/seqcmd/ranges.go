@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/sequence"
 	"github.com/nextid-project/nextid/internal/store"
@@ -45,13 +47,8 @@ func (s *Sequences) startRefill(name string, counter *sequence.Counter) {
 }
 
 func (s *Sequences) unloadIdle() {
-	for {
-		select {
-		case <-time.After(idlePeriod):
-			_ = s.unload(s.ctx, (*sequence.Counter).IsIdle) // Those that stay loaded are tried again.
-		case <-s.ctx.Done():
-			return
-		}
+	for syncx.Sleep(s.ctx, idlePeriod) {
+		_ = s.unload(s.ctx, (*sequence.Counter).IsIdle) // Those that stay loaded are tried again.
 	}
 }
 

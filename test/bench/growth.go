@@ -22,8 +22,11 @@ func growthSuite(b *bench) error {
 		request string
 		usual   float64
 	}{
-		{"INCR sequence:#", 50_000}, {"SET string:# value", 50_000}, {"LOCK.ACQUIRE lock:# owner 86400000", 50_000},
-		{"BF.ADD filter:# item", 10_000}, {"JOB.ADD q # DELAY 86400000", 100_000},
+		{"INCR sequence:#", 50_000},
+		{"SET string:# value", 50_000},
+		{"LOCK.ACQUIRE lock:# owner 86400000", 50_000},
+		{"BF.ADD filter:# item", 10_000},
+		{"JOB.ADD q # DELAY 86400000", 100_000},
 	} {
 		for _, count := range []float64{family.usual, 10 * family.usual} {
 			if err := b.reportGrowth(family.request, int(count*b.scale)); err != nil {

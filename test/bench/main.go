@@ -30,7 +30,7 @@ type bench struct {
 	only        *regexp.Regexp
 	serverArgs  []string
 	bloomModule string
-	valkey string
+	valkey      string
 	running     []*harness.Process
 }
 

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -34,7 +36,7 @@ type Log struct {
 	failure          atomic.Pointer[error]
 	behind, rotating atomic.Bool // either means that a write could have to wait
 	vouched          uint64      // the position of the last vouch
-	nudge            chan struct{}
+	nudge            syncx.Signal
 
 	// Lock in the order syncMu, writeMu, mu.
 	mu       sync.Mutex
@@ -65,7 +67,7 @@ type logEnd struct {
 func openLog(folder folder, end logEnd, options Options) (*Log, error) {
 	l := &Log{
 		folder: folder, syncAlways: options.SyncAlways, logger: options.Logger,
-		nudge: make(chan struct{}, 1), number: end.number, durable: end.size,
+		nudge: syncx.NewSignal(), number: end.number, durable: end.size,
 	}
 	l.size.Store(end.total)
 	if err := l.startFile(); err != nil {
@@ -170,7 +172,7 @@ func (l *Log) write() error {
 	l.written.Store(position)
 	if len(l.unsynced) >= earlySync {
 		l.behind.Store(len(l.unsynced) >= maxUnsynced)
-		l.hurry()
+		l.nudge.Send()
 	}
 	return nil
 }
@@ -235,16 +237,9 @@ func (l *Log) afterSync(err error, size int, position uint64) error {
 func (l *Log) fail(err error) error {
 	if l.failure.Swap(new(err)) == nil {
 		l.logger.Error("the filters' log cannot be written; changes are refused until it can", "error", err)
-		l.hurry()
+		l.nudge.Send()
 	}
 	return err
-}
-
-func (l *Log) hurry() {
-	select {
-	case l.nudge <- struct{}{}:
-	default:
-	}
 }
 
 // keepSynced also brings the log back from a failure.
@@ -268,7 +263,7 @@ func (l *Log) keepSynced(ctx context.Context) {
 		l.syncMu.Unlock()
 		if err != nil {
 			time.Sleep(retryPause)
-			l.hurry()
+			l.nudge.Send()
 		}
 	}
 }

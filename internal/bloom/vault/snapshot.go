@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -27,12 +29,7 @@ const (
 
 func (v *Vault) keepCompact(ctx context.Context) {
 	lastClean := time.Now()
-	for pause := checkInterval; ; {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
+	for pause := checkInterval; syncx.Sleep(ctx, pause); {
 		v.returnMemory()
 		v.mu.Lock()
 		used, garbage := v.used, v.garbage

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
+
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/status"
@@ -133,7 +135,7 @@ func (c *Client) Read(ctx context.Context, conditions []clientv3.Cmp, reads ...c
 	if response.Header.Revision < seen {
 		c.wentBack.Store(true)
 	}
-	c.noteRevision(response.Header.Revision)
+	syncx.Raise(&c.highest, response.Header.Revision)
 	return response, nil
 }
 
@@ -157,7 +159,7 @@ func (c *Client) Write(ctx context.Context, conditions []clientv3.Cmp, then []cl
 	}
 	switch {
 	case err == nil:
-		c.noteRevision(response.Header.Revision)
+		syncx.Raise(&c.highest, response.Header.Revision)
 		return response, nil
 	case !sent || isAny(err, refusals):
 		return nil, unavailable(err)
@@ -199,14 +201,6 @@ func (c *Client) WentBack() bool { return c.wentBack.Load() }
 func (c *Client) ForgetRevisions() {
 	c.highest.Store(0)
 	c.wentBack.Store(false)
-}
-
-func (c *Client) noteRevision(revision int64) {
-	for {
-		if seen := c.highest.Load(); seen >= revision || c.highest.CompareAndSwap(seen, revision) {
-			return
-		}
-	}
 }
 
 func (c *Client) attempt(ctx context.Context, patience time.Duration, call func(context.Context, *Conn) error) error {

@@ -1,0 +1,39 @@
+// Package syncx is the few pieces of concurrency that the standard library lacks.
+package syncx
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+// Sleep reports false if the context ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// A Signal remembers that it was sent, until it is received.
+type Signal chan struct{}
+
+// NewSignal returns one that has not been sent.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Send never waits.
+func (s Signal) Send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// Raise stores a value, unless a higher one is there.
+func Raise(highest *atomic.Int64, value int64) {
+	for old := highest.Load(); old < value && !highest.CompareAndSwap(old, value); {
+		old = highest.Load()
+	}
+}
