@@ -65,8 +65,9 @@ func TestRestoreRepeatsNothingIssuedSince(t *testing.T) {
 	restored.setClock(2 * time.Hour)
 	restored.restore(2, "say with --skip", backup, "--yes")
 	restored.restore(1, `gives their values (1 in all): ["short"]`+"\nType yes to go on: nextid: it was not confirmed", backup, "--skip=100000")
-	restored.exits(1, "is not a data folder", "check", restored.dir)
-	restored.restore(0, "refill the filters", backup, "--skip=100000", "--past=newer=70", "--past=short=1", "--yes")
+	restored.refusesToStart("did not finish; run it again")
+	restored.restore(1, "add --force", backup, "--skip=100000", "--yes")
+	restored.restore(0, "Refill the filters", backup, "--skip=0100000", "--past=newer=70", "--past=newer=3", "--past=short=1", "--yes")
 	restored.restore(1, "has data, which a restore never replaces", backup, "--skip=1", "--yes")
 	restored.exits(0, "is whole", "check", restored.dir)
 
@@ -122,11 +123,29 @@ func TestDamageIsFound(t *testing.T) {
 		restored.restore(1, says, tempFile(t, string(content)), "--skip=1", "--yes")
 	}
 
-	testkit.Must(t, os.WriteFile(filepath.Join(restored.dir, "RESTORING"), nil, 0o600))
-	restored.refusesToStart("was cut short; run it again")
 	restored.restore(0, "Restored", backup, "--skip=1", "--yes")
 	testkit.Must(t, os.Truncate(filepath.Join(restored.dir, "filters", "000001.snapshot"), 30))
 	restored.exits(1, "000001.snapshot is damaged", "check", "--dir", restored.dir)
+}
+
+func TestDiskSnapshotIsRestoredWithoutBeingStarted(t *testing.T) {
+	t.Parallel()
+	old, restored := startNode(t), newNode(t)
+	issue(t, old.dial())
+	old.dial().Script("BF.ADD f x -> :1\nEXPIRE s 1000 -> :1")
+	old.Kill()
+	snapshot, backup := copyFolder(t, old.dir), tempFile(t, "")
+	c := old.start().dial()
+	c.Script("PERSIST s -> :1")
+	last := issue(t, c)
+
+	restored.boot = "another"
+	restored.setClock(day)
+	restored.exits(0, "Backed up", "backup", backup, "--dir", snapshot)
+	restored.restore(0, "Restored", backup, "--skip=100000", "--yes")
+	c = restored.start().dial()
+	checkRose(t, last, issue(t, c))
+	c.Script("BF.EXISTS f x -> :1")
 }
 
 func TestOneBackupAtATime(t *testing.T) {
@@ -168,4 +187,9 @@ func TestClusterBackupRestoresAndMovesBack(t *testing.T) {
 	c = restored.start().dial()
 	checkRose(t, alone, issue(t, c))
 	c.Script("BF.EXISTS mine x -> :1\nEXISTS theirs -> :0\nLINK.GET a -> $http://a")
+
+	here.stop()
+	here.exits(0, "is whole", "check", here.dir)
+	testkit.Must(t, os.RemoveAll(filepath.Join(here.dir, "filters")))
+	here.exits(1, "has lost all its files", "check", here.dir)
 }

@@ -94,7 +94,7 @@ func TestRunningServerNoticesAWipe(t *testing.T) {
 	lastID := c.Int("NEXTID")
 	restartIn(t, etcd, t.TempDir())
 	c.Script("INCR s -> -TRYAGAIN…")
-	awaitReply(t, c, "-TRYAGAIN "+blocked, "NEXTID")
+	awaitReply(t, c, "-TRYAGAIN "+blocked+": at ", "NEXTID") // That is etcd's record of it.
 	n.logged("as after a wipe")
 
 	n.exits(1, "etcd has no cluster under /slip/", "cluster", "repair", "--skip=0", "--etcd", etcd.Address, "--etcd-prefix=/slip")

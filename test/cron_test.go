@@ -2,6 +2,7 @@ package test
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,11 +37,11 @@ func TestMissedTicksAndOverlap(t *testing.T) {
 	awaitRound := func(want string) {
 		t.Helper()
 		testkit.Eventually(t, "the waiting jobs and the skips are "+want, func() bool {
-			got := ""
+			var got strings.Builder
 			for _, s := range c.Do("CRON.LIST").Items {
-				got += c.Do("JOB.STATS", s.Field("queue").Text).Field("waiting").Text + "/" + s.Field("skips").Text + " "
+				got.WriteString(c.Do("JOB.STATS", s.Field("queue").Text).Field("waiting").Text + "/" + s.Field("skips").Text + " ")
 			}
-			return got == want
+			return got.String() == want
 		})
 	}
 	n.setClock(200*time.Hour + time.Minute)

@@ -30,7 +30,7 @@ func checkFormat1(t *testing.T, c *testkit.Conn) {
 	for _, key := range []string{"grown", "mixed", "guava"} {
 		hasAll(t, c, key, items("item", 20))
 	}
-	first := func(queue, state string) string { return c.Do("JOB.LIST", queue, state, "0").Items[1].Items[0].Text }
+	first := func(state string) string { return c.Do("JOB.LIST", "q", state, "0").Items[1].Items[0].Text }
 	script(c, `
 		SEQ.INFO sequence     -> [$start $1000 $step :3 $max $100000 $cache :0 $last $1… …]
 		GET string            -> $text
@@ -54,7 +54,7 @@ func checkFormat1(t *testing.T, c *testkit.Conn) {
 		JOB.DEL <done>        -> -ERR the job has blocked children…
 		JOB.DONE <running> 3  -> +OK
 		JOB.CLAIM q 1000      -> [$id $<blocked> $token :… $attempt :1 $payload $child …`,
-		"<done>", first("q", "done"), "<dead>", first("q", "dead"), "<running>", first("q", "running"), "<blocked>", first("q", "blocked"))
+		"<done>", first("done"), "<dead>", first("dead"), "<running>", first("running"), "<blocked>", first("blocked"))
 	if value, token := c.Int("INCR", "sequence"), c.Int("LOCK.ACQUIRE", "other", "bob", "1000"); value <= 1096 || token <= 1 {
 		t.Errorf("the sequence went on at %d, and the tokens at %d", value, token)
 	}

@@ -21,7 +21,7 @@ type limit struct {
 // sized puts so many bytes in place of a *, a number in place of a #, and repeats a word that follows a …, which commas may split.
 func sized(template string) func(int) []string {
 	return func(size int) (words []string) {
-		for _, word := range strings.Fields(template) {
+		for word := range strings.FieldsSeq(template) {
 			if repeated, isRepeated := strings.CutPrefix(word, "…"); isRepeated {
 				words = append(words, slices.Repeat(strings.Split(repeated, ","), size)...)
 			} else if before, after, isText := strings.Cut(word, "*"); isText {

@@ -20,7 +20,12 @@ import (
 // A surface is the names that programs can depend on, a line each.
 type surface map[string]bool
 
-func (s surface) add(words ...string) { s[strings.TrimSpace(strings.Join(words, " "))] = true }
+func (s surface) add(words ...string) {
+	s[internalType.ReplaceAllString(strings.TrimSpace(strings.Join(words, " ")), "$1…")] = true
+}
+
+// internalType matches those that no other module can name.
+var internalType = regexp.MustCompile(`([ (*\]])(?:command|keyspace|vault)\.[A-Z]\w*`)
 
 //go:generate env UPDATE=1 go test -run TestNothingPromisedHasGone -count 1 .
 
@@ -113,7 +118,7 @@ func (s surface) addCommandLine(n *node) {
 	script := n.launch("completion", "bash")
 	script.Wait()
 	for _, line := range regexp.MustCompile(`(\S+)\) place=\d first='(.*)' flags='(.*)'`).FindAllStringSubmatch(script.Output(), -1) {
-		for _, word := range strings.Fields(line[2] + " " + line[3]) {
+		for word := range strings.FieldsSeq(line[2] + " " + line[3]) {
 			s.add(strings.TrimSpace("nextid "+strings.Trim(line[1], "*")), word)
 		}
 	}

@@ -43,7 +43,7 @@ func RepairCluster(ctx context.Context, config *conf.Config, raise keyspace.Rais
 	if err != nil {
 		return err
 	}
-	minID, sequences, err := cluster.Repair{Generator: config.Generator, Raise: raise, RaiseMore: skipJobsAhead(raise), Force: force}.Run(ctx, etcd)
+	minID, sequences, err := cluster.Repair{Generator: config.Generator, Raise: raise, RaiseMore: skipJobsAhead(raise, 0), Force: force}.Run(ctx, etcd)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/nextid-project/nextid/bloomcmd"
 	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/generator"
+	"github.com/nextid-project/nextid/internal/bloom/vault"
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/cluster"
 	"github.com/nextid-project/nextid/internal/datadir"
@@ -24,6 +26,29 @@ func newQuietApp(config *conf.Config) *app {
 	return newApp(&quiet, os.Stderr)
 }
 
+// A restingServer is a single server's data, loaded but not served, so nothing in it expires or fires.
+type restingServer struct {
+	*bloomcmd.Filters
+	keys int64
+	mark generator.Mark
+}
+
+// loadAtRest fails if a key is damaged, or a filter missing.
+func (a *app) loadAtRest(ctx context.Context, dir *datadir.Dir) (s restingServer, err error) {
+	c := clock.New(machine())
+	s.mark, err = idcmd.MarkStore(dir.Store).Load(ctx)
+	if err = errors.Join(err, c.Load(ctx, dir.Store)); err != nil {
+		return s, err
+	}
+	space, err := keyspace.Open(ctx, keyspace.Options{Store: dir.Store, Clock: c, Timeout: datadir.CommitTimeout})
+	if err != nil {
+		return s, err
+	}
+	s.keys, _ = space.Size()
+	s.Filters, err = bloomcmd.Open(space, a.vaultOptions(dir))
+	return s, err
+}
+
 // CheckFolder reads all of a stopped server's data folder, and describes it.
 func CheckFolder(ctx context.Context, config *conf.Config) (string, error) {
 	a := newQuietApp(config)
@@ -31,40 +56,33 @@ func CheckFolder(ctx context.Context, config *conf.Config) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	description, err := a.inspect(ctx, dir)
-	return description, errors.Join(err, dir.Close())
+	defer dir.Close()
+	records, err := countRecords(ctx, dir)
+	isClusters, clusterErr := cluster.HasFolder(ctx, dir.Store)
+	if err = errors.Join(err, clusterErr); err != nil {
+		return "", err
+	}
+	if isClusters {
+		return "a cluster's folder, whose keys are in etcd", vault.Check(a.vaultOptions(dir))
+	}
+	s, err := a.loadAtRest(ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%d records, of which %d are keys, and all their filters; its IDs are dated before %s",
+		records, s.keys, s.mark.Ceiling.UTC().Format(time.RFC3339)), s.Close()
 }
 
-func (a *app) inspect(ctx context.Context, dir *datadir.Dir) (string, error) {
+func countRecords(ctx context.Context, dir *datadir.Dir) (count int, err error) {
 	snapshot, err := dir.Store.Snapshot(ctx)
 	if err != nil {
-		return "", err
+		return 0, err
 	}
 	defer snapshot.Close()
-	records := 0
 	for _, err := range snapshot.All {
-		if records++; errors.Join(err, ctx.Err()) != nil {
-			return "", errors.Join(err, ctx.Err())
+		if count++; err != nil || ctx.Err() != nil {
+			return count, errors.Join(err, ctx.Err())
 		}
 	}
-	if cluster.RefuseFolder(ctx, dir.Store) != nil {
-		return "a cluster's folder, whose store is whole; its filters are checked when the server starts, since etcd has their keys", nil
-	}
-
-	c := clock.New(machine())
-	mark, err := idcmd.MarkStore(dir.Store).Load(ctx)
-	if err = errors.Join(err, c.Load(ctx, dir.Store)); err != nil {
-		return "", err
-	}
-	space, err := keyspace.Open(ctx, keyspace.Options{Store: dir.Store, Clock: c, Timeout: datadir.CommitTimeout})
-	if err != nil {
-		return "", err
-	}
-	filters, err := bloomcmd.Open(space, a.vaultOptions(dir))
-	if err != nil {
-		return "", err
-	}
-	keys, _ := space.Size()
-	return fmt.Sprintf("%d records, of which %d are keys, and all their filters; its IDs are dated before %s",
-		records, keys, mark.Ceiling.UTC().Format(time.RFC3339)), filters.Close()
+	return count, nil
 }

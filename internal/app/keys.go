@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"fmt"
+	"strconv"
 
 	"github.com/nextid-project/nextid/bloomcmd"
 	"github.com/nextid-project/nextid/internal/bloom/vault"
@@ -24,6 +25,7 @@ func (a *app) startKeys(ctx context.Context, dir *datadir.Dir, b backend) (*keys
 	}
 	options := a.vaultOptions(dir)
 	options.MayLack = b.cluster != nil
+	a.config.Shown["maxmemory"] = strconv.FormatInt(options.MaxMemory, 10)
 	filters, err := bloomcmd.Open(space, options)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot restore the filters: %w", err)

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/clock"
@@ -62,13 +63,13 @@ func (a *app) startJobs(ctx context.Context, b backend, ids *idcmd.IDs) ([]comma
 }
 
 // skipJobsAhead is for a store that no server is using.
-func skipJobsAhead(raise keyspace.Raise) func(context.Context, store.Store) error {
+func skipJobsAhead(raise keyspace.Raise, margin time.Duration) func(context.Context, store.Store) error {
 	return func(ctx context.Context, s store.Store) error {
 		records, err := ledger.Open(ctx, jobcmd.Ledger, ledger.Options{Store: s, Clock: clock.New(machine()), Timeout: datadir.CommitTimeout})
 		if err != nil {
 			return err
 		}
 		defer records.Close()
-		return jobcmd.SkipAhead(ctx, records, raise.Token)
+		return jobcmd.SkipAhead(ctx, records, raise.Token, margin)
 	}
 }

@@ -1,8 +1,6 @@
 package app
 
 import (
-	"strconv"
-
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
@@ -24,6 +22,5 @@ func (a *app) maxMemory() int64 {
 	case asked > 0:
 		allowed = asked
 	}
-	a.config.Shown["maxmemory"] = strconv.FormatInt(allowed, 10)
 	return allowed
 }

@@ -35,12 +35,19 @@ type RestorePlan struct {
 	Exhausted, LostFilters []string
 }
 
+// IsDoubtful reports whether the plan looks like a slip that could not be undone.
+func (p RestorePlan) IsDoubtful() bool {
+	lead := max(0, p.Mark.Ceiling.Sub(p.Taken))
+	return len(p.Exhausted) > 0 || p.FirstIDTime.Sub(p.Now)-lead > 24*time.Hour
+}
+
 // Run leaves either a whole folder, or one that no server will start on.
 func (r Restore) Run(ctx context.Context, config *conf.Config, file io.Reader) error {
 	contents, err := backup.Open(file)
 	if err != nil {
 		return err
 	}
+	began := time.Now()
 	plan := RestorePlan{Header: contents.Header, Now: clock.New(machine()).Wall()}
 	if plan.Format > datadir.FormatVersion {
 		return fmt.Errorf("the backup has format %d, from a newer nextid; this one reads up to format %d", plan.Format, datadir.FormatVersion)
@@ -59,17 +66,21 @@ func (r Restore) Run(ctx context.Context, config *conf.Config, file io.Reader) e
 				return err
 			}
 		}
-		if _, err := a.inspect(ctx, dir); err != nil {
+		s, err := a.loadAtRest(ctx, dir)
+		if err != nil {
 			return err
 		}
-		if plan.Exhausted, err = r.Check(ctx, dir.Store); err != nil {
+		plan.Exhausted, err = r.Check(ctx, dir.Store)
+		if err = errors.Join(err, s.Close()); err != nil {
 			return err
 		}
 		if err := r.Confirm(plan); err != nil {
 			return err
 		}
-		_, err := r.Apply(ctx, dir.Store)
-		return errors.Join(err, skipJobsAhead(r.Raise)(ctx, dir.Store), idcmd.MarkStore(dir.Store).Save(ctx, mark))
+		// The old server may have run for as long as the question stood.
+		mark.Ceiling = mark.Ceiling.Add(time.Since(began))
+		_, err = r.Apply(ctx, dir.Store)
+		return errors.Join(err, skipJobsAhead(r.Raise, r.Margin)(ctx, dir.Store), idcmd.MarkStore(dir.Store).Save(ctx, mark))
 	})
 }
 

@@ -38,6 +38,8 @@ type Header struct {
 	// Folder is the home of the filters that follow.
 	Folder    uuid.UUID `json:"folder"`
 	InCluster bool      `json:"in_cluster"`
+	// Node is known only for a single server that was running.
+	Node *int64 `json:"node_id,omitempty"`
 	// Mark is above all the IDs that had been issued.
 	Mark generator.Mark `json:"mark"`
 }
@@ -156,7 +158,7 @@ func (r *Reader) Read(buffer []byte) (int, error) {
 	}
 	switch r.kind {
 	case endChunk:
-		return 0, io.EOF
+		return 0, r.chunks.End()
 	case filtersChunk:
 		n := copy(buffer, r.rest)
 		r.rest, r.FilterBytes = r.rest[n:], r.FilterBytes+int64(n)
@@ -177,6 +179,10 @@ func Verify(file io.Reader) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%d records and %d bytes of filters, taken at %s by nextid %s",
-		r.RecordCount, r.FilterBytes, r.Taken.UTC().Format(time.RFC3339), r.Version), nil
+	description := fmt.Sprintf("%d records and %d bytes of filters, taken at %s by nextid %s",
+		r.RecordCount, r.FilterBytes, r.Taken.UTC().Format(time.RFC3339), r.Version)
+	if r.InCluster {
+		description += ", without the filters of the cluster's other servers"
+	}
+	return description, nil
 }

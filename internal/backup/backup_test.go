@@ -24,7 +24,7 @@ func TestEveryCutAndEveryFlipIsFound(t *testing.T) {
 	for i := range whole {
 		flipped := bytes.Clone(whole)
 		flipped[i] ^= 0x10
-		for _, wrong := range [][]byte{whole[:i], flipped} {
+		for _, wrong := range [][]byte{whole[:i], flipped, append(bytes.Clone(whole), 0)} {
 			if _, err := Verify(bytes.NewReader(wrong)); err == nil {
 				t.Errorf("a cut or a flip at byte %d passed", i)
 			}

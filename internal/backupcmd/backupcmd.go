@@ -2,6 +2,7 @@
 package backupcmd
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -84,17 +85,14 @@ func (b *Backups) read(call *command.Call) error {
 		return err
 	}
 	t.pause.Stop()
-	piece := make([]byte, pieceSize)
-	size, err := io.ReadFull(t.pipe, piece)
-	switch t.offset += int64(size); {
-	case err == nil, errors.Is(err, io.ErrUnexpectedEOF):
+	var piece bytes.Buffer
+	size, err := piece.ReadFrom(io.LimitReader(t.pipe, pieceSize))
+	if t.offset += size; err == nil && size > 0 {
 		t.pause.Reset(longestPause)
-		call.Reply.Bytes(piece[:size])
+		call.Reply.Bytes(piece.Bytes())
 		return nil
-	case errors.Is(err, io.EOF):
-		call.Reply.Null()
-		err = nil
 	}
+	call.Reply.Null()
 	t.end(err)
 	return err
 }

@@ -4,6 +4,7 @@
 package chunked
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -83,6 +84,12 @@ func (r *Reader) Next() ([]byte, error) {
 		return nil, ErrDamaged
 	}
 	return data[:length], nil
+}
+
+// End returns io.EOF if nothing follows the last chunk.
+func (r *Reader) End() error {
+	_, err := io.ReadFull(r.file, make([]byte, 1))
+	return cmp.Or(err, ErrDamaged)
 }
 
 func (r *Reader) read(size int) ([]byte, error) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,16 +15,18 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/pflag"
 
+	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/tlsfiles"
 )
 
 // An endpoint is how to reach a server.
-type endpoint struct{ address, caFile, certFile, keyFile, password string }
+type endpoint struct{ address, caFile, certFile, keyFile, password, passwordFile string }
 
 func serverFlags(flags *pflag.FlagSet) *endpoint {
 	e := &endpoint{password: os.Getenv("NEXTID_REQUIREPASS")}
 	flags.StringVar(&e.address, "server", "127.0.0.1:6379",
 		"the server: host:port, or a redis://, rediss:// or unix:// URL; the password is the URL's, or NEXTID_REQUIREPASS")
+	flags.StringVar(&e.passwordFile, "requirepass-file", os.Getenv("NEXTID_REQUIREPASS_FILE"), "a file that holds the server's password")
 	flags.StringVar(&e.caFile, "cacert", "", "for rediss://, the authorities to trust, in place of the system's")
 	flags.StringVar(&e.certFile, "cert", "", "for rediss://, a client certificate")
 	flags.StringVar(&e.keyFile, "key", "", "the client certificate's private key")
@@ -39,8 +42,12 @@ func (e endpoint) connect(ctx context.Context) (*redis.Client, error) {
 	if err != nil { // Its error would quote the URL, password and all.
 		return nil, usageErrorf("a server must be host:port, or a URL such as redis://:password@host:6379")
 	}
-	if options.Password == "" {
-		options.Password = e.password
+	if options.Password = cmp.Or(options.Password, e.password); options.Password == "" && e.passwordFile != "" {
+		config, err := conf.Load([]string{"--requirepass-file", e.passwordFile}, nil) // so that it is read as the server reads it
+		if err != nil {
+			return nil, err
+		}
+		options.Password = config.Password
 	}
 	if err := e.secure(options.TLSConfig); err != nil {
 		return nil, err

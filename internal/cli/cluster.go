@@ -49,20 +49,23 @@ Usage:
 
 // raiseFlags declares how far an old copy's sequences are moved on.
 func raiseFlags(flags *pflag.FlagSet) func() (keyspace.Raise, error) {
-	skip := flags.Uint64("skip", 0, "more values than any sequence can have reserved since the copy was made; each skips as many")
-	pairs := flags.StringArray("past", nil, "a sequence and its highest value in use, in place of --skip; needed if it is newer than the copy")
+	skip := flags.String("skip", "", "a `number` above the values that any sequence can have reserved since the copy was made; each skips as many")
+	pairs := flags.StringArray("past", nil, "a sequence and its highest value in use, as `name=value`, in place of --skip; needed if it is newer than the copy")
 	return func() (keyspace.Raise, error) {
-		raise := keyspace.Raise{Skip: *skip, Past: map[string]int64{}}
-		if !flags.Changed("skip") {
-			return raise, usageErrorf("say with --skip how many values each sequence must skip; only you can know how many were given since")
+		count, err := strconv.ParseUint(strings.TrimSpace(*skip), 10, 64) // pflag would read 010 as octal.
+		raise := keyspace.Raise{Skip: count, Past: map[string]int64{}}
+		if err != nil {
+			return raise, usageErrorf("say with --skip, as a whole number, how many values each sequence must skip; only you can know how many were given since")
 		}
 		for _, pair := range *pairs {
 			cut := strings.LastIndex(pair, "=")
 			value, err := strconv.ParseInt(strings.TrimSpace(pair[cut+1:]), 10, 64)
-			if cut < 0 || err != nil {
+			if cut < 1 || err != nil {
 				return raise, usageErrorf("--past takes a name, = and a whole number, not %.80q", pair)
 			}
-			raise.Past[pair[:cut]] = value
+			if earlier, isRepeat := raise.Past[pair[:cut]]; !isRepeat || value > earlier {
+				raise.Past[pair[:cut]] = value
+			}
 		}
 		return raise, nil
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 )
 
@@ -21,13 +22,17 @@ func writeFile(path string, write func(io.Writer) error) error {
 	}
 	draft, err := os.OpenFile(path+"."+rand.Text()[:8], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	if err = errors.Join(write(draft), draft.Sync(), draft.Close()); err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(draft.Name()))
+	}
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		defer folder.Close()
+		_ = folder.Sync() // Not every system can.
 	}
 	return nil
 }

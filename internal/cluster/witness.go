@@ -97,9 +97,15 @@ func (w witness) save(ctx context.Context, folder store.Store) error {
 	return store.PutJSON(ctx, folder, witnessKey, w)
 }
 
+// HasFolder reports whether a data folder belongs to a cluster.
+func HasFolder(ctx context.Context, folder store.Store) (bool, error) {
+	_, exists, err := loadWitness(ctx, folder)
+	return exists, err
+}
+
 // RefuseFolder fails if a data folder belongs to a cluster, which has gone on from the marks that it holds.
 func RefuseFolder(ctx context.Context, folder store.Store) error {
-	_, exists, err := loadWitness(ctx, folder)
+	exists, err := HasFolder(ctx, folder)
 	if exists {
 		return errors.New("it belongs to a cluster, so alone it could repeat IDs; give --etcd, or use a new --dir")
 	}

@@ -61,13 +61,21 @@ func Open(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
 		return nil, err
 	}
 	if _, err := disk.Stat(d.file(fillingName)); err == nil {
-		return nil, errors.Join(fmt.Errorf("a restore into %s was cut short; run it again", path), d.lock.Close())
+		return nil, errors.Join(fmt.Errorf("a restore into %s did not finish; run it again, or to give it up, remove the folder", path), d.lock.Close())
 	}
 	if err := d.open(log); err != nil {
 		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w; restore a backup, or "+
 			"to give it up, start with a new --dir, and --min-id set to the largest ID in use", path, err), d.lock.Close())
 	}
 	return d, nil
+}
+
+// OpenExisting is Open for a folder that a server has used.
+func OpenExisting(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
+	if names, err := disk.List(path); err != nil || !slices.ContainsFunc(names, isOurs) {
+		return nil, fmt.Errorf("%s is not a data folder; name one with --dir", path)
+	}
+	return Open(disk, path, log)
 }
 
 func lock(disk vfs.FS, path string) (*Dir, error) {

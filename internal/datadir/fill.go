@@ -10,15 +10,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// OpenExisting is Open for a folder that a server has used.
-func OpenExisting(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
-	if names, err := disk.List(path); err != nil || !slices.Contains(names, formatName) && !slices.Contains(names, storeName) {
-		return nil, fmt.Errorf("%s is not a data folder; name one with --dir", path)
-	}
-	return Open(disk, path, log)
-}
-
-// Fill makes a folder that no server starts on until fill has succeeded. If that fails, the folder is emptied again.
+// Fill makes a folder that no server starts on until fill has succeeded. That holds after a failure
+// too, since an empty folder would pass for a new server's.
 func Fill(disk vfs.FS, path string, log *slog.Logger, fill func(*Dir) error) error {
 	d, err := lock(disk, path)
 	if err != nil {
@@ -29,7 +22,7 @@ func Fill(disk vfs.FS, path string, log *slog.Logger, fill func(*Dir) error) err
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(names, fillingName) && slices.ContainsFunc(names, func(name string) bool { return slices.Contains(dataNames, name) }) {
+	if !slices.Contains(names, fillingName) && slices.ContainsFunc(names, isOurs) {
 		return fmt.Errorf("%s has data, which a restore never replaces; move it aside, or give another --dir", path)
 	}
 	marker, err := disk.Create(d.file(fillingName), vfs.WriteCategoryUnspecified)
@@ -43,15 +36,14 @@ func Fill(disk vfs.FS, path string, log *slog.Logger, fill func(*Dir) error) err
 		err = errors.Join(fill(d), d.Store.Close())
 	}
 	if err != nil {
-		if removal := errors.Join(d.removeData(), d.syncFolders()); removal != nil {
-			return errors.Join(err, removal)
-		}
-		return errors.Join(err, disk.Remove(d.file(fillingName)))
+		return errors.Join(err, d.removeData())
 	}
 	return errors.Join(disk.Remove(d.file(fillingName)), d.syncFolders())
 }
 
 var dataNames = []string{formatName, draftName, storeName, filtersName}
+
+func isOurs(name string) bool { return name == fillingName || slices.Contains(dataNames, name) }
 
 func (d *Dir) removeData() (err error) {
 	for _, name := range dataNames {

@@ -52,9 +52,8 @@ func (x *trial) add() {
 	var parents []string
 	for range rapid.IntRange(0, 3).Draw(x.T, "parents") {
 		parents = append(parents, x.someID())
-		request += " AFTER " + parents[len(parents)-1]
 	}
-	if reply := x.do("%s", request); reply.Kind == '$' && !slices.Contains(x.ids, reply.Text) {
+	if reply := x.do("%s", strings.Join(append([]string{request}, parents...), " AFTER ")); reply.Kind == '$' && !slices.Contains(x.ids, reply.Text) {
 		x.ids, x.parents[reply.Text] = append(x.ids, reply.Text), parents
 	}
 }

@@ -2,13 +2,15 @@ package jobcmd
 
 import (
 	"context"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/ledger"
 	"github.com/nextid-project/nextid/internal/store"
 )
 
-// SkipAhead moves a restored ledger past the tokens and ticks that it has forgotten. No server may be using it.
-func SkipAhead(ctx context.Context, records *ledger.Ledger, raiseToken func(last int64) int64) error {
+// SkipAhead moves a restored ledger past the tokens and ticks that it has forgotten, on a clock that may have been a margin ahead.
+// No server may be using it.
+func SkipAhead(ctx context.Context, records *ledger.Ledger, raiseToken func(last int64) int64, margin time.Duration) error {
 	err := records.Change(func(tx *ledger.Tx) error {
 		board{Tx: tx}.changeTotals(func(t *totals) { t.Token = raiseToken(t.Token) })
 		return nil
@@ -16,10 +18,10 @@ func SkipAhead(ctx context.Context, records *ledger.Ledger, raiseToken func(last
 	if err != nil {
 		return err
 	}
-	nowMs := records.Clock.Wall().UnixMilli()
+	throughMs := records.Clock.Wall().Add(margin).UnixMilli()
 	for entry, err := range store.All(ctx, records.Store, store.Prefix(schedulePrefix)) {
 		if err == nil {
-			err = records.Change(func(tx *ledger.Tx) error { return skipTicks(tx, entry.Key, nowMs) })
+			err = records.Change(func(tx *ledger.Tx) error { return skipTicks(tx, entry.Key, throughMs) })
 		}
 		if err != nil {
 			return err

@@ -64,7 +64,7 @@ type Recall struct {
 // Recalled puts a filter in doubt, and makes what is in it durable.
 func (k *Keyspace) Recalled(ctx context.Context, recall Recall) error {
 	var object Object
-	err := k.chore(ctx, func() error {
+	err := k.Pause(ctx, func() error {
 		if resident := k.resident(recall.Name); resident != nil && resident.Kind == Filter {
 			k.evict(recall.Name, resident)
 		}
@@ -143,7 +143,7 @@ func (k *Keyspace) keepHome() {
 		tenure := s.Tenure()
 		if tenure.Number != s.tenure {
 			s.trustedUntil.Store(0)
-			if k.chore(k.ctx, k.doubtAll) == nil {
+			if k.Pause(k.ctx, k.doubtAll) == nil {
 				s.tenure = tenure.Number
 			}
 		}
@@ -151,7 +151,7 @@ func (k *Keyspace) keepHome() {
 			s.trustedUntil.Store(int64(k.clock.At(tenure.Until)))
 		}
 		if s.hasDoubts.Load() {
-			_ = k.chore(k.ctx, k.reviewDoubts)
+			_ = k.Pause(k.ctx, k.reviewDoubts)
 		}
 		if round%int(routeLife/homeCheck) == 0 {
 			s.routes.Clear()

@@ -8,9 +8,6 @@ import (
 	"github.com/nextid-project/nextid/internal/store"
 )
 
-// Pause runs work while this server changes no key, and so neither makes nor drops an Object.
-func (k *Keyspace) Pause(ctx context.Context, work func() error) error { return k.chore(ctx, work) }
-
 // Unshare makes a cluster's records those of a single server that has one home's
 // filters. It removes the other filters, and returns their names. No server may be using the store.
 func Unshare(ctx context.Context, s store.Store, home Home) (lost []string, err error) {

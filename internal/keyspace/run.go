@@ -47,8 +47,8 @@ func (k *Keyspace) Change(ctx context.Context, names []string, body func(*Tx) er
 	return k.run(ctx, &change{names: names, body: body}, true)
 }
 
-// chore runs work on the writer's own state, between batches.
-func (k *Keyspace) chore(ctx context.Context, work func() error) error {
+// Pause runs work between batches, while this server changes no key. It may use the writer's own state.
+func (k *Keyspace) Pause(ctx context.Context, work func() error) error {
 	return k.run(ctx, &change{alone: true, body: func(*Tx) error { return work() }}, true)
 }
 

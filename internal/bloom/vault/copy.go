@@ -3,6 +3,7 @@ package vault
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -36,4 +37,14 @@ func Install(options Options, snapshot io.Reader) error {
 		return err
 	}
 	return errors.Join(file.Close(), v.folder.sync())
+}
+
+// Check reads all of a vault's files, and keeps no filter.
+func Check(options Options) error {
+	v := &Vault{options: options, folder: folder{options.FS, options.Dir}, filters: map[ID]*Filter{}}
+	end, err := v.restore(nil)
+	if err == nil && end.number == 0 {
+		err = fmt.Errorf("%s has lost all its files", options.Dir)
+	}
+	return err
 }
