@@ -45,13 +45,13 @@ func checkRose(t *testing.T, before, after [4]int64) {
 
 func TestRestoreRepeatsNothingIssuedSince(t *testing.T) {
 	t.Parallel()
-	old, restored := startNode(t, "--min-id", "5000000000000000000"), newNode(t)
+	old, restored := startNode(t), newNode(t)
 	c := old.dial()
 	issue(t, c)
 	c.Script("BF.ADD f x -> :1\nLINK.ADD http://a ALIAS a -> $a\nSEQ.CREATE short MAX 10 -> +OK\nCRON.SET c @hourly ticks p -> +OK")
 	backup := old.backUp()
 
-	old.setClock(2 * time.Hour)
+	old.setClock(2*time.Hour + 50*time.Second) // That is within the default margin.
 	claimJob(t, c, "ticks", long)
 	c.Script("INCRBY newer 70 -> :70\nINCR short -> :1")
 	var last [4]int64

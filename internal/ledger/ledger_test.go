@@ -139,39 +139,35 @@ func TestWideChangeIsWholeOrHarmless(t *testing.T) {
 	}
 }
 
-// A slowStore stands for a distant etcd.
-type slowStore struct{ store.Store }
+// A hookedStore calls a function after each commit.
+type hookedStore struct {
+	store.Store
+	after func()
+}
 
-func (s slowStore) Commit(ctx context.Context, txn store.Txn) (int64, error) {
-	time.Sleep(3 * time.Millisecond)
+func (s hookedStore) Commit(ctx context.Context, txn store.Txn) (int64, error) {
+	defer s.after()
 	return s.Store.Commit(ctx, txn)
 }
 
-func TestBusyServerDoesNotBreakIntoAWideChange(t *testing.T) {
+func TestAnotherServerDoesNotBreakIntoAWideChange(t *testing.T) {
 	world := ledgertest.NewWorld(t, "x", true)
-	world.Store = slowStore{world.Store}
-	busy, wide := world.Open(), world.Open()
-	ctx, stop := context.WithCancel(t.Context())
-	var clients sync.WaitGroup
-	clients.Go(func() {
-		for ctx.Err() == nil {
-			_ = busy.Change(func(tx *ledger.Tx) error { tx.Put("x/busy", nil); return nil })
+	other, outcome := world.Open(), make(chan error)
+	world.Store = hookedStore{world.Store, sync.OnceFunc(func() {
+		go func() { outcome <- other.Change(func(tx *ledger.Tx) error { tx.Put("x/other", nil); return nil }) }()
+		time.Sleep(50 * time.Millisecond)
+	})}
+	wide, runs := world.Open(), 0
+	testkit.Must(t, wide.Change(func(tx *ledger.Tx) error {
+		runs++
+		for i := range 500 {
+			tx.PutEarly(fmt.Sprint("x/early/", runs, "/", i), nil)
 		}
-	})
-	runs := 0
-	for range 3 {
-		testkit.Must(t, wide.Change(func(tx *ledger.Tx) error {
-			runs++
-			for i := range 2000 {
-				tx.PutEarly(fmt.Sprint("x/early/", runs, "/", i), nil)
-			}
-			return nil
-		}))
-	}
-	stop()
-	clients.Wait()
-	if got := count(t, wide, "x/early/"); got != 6000 {
-		t.Errorf("%d keys were left over", got-6000)
+		return nil
+	}))
+	testkit.Must(t, <-outcome)
+	if got := count(t, wide, "x/early/"); got != 500 {
+		t.Errorf("%d keys were left over", got-500)
 	}
 }
 
