@@ -93,7 +93,7 @@ func (l *loop) run() {
 		l.giveTurns()
 		l.sweep()
 		if l.yield {
-			l.yield, l.hot = false, false // Polling would take a core from the commands.
+			l.yield = false
 			runtime.Gosched()             // Sooner than waking another thread for them.
 		}
 	}

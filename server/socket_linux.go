@@ -117,7 +117,8 @@ func (s *socket) takeNextStep() {
 	case s.step == needTurn:
 		s.queueTurn()
 	case s.step == needBlock && !s.running:
-		s.running, s.loop.yield = true, true
+		// Polling would take a core from the command.
+		s.running, s.loop.hot, s.loop.yield = true, false, s.loop.yield || !s.awaitsBatch()
 		s.startBlocked(func() { s.loop.post(s.resume) })
 	case s.step == needClose && !s.isLingering():
 		s.lingered = time.Now()

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
+	"time"
 )
 
 // neighbourSuite measures NEXTID's p99 while another family is busy: on the same server, and
@@ -51,10 +53,29 @@ func (b *bench) measureBeside(server, busy target, command []string) (sample, er
 	err := neighbour.Start()
 	var s sample
 	if err == nil {
-		s, err = b.measure(load{"-c 10", 60_000}, contender{target: server, command: "NEXTID"})
+		s, err = server.probe(int(1000 * b.scale))
 	}
 	if stop(); err == nil && neighbour.Wait() != nil && neighbour.ProcessState.Exited() {
 		err = fmt.Errorf("%v ended early", neighbour)
 	}
 	return s, err
+}
+
+// probe asks for an ID each millisecond. A client that never rests would be a third busy thread, and would time the kernel's slices.
+func (t target) probe(count int) (sample, error) {
+	c, err := t.dial()
+	if err != nil {
+		return sample{}, err
+	}
+	defer c.Close()
+	time.Sleep(100 * time.Millisecond) // for the neighbour to get going
+	waits := make([]float64, max(1, count))
+	for i := 0; i < len(waits) && err == nil; i++ {
+		time.Sleep(time.Millisecond)
+		began := time.Now()
+		err = c.try("NEXTID")
+		waits[i] = time.Since(began).Seconds() * 1000
+	}
+	slices.Sort(waits)
+	return sample{p99Ms: waits[len(waits)*99/100]}, err
 }
