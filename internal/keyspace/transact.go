@@ -47,8 +47,12 @@ func (k *Keyspace) Pipeline(call *command.Call, steps iter.Seq[command.Step]) (t
 
 func (k *Keyspace) pipeline(call *command.Call, steps iter.Seq[command.Step]) (taken []command.Step, err error) {
 	var home Home
+	room := store.MaxOperations - 1 // One is for the counter of tokens.
 	for step := range steps {
 		next, _ := k.route(call, step)
+		if room -= 1 + len(k.sideKeysIn(step)); room < 0 { // More would not fit in a commit, and would each get their own.
+			break
+		}
 		// A single server's reads are quicker one by one.
 		if len(taken) > 0 && next != home || k.shared == nil && !step.Command.Flags.Has(command.Writes) {
 			break

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nextid-project/nextid/test/harness"
@@ -14,10 +15,9 @@ import (
 
 // growthSuite makes a usual number of each thing through one pipeline, and then ten times as many, on a new server.
 func growthSuite(b *bench) error {
-	if !b.wants("Growth") {
-		return nil
-	}
-	fmt.Print("\n| made by | count | µs each | peak MB | disk MB | next start in ms |\n|---|--:|--:|--:|--:|--:|\n")
+	printHeader := sync.OnceFunc(func() {
+		fmt.Print("\n| made by | count | µs each | peak MB | disk MB | next start in ms |\n|---|--:|--:|--:|--:|--:|\n")
+	})
 	for _, family := range []struct {
 		request string
 		usual   float64
@@ -29,6 +29,10 @@ func growthSuite(b *bench) error {
 		{"JOB.ADD q # DELAY 86400000", 100_000},
 	} {
 		for _, count := range []float64{family.usual, 10 * family.usual} {
+			if !b.wants("Growth " + family.request) {
+				continue
+			}
+			printHeader()
 			if err := b.reportGrowth(family.request, int(count*b.scale)); err != nil {
 				return err
 			}

@@ -12,14 +12,14 @@ type view struct {
 	*pebble.Snapshot
 
 	// Pebble's Get opens each level afresh, and passes over the last one's Bloom
-	// filter, which makes an absent key dear. So lookups share an iterator when they can.
+	// filter, which makes an absent key dear. So after a few of those, lookups share an iterator.
+	// Not before, since Get stops at the first level that has a key, and an iterator tries them all.
 	seeking sync.Mutex
-	lookups int
+	misses  int
 	seeker  *pebble.Iterator
 }
 
-// plainLookups is how many it takes to pay for making an iterator.
-const plainLookups = 4
+const plainMisses = 2
 
 // lookUp calls found with a key's stored bytes, if there are any.
 func (v *view) lookUp(key []byte, found func(stored []byte)) (err error) {
@@ -27,8 +27,12 @@ func (v *view) lookUp(key []byte, found func(stored []byte)) (err error) {
 		return lookUp(v.Snapshot, key, found)
 	}
 	defer v.seeking.Unlock()
-	if v.lookups++; v.lookups <= plainLookups {
-		return lookUp(v.Snapshot, key, found)
+	if v.misses < plainMisses {
+		v.misses++
+		return lookUp(v.Snapshot, key, func(stored []byte) {
+			v.misses--
+			found(stored)
+		})
 	}
 	if v.seeker == nil {
 		if v.seeker, err = v.NewIter(&pebble.IterOptions{UseL6Filters: true}); err != nil {
