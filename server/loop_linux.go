@@ -94,7 +94,7 @@ func (l *loop) run() {
 		l.sweep()
 		if l.yield {
 			l.yield = false
-			runtime.Gosched()             // Sooner than waking another thread for them.
+			runtime.Gosched() // Sooner than waking another thread for them.
 		}
 	}
 	l.mu.Lock()

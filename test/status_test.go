@@ -123,11 +123,11 @@ func TestMonitoringFilesWithPromtool(t *testing.T) {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
 	testkit.Must(t, json.Unmarshal([]byte(readProjectFile(t, "deploy/monitoring/grafana.json")), &dashboard))
-	rules := "groups:\n- name: panels\n  rules:\n"
+	rules := []string{"groups:\n- name: panels\n  rules:"}
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			rules += "  - {alert: Panel, expr: '" + strings.ReplaceAll(target.Expr, "$__rate_interval", "1m") + "'}\n"
+			rules = append(rules, "  - {alert: Panel, expr: '"+strings.ReplaceAll(target.Expr, "$__rate_interval", "1m")+"'}")
 		}
 	}
-	contains(t, runTool(t, "", "promtool", "check", "rules", "--lint=none", tempFile(t, rules)), "SUCCESS: 20 rules")
+	contains(t, runTool(t, "", "promtool", "check", "rules", "--lint=none", tempFile(t, strings.Join(rules, "\n"))), "SUCCESS: 20 rules")
 }

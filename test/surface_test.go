@@ -174,13 +174,13 @@ func signature(expression ast.Expr) string {
 	if !isFunction {
 		return types.ExprString(expression)
 	}
-	text := "func"
+	var lists []string
 	for _, list := range []*ast.FieldList{function.Params, function.Results} {
 		var each []string
 		for i := 0; list != nil && i < len(list.List); i++ {
 			each = append(each, slices.Repeat([]string{signature(list.List[i].Type)}, max(1, len(list.List[i].Names)))...)
 		}
-		text += "(" + strings.Join(each, ", ") + ")"
+		lists = append(lists, "("+strings.Join(each, ", ")+")")
 	}
-	return strings.TrimSuffix(text, "()")
+	return "func" + lists[0] + strings.TrimSuffix(lists[1], "()")
 }
