@@ -56,6 +56,7 @@ linters:
             - github.com/nextid-project/nextid/internal/store$
             - github.com/nextid-project/nextid/internal/syncx
             - github.com/nextid-project/nextid/internal/timetable
+            - github.com/nextid-project/nextid/internal/waitline
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: a family imports neither the server, a backend nor another family

@@ -27,17 +27,23 @@ func (s *session) serve(words [][]byte) (done bool) {
 
 	if err := s.dispatch(words); err != nil {
 		if errors.Is(err, command.ErrMustBlock) {
-			s.mayShare = errors.Is(err, command.ErrMustCommit)
+			if s.mayShare = errors.Is(err, command.ErrMustCommit); s.mayShare && s.alone == 0 {
+				s.batcher = s.server.options.Transactor
+			}
 			return false
 		}
 		s.replyError(err)
 	}
+	s.chargeReply()
+	s.held.note(replyRun{s.replyStart, s.reply.Len(), s.replyCount})
+	return true
+}
+
+func (s *session) chargeReply() {
 	if size := cap(s.reply.Buffer); size > smallBuffer && !s.replyCharge.set(&s.server.budget, size) {
 		s.reply.Buffer = append(getBuffer(), s.reply.Buffer[:s.replyStart]...)
 		s.fail(errReplyDropped)
 	}
-	s.held.note(replyRun{s.replyStart, s.reply.Len(), s.replyCount})
-	return true
 }
 
 func (s *session) dispatch(words [][]byte) error {
@@ -53,7 +59,7 @@ func (s *session) dispatch(words [][]byte) error {
 	case err == nil && s.multi != nil && !cmd.Flags.Has(command.NotQueued):
 		err = s.enqueue(cmd, words)
 	case err == nil && cmd.Batcher != nil:
-		s.collectBatch(cmd.Batcher)
+		s.batcher = cmd.Batcher
 		return command.ErrMustBlock
 	case err == nil && s.mayBlock && s.mayShare && s.runTogether(cmd):
 		return nil

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -43,30 +44,37 @@ func (s *session) runTogether(first *command.Command) bool {
 		return false
 	}
 	s.meter.enter(first)
-	steps, err := s.server.options.Transactor.Pipeline(&s.call, s.keyedSteps)
+	steps, err := s.server.options.Transactor.Pipeline(&s.call, s.pipelined(namesKeys))
 	if len(steps) == 0 || err != nil && command.CodeOf(err) != command.Uncertain {
 		s.alone = max(len(steps)-1, 0) // Each may yet succeed by itself, or deserve another error.
 		return false
 	}
-	for _, step := range steps {
-		if err != nil {
-			step.Reply, step.Err = nil, err
+	if err != nil {
+		command.FailAll(steps, err)
+	}
+	s.replySteps(steps)
+	return true
+}
+
+// pipelined is the requests from the current one on, for as long as they are wanted.
+func (s *session) pipelined(wanted func(command.Step) bool) iter.Seq[command.Step] {
+	return func(visit func(command.Step) bool) {
+		for _, words := range s.inbox.fromCurrent() {
+			cmd, err := s.server.registry.Resolve(words)
+			if step := (command.Step{Command: cmd, Words: words}); err != nil || !wanted(step) || !visit(step) {
+				return
+			}
 		}
+	}
+}
+
+// replySteps answers the current request and those that have run along with it.
+func (s *session) replySteps(steps []command.Step) {
+	for _, step := range steps {
 		s.replyStep(step)
 	}
 	s.inbox.skip(len(steps) - 1)
 	s.replyCount, s.warmed = len(steps), 0
-	return true
-}
-
-// keyedSteps visits the requests from the current one on, for as long as they name keys.
-func (s *session) keyedSteps(visit func(command.Step) bool) {
-	for _, words := range s.inbox.fromCurrent() {
-		cmd, err := s.server.registry.Resolve(words)
-		if step := (command.Step{Command: cmd, Words: words}); err != nil || !namesKeys(step) || !visit(step) {
-			return
-		}
-	}
 }
 
 // replyStep sends and counts the outcome of a command that a Transactor ran.

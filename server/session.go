@@ -48,13 +48,13 @@ type session struct {
 	call          command.Call
 	reply         command.Reply
 	replyCharge   charge
-	replyStart    int            // where the running command's reply begins
-	replyCount    int            // more than one if others ran along with it
-	warmed        int            // requests to come that Warm has seen
-	alone         int            // requests to come that could not run together
-	blockedWords  [][]byte       // the request that runBlocked will run
-	batch         []command.Step // or the requests that it will submit
-	mayShare      bool           // it blocked in order to commit
+	replyStart    int             // where the running command's reply begins
+	replyCount    int             // more than one if others ran along with it
+	warmed        int             // requests to come that Warm has seen
+	alone         int             // requests to come that could not run together
+	blockedWords  [][]byte        // the request that runBlocked will run
+	batcher       command.Batcher // which is offered it first
+	mayShare      bool            // it blocked in order to commit
 	mayBlock      bool
 	authenticated bool
 	isPeer        bool
@@ -198,27 +198,6 @@ func (s *session) limits() *requestLimits {
 		return &usualLimits
 	}
 	return &guestLimits
-}
-
-// runBlocked waits for held replies if there are any, and otherwise runs the request that asked to block.
-func (s *session) runBlocked() {
-	s.server.stats.blocked.Add(1)
-	defer s.server.stats.blocked.Add(-1)
-	if s.held.log != nil {
-		s.releaseHeld()
-		return
-	}
-	if s.awaitsBatch() {
-		done := make(chan struct{})
-		s.submitBatch(func() { close(done) })
-		<-done
-		return
-	}
-	s.startTurn()
-	s.mayBlock = true
-	s.serve(s.blockedWords)
-	s.meter.flush()
-	s.blockedWords, s.mayBlock = nil, false
 }
 
 // unblock hands the session back to its driver after runBlocked.

@@ -62,6 +62,8 @@ type Log interface {
 
 // A Transactor runs commands that name keys, several at a time. The call has blocked.
 type Transactor interface {
+	// The Batcher is offered the commands that return ErrMustCommit.
+	Batcher
 	// Watch notes the state of the call's keys.
 	Watch(call *Call) ([]Watch, error)
 	// Transact fills in the steps' outcomes, or fails as a whole: with ErrChanged if a watched key has.
@@ -73,8 +75,9 @@ type Transactor interface {
 
 // A Batcher runs the commands of many connections together, so that none needs a goroutine to wait on.
 type Batcher interface {
-	// Submit returns at once. Later it fills in the steps' outcomes, in order, and calls done, which must not wait.
-	Submit(call *Call, steps []Step, done func())
+	// Submit returns at once. It calls done, which must not wait, with as many of the first
+	// steps as it has run, and their outcomes. If that is none, the connection runs the first.
+	Submit(call *Call, steps iter.Seq[Step], done func(ran []Step))
 }
 
 // A Watch is a key that a transaction will depend on.
@@ -89,6 +92,13 @@ type Step struct {
 	Words   [][]byte
 	Reply   []byte
 	Err     error
+}
+
+// FailAll makes an error the outcome of every step.
+func FailAll(steps []Step, err error) {
+	for i := range steps {
+		steps[i].Reply, steps[i].Err = nil, err
+	}
 }
 
 // A Call is one request and its reply. Its byte slices are valid only until the

@@ -94,7 +94,7 @@ func (a *agenda) update(entry store.Entry, shift clock.Time) {
 		if until := c.Until(it.queue[waiting].due() - shift); until > 0 {
 			it.dueTimer.Reset(until)
 		} else {
-			a.jobs.waiters.wake(it.name)
+			a.jobs.waiters.Call(it.name)
 		}
 	}
 	it.workTimer.Reset(it.untilWork())
@@ -104,7 +104,7 @@ func (a *agenda) itemAt(key string) *item {
 	it := a.items[key]
 	if it == nil {
 		it = &item{key: key, name: key[len(queuePrefix):]}
-		it.dueTimer = time.AfterFunc(clock.Longest, func() { a.jobs.waiters.wake(it.name) })
+		it.dueTimer = time.AfterFunc(clock.Longest, func() { a.jobs.waiters.Call(it.name) })
 		it.workTimer = time.AfterFunc(clock.Longest, func() { a.startWork(it) })
 		a.items[key] = it
 	}

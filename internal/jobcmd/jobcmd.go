@@ -8,6 +8,7 @@ import (
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/ledger"
+	"github.com/nextid-project/nextid/internal/waitline"
 )
 
 // Ledger is the name of the ledger that holds the jobs.
@@ -40,14 +41,14 @@ type Options struct {
 type Jobs struct {
 	Options
 	ledger  *ledger.Ledger
-	waiters waiters
+	waiters waitline.Lines // by queue
 	agenda  *agenda
 	metrics *metrics
 }
 
 // Start begins to end lapsed leases, to remove old jobs and to fire schedules.
 func Start(records *ledger.Ledger, options Options) *Jobs {
-	js := &Jobs{Options: options, ledger: records, waiters: newWaiters(), metrics: newMetrics()}
+	js := &Jobs{Options: options, ledger: records, metrics: newMetrics()}
 	js.agenda = startAgenda(js)
 	return js
 }

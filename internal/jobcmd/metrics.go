@@ -80,7 +80,7 @@ func (js *Jobs) RegisterMetrics(registerer prometheus.Registerer) {
 	registerer.MustRegister(queueCollector{js}, m.added, m.died, m.attempts, m.durations, m.lateness, m.skips)
 	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "nextid_job_waiters", Help: "Workers that wait for a job.",
-	}, func() float64 { return float64(js.waiters.count()) })
+	}, func() float64 { return float64(js.waiters.Total()) })
 }
 
 var (
@@ -115,6 +115,6 @@ func (js *Jobs) serverInfo() []command.InfoField {
 	return []command.InfoField{
 		command.Field("jobs", usage.Items),
 		command.Field("jobs_bytes", usage.Bytes),
-		command.Field("job_waiters", js.waiters.count()),
+		command.Field("job_waiters", js.waiters.Total()),
 	}
 }

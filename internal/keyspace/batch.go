@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"math/rand/v2"
-	"runtime"
-	"slices"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/store"
-	"github.com/nextid-project/nextid/internal/workqueue"
 )
 
 const largestBatch = 1024
@@ -27,14 +24,11 @@ type change struct {
 	// beforeCommit is set by a body whose later steps must be durable first. Such a change is alone too.
 	beforeCommit func()
 	recalled     map[Recall]store.Compare
-	giveUp       time.Time
 
 	tx     *Tx
 	ticket *ticket
 	err    error
 }
-
-type job = workqueue.Job[*change]
 
 func (c *change) attempt(tx *Tx) {
 	if c.tx, c.err = tx, nil; tx.err == nil {
@@ -58,93 +52,60 @@ func (c *change) guard(run func()) {
 	run()
 }
 
-// A line is the jobs that the writer has claimed and not finished.
-type line struct {
-	jobs  []*job
-	queue *workqueue.Queue[*change]
-}
-
-// at returns a job, claiming it if it is the next in the queue, or nil.
-func (l *line) at(index int) *job {
-	if index == len(l.jobs) {
-		next := l.queue.Next()
-		if next == nil {
-			return nil
-		}
-		l.jobs = append(l.jobs, next)
-	}
-	return l.jobs[index]
-}
-
-// refuse finishes the chosen jobs with an error.
-func (l *line) refuse(err error, chosen func(*change) bool) {
-	l.jobs = slices.DeleteFunc(l.jobs, func(j *job) bool {
-		if !chosen(j.Work) {
-			return false
-		}
-		j.Work.err = err
-		j.Finish()
-		return true
-	})
-}
-
 // A batch is changes that share a commit.
 type batch struct {
-	jobs []*job
+	changes []*change
 	// changed has, in a cluster, also the keys that changes rest on.
 	changed slots
 	sides   sides
 	bytes   int
 
 	readSides map[string]store.Entry
-	read      map[string]Record // in a cluster, all the jobs' keys
+	read      map[string]Record // in a cluster, all the changes' keys
 	readAt    Time
 }
 
-// commitBatches runs the waiting changes one after another, each seeing those before it, and commits them together.
-func (k *Keyspace) commitBatches(first *job) {
-	waiting := &line{[]*job{first}, k.changes}
-	for ; len(waiting.jobs) > 0; k.changes.Progress() {
-		began := time.Now()
-		b, err := k.nextBatch(waiting)
-		result := commitResult{err: err}
-		if err == nil {
-			result = k.commit(b)
-		}
-		if errors.Is(result.err, store.ErrConflict) {
-			k.undo(b)
-			time.Sleep(rand.N(time.Since(began) + 1)) // so that two servers do not stay in step
-			waiting.refuse(errContended, func(c *change) bool { return time.Now().After(c.giveUp) })
-			continue
-		}
-		waiting.jobs = waiting.jobs[len(b.jobs):]
-		if k.finish(b, &result); result.inDoubt != nil && k.shared == nil {
-			waiting.refuse(errBehindDoubt(result.err), func(*change) bool { return true })
-			k.settle(&result)
-		}
-		// The callers just answered are queued behind this goroutine, and under load would not run until it was preempted.
-		runtime.Gosched()
+// commitBatch runs the waiting changes one after another, each seeing those before it, and commits them together.
+func (k *Keyspace) commitBatch() {
+	began := time.Now()
+	b, err := k.nextBatch()
+	result := commitResult{err: err}
+	if err == nil {
+		result = k.commit(b)
+	}
+	if errors.Is(result.err, store.ErrConflict) {
+		k.undo(b)
+		time.Sleep(rand.N(time.Since(began) + 1)) // so that two servers do not stay in step
+		k.queue.RefuseOverdue(errContended)
+		return
+	}
+	if k.finish(b, &result); result.inDoubt != nil && k.shared == nil {
+		k.settle(&result)
 	}
 }
 
-// nextBatch runs the first jobs in the line.
-func (k *Keyspace) nextBatch(waiting *line) (b *batch, err error) {
-	b = &batch{changed: slots{}, sides: sides{}, readSides: map[string]store.Entry{}}
+// nextBatch runs the first changes in the queue.
+func (k *Keyspace) nextBatch() (*batch, error) {
+	b := &batch{changed: slots{}, sides: sides{}, readSides: map[string]store.Entry{}}
 	limit := largestBatch
 	if k.shared != nil {
-		if limit, err = k.readAhead(b, waiting); err != nil {
-			b.jobs = waiting.jobs[:limit]
+		changes, err := k.readAhead(b)
+		if limit = len(changes); err != nil {
+			b.changes = changes
 			return b, err
 		}
 	}
-	for count := 0; count < limit && waiting.at(count) != nil; count++ {
-		c := waiting.at(count).Work
+	for len(b.changes) < limit {
+		c, ok := k.queue.At(len(b.changes))
+		if !ok {
+			break
+		}
 		c.attempt(k.newTx(b))
-		if c.err == nil && (c.beforeCommit != nil && count > 0 || !b.absorb(c.tx)) {
+		if c.err == nil && (c.beforeCommit != nil && len(b.changes) > 0 || !b.absorb(c.tx)) {
 			c.tx.discard()
 			break
 		}
-		if b.jobs = waiting.jobs[:count+1]; c.beforeCommit != nil || !fits(len(b.changed)+len(b.sides), b.bytes) {
+		if b.changes = append(b.changes, c); c.beforeCommit != nil || !fits(len(b.changed)+len(b.sides), b.bytes) {
 			break
 		}
 	}
@@ -153,9 +114,9 @@ func (k *Keyspace) nextBatch(waiting *line) (b *batch, err error) {
 
 // undo forgets a batch of which nothing was committed.
 func (k *Keyspace) undo(b *batch) {
-	for _, j := range b.jobs {
-		j.Work.tx.discard()
-		j.Work.recalled = nil
+	for _, c := range b.changes {
+		c.tx.discard()
+		c.recalled = nil
 	}
 	k.thaw()
 }
@@ -168,7 +129,7 @@ func (b *batch) absorb(tx *Tx) bool {
 		bytes += s.size(name)
 		count += int(oneIf(b.changed[name] == nil))
 	}
-	if len(b.jobs) > 0 && !fits(count, bytes) {
+	if len(b.changes) > 0 && !fits(count, bytes) {
 		return false
 	}
 	for name, s := range added {

@@ -21,11 +21,11 @@ type commitResult struct {
 // commit stores a batch. After a store.ErrConflict, it can be run again.
 func (k *Keyspace) commit(b *batch) commitResult {
 	result := commitResult{applied: slots{}}
-	for _, j := range b.jobs {
-		result.created = append(result.created, j.Work.tx.created...)
+	for _, c := range b.changes {
+		result.created = append(result.created, c.tx.created...)
 	}
 	parts, inMemory := b.split()
-	if c := b.jobs[0].Work; c.beforeCommit != nil {
+	if c := b.changes[0]; c.beforeCommit != nil {
 		result.early, result.err = k.workBeforeCommit(c, b, parts)
 	}
 	if result.err == nil {
@@ -102,16 +102,16 @@ func (k *Keyspace) write(b *batch, parts []slots, result *commitResult) error {
 			return err
 		}
 		result.add(part, revision)
-		k.changes.Progress()
+		k.queue.Progress()
 	}
 	return nil
 }
 
 // finish shows a batch in memory, and answers its callers.
 func (k *Keyspace) finish(b *batch, result *commitResult) {
-	for _, j := range b.jobs {
+	for _, c := range b.changes {
 		// Even a refusal may rest on an earlier change in the batch, so it shares that one's fate.
-		if c := j.Work; result.err != nil {
+		if result.err != nil {
 			c.err = result.err
 		} else if c.err == nil && result.early == nil {
 			c.ticket = k.takeTicket(c.tx.steps, c.exclusive) // Before others can find a new Object.
@@ -130,9 +130,7 @@ func (k *Keyspace) finish(b *batch, result *commitResult) {
 	default:
 		k.thawOthers(result)
 	}
-	for _, j := range b.jobs {
-		j.Finish()
-	}
+	k.queue.Finish(len(b.changes))
 }
 
 // show brings memory into line with committed changes.

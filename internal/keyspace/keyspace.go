@@ -35,13 +35,12 @@ type Options struct {
 
 // A Keyspace is the set of keys.
 type Keyspace struct {
-	store   store.Store
-	clock   *clock.Clock
-	timeout time.Duration
-	shared  *shared // nil outside a cluster
-	home    Home    // zero outside a cluster
+	store  store.Store
+	clock  *clock.Clock
+	shared *shared // nil outside a cluster
+	home   Home    // zero outside a cluster
 
-	changes   *workqueue.Queue[*change]
+	queue     *workqueue.Queue[*change]
 	trouble   atomic.Pointer[error] // why the writer is stuck
 	residents sync.Map              // name to *Record, for each key that has an Object
 	ticketsMu sync.Mutex            // gives all gates one order of tickets, so holders cannot deadlock
@@ -62,8 +61,8 @@ type Keyspace struct {
 // Open reads the keys. Call Adopt for each kind that has Objects, and then Start.
 func Open(ctx context.Context, options Options) (*Keyspace, error) {
 	k := &Keyspace{
-		store: options.Store, clock: options.Clock, timeout: options.Timeout,
-		changes: workqueue.New[*change](options.Timeout), unadopted: map[string]*Record{},
+		store: options.Store, clock: options.Clock,
+		queue: workqueue.New[*change](options.Timeout), unadopted: map[string]*Record{},
 	}
 	k.sweeper.init()
 	if options.Cluster != nil {
@@ -102,7 +101,7 @@ func (k *Keyspace) Adopt(kind Kind, load func(values map[string][]byte) (map[str
 // Start begins to make changes and to remove expired keys.
 func (k *Keyspace) Start() {
 	k.unadopted = nil
-	k.workers.Go(func() { k.changes.Serve(k.commitBatches) })
+	k.workers.Go(func() { k.queue.Serve(k.commitBatch) })
 	k.workers.Go(k.sweep)
 	if k.shared != nil {
 		k.workers.Go(k.keepHome)
@@ -112,7 +111,7 @@ func (k *Keyspace) Start() {
 
 // Close waits for the batch in progress, and stores the time.
 func (k *Keyspace) Close() error {
-	k.changes.Close()
+	k.queue.Close()
 	k.stop()
 	k.workers.Wait()
 	if k.shared != nil {

@@ -38,12 +38,17 @@ func (tx *Tx) ScriptsBegan() time.Time {
 	return tx.firstScript
 }
 
-// MayWait reports whether a command may wait for other clients' changes, which
-// in a transaction it may not. A pipeline is then run again, one command at a time.
-func MayWait(call *command.Call) bool {
-	member, isMember := call.Client.(*transactionClient)
-	if isMember && !member.isolated {
+// Alone fails if the command only happens to share a Tx. It is then run again by itself, on its own goroutine.
+func Alone(call *command.Call) error {
+	if member, isMember := call.Client.(*transactionClient); isMember && !member.isolated {
 		member.tx.Fail(errOutOfOrder)
+		return errOutOfOrder
 	}
-	return !isMember
+	return nil
+}
+
+// MayWait is Alone, and reports whether the command may wait for other clients' changes, which in a transaction it may not.
+func MayWait(call *command.Call) bool {
+	_, isMember := call.Client.(*transactionClient)
+	return Alone(call) == nil && !isMember
 }

@@ -101,15 +101,16 @@ func (k *Keyspace) isCurrent(resident *Record) bool {
 	return k.shared == nil || resident.Kind == Filter && k.shared.trusts(resident, k.clock.Now())
 }
 
-// readAhead reads at one moment the keys of as many jobs as one commit can compare, and returns how many that is.
-func (k *Keyspace) readAhead(b *batch, waiting *line) (count int, err error) {
+// readAhead reads at one moment the keys of as many changes as one commit can compare, and returns those.
+func (k *Keyspace) readAhead(b *batch) (changes []*change, err error) {
 	b.read = map[string]Record{}
 	var names, sideKeys []string
-	for ; count < largestBatch && waiting.at(count) != nil; count++ {
-		c := waiting.at(count).Work
-		if count > 0 && (c.alone || waiting.at(0).Work.alone || len(names)+len(sideKeys)+len(c.names)+len(c.sideKeys) > store.MaxOperations) {
+	for len(changes) < largestBatch {
+		c, ok := k.queue.At(len(changes))
+		if !ok || len(changes) > 0 && (c.alone || changes[0].alone || len(names)+len(sideKeys)+len(c.names)+len(c.sideKeys) > store.MaxOperations) {
 			break
 		}
+		changes = append(changes, c)
 		for _, key := range c.sideKeys {
 			if _, listed := b.readSides[key]; !listed {
 				b.readSides[key], sideKeys = store.Entry{}, append(sideKeys, key)
@@ -122,7 +123,7 @@ func (k *Keyspace) readAhead(b *batch, waiting *line) (count int, err error) {
 		}
 	}
 	if err := k.read(names, sideKeys, b, func(name string, record Record) { b.read[name] = record }); err != nil {
-		return count, err
+		return changes, err
 	}
 	// Clocks differ a little, so a key is removed before anyone is told that it has expired.
 	b.readAt = k.clock.Now()
@@ -133,5 +134,5 @@ func (k *Keyspace) readAhead(b *batch, waiting *line) (count int, err error) {
 			b.changed[name], b.bytes = s, b.bytes+s.size(name)
 		}
 	}
-	return count, nil
+	return changes, nil
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/store"
@@ -123,7 +122,7 @@ func (k *Keyspace) run(ctx context.Context, c *change, writes bool) error {
 	}
 	const mostDetours = 8
 	for range mostDetours {
-		err := k.submit(ctx, c)
+		err := k.outcome(c, k.queue.Do(ctx, c))
 		d, isDetour := errors.AsType[detour](err)
 		if !isDetour {
 			return err
@@ -135,22 +134,15 @@ func (k *Keyspace) run(ctx context.Context, c *change, writes bool) error {
 	return errContended
 }
 
-// submit has the writer make a change.
-func (k *Keyspace) submit(ctx context.Context, c *change) error {
-	c.giveUp = time.Now().Add(k.timeout)
-	j := &job{Work: c}
-	if started, err := k.changes.Do(ctx, j); !started {
-		if trouble := k.trouble.Load(); trouble != nil {
-			return errBehindDoubt(*trouble)
-		}
-		return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
+// outcome is the error of a change that the queue has answered.
+func (k *Keyspace) outcome(c *change, refusal error) error {
+	if refusal == nil {
+		return c.err
 	}
-	j.Wait() // The body uses the caller's buffers, and the store's time-out bounds this.
-	return c.err
-}
-
-func errBehindDoubt(cause error) error {
-	return command.TryAgain.Errorf("an earlier write is unconfirmed: %v", cause)
+	if trouble := k.trouble.Load(); trouble != nil {
+		return command.TryAgain.Errorf("an earlier write is unconfirmed: %v", *trouble)
+	}
+	return fmt.Errorf("%w: %w", store.ErrUnavailable, refusal)
 }
 
 // newTx returns the writer's Tx in a batch, or with nil one that can only read.

@@ -3,6 +3,8 @@ package keyspace
 import (
 	"slices"
 	"time"
+
+	"github.com/nextid-project/nextid/internal/workqueue"
 )
 
 const settlePause = 100 * time.Millisecond
@@ -13,6 +15,7 @@ const settlePause = 100 * time.Millisecond
 func (k *Keyspace) settle(result *commitResult) {
 	k.trouble.Store(&result.err)
 	defer k.trouble.Store(nil)
+	k.queue.RefuseClaimed(workqueue.ErrTimeout)
 	for k.ctx.Err() == nil {
 		revision, err := k.revisionIfApplied(result.inDoubt)
 		if err != nil {

@@ -2,7 +2,6 @@ package keyspace
 
 import (
 	"errors"
-	"iter"
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -37,101 +36,90 @@ func (k *Keyspace) Transact(call *command.Call, steps []command.Step, watches []
 	return err
 }
 
-// Pipeline implements [command.Transactor]. It takes the first steps that can share a commit, or a trip to a home.
-func (k *Keyspace) Pipeline(call *command.Call, steps iter.Seq[command.Step]) (taken []command.Step, err error) {
-	if taken, err = k.pipeline(call, steps); errors.Is(err, errSeveralHomes) || errors.As(err, new(elsewhere)) {
-		return k.pipeline(call, steps) // The routes are known now.
-	}
-	return taken, err
-}
-
-func (k *Keyspace) pipeline(call *command.Call, steps iter.Seq[command.Step]) (taken []command.Step, err error) {
-	var home Home
-	room := store.MaxOperations - 1 // One is for the counter of tokens.
-	for step := range steps {
-		next, _ := k.route(call, step)
-		if room -= 1 + len(k.sideKeysIn(step)); room < 0 { // More would not fit in a commit, and would each get their own.
-			break
-		}
-		// A single server's reads are quicker one by one.
-		if len(taken) > 0 && next != home || k.shared == nil && !step.Command.Flags.Has(command.Writes) {
-			break
-		}
-		taken, home = append(taken, step), next
-	}
-	switch {
-	case len(taken) < 2:
-		return nil, nil
-	case home == Home{}:
-		return taken, k.transact(call, taken, false)
-	}
-	if err := k.forward(call, home, taken, false); err != nil { // One by one, each would wait as long to fail.
-		for i := range taken {
-			taken[i].Reply, taken[i].Err = nil, err
-		}
-	}
-	return taken, nil
-}
-
-// transact runs the commands in order in one Tx, and then what they left for
+// A transaction runs commands in order in one Tx, and then what they left for
 // later in order too, with their Objects held.
 //
 // Usually that follows the commit. But a key may be changed on the strength of
-// such work, as when a filter is filled and then renamed. In a transaction the
+// such work, as when a filter is filled and then renamed. If it is isolated, the
 // work then goes before the commit, and a pipeline is run one command at a time.
+type transaction struct {
+	change
+	steps   []command.Step
+	watches []command.Watch
+
+	client  transactionClient
+	inner   command.Call
+	replies command.Reply
+	spans   []struct{ start, end int } // of each step's reply
+}
+
+func (k *Keyspace) newTransaction(call *command.Call, steps []command.Step, isolated bool, watches ...command.Watch) *transaction {
+	t := &transaction{steps: steps, watches: watches, spans: make([]struct{ start, end int }, len(steps))}
+	t.replies.RESP3 = call.Reply.RESP3
+	t.client = transactionClient{Client: call.Client, replies: &t.replies, isolated: isolated}
+	t.inner = command.Call{Client: &t.client, Reply: &t.replies, Now: call.Now}
+	t.change = change{names: namesIn(steps...), sideKeys: k.sideKeysIn(steps...), exclusive: isolated, body: t.runSteps}
+	for _, w := range watches {
+		t.names = append(t.names, w.(*watch).name)
+	}
+	return t
+}
+
 func (k *Keyspace) transact(call *command.Call, steps []command.Step, isolated bool, watches ...command.Watch) error {
 	ctx, err := call.Block()
 	if err != nil {
 		return err
 	}
-	client := &transactionClient{Client: call.Client, replies: &command.Reply{RESP3: call.Reply.RESP3}, isolated: isolated}
-	inner := &command.Call{Client: client, Reply: client.replies, Now: call.Now}
-	spans := make([]struct{ start, end int }, len(steps))
-	runStep := func(i int, handler func(*command.Call) error) {
-		spans[i].start = inner.Reply.Len()
-		steps[i].Err = inner.RunWith(handler, steps[i].Command, steps[i].Words)
-		spans[i].end = inner.Reply.Len()
+	t := k.newTransaction(call, steps, isolated, watches...)
+	if err = k.run(ctx, &t.change, slices.ContainsFunc(steps, writesKeys)); err == nil {
+		t.complete()
 	}
+	return err
+}
 
-	c := &change{names: namesIn(steps...), sideKeys: k.sideKeysIn(steps...), exclusive: isolated}
-	for _, w := range watches {
-		c.names = append(c.names, w.(*watch).name)
+// writesKeys leaves out the commands on filters, which seldom do.
+func writesKeys(step command.Step) bool {
+	return step.Command.Flags.Has(command.Writes) && !step.Command.Flags.Has(command.AtHome)
+}
+
+func (t *transaction) runSteps(tx *Tx) error {
+	t.client.tx, t.beforeCommit = tx, nil
+	t.replies.Truncate(0)
+	if slices.ContainsFunc(t.watches, func(w command.Watch) bool { return !w.(*watch).holdsIn(tx) }) {
+		return command.ErrChanged
 	}
-	finish := func() {
-		for _, later := range c.tx.steps {
-			runStep(later.step, later.run)
+	for tx.step = 0; tx.step < len(t.steps) && tx.err == nil; tx.step++ {
+		t.runStep(tx.step, t.steps[tx.step].Command.Run)
+		if !tx.changedAfterLaterStep() {
+			continue
 		}
-	}
-	c.body = func(tx *Tx) error {
-		client.tx, c.beforeCommit = tx, nil
-		inner.Reply.Truncate(0)
-		if slices.ContainsFunc(watches, func(w command.Watch) bool { return !w.(*watch).holdsIn(tx) }) {
-			return command.ErrChanged
+		if t.beforeCommit = t.runLaterSteps; !t.client.isolated {
+			return errOutOfOrder
 		}
-		for tx.step = 0; tx.step < len(steps) && tx.err == nil; tx.step++ {
-			runStep(tx.step, steps[tx.step].Command.Run)
-			if !tx.changedAfterLaterStep() {
-				continue
-			}
-			if c.beforeCommit = finish; !isolated {
-				return errOutOfOrder
-			}
-		}
-		return nil
-	}
-	writes := slices.ContainsFunc(steps, func(step command.Step) bool {
-		return step.Command.Flags.Has(command.Writes) && !step.Command.Flags.Has(command.AtHome)
-	})
-	if err := k.run(ctx, c, writes); err != nil {
-		return err
-	}
-	if c.beforeCommit == nil {
-		c.ticket.hold(finish)
-	}
-	for i, span := range spans {
-		steps[i].Reply = inner.Reply.Buffer[span.start:span.end]
 	}
 	return nil
+}
+
+func (t *transaction) runStep(i int, handler func(*command.Call) error) {
+	t.spans[i].start = t.replies.Len()
+	t.steps[i].Err = t.inner.RunWith(handler, t.steps[i].Command, t.steps[i].Words)
+	t.spans[i].end = t.replies.Len()
+}
+
+func (t *transaction) runLaterSteps() {
+	for _, later := range t.tx.steps {
+		t.runStep(later.step, later.run)
+	}
+}
+
+// complete gives the steps of a committed transaction their replies. It waits only if there is a ticket.
+func (t *transaction) complete() {
+	if t.beforeCommit == nil {
+		t.ticket.hold(t.runLaterSteps)
+	}
+	for i, span := range t.spans {
+		t.steps[i].Reply = t.replies.Buffer[span.start:span.end]
+	}
 }
 
 // changedAfterLaterStep reports whether the command that has just run changed a

@@ -1,6 +1,10 @@
 package ledger
 
 import (
+	"iter"
+	"slices"
+	"sync/atomic"
+
 	"github.com/nextid-project/nextid/internal/command"
 )
 
@@ -43,28 +47,26 @@ func (l *Ledger) Viewing(handler Handler) func(*command.Call) error {
 }
 
 // Submit implements [command.Batcher].
-func (l *Ledger) Submit(call *command.Call, steps []command.Step, done func()) {
+func (l *Ledger) Submit(call *command.Call, offered iter.Seq[command.Step], done func(ran []command.Step)) {
 	client := &batchClient{Client: call.Client}
 	inner := &command.Call{Client: client, Reply: &command.Reply{RESP3: call.Reply.RESP3}, Now: call.Now}
-	changes := make([]*change, len(steps))
+	steps := slices.Collect(offered)
+	var answered atomic.Int64
 	for i := range steps {
 		step := &steps[i]
-		changes[i] = &change{
-			body: func(tx *Tx) error {
-				client.tx, inner.Reply.Buffer = tx, step.Reply[:0]
-				err := inner.Run(step.Command, step.Words)
-				step.Reply = inner.Reply.Buffer
-				return err
-			},
-			done: func(err error) {
-				if step.Err = err; err != nil {
-					step.Reply = nil
-				}
-				if i == len(steps)-1 { // Changes finish in order.
-					done()
-				}
-			},
-		}
+		c := &change{body: func(tx *Tx) error {
+			client.tx, inner.Reply.Buffer = tx, step.Reply[:0]
+			err := inner.Run(step.Command, step.Words)
+			step.Reply = inner.Reply.Buffer
+			return err
+		}}
+		l.queue.Submit(c, func(refusal error) {
+			if step.Err = c.outcome(refusal); step.Err != nil {
+				step.Reply = nil
+			}
+			if answered.Add(1) == int64(len(steps)) {
+				done(steps)
+			}
+		})
 	}
-	l.submit(changes...)
 }

@@ -14,11 +14,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nextid-project/nextid/internal/syncx"
-
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/workqueue"
 )
 
 // A Name is what a ledger holds. With a slash, it starts all the ledger's keys.
@@ -45,11 +44,7 @@ type Ledger struct {
 	name Name
 	self string // marks this server's turns
 
-	mu      sync.Mutex
-	arrived []*change
-	closed  bool
-	wake    syncx.Signal
-
+	queue   *workqueue.Queue[*change]
 	usage   atomic.Pointer[Usage]
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -79,22 +74,19 @@ func Open(ctx context.Context, name Name, options Options) (*Ledger, error) {
 		return nil, fmt.Errorf("cannot read the %s: %w", name, err)
 	}
 	options.Clock.CatchUp(h.Time - h.Shift)
-	l := &Ledger{Options: options, name: name, self: rand.Text(), shift: h.Shift, wake: syncx.NewSignal()}
+	l := &Ledger{Options: options, name: name, self: rand.Text(), shift: h.Shift, queue: workqueue.New[*change](options.Timeout)}
 	l.usage.Store(&h.Usage)
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
-	l.workers.Go(l.write)
+	l.workers.Go(func() { l.queue.Serve(l.writeBatch) })
 	if l.Shared {
 		l.workers.Go(func() { l.followUsage(ctx) })
 	}
 	return l, nil
 }
 
-// Close finishes the changes that have been submitted, and refuses later ones.
+// Close waits for the batch in progress, and refuses later changes.
 func (l *Ledger) Close() error {
-	l.mu.Lock()
-	l.closed = true
-	close(l.wake)
-	l.mu.Unlock()
+	l.queue.Close()
 	l.stop()
 	l.workers.Wait()
 	return nil
@@ -102,38 +94,24 @@ func (l *Ledger) Close() error {
 
 // A change is a body to run in a Tx, and its outcome.
 type change struct {
-	body   func(*Tx) error
-	done   func(error)
-	giveUp time.Time
-
+	body func(*Tx) error
 	err  error
 	then []func()
 }
 
-var errClosed = fmt.Errorf("%w: it is closing", store.ErrUnavailable)
-
-func (l *Ledger) submit(changes ...*change) {
-	giveUp := time.Now().Add(l.Timeout)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, c := range changes {
-		if c.giveUp = giveUp; l.closed {
-			c.done(errClosed)
-		}
+// outcome is the error of a change that the queue has answered.
+func (c *change) outcome(refusal error) error {
+	if refusal != nil {
+		return fmt.Errorf("%w: %w", store.ErrUnavailable, refusal)
 	}
-	if l.closed {
-		return
-	}
-	l.arrived = append(l.arrived, changes...)
-	l.wake.Send()
+	return c.err
 }
 
 // Change runs a body, and returns once what it changed is durable. If it fails,
 // it has changed nothing. It may be run more than once, on another goroutine, and must not wait.
 func (l *Ledger) Change(body func(*Tx) error) error {
-	outcome := make(chan error, 1)
-	l.submit(&change{body: body, done: func(err error) { outcome <- err }})
-	return <-outcome
+	c := &change{body: body}
+	return c.outcome(l.queue.Do(context.Background(), c))
 }
 
 // View runs a body that only reads, without queueing. Others may commit between two of its reads.

@@ -3,11 +3,10 @@ package ledger
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/workqueue"
 )
 
 const (
@@ -19,46 +18,23 @@ const (
 	turnPoll    = time.Millisecond
 )
 
-var errTooSlow = fmt.Errorf("%w: it is not keeping up", store.ErrUnavailable)
-
-// write finishes the changes in order, until Close.
-func (l *Ledger) write() {
-	var line []*change
-	for range l.wake {
-		for line = l.takeArrived(line); len(line) > 0; line = l.takeArrived(line) {
-			count, err := 1, errTooSlow
-			if time.Now().Before(line[0].giveUp) {
-				count, err = l.commitBatch(line[:min(len(line), largestBatch)])
-			}
-			for _, c := range line[:count] {
-				c.finish(err)
-			}
-			clear(line[:count])
-			line = line[count:]
-			runtime.Gosched() // The callers just answered are queued behind this goroutine.
+// writeBatch finishes the first changes in the queue, or after a conflict only those that have had their time.
+func (l *Ledger) writeBatch() {
+	changes := make([]*change, l.queue.Claim(largestBatch))
+	for i := range changes {
+		changes[i], _ = l.queue.At(i)
+	}
+	count, err := l.commitBatch(changes)
+	for _, c := range changes[:count] {
+		if err != nil { // Even a refusal may rest on an earlier change in the batch, so it shares that one's fate.
+			c.err, c.then = err, nil
+		}
+		for _, work := range c.then {
+			work()
 		}
 	}
-}
-
-func (l *Ledger) takeArrived(line []*change) []*change {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	line = append(line, l.arrived...)
-	clear(l.arrived)
-	l.arrived = l.arrived[:0]
-	return line
-}
-
-// finish gives even a refusal the batch's error, since it may rest on an earlier change in the batch.
-func (c *change) finish(batchErr error) {
-	if batchErr != nil {
-		c.done(batchErr)
-		return
-	}
-	for _, work := range c.then {
-		work()
-	}
-	c.done(c.err)
+	l.queue.Finish(count)
+	l.queue.RefuseOverdue(workqueue.ErrTimeout)
 }
 
 // commitBatch returns how many of the changes it has dealt with. After a conflict that is none.
@@ -164,6 +140,7 @@ func (l *Ledger) commit(tx *Tx) error {
 		} else if err != nil {
 			break
 		}
+		l.queue.Progress()
 	}
 	if l.usage.Store(new(tx.head.Usage)); !l.Shared {
 		l.last, l.lastHead = current, h

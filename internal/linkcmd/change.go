@@ -152,11 +152,13 @@ func (l *Links) del(call *command.Call, tx *ledger.Tx) error {
 	k = unshare(tx, k)
 	tx.Charge(-1, -linkOverhead-len(k.url))
 	tx.Delete(visitsPrefix + key)
-	if l.replace(tx, key, link{kind: k.kind}); k.kind != alias || mayBeGenerated(key) {
+	if k.kind != alias || mayBeGenerated(key) {
 		tx.Charge(0, retiredCost)
+		tx.Put(linkPrefix+key, link{kind: k.kind}.encode())
 	} else {
 		tx.Delete(linkPrefix + key)
 	}
+	l.uncache(tx, key)
 	return nil
 }
 
@@ -168,11 +170,13 @@ func unshare(tx *ledger.Tx, k link) link {
 	return k
 }
 
-// replace does not leave this server's cache to the store's hint, which in a cluster may follow the reply.
 func (l *Links) replace(tx *ledger.Tx, key string, k link) {
 	tx.Put(linkPrefix+key, k.encode())
-	tx.Then(func() { l.cache.forget(key) })
+	l.uncache(tx, key)
 }
+
+// uncache does not leave this server's cache to the store's hint, which in a cluster may follow the reply.
+func (l *Links) uncache(tx *ledger.Tx, key string) { tx.Then(func() { l.cache.forget(key) }) }
 
 func (l *Links) named(call *command.Call, tx *ledger.Tx) (key string, k link, err error) {
 	key, err = l.site.keyIn(call.Text(keyArg))

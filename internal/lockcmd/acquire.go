@@ -2,10 +2,12 @@ package lockcmd
 
 import (
 	"bytes"
+	"strconv"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/waitline"
 )
 
 // longestSleep bounds what a hint that etcd has lost can cost the first waiter.
@@ -40,7 +42,7 @@ func (l *Locks) acquire(call *command.Call) (err error) {
 }
 
 // try writes a reply only if it gets the lock. A free lock goes to none but the first waiter, if there is one.
-func (l *Locks) try(call *command.Call, w *waiter) (found attempt, err error) {
+func (l *Locks) try(call *command.Call, w *waitline.Waiter) (found attempt, err error) {
 	name, owner := call.Bytes(nameArg), call.Bytes(ownerArg)
 	err = l.space.Update(call, func(tx *keyspace.Tx) error {
 		record, err := find(call, tx)
@@ -50,7 +52,7 @@ func (l *Locks) try(call *command.Call, w *waiter) (found attempt, err error) {
 		switch {
 		case err != nil:
 			return err
-		case !record.Exists() && l.queues.isNext(string(name), w):
+		case !record.Exists() && l.waiters.First(string(name)) == w:
 			record.Token, err = tx.Grant(name, keyspace.Record{Kind: keyspace.String, Value: bytes.Clone(owner), Deadline: deadline(call, tx)})
 		case record.Token == 0 || !bytes.Equal(record.Value, owner):
 			if end := record.End(); record.Exists() && end != keyspace.Never {
@@ -72,35 +74,32 @@ func (l *Locks) await(call *command.Call) (attempt, error) {
 	if _, err := call.Block(); err != nil {
 		return attempt{}, err
 	}
-	w := l.queues.join(call.Text(nameArg), call.Text(ownerArg))
-	defer l.queues.leave(w)
-	giveUp := time.NewTimer(time.Duration(call.Int(waitArg)) * time.Millisecond)
-	defer giveUp.Stop()
+	name, giveUp := call.Text(nameArg), time.Now().Add(time.Duration(call.Int(waitArg))*time.Millisecond)
+	wakeFirst := func() { l.waiters.First(name).Wake() }
+	defer wakeFirst() // after leaving
+	w := l.waiters.Join(name)
+	defer w.Leave()
+	defer l.resent.JoinAlso(ownerLine(name, call.Text(ownerArg)), w).Leave()
 	for {
 		found, err := l.try(call, w)
 		if err != nil {
 			return found, err
 		}
-		if l.queues.wakeOwner(w, found.owner); found.granted {
+		if l.resent.WakeAll(ownerLine(name, found.owner)); found.granted {
 			return found, nil
 		}
-		var ends <-chan time.Time
-		if l.queues.isNext(w.queue.name, w) {
-			w.queue.follow(l.space)
-			ends = time.After(found.endsIn)
+		wait := time.Until(giveUp)
+		if l.waiters.First(name) == w {
+			w.Follow(func() func() { return l.space.Notify(name, wakeFirst) }) // which a lock that is never contended is spared
+			wait = min(wait, found.endsIn)
 		}
-		select {
-		case <-w.woken:
-		case <-w.queue.changesFor(ends != nil):
-		case <-ends:
-		case <-giveUp.C:
-			return found, nil
-		case <-call.Hangup():
-		}
-		select {
-		case <-call.Hangup():
+		if !w.Await(wait, call.Hangup()) {
 			return found, errStoppedWaiting
-		default:
+		}
+		if !time.Now().Before(giveUp) {
+			return found, nil
 		}
 	}
 }
+
+func ownerLine(name, owner string) string { return strconv.Itoa(len(name)) + " " + name + owner }

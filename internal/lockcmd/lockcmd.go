@@ -9,6 +9,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/waitline"
 )
 
 const (
@@ -18,16 +19,16 @@ const (
 
 // Locks serves the locks in a keyspace.
 type Locks struct {
-	space  *keyspace.Keyspace
-	queues queues
+	space   *keyspace.Keyspace
+	waiters waitline.Lines // by lock
+	// resent has the same clients by lock and owner, so that a holder's other requests need not wait their turn.
+	resent waitline.Lines
 
 	grants, refusals, lapses atomic.Uint64
 }
 
 // New returns the commands.
-func New(space *keyspace.Keyspace) *Locks {
-	return &Locks{space: space, queues: queues{byName: map[string]*queue{}}}
-}
+func New(space *keyspace.Keyspace) *Locks { return &Locks{space: space} }
 
 var (
 	nameArg  = &command.Arg{Name: "name", Kind: command.Key}
@@ -137,7 +138,7 @@ func (l *Locks) info(call *command.Call) error {
 			ttl = int64(max(0, record.Deadline-tx.Now()))
 		}
 		reply.IntField("ttl_ms", ttl)
-		reply.IntField("waiters", int64(l.queues.length(call.Text(nameArg))))
+		reply.IntField("waiters", int64(l.waiters.Len(call.Text(nameArg))))
 		return nil
 	})
 }
@@ -146,7 +147,7 @@ func (l *Locks) serverInfo() []command.InfoField {
 	return []command.InfoField{
 		command.Field("lock_grants", l.grants.Load()),
 		command.Field("lock_refusals", l.refusals.Load()),
-		command.Field("lock_waiters", l.queues.waiters.Load()),
+		command.Field("lock_waiters", l.waiters.Total()),
 	}
 }
 
@@ -161,5 +162,5 @@ func (l *Locks) RegisterMetrics(registerer prometheus.Registerer) {
 	counter("nextid_lock_lapses_total", "Renewals of a grant that had ended.", &l.lapses)
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "nextid_lock_waiters", Help: "Clients that wait for a lock.",
-	}, func() float64 { return float64(l.queues.waiters.Load()) })
+	}, func() float64 { return float64(l.waiters.Total()) })
 }

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	maxKeys = 128
+	maxKeys     = 128
+	quickSource = 2 << 10
 	// Other changes to keys wait while a script runs. One that has taken this long must then take turns with its like.
 	slowRun = 10 * time.Millisecond
 )
@@ -46,7 +47,7 @@ func (s *Scripts) eval(call *command.Call, obtain func(*command.Call) (*entry, e
 	return s.space.Update(call, func(tx *keyspace.Tx) error {
 		return tx.Atomically(keys, func() error {
 			if time.Since(tx.ScriptsBegan()) > slowRun {
-				keyspace.MayWait(call) // In a mere pipeline, each script must have its own time.
+				_ = keyspace.Alone(call) // In a mere pipeline, each script must have its own time.
 			}
 			if err := tx.Writable(); err != nil {
 				return err

@@ -81,6 +81,11 @@ func (s *Scripts) compile(call *command.Call) (*entry, error) {
 			return known, nil
 		}
 	}
+	if len(source) > quickSource { // Other changes must not wait for the compiler.
+		if err := keyspace.Alone(call); err != nil {
+			return nil, err
+		}
+	}
 	return s.cache.add(source)
 }
 

@@ -65,13 +65,10 @@ func (s *Sequences) await(call *command.Call, counter *sequence.Counter, waits i
 	busy := counter.Busy()
 	mustCommit := busy == nil || waits == mostWaits || counter.State().Cache == 1
 	if _, err := call.Block(); err != nil {
-		if mustCommit {
+		if s.stalls.Add(1); mustCommit {
 			err = command.ErrMustCommit
 		}
 		return false, err
-	}
-	if waits == 0 {
-		s.stalls.Add(1)
 	}
 	if mustCommit {
 		return false, nil

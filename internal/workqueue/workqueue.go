@@ -1,103 +1,138 @@
-// Package workqueue feeds one worker, which takes jobs in groups so that they
-// can share a sync. A caller that gives up learns for sure whether its job will run.
+// Package workqueue feeds one worker, which takes jobs in batches so that they
+// can share a sync. A job that is refused is sure not to have been done.
 package workqueue
 
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/nextid-project/nextid/internal/syncx"
 )
 
-const capacity = 1024
-
-// Why a caller gave up, other than by its context.
+// Why the queue refuses a job.
 var (
 	ErrTimeout = errors.New("it is not keeping up")
 	ErrClosed  = errors.New("it is closing")
 )
 
-// A Job is a piece of work.
+// A Job is a piece of work in a queue.
 type Job[T any] struct {
-	Work T
-	// claimed is set first either by the worker, which will then run the job, or by a caller that gives up.
-	claimed atomic.Bool
-	done    chan struct{}
+	work   T
+	done   func(refusal error)
+	giveUp time.Time
+	state  atomic.Int32
 }
 
-// Finish releases the job's caller.
-func (j *Job[T]) Finish() { close(j.done) }
+// A job leaves the waiting state once.
+const (
+	waiting int32 = iota
+	claimed
+	dropped
+)
 
-// Wait waits for the worker to finish a job that it has claimed.
-func (j *Job[T]) Wait() { <-j.done }
+// Withdraw reports whether the job is sure never to be done. If so, it may not be answered.
+func (j *Job[T]) Withdraw() bool {
+	j.state.CompareAndSwap(waiting, dropped)
+	return j.state.Load() == dropped
+}
+
+func (j *Job[T]) refuse(err error) {
+	if j.state.CompareAndSwap(waiting, dropped) {
+		j.done(err)
+	}
+}
 
 // A Queue holds jobs in order.
 type Queue[T any] struct {
 	timeout   time.Duration
-	jobs      chan *Job[T]
+	arrived   syncx.Signal
 	busySince atomic.Pointer[time.Time]
-	closing   chan struct{}
+	claimed   []*Job[T] // the worker's
+
+	mu      sync.Mutex
+	waiting []*Job[T]
+	expiry  *time.Timer // nil unless it is running
+	closed  bool
 }
 
-// New returns a queue whose callers wait no longer than timeout.
+// New returns a queue in which a job waits no longer than timeout for the worker.
 func New[T any](timeout time.Duration) *Queue[T] {
-	return &Queue[T]{timeout: timeout, jobs: make(chan *Job[T], capacity), closing: make(chan struct{})}
+	return &Queue[T]{timeout: timeout, arrived: syncx.NewSignal()}
 }
 
-// Do queues a job and waits for it to finish. If it gives up, it returns why,
-// and whether the worker has the job. If not, the job will never run.
-func (q *Queue[T]) Do(ctx context.Context, job *Job[T]) (started bool, err error) {
-	if since := q.busySince.Load(); since != nil && time.Since(*since) >= q.timeout {
-		return false, ErrTimeout
+// Submit returns at once. It calls done, which must not wait, with nil when the worker has finished the job, or with a refusal.
+func (q *Queue[T]) Submit(work T, done func(refusal error)) *Job[T] {
+	now := time.Now()
+	j := &Job[T]{work: work, done: done, giveUp: now.Add(q.timeout)}
+	if since := q.busySince.Load(); since != nil && now.Sub(*since) >= q.timeout {
+		j.refuse(ErrTimeout)
+	} else if !q.add(j) {
+		j.refuse(ErrClosed)
 	}
-	timeout := time.NewTimer(q.timeout)
-	defer timeout.Stop()
-	job.done = make(chan struct{})
-	for jobs := q.jobs; err == nil; {
-		select {
-		case jobs <- job:
-			jobs = nil
-		case <-job.done:
-			return true, nil
-		case <-timeout.C:
-			err = ErrTimeout
-		case <-ctx.Done():
-			err = ctx.Err()
-		case <-q.closing:
-			err = ErrClosed
-		}
-	}
-	return !job.claimed.CompareAndSwap(false, true), err
+	return j
 }
 
-// Serve calls work with the first job of each group, until Close. Work may take more with Next.
-func (q *Queue[T]) Serve(work func(first *Job[T])) {
-	for {
-		select {
-		case job := <-q.jobs:
-			if job.claimed.CompareAndSwap(false, true) {
-				q.Progress()
-				work(job)
-				q.busySince.Store(nil)
-			}
-		case <-q.closing:
-			return
-		}
+// Do is Submit that waits. The context can end the wait only until the worker has the job.
+func (q *Queue[T]) Do(ctx context.Context, work T) (refusal error) {
+	outcome := make(chan error, 1)
+	j := q.Submit(work, func(refusal error) { outcome <- refusal })
+	defer context.AfterFunc(ctx, func() { j.refuse(ctx.Err()) })()
+	return <-outcome
+}
+
+func (q *Queue[T]) add(j *Job[T]) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return false
+	}
+	if q.waiting = append(q.waiting, j); q.expiry == nil {
+		q.expiry = time.AfterFunc(q.timeout, q.expire)
+	}
+	q.arrived.Send()
+	return true
+}
+
+// next removes the first waiting job, if there is one and it is wanted.
+func (q *Queue[T]) next(wanted func(*Job[T]) bool) (j *Job[T]) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) > 0 && wanted(q.waiting[0]) {
+		j, q.waiting[0] = q.waiting[0], nil
+		q.waiting = q.waiting[1:]
+	}
+	return j
+}
+
+func always[T any](*Job[T]) bool { return true }
+
+func isOverdue[T any](j *Job[T]) bool { return !time.Now().Before(j.giveUp) }
+
+func (q *Queue[T]) refuseWaiting(err error, chosen func(*Job[T]) bool) {
+	for j := q.next(chosen); j != nil; j = q.next(chosen) {
+		j.refuse(err)
 	}
 }
 
-// Progress says that the worker is not stuck. Once it seems to be, callers are refused at once.
-func (q *Queue[T]) Progress() { q.busySince.Store(new(time.Now())) }
-
-// Next claims another job, or returns nil if none is waiting.
-func (q *Queue[T]) Next() *Job[T] {
-	for len(q.jobs) > 0 {
-		if job := <-q.jobs; job.claimed.CompareAndSwap(false, true) {
-			return job
-		}
+func (q *Queue[T]) expire() {
+	q.refuseWaiting(ErrTimeout, isOverdue)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.expiry = nil; len(q.waiting) > 0 {
+		q.expiry = time.AfterFunc(time.Until(q.waiting[0].giveUp), q.expire)
 	}
-	return nil
 }
 
-// Close ends Serve after its current group, and turns all callers away.
-func (q *Queue[T]) Close() { close(q.closing) }
+// Close refuses the jobs that the worker has not claimed, and later ones. Serve returns after the rest.
+func (q *Queue[T]) Close() {
+	q.mu.Lock()
+	if q.closed = true; q.expiry != nil {
+		q.expiry.Stop()
+	}
+	close(q.arrived)
+	q.mu.Unlock()
+	q.refuseWaiting(ErrClosed, always)
+}

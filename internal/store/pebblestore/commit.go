@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -25,25 +26,33 @@ type request struct {
 	err      error
 }
 
-type job = workqueue.Job[request]
-
 // Commit implements [store.Store].
 func (s *Store) Commit(ctx context.Context, txn store.Txn) (int64, error) {
 	if err := txn.Check(); err != nil {
 		return 0, err
 	}
-	j := &job{Work: request{txn: txn}}
-	started, err := s.commits.Do(ctx, j)
-	if err == nil {
-		return j.Work.revision, j.Work.err
+	r, outcome := &request{txn: txn}, make(chan error, 1)
+	job := s.commits.Submit(r, func(refusal error) { outcome <- refusal })
+	timeout := time.NewTimer(s.timeout)
+	defer timeout.Stop()
+	cause := workqueue.ErrTimeout
+	select {
+	case cause = <-outcome:
+		if cause == nil {
+			return r.revision, r.err
+		}
+	case <-ctx.Done():
+		cause = ctx.Err()
+	case <-timeout.C:
 	}
-	if errors.Is(err, workqueue.ErrTimeout) {
-		err = s.disk.trouble()
+	fate := store.ErrUncertain
+	if job.Withdraw() {
+		fate = store.ErrUnavailable
 	}
-	if started {
-		return 0, fmt.Errorf("%w: %w", store.ErrUncertain, err)
+	if errors.Is(cause, workqueue.ErrTimeout) {
+		cause = s.disk.trouble()
 	}
-	return 0, fmt.Errorf("%w: %w", store.ErrUnavailable, err)
+	return 0, fmt.Errorf("%w: %w", fate, cause)
 }
 
 func (s *Store) commitGroups() {
@@ -52,22 +61,23 @@ func (s *Store) commitGroups() {
 	s.closed <- errors.Join(s.witness.close(), s.db.Close())
 }
 
-// commitGroup commits the first request and those queued behind it. Even a
-// conflict is answered only after the sync, since it may be with an earlier one of them.
-func (s *Store) commitGroup(first *job) {
+// commitGroup commits the waiting requests. Even a conflict is answered only
+// after the sync, since it may be with an earlier one of them.
+func (s *Store) commitGroup() {
 	batch := s.db.NewBatch()
 	defer batch.Close()
-	var group []*job
+	var group []*request
 	staged := map[string]int64{}
-	for j := first; j != nil; j = s.commits.Next() {
-		if len(group) > 0 {
-			group[len(group)-1].Work.addTo(staged)
-		}
-		j.Work.err = s.stage(batch, staged, j.Work.txn)
-		j.Work.revision = s.revision
-		if group = append(group, j); len(group) == largestGroup || batch.Len() >= largestGroupBytes {
+	for len(group) < largestGroup && batch.Len() < largestGroupBytes {
+		r, ok := s.commits.At(len(group))
+		if !ok {
 			break
 		}
+		if len(group) > 0 {
+			group[len(group)-1].addTo(staged)
+		}
+		r.err = s.stage(batch, staged, r.txn)
+		r.revision, group = s.revision, append(group, r)
 	}
 	if !batch.Empty() {
 		must(batch.Set([]byte(revisionKey), binary.BigEndian.AppendUint64(nil, uint64(s.revision)), nil))
@@ -76,9 +86,7 @@ func (s *Store) commitGroup(first *job) {
 		s.witness.record(s.revision)
 		s.watchers.tell(group)
 	}
-	for _, j := range group {
-		j.Finish()
-	}
+	s.commits.Finish(len(group))
 }
 
 // addTo notes the revisions that a request has left its keys with.

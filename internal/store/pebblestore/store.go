@@ -52,7 +52,7 @@ type Store struct {
 	durable   *view
 
 	revision int64 // the committer's
-	commits  *workqueue.Queue[request]
+	commits  *workqueue.Queue[*request]
 	closed   chan error
 	close    func() error
 }
@@ -67,7 +67,7 @@ func Open(options Options) (*Store, error) {
 	s := &Store{
 		db: db, disk: disk, timeout: options.Timeout,
 		watchers: watchers{byKey: map[string]map[*watcher]bool{}},
-		commits:  workqueue.New[request](options.Timeout), closed: make(chan error, 1),
+		commits:  workqueue.New[*request](options.Timeout), closed: make(chan error, 1),
 	}
 	if err = lookUp(db, []byte(revisionKey), func(stored []byte) { s.revision = revisionIn(stored) }); err == nil {
 		s.witness, err = openWitness(options, s.revision)

@@ -40,17 +40,17 @@ func (s *Store) Watch(span store.Range, hint func(key string)) (stop func()) {
 	}
 }
 
-func (all *watchers) tell(group []*job) {
+func (all *watchers) tell(group []*request) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, j := range group {
-		if len(all.byKey) == 0 || j.Work.err != nil {
+	for _, r := range group {
+		if len(all.byKey) == 0 || r.err != nil {
 			continue
 		}
-		for _, put := range j.Work.txn.Puts {
+		for _, put := range r.txn.Puts {
 			all.tellOf(put.Key)
 		}
-		for _, key := range j.Work.txn.Deletes {
+		for _, key := range r.txn.Deletes {
 			all.tellOf(key)
 		}
 	}
