@@ -41,7 +41,6 @@ type Config struct {
 
 	// Generator lacks only its Store and Logger.
 	Generator generator.Config
-	NodeIDSet bool
 
 	// MaxMemory is negative if unset, and 0 for all that there is.
 	MaxMemory       int64
@@ -53,13 +52,16 @@ type Config struct {
 	LogLevel slog.Level
 	LogJSON  bool
 
-	// Args is a subcommand's arguments that are not flags.
-	Args []string
 	// Warnings are about input that was ignored.
 	Warnings []string
 	// Shown is every setting that is no secret, as text, by name.
 	Shown map[string]string
+
+	given map[string]bool
 }
+
+// IsGiven reports whether a setting, by its flag's name, came from a flag, a variable or the file.
+func (c *Config) IsGiven(setting string) bool { return c.given[setting] }
 
 // TLS is the settings of the TLS port, which is off if Port is 0.
 type TLS struct {
@@ -76,18 +78,11 @@ var (
 )
 
 // Load reads arguments without the program's name, and an environment as [os.Environ] gives it.
-// A subcommand passes its own flags as extra, and may then have other arguments too.
+// A subcommand passes its own flags as extra, whose Args are then the arguments that are not flags.
 func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 	s := newSettings()
-	for _, flags := range extra {
-		s.flags.AddFlagSet(flags)
-	}
-	if err := s.applyArgs(args); err != nil {
+	if err := s.applyArgs(args, extra); err != nil {
 		return nil, err
-	}
-	if s.Args = s.flags.Args(); len(s.Args) > 0 && len(extra) == 0 {
-		// The word is not quoted, since it may be half of a password.
-		return nil, errors.New("an argument is not a flag or a subcommand; quote a value that has spaces, and name a config file with --config")
 	}
 	if s.version {
 		return nil, ErrVersion
@@ -104,8 +99,9 @@ func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 	if err := errors.Join(s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishLinks(), s.finishCluster(), s.finishGenerator()); err != nil {
 		return nil, err
 	}
-	s.Shown = map[string]string{}
+	s.Shown, s.given = map[string]string{}, map[string]bool{}
 	s.flags.VisitAll(func(flag *pflag.Flag) {
+		s.given[flag.Name] = flag.Changed
 		if isSetting(flag) && flag.Value.Type() != secretKind {
 			s.Shown[flag.Name] = flag.Value.String()
 		}
@@ -178,7 +174,6 @@ func (s *settings) finishGenerator() error {
 		g.MaxAhead = -1 // The library reads 0 as its default.
 	}
 	g.Window = cmp.Or(g.Window, s.maxAhead+2*time.Second)
-	s.NodeIDSet = s.flags.Changed("node-id")
 	return g.Validate()
 }
 

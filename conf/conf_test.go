@@ -32,7 +32,7 @@ func load(t *testing.T, args string, environ ...string) *Config {
 
 func TestDefaults(t *testing.T) {
 	c := load(t, "")
-	got := fmt.Sprintln(c.Bind, c.Port, c.HTTPAddr, c.Dir, c.ProtectedMode, c.MaxClients, c.Generator.MaxAhead, c.NodeIDSet)
+	got := fmt.Sprintln(c.Bind, c.Port, c.HTTPAddr, c.Dir, c.ProtectedMode, c.MaxClients, c.Generator.MaxAhead, c.IsGiven("node-id"))
 	if want := "[127.0.0.1] 6379 127.0.0.1:9379 ./nextid-data true 10000 1s false\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}
@@ -44,7 +44,7 @@ func TestDefaults(t *testing.T) {
 func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
 	path := file(t, "port 1\nnode-id 1\nmaxclients 9\nmaxclients 1\n")
 	c := load(t, "--port 3", "NEXTID_PORT=2", "NEXTID_NODE_ID=2", "NEXTID_CONFIG="+path, "NEXTID_DIR=")
-	if c.Port != 3 || c.Generator.Node != 2 || c.MaxClients != 1 || !c.NodeIDSet || c.Dir != "./nextid-data" {
+	if c.Port != 3 || c.Generator.Node != 2 || c.MaxClients != 1 || !c.IsGiven("node-id") || c.Dir != "./nextid-data" {
 		t.Errorf("got %+v", c)
 	}
 }
@@ -162,7 +162,7 @@ func TestExampleFile(t *testing.T) {
 	testkit.Generated(t, "conf/nextid.conf", example.String())
 
 	got, want := load(t, "--config "+file(t, enabled.String())), load(t, "--config nextid.conf")
-	if got.Shown["config"] = want.Shown["config"]; !reflect.DeepEqual(got, want) {
+	if got.Shown["config"], got.given = want.Shown["config"], want.given; !reflect.DeepEqual(got, want) {
 		t.Errorf("uncommenting the defaults gives %+v", got)
 	}
 }

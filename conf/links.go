@@ -9,9 +9,8 @@ import (
 // Links is the settings of short links.
 type Links struct {
 	Addr string // empty if off
-	// BaseURL is empty if neither it nor Addr is set. BaseIsSet tells it from the default.
-	BaseURL   string
-	BaseIsSet bool
+	// BaseURL is empty if neither it nor Addr is set.
+	BaseURL string
 	// Schemes are in lower case.
 	Schemes []string
 }
@@ -25,7 +24,7 @@ func (s *settings) declareLinks() {
 func (s *settings) finishLinks() error {
 	l := &s.Links
 	l.Schemes = strings.Fields(strings.NewReplacer(",", " ", ":", " ", "/", " ").Replace(strings.ToLower(s.linkSchemes)))
-	if l.BaseIsSet = l.BaseURL != ""; isOff(l.Addr) {
+	if isOff(l.Addr) {
 		l.Addr = ""
 		return nil
 	}
@@ -36,7 +35,8 @@ func (s *settings) finishLinks() error {
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "localhost"
 	}
-	if !l.BaseIsSet {
+	if l.BaseURL == "" {
+		s.flags.Lookup("link-base-url").Changed = false // An empty value asks for the default.
 		l.BaseURL = "http://" + strings.TrimSuffix(net.JoinHostPort(host, port), ":80")
 	}
 	return nil

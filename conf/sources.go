@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -14,7 +15,10 @@ const envPrefix = "NEXTID_"
 // fromKubernetes matches what Kubernetes sets in every pod, if a Service's name starts with nextid.
 var fromKubernetes = regexp.MustCompile(`^(\w+_)?(SERVICE_|PORT_\d|PORT=tcp://)`)
 
-func (s *settings) applyArgs(args []string) error {
+func (s *settings) applyArgs(args []string, extra []*pflag.FlagSet) error {
+	for _, flags := range extra {
+		s.flags.AddFlagSet(flags)
+	}
 	err := s.flags.Parse(args)
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		name := unknown.GetSpecifiedName()
@@ -26,6 +30,13 @@ func (s *settings) applyArgs(args []string) error {
 	}
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		return fmt.Errorf("--%s: %w", invalid.GetFlag().Name, errors.Unwrap(invalid))
+	}
+	if err == nil && s.flags.NArg() > 0 && len(extra) == 0 {
+		// The word is not quoted, since it may be half of a password.
+		return errors.New("an argument is not a flag or a subcommand; quote a value that has spaces, and name a config file with --config")
+	}
+	for _, flags := range extra {
+		err = cmp.Or(err, flags.Parse(append([]string{"--"}, s.flags.Args()...)))
 	}
 	return err
 }

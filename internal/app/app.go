@@ -86,7 +86,7 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 func (a *app) start(ctx context.Context) error {
 	var err error
 	links := a.config.Links
-	if a.linkSite, err = linkcmd.NewSite(links.BaseURL, !links.BaseIsSet, links.Schemes); err != nil {
+	if a.linkSite, err = linkcmd.NewSite(links.BaseURL, !a.config.IsGiven("link-base-url"), links.Schemes); err != nil {
 		return err
 	}
 	// Ports come first, so that a clash stops the start before it touches the

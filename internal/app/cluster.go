@@ -32,7 +32,7 @@ func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs)
 	}
 	options := cluster.Options{
 		Lease: a.config.Etcd.Lease, Folder: dir.Store, FolderID: dir.ID, Certificate: a.certificate, Version: Version(),
-		Generator: a.generatorConfig(), NodeIsFixed: a.config.NodeIDSet, Issuer: ids, Clock: b.clock, Logger: a.log,
+		Generator: a.generatorConfig(), NodeIsFixed: a.config.IsGiven("node-id"), Issuer: ids, Clock: b.clock, Logger: a.log,
 		HasFilters: func() bool { return a.space.Load() != nil && a.space.Load().HasHadFilters() },
 	}
 	if options.Etcd, err = etcdOptions(a.config.Etcd); err != nil {

@@ -43,7 +43,7 @@ func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs) 
 	switch {
 	case g.Layout().Nodes() == 1:
 		a.log.Warn("the layout has no node field, so this must be the only server that uses it")
-	case !a.config.NodeIDSet:
+	case !a.config.IsGiven("node-id"):
 		a.log.Warn("--node-id is not set, so it is 0; separate servers need different values, or their IDs will collide")
 	}
 	b.roster = loneRoster{g, nodecmd.Node{ID: config.Node, Address: a.addresses[0], Version: Version(), Folder: dir.ID, IsSelf: true}}

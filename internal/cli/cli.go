@@ -112,12 +112,12 @@ func (s subcommand) flags() (*pflag.FlagSet, action) {
 func (s subcommand) run(ctx context.Context, args []string) (err error) {
 	flags, act := s.flags()
 	var line commandLine
-	if !s.takesSettings {
+	if s.takesSettings {
+		line.config, err = conf.Load(args, os.Environ(), flags)
+	} else {
 		err = flags.Parse(args)
-		line.args = flags.Args()
-	} else if line.config, err = conf.Load(args, os.Environ(), flags); err == nil {
-		line.args = line.config.Args
 	}
+	line.args = flags.Args()
 	if errors.Is(err, pflag.ErrHelp) {
 		if fmt.Print(s.usage); flags.HasFlags() {
 			fmt.Print("\nFlags:\n", flags.FlagUsagesWrapped(helpWidth))

@@ -26,7 +26,7 @@ Usage:
 `,
 	declare: func(flags *pflag.FlagSet) action {
 		readRaise := raiseFlags(flags)
-		force := flags.Bool("force", false, "go on where etcd has no cluster, a sequence would be used up, or --min-id is far ahead")
+		force := flags.Bool("force", false, "for repair: go on where etcd has no cluster, a sequence would be used up, or --min-id is far ahead")
 		return func(ctx context.Context, line commandLine) error {
 			switch {
 			case len(line.args) > 0:
