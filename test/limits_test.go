@@ -38,6 +38,11 @@ func distinct(first ...string) func(int) []string {
 	return func(size int) []string { return slices.Concat(first, items("key", size)) }
 }
 
+// evaluating runs an expression with the size as ARGV[1].
+func evaluating(expression string) func(int) []string {
+	return func(size int) []string { return []string{"EVAL", "local _ = " + expression, "0", strconv.Itoa(size)} }
+}
+
 func TestEachLimitJustInsideAndOutside(t *testing.T) {
 	const dayMs = 24 * 60 * 60 * 1000
 	n := startShippedNode(t)
@@ -58,6 +63,16 @@ func TestEachLimitJustInsideAndOutside(t *testing.T) {
 		{"watched keys", 128, distinct("WATCH"), "128"},
 		{"a script's keys", 128, func(size int) []string { return distinct("EVAL", "return 1", strconv.Itoa(size))(size) }, "128"},
 		{"a script", 64 << 10, sized("EVAL --* 0"), "65536"},
+		{"a script's nesting", 1000, func(size int) []string {
+			return []string{"EVAL", strings.Repeat("do ", size) + strings.Repeat("end ", size), "0"}
+		}, "1000 deep"},
+		{"a script's memory, in KiB", 16<<10 - 1, evaluating(`("x"):rep(ARGV[1] * 1024)`), "16 MiB"},
+		{"a script's calls", 200, evaluating(`(function() local function f(n) return n == 0 or f(n - 1) and 1 end return f(ARGV[1] - 2) end)()`), "stack overflow"},
+		{"a script's pcalls", 20, evaluating(`(function() local function f(n) return n == 0 or assert(pcall(f, n - 1)) end return f(ARGV[1] + 0) end)()`), "20 deep"},
+		{"a script's stack, in hundreds", 79, evaluating(`unpack({}, 1, ARGV[1] * 100)`), "overflow"},
+		{"a script's reply", 200, func(size int) []string {
+			return []string{"EVAL", "local t = 1 for i = 1, ARGV[1] do t = {t} end return t", "0", strconv.Itoa(size)}
+		}, "200 deep"},
 		{"an expansion", 32768, sized("BF.RESERVE e# 0.01 10 EXPANSION #"), "32768"},
 		{"sources of a merge", 1024, sized("BF.MERGE merged …source"), "1024"},
 		{"a client's name", 256, sized("CLIENT SETNAME *"), "256"},

@@ -1,6 +1,7 @@
 package linkcsv
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,6 +46,16 @@ func TestBadRowsAreNamedByLine(t *testing.T) {
 	for i, want := range []string{"2 its expires is not a time", "3 it has no url", "4 it has no key", "5 a quote", "6 <nil>", "7 the row is longer"} {
 		if got := fmt.Sprint(rows[i].Line, " ", rows[i].Err); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q; want %q", got, want)
+		}
+	}
+}
+
+// The reader's buffer blurs the limit by a few KiB, in the row's favour.
+func TestLongestRow(t *testing.T) {
+	for size, want := range map[int]error{longestRow: nil, longestRow + 16<<10: errLongRow} {
+		rows, err := read("key,url,title\na,http://a," + strings.Repeat("x", size-len("a,http://a,\n")) + "\n")
+		if err != nil || !errors.Is(rows[0].Err, want) {
+			t.Errorf("a row of %d bytes gave %v and %v", size, err, rows[0].Err)
 		}
 	}
 }
