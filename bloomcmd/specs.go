@@ -74,6 +74,7 @@ func (b *Filters) Family() command.Family {
 			"See [Bloom filters](bloom.md).",
 		InfoTitle: "Filters",
 		Info:      b.serverInfo,
+		Metrics:   b.metrics,
 		Specs:     specs,
 	}
 }
@@ -157,7 +158,7 @@ func (b *Filters) ownSpecs() []command.Spec {
 	}, {
 		Name:    "BF.STATS",
 		Summary: "Gives a map of what the bits say.",
-		Details: "`fill` is the share of bits set, `estimated_items` follows from it, and `false_positive_rate` is the rate " +
+		Details: "An absent key is an error, as for `BF.INFO`. `fill` is the share of bits set, `estimated_items` follows from it, and `false_positive_rate` is the rate " +
 			"as it now stands. It also has `layers`, `bytes` (of the bitmaps), `capacity` and `items` (as BF.CARD).",
 		Args: []*command.Arg{keyArg},
 		Run:  func(call *command.Call) error { return b.read(call, true, stats) },

@@ -57,14 +57,16 @@ func (s *session) offerBatch(done func(answered bool)) {
 	}
 	s.startTurn()
 	s.mayBlock = true
-	s.batcher.Submit(&s.call, s.pipelined(s.isForBatcher), func(ran []command.Step) {
-		if len(ran) > 0 {
+	s.batcher.Submit(&s.call, s.pipelined(s.isForBatcher), func(taken []command.Step, ran bool) {
+		if ran {
 			s.replyStart = s.reply.Len()
-			s.replySteps(ran)
+			s.replySteps(taken)
 			s.chargeReply()
 			s.endBlocked()
+		} else {
+			s.alone = len(taken)
 		}
-		done(len(ran) > 0)
+		done(ran)
 	})
 }
 

@@ -89,7 +89,7 @@ func (s *session) run(call *command.Call, cmd *command.Command, words [][]byte) 
 
 func (s *session) replyError(err error) {
 	if bug, isPanic := errors.AsType[command.Panic](err); isPanic {
-		s.server.stats.panics.Inc()
+		s.server.stats.panics.Add(1)
 		s.server.log.Error("a command panicked", "client", s.id, "panic", bug.Cause, "stack", bug.Stack)
 		s.quitting = true
 	}

@@ -4,40 +4,32 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/nextid-project/nextid/internal/command"
 )
 
 func (srv *Server) registerMetrics(registerer prometheus.Registerer) {
-	stats, factory := &srv.stats, promauto.With(registerer)
-	counter := func(name, help string) prometheus.CounterOpts { return prometheus.CounterOpts{Name: name, Help: help} }
-	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts{Name: name, Help: help} }
-
-	stats.errors = factory.NewCounterVec(
-		counter("nextid_errors_total", "Error replies, by their first word."), []string{"code"})
+	stats := &srv.stats
+	stats.errors = prometheus.NewCounterVec(prometheus.CounterOpts{Name: "nextid_errors_total", Help: "Error replies, by their first word."}, []string{"code"})
 	stats.errors.WithLabelValues(string(command.Generic))
-	stats.panics = factory.NewCounter(
-		counter("nextid_panics_total", "Commands that panicked, each of which closed its connection."))
-	stats.stalls = factory.NewCounter(
-		counter("nextid_connections_stalled_total", "Connections closed for holding buffers without progress."))
-	factory.NewCounterFunc(
-		counter("nextid_connections_accepted_total", "Connections accepted."),
-		func() float64 { return float64(stats.accepted.Load()) })
-	factory.NewCounterFunc(
-		counter("nextid_connections_rejected_total", "Connections refused by maxclients or protected mode."),
-		func() float64 { return float64(stats.rejected.Load()) })
-	factory.NewGaugeFunc(
-		gauge("nextid_connections", "Open connections."),
-		func() float64 { return float64(srv.sessionCount()) })
-	factory.NewGaugeFunc(
-		gauge("nextid_connections_blocked", "Connections whose command is waiting."),
-		func() float64 { return float64(stats.blocked.Load()) })
-	factory.NewGaugeFunc(
-		gauge("nextid_client_buffer_bytes", "The part of the connections' shared buffer budget that is in use."),
-		func() float64 { return float64(srv.budget.used.Load()) })
-	if registerer != nil {
-		registerer.MustRegister(commandCollector{srv})
+	if registerer == nil {
+		return
+	}
+	registerer.MustRegister(
+		stats.errors,
+		commandCollector{srv},
+		command.Counter("nextid_panics_total", "Commands that panicked, each of which closed its connection.", stats.panics.Load),
+		command.Counter("nextid_connections_stalled_total", "Connections closed for holding buffers without progress.", stats.stalls.Load),
+		command.Counter("nextid_connections_accepted_total", "Connections accepted.", stats.accepted.Load),
+		command.Counter("nextid_connections_rejected_total", "Connections refused by maxclients or protected mode.", stats.rejected.Load),
+		command.Gauge("nextid_connections", "Open connections.", srv.sessionCount),
+		command.Gauge("nextid_connections_blocked", "Connections whose command is waiting.", stats.blocked.Load),
+		command.Gauge("nextid_client_buffer_bytes", "The part of the connections' shared buffer budget that is in use.", srv.budget.used.Load),
+	)
+	for _, family := range srv.options.Families {
+		if family.Metrics != nil {
+			registerer.MustRegister(family.Metrics()...)
+		}
 	}
 }
 

@@ -181,6 +181,6 @@ func (srv *Server) warnOfHTTP(s *session) {
 }
 
 func (srv *Server) noteStall(s *session) {
-	srv.stats.stalls.Inc()
+	srv.stats.stalls.Add(1)
 	srv.log.Warn("closed a connection that made no progress", "client", s.remote, "after", srv.options.StallTimeout)
 }

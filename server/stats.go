@@ -22,7 +22,7 @@ type stats struct {
 	accepted, rejected, errorReplies atomic.Uint64
 	blocked                          atomic.Int64
 	errors                           *prometheus.CounterVec
-	panics, stalls                   prometheus.Counter
+	panics, stalls                   atomic.Uint64
 }
 
 type commandStats struct {

@@ -92,7 +92,22 @@ func TestClusterOfFormat1Opens(t *testing.T) {
 		_, err := etcd.Put(t.Context(), string(pair.Key), string(pair.Value))
 		testkit.Must(t, err)
 	}
-	checkFormat1(t, newNode(t, "--etcd", sharedEtcd().Address, "--etcd-prefix", "/format-1").withOldFolder("format-1-cluster").start().dial())
+	c := newNode(t, "--etcd", sharedEtcd().Address, "--etcd-prefix", "/format-1").withOldFolder("format-1-cluster").start().dial()
+	checkFormat1(t, c)
+	c.Script(`
+		EVALSHA e0e1f9fabfc9d4800c877a703b823ac0578ff8db 0 -> :1
+		EXISTS deleted                                     -> :0
+		LOCK.INFO shard                                    -> [$owner $ann $token :2 …
+		DEL shard                                          -> :1
+		LOCK.ACQUIRE shard bob 1000                        -> :3`)
+}
+
+func TestFilterExportOfFormat1Imports(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.exits(0, "", "bloom", "import", "grown", filepath.Join(fixtures, "format-1.filter"), "--server", n.address())
+	hasAll(t, n.dial(), "grown", items("item", 20))
+	n.dial().Script("BF.INFO grown FILTERS -> [:3]\nBF.CARD grown -> :20")
 }
 
 func untilFixtures() time.Duration { return time.Until(time.Date(2072, 6, 1, 1, 0, 0, 0, time.UTC)) }

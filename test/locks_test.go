@@ -107,6 +107,14 @@ func TestWaitersAreServedInOrder(t *testing.T) {
 	awaitWaiters(t, c, 0)
 }
 
+func TestOnlyCommittedGrantsAreCounted(t *testing.T) {
+	c := startNode(t).dial()
+	c.Send("LOCK.ACQUIRE a ann 1000\r\nLOCK.ACQUIRE b ann 1000 WAIT 1\r\n") // They are first tried together.
+	if c.Expect(":…", ":…"); c.Info("lock_grants") != "2" {
+		t.Errorf("%s were counted", c.Info("lock_grants"))
+	}
+}
+
 func TestWaiterThatLeavesOrResends(t *testing.T) {
 	n := startNode(t)
 	c := n.dial()

@@ -25,6 +25,7 @@ func TestSequenceCommands(t *testing.T) {
 		DECRBY a -2                  -> :103
 		TYPE a                       -> +string
 		SET b 1000 EX 500            -> +OK
+		SEQ.INFO absent              -> $-1
 		SEQ.INFO b                   -> -ERR the key is a plain string…
 		INCR b                       -> :1001
 		TTL b                        -> :500

@@ -36,6 +36,7 @@ func TestNothingPromisedHasGone(t *testing.T) {
 		s.addServer(withLinks(n))
 	}
 	s.addCommandLine(newNode(t))
+	s.addWordsInSource(t)
 	for _, folder := range []string{"generator", "conf", "server", "bloomcmd"} {
 		s.addPackage(t, folder)
 	}
@@ -62,7 +63,7 @@ func (s surface) addServer(n linkNode) {
 	} {
 		s.addFields("reply "+strings.Fields(request)[0], c.Do(strings.Fields(request)...))
 	}
-	for _, name := range regexp.MustCompile(`(?m)^(\w+):`).FindAllStringSubmatch(c.Do("INFO").Text, -1) {
+	for _, name := range regexp.MustCompile(`(?m)^(\w+|# \w+)[:\r]`).FindAllStringSubmatch(strings.TrimPrefix(c.Do("INFO").Text, "txt:"), -1) {
 		if !strings.HasPrefix(name[1], "cmdstat_") {
 			s.add("info", name[1])
 		}
@@ -76,12 +77,19 @@ func (s surface) addServer(n linkNode) {
 	if n.open("a").status == http.StatusFound {
 		s.add("route /{key} for links")
 	}
+	export := n.launch("link", "export", "-", "--server", n.address())
+	export.Wait()
+	for column := range strings.SplitSeq(regexp.MustCompile(`key,[\w,]+`).FindString(export.Output()), ",") {
+		s.add("csv", column)
+	}
 	var page string
 	testkit.Eventually(n.t, "the queue is measured", func() bool { _, page = n.get("/metrics"); return strings.Contains(page, "\nnextid_jobs{") })
 	for _, series := range regexp.MustCompile(`(?m)^(nextid_\w+)(\{.*\})? `).FindAllStringSubmatch(page, -1) {
 		s.add("metric", series[1])
-		for _, label := range regexp.MustCompile(`(\w+)="`).FindAllStringSubmatch(series[2], -1) {
-			s.add("metric", series[1], label[1])
+		for _, label := range regexp.MustCompile(`(\w+)="(.*?)"`).FindAllStringSubmatch(series[2], -1) {
+			if s.add("metric", series[1], label[1]); !slices.Contains([]string{"command", "queue", "le", "version"}, label[1]) && series[1] != "nextid_errors_total" {
+				s.add("metric", series[1], label[1], label[2])
+			}
 		}
 	}
 }
@@ -107,8 +115,11 @@ func (s surface) addFields(path string, reply testkit.Value) {
 		case reply.Kind != '%':
 			s.addFields(path, item)
 		case i%2 == 1:
-			s.add(path, reply.Items[i-1].Text)
-			s.addFields(path+" "+reply.Items[i-1].Text, item)
+			field := strings.Replace(path+" "+reply.Items[i-1].Text, "JOB.STATS q", "JOB.STATS {queue}", 1)
+			if s.add(field); item.Kind != '_' {
+				s.add(field, string(item.Kind))
+			}
+			s.addFields(field, item)
 		}
 	}
 }
@@ -122,19 +133,44 @@ func (s surface) addCommandLine(n *node) {
 			s.add(strings.TrimSpace("nextid "+strings.Trim(line[1], "*")), word)
 		}
 	}
-	for line := range s { // A subcommand's settings are the server's.
-		if words := strings.Fields(line); len(words) == 3 && words[0] == "nextid" && s["nextid "+words[2]] && words[2] != "--config" {
+	for line := range s { // The settings that a subcommand shares with the server are listed once.
+		if words := strings.Fields(line); len(words) == 3 && words[0] == "nextid" && s["nextid "+words[1]+" --config"] && s["nextid "+words[2]] && words[2] != "--config" {
 			delete(s, line)
 		}
 	}
 }
 
-func (s surface) addPackage(t *testing.T, folder string) {
+// addWordsInSource finds those that only a fault or a child process would show.
+func (s surface) addWordsInSource(t *testing.T) {
+	patterns := map[string]*regexp.Regexp{
+		"error":      regexp.MustCompile(`(?:Code\(|Code = |failure\{)"([A-Z]+)"`),
+		"variable":   regexp.MustCompile(`"(NEXTID_(?:LOCK|JOB)_[A-Z_]+)`),
+		"short flag": regexp.MustCompile(`flags\.\w+P\(.*?"([\w-]+", "\w)"`),
+	}
+	for _, folder := range []string{"server", "bloomcmd", "internal/*"} {
+		for _, source := range sourcesIn(t, folder) {
+			for kind, pattern := range patterns {
+				for _, found := range pattern.FindAllSubmatch(source, -1) {
+					s.add(kind, strings.ReplaceAll(string(found[1]), `", "`, " -"))
+				}
+			}
+		}
+	}
+}
+
+func sourcesIn(t *testing.T, folder string) (sources [][]byte) {
 	files, _ := filepath.Glob(filepath.Join(testkit.Root(), folder, "*.go"))
 	for _, path := range slices.DeleteFunc(files, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
 		source, err := os.ReadFile(path)
 		testkit.Must(t, err)
-		file, err := parser.ParseFile(token.NewFileSet(), path, source, parser.SkipObjectResolution)
+		sources = append(sources, source)
+	}
+	return sources
+}
+
+func (s surface) addPackage(t *testing.T, folder string) {
+	for _, source := range sourcesIn(t, folder) {
+		file, err := parser.ParseFile(token.NewFileSet(), "", source, parser.SkipObjectResolution)
 		testkit.Must(t, err)
 		ast.FileExports(file)
 		ast.Inspect(file, func(node ast.Node) bool { return s.addDeclaration("go "+folder, node) })

@@ -18,7 +18,7 @@ groups:
           summary: "{{ $labels.queue }} has {{ $value }} dead jobs. Retry or delete them."
 
       - alert: NextidQueueLate
-        expr: max by (job, queue) (nextid_queue_late_seconds) > 600
+        expr: max by (job, queue) (nextid_job_queue_late_seconds) > 600
         labels: {severity: warning}
         annotations:
           summary: "A job in {{ $labels.queue }} has been due for {{ $value | humanizeDuration }}. Are its workers running?"

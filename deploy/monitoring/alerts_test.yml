@@ -13,8 +13,8 @@ tests:
       - {series: 'nextid_jobs{queue="bad", state="dead", instance="a"}', values: 2+0x20}
       - {series: 'nextid_jobs{queue="bad", state="dead", instance="b"}', values: 2+0x20}
       - {series: 'nextid_jobs{queue="fine", state="dead"}', values: 0+0x20}
-      - {series: 'nextid_queue_late_seconds{queue="bad"}', values: 0+60x20}
-      - {series: 'nextid_queue_late_seconds{queue="fine"}', values: 0+30x20}
+      - {series: 'nextid_job_queue_late_seconds{queue="bad"}', values: 0+60x20}
+      - {series: 'nextid_job_queue_late_seconds{queue="fine"}', values: 0+30x20}
     alert_rule_test:
       - alertname: NextidJobsFailing
         eval_time: 15m

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -122,7 +123,6 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ids.RegisterMetrics(a.metrics)
 	space, families, err := a.startKeys(ctx, dir, b)
 	if err != nil {
 		return err
@@ -152,6 +152,7 @@ func (a *app) startServer(transactor command.Transactor, families []command.Fami
 	config := a.config
 	maxClients, _ := a.clientLimits()
 	if maxClients < config.MaxClients {
+		config.Shown["maxclients"] = strconv.Itoa(maxClients)
 		a.log.Warn("the limit on open files lowers maxclients; raise it with ulimit -n", "limit", descriptorLimit(), "maxclients", maxClients)
 	}
 	a.server, err = server.New(server.Options{

@@ -49,7 +49,7 @@ func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs)
 		return b, fmt.Errorf("cannot join the cluster at %s: %w", strings.Join(a.config.Etcd.Endpoints, ","), err)
 	}
 	a.onStop(member.Leave)
-	member.RegisterMetrics(a.metrics)
+	a.metrics.MustRegister(member.Metrics()...)
 	a.log.Info("joined the cluster", "prefix", options.Etcd.Prefix, "advertise", options.Contact.Address, "folder", dir.ID)
 	b.store, b.roster, b.cluster, b.peerPassword = member.Store(), member, member, options.Contact.Password
 	b.mark = member.Mark

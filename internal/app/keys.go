@@ -39,10 +39,6 @@ func (a *app) startKeys(ctx context.Context, dir *datadir.Dir, b backend) (*keys
 	a.onStop(sequences.Close)
 
 	keys, locks := keycmd.New(space), lockcmd.New(space)
-	locks.RegisterMetrics(a.metrics)
-	keys.RegisterMetrics(a.metrics)
-	filters.RegisterMetrics(a.metrics)
-	sequences.RegisterMetrics(a.metrics)
 	var shared store.Store
 	if b.cluster != nil {
 		shared = b.store

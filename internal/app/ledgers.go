@@ -30,7 +30,7 @@ func (a *app) openLedger(ctx context.Context, name ledger.Name, b backend) (*led
 	records, err := ledger.Open(ctx, name, options)
 	if err == nil {
 		a.onStop(records.Close)
-		records.RegisterMetrics(a.metrics)
+		a.metrics.MustRegister(records.Metrics()...)
 	}
 	return records, err
 }
@@ -43,7 +43,6 @@ func (a *app) startLinks(ctx context.Context, b backend, browsers net.Listener) 
 	}
 	links := linkcmd.Start(records, a.linkSite, a.log)
 	a.onStop(links.Close)
-	links.RegisterMetrics(a.metrics)
 	if browsers != nil {
 		_, maxBrowsers := a.clientLimits()
 		a.drainOnStop(links.Serve(browsers, maxBrowsers))
@@ -58,7 +57,6 @@ func (a *app) startJobs(ctx context.Context, b backend, ids *idcmd.IDs) ([]comma
 	}
 	jobs := jobcmd.Start(records, jobcmd.Options{NewID: ids.Next, Retention: a.config.JobRetention, Logger: a.log})
 	a.onStop(jobs.Close)
-	jobs.RegisterMetrics(a.metrics)
 	return []command.Family{jobs.Family(), jobs.CronFamily()}, nil
 }
 

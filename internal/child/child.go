@@ -13,8 +13,8 @@ import (
 
 // The exit codes of a shell for a command that does not start.
 const (
-	CannotRun = 126
-	NotFound  = 127
+	cannotRun = 126
+	notFound  = 127
 )
 
 // A Child is a running command.
@@ -56,9 +56,9 @@ func Relay() <-chan os.Signal {
 // StartFailure is the exit code for an error of Start, or of [exec.LookPath].
 func StartFailure(err error) int {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return NotFound
+		return notFound
 	}
-	return CannotRun
+	return cannotRun
 }
 
 // Exited closes when the command itself has ended.

@@ -12,8 +12,8 @@ import (
 	"slices"
 )
 
-// Largest is the most that a chunk may hold.
-const Largest = 16 << 20
+// largest is the most that a chunk may hold.
+const largest = 16 << 20
 
 // The ways in which a file can be wrong.
 var (
@@ -73,7 +73,7 @@ func (r *Reader) Next() ([]byte, error) {
 		return nil, err
 	}
 	length := binary.BigEndian.Uint32(header)
-	if length > Largest {
+	if length > largest {
 		return nil, ErrDamaged
 	}
 	data, err := r.read(int(length) + crc32.Size)

@@ -30,7 +30,7 @@ of a cluster, it has all that etcd holds, and that server's filters.
 `,
 	declare: func(flags *pflag.FlagSet) action {
 		server := serverFlags(flags)
-		dir := flags.String("dir", "", "a stopped server's data folder, or a snapshot of one, to read in place of --server")
+		dir := flags.String("dir", "", "in place of --server, a stopped server's data folder or a writable copy of a snapshot; it is recovered as at a start")
 		return func(ctx context.Context, line commandLine) error {
 			if len(line.args) != 1 || *dir != "" && flags.Changed("server") {
 				return usageErrorf("expected a FILE, and either --server or --dir")

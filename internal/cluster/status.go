@@ -7,9 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/nodecmd"
 )
@@ -49,24 +46,13 @@ func (m *Member) Info() []command.InfoField {
 	}
 }
 
-// RegisterMetrics exports the server's standing in the cluster.
-func (m *Member) RegisterMetrics(registerer prometheus.Registerer) {
-	factory := promauto.With(registerer)
-	counter := func(name, help string, value func() uint64) {
-		factory.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+// Metrics is the server's standing in the cluster.
+func (m *Member) Metrics() command.Metrics {
+	return command.Metrics{
+		command.Counter("nextid_etcd_errors_total", "Attempts to call etcd that failed.", m.client.Failures),
+		command.Counter("nextid_cluster_leases_lost_total", "Times that the lease in etcd ended while the server ran.", m.leaseEnds.Load),
+		command.Counter("nextid_cluster_forwarded_total", "Commands sent on to a filter's home.", m.forwarded.Load),
+		command.Gauge("nextid_cluster_lease_seconds", "The time for which the lease in etcd is sure to last.", func() float64 { return m.leaseLeft().Seconds() }),
+		command.Alarm("nextid_cluster_blocked", "1 while the cluster waits for a repair.", func() bool { return errors.Is(m.current().err, errBlocked) }),
 	}
-	counter("nextid_etcd_errors_total", "Attempts to call etcd that failed.", m.client.Failures)
-	counter("nextid_cluster_leases_lost_total", "Times that the lease in etcd ended while the server ran.", m.leaseEnds.Load)
-	counter("nextid_cluster_forwarded_total", "Commands sent on to a filter's home.", m.forwarded.Load)
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_cluster_lease_seconds", Help: "The time for which the lease in etcd is sure to last.",
-	}, func() float64 { return m.leaseLeft().Seconds() })
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_cluster_blocked", Help: "1 while the cluster waits for a repair.",
-	}, func() float64 {
-		if errors.Is(m.current().err, errBlocked) {
-			return 1
-		}
-		return 0
-	})
 }

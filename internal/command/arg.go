@@ -93,3 +93,6 @@ func (a *Arg) syntax() string {
 	}
 	return strings.TrimSpace(a.Token + " " + value)
 }
+
+// MaxExact is the largest integer that every client's numbers hold exactly.
+const MaxExact = 1<<53 - 1

@@ -75,9 +75,9 @@ type Transactor interface {
 
 // A Batcher runs the commands of many connections together, so that none needs a goroutine to wait on.
 type Batcher interface {
-	// Submit returns at once. It calls done, which must not wait, with as many of the first
-	// steps as it has run, and their outcomes. If that is none, the connection runs the first.
-	Submit(call *Call, steps iter.Seq[Step], done func(ran []Step))
+	// Submit returns at once. It calls done, which must not wait, with the first steps and their outcomes.
+	// If they did not run, they must each run alone. It may take none.
+	Submit(call *Call, offered iter.Seq[Step], done func(taken []Step, ran bool))
 }
 
 // A Watch is a key that a transaction will depend on.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -160,4 +161,20 @@ func TestMatch(t *testing.T) {
 			t.Errorf("Match(%.20q, %.20q) = %t", test.pattern, test.text, got)
 		}
 	}
+}
+
+// Without classes and escapes, a glob is a regular expression in other letters.
+func FuzzMatch(f *testing.F) {
+	f.Add("a*b?[^c-e]\\*", "aXbYz*")
+	f.Add("*a*?", "banana")
+	f.Fuzz(func(t *testing.T, pattern, text string) {
+		got := Match(pattern, text)
+		if strings.ContainsAny(pattern, `[\`) || strings.ContainsFunc(pattern+text, func(r rune) bool { return r > 127 }) {
+			return
+		}
+		expression := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
+		if want, err := regexp.MatchString("(?s)^"+expression+"$", text); err == nil && got != want {
+			t.Errorf("got %t", got)
+		}
+	})
 }

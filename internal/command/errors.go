@@ -28,6 +28,7 @@ const (
 
 // Errors in Redis's exact words.
 var (
+	ErrCursor     = Errorf("invalid cursor")
 	ErrSyntax     = Errorf("syntax error")
 	ErrNotInteger = Errorf("value is not an integer or out of range")
 )

@@ -1,12 +1,12 @@
 package command
 
-// MaxPattern bounds a glob pattern, since matching costs up to its length times the text's.
-const MaxPattern = 1024
+// maxPattern bounds a glob pattern, since matching costs up to its length times the text's.
+const maxPattern = 1024
 
 // CheckPattern refuses a pattern that is too long to match quickly.
 func CheckPattern(pattern []byte) error {
-	if len(pattern) > MaxPattern {
-		return Errorf("a pattern may have at most %d bytes", MaxPattern)
+	if len(pattern) > maxPattern {
+		return Errorf("a pattern may have at most %d bytes", maxPattern)
 	}
 	return nil
 }

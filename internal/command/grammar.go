@@ -69,7 +69,7 @@ func (c *Call) parse() error {
 		if arg.Multiple {
 			size := max(1, len(arg.Parts))
 			if count, spare = size+spare, 0; count%size != 0 {
-				return cmd.WrongArity()
+				return cmd.wrongArity()
 			}
 		}
 		if arg.Kind == Text || arg.Kind == Key { // There is nothing to check.
@@ -88,7 +88,7 @@ func (c *Call) parse() error {
 	}
 	for _, opt := range cmd.options {
 		if !opt.arg.IsOptional() && !c.Has(opt.arg) {
-			return cmd.WrongArity()
+			return cmd.wrongArity()
 		}
 	}
 	return nil

@@ -95,13 +95,13 @@ func (r *Registry) Resolve(words [][]byte) (*Command, error) {
 		}
 	}
 	if c.Run == nil || len(words) < c.minWords || len(words) > c.maxWords {
-		return c, c.WrongArity()
+		return c, c.wrongArity()
 	}
 	return c, nil
 }
 
-// WrongArity is the error for too few or too many arguments.
-func (c *Command) WrongArity() error {
+// wrongArity is the error for too few or too many arguments.
+func (c *Command) wrongArity() error {
 	return Errorf("wrong number of arguments for '%s' command", c.FullName)
 }
 

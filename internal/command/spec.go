@@ -63,6 +63,8 @@ type Family struct {
 	// Info, if set, gives the section of INFO that InfoTitle names.
 	InfoTitle string
 	Info      func() []InfoField
+	// Metrics, if set, is called once.
+	Metrics func() Metrics
 }
 
 // An InfoField is one line of INFO.

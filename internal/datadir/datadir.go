@@ -89,7 +89,7 @@ func lock(disk vfs.FS, path string) (*Dir, error) {
 			return nil, fmt.Errorf("using the data folder: %w; choose another with --dir", err)
 		}
 		return nil, fmt.Errorf("the data folder %s is in use by another nextid; "+
-			"stop that one, or give this one its own --dir and --node-id", path)
+			"stop that one first; a second server needs its own --dir and --node-id", path)
 	}
 	return d, nil
 }

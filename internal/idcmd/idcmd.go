@@ -48,6 +48,7 @@ func (ids *IDs) Family() command.Family {
 			"both are padded, so they sort like the numbers.",
 		InfoTitle: "Generator",
 		Info:      ids.info,
+		Metrics:   ids.metrics,
 		Specs: []command.Spec{{
 			Name:    "NEXTID",
 			Summary: "Gives an ID that has never been given before.",

@@ -1,9 +1,6 @@
 package idcmd
 
 import (
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/nextid-project/nextid/internal/command"
 )
 
@@ -31,36 +28,16 @@ func (ids *IDs) info() []command.InfoField {
 	}
 }
 
-// RegisterMetrics exports the generator's state.
-func (ids *IDs) RegisterMetrics(registerer prometheus.Registerer) {
-	factory, status := promauto.With(registerer), ids.Status
-	factory.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nextid_ids_total", Help: "IDs issued.",
-	}, func() float64 { return float64(status().Issued) })
-	factory.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nextid_uuids_total", Help: "UUIDs issued.",
-	}, func() float64 { return float64(ids.uuids.Load()) })
-	factory.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nextid_clock_rollbacks_total", Help: "Steps back of the wall clock.",
-	}, func() float64 { return float64(status().Rollbacks) })
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_clock_lead_seconds", Help: "How far the time in new IDs is ahead of the wall clock.",
-	}, func() float64 { return status().Lead.Seconds() })
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_ceiling_headroom_seconds", Help: "The time left below the durable ceiling.",
-	}, func() float64 { return status().Headroom.Seconds() })
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_ceiling_save_failing", Help: "1 while the ceiling cannot be saved.",
-	}, func() float64 {
-		if status().StoreErr != nil {
-			return 1
-		}
-		return 0
-	})
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_node_id", Help: "The node ID in new IDs.",
-	}, func() float64 { return float64(ids.source.Load().node) })
-	factory.NewGauge(prometheus.GaugeOpts{
-		Name: "nextid_layout_end_timestamp_seconds", Help: "When the layout's time field runs out.",
-	}).Set(float64(ids.layout.End().Unix()))
+func (ids *IDs) metrics() command.Metrics {
+	status := ids.Status
+	return command.Metrics{
+		command.Counter("nextid_ids_total", "IDs issued.", func() uint64 { return status().Issued }),
+		command.Counter("nextid_uuids_total", "UUIDs issued.", ids.uuids.Load),
+		command.Counter("nextid_clock_rollbacks_total", "Steps back of the wall clock.", func() uint64 { return status().Rollbacks }),
+		command.Gauge("nextid_clock_lead_seconds", "How far the time in new IDs is ahead of the wall clock.", func() float64 { return status().Lead.Seconds() }),
+		command.Gauge("nextid_ceiling_headroom_seconds", "The time left below the durable ceiling.", func() float64 { return status().Headroom.Seconds() }),
+		command.Alarm("nextid_ceiling_save_failing", "1 while the ceiling cannot be saved.", func() bool { return status().StoreErr != nil }),
+		command.Gauge("nextid_node_id", "The node ID in new IDs.", func() int64 { return ids.source.Load().node }),
+		command.Gauge("nextid_layout_end_timestamp_seconds", "When the layout's time field runs out.", ids.layout.End().Unix),
+	}
 }

@@ -42,7 +42,7 @@ func (js *Jobs) CronFamily() command.Family {
 		}, {
 			Name:    "CRON.LIST",
 			Summary: "Gives an array with a map for each schedule, by name.",
-			Details: "`name`, `expr`, `queue`, `tz`, `misfire`, `overlap`, `last_ms` and `last_job` (null before the first firing), " +
+			Details: "Fields: `name`, `expr`, `queue`, `tz`, `misfire`, `overlap`, `last_ms` and `last_job` (null before the first firing), " +
 				"`next_ms`, and `skips`, the times that a policy has passed over ticks.",
 			Run: js.viewing(board.listSchedules),
 		}},

@@ -102,6 +102,7 @@ func (js *Jobs) Family() command.Family {
 		Intro:     "Each change is durable before its reply. See [Jobs and schedules](jobs.md).",
 		InfoTitle: "Jobs",
 		Info:      js.serverInfo,
+		Metrics:   js.allMetrics,
 		Specs: []command.Spec{{
 			Name:    "JOB.ADD",
 			Summary: "Adds a job to a queue, and gives its ID.",
@@ -113,7 +114,7 @@ func (js *Jobs) Family() command.Family {
 		}, {
 			Name:    "JOB.CLAIM",
 			Summary: "Takes the job that has been due longest, and gives a map, or null if none is due.",
-			Details: "`id`, `token`, `attempt` (from 1), `payload`, `due_ms`, and for a schedule's job `tick_ms`. `WAIT` waits for one for up to so long.",
+			Details: "Fields: `id`, `token`, `attempt` (from 1), `payload`, `due_ms`, and for a schedule's job `tick_ms`. `WAIT` waits for one for up to so long.",
 			Args:    []*command.Arg{queueArg, leaseArg, waitArg},
 			Flags:   command.Writes,
 			Run:     js.claim,
@@ -140,7 +141,7 @@ func (js *Jobs) Family() command.Family {
 		}, {
 			Name:    "JOB.INFO",
 			Summary: "Gives a map, or null if the job is unknown.",
-			Details: "`id`, `queue`, `state` (blocked, waiting, running, done or dead), `why` (a sentence, if it is blocked or dead), `payload`, `result`, " +
+			Details: "Fields: `id`, `queue`, `state` (blocked, waiting, running, done or dead), `why` (a sentence, if it is blocked or dead), `payload`, `result`, " +
 				"`unique`, `schedule`, `tick_ms`, `created_ms`, `due_ms`, `lease_end_ms`, `finished_ms`, `attempt` (the latest), `max_attempts`, " +
 				"`parents` (maps of `id` and `state`), `children` (the first 100 IDs that wait for it) and `attempts` (the last 100, as maps of " +
 				"`attempt`, `token`, `started_ms`, `ended_ms`, `outcome` and `reason`). What does not apply is null.",

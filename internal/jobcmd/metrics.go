@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/nextid-project/nextid/internal/command"
 )
@@ -74,18 +73,19 @@ func (q *queueMetrics) noteEnd(outcome string, tookMs int64) {
 	q.duration.Observe(float64(max(0, tookMs)) / 1000)
 }
 
-// RegisterMetrics exports this server's work, and the queues as all servers see them.
-func (js *Jobs) RegisterMetrics(registerer prometheus.Registerer) {
+// allMetrics is this server's work, and the queues as all servers see them.
+func (js *Jobs) allMetrics() command.Metrics {
 	m := js.metrics
-	registerer.MustRegister(queueCollector{js}, m.added, m.died, m.attempts, m.durations, m.lateness, m.skips)
-	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_job_waiters", Help: "Workers that wait for a job.",
-	}, func() float64 { return float64(js.waiters.Total()) })
+	return command.Metrics{
+		queueCollector{js},
+		m.added, m.died, m.attempts, m.durations, m.lateness, m.skips,
+		command.Gauge("nextid_job_waiters", "Workers that wait for a job.", js.waiters.Total),
+	}
 }
 
 var (
 	jobsDesc = prometheus.NewDesc("nextid_jobs", "Jobs in each state.", []string{"queue", "state"}, nil)
-	lateDesc = prometheus.NewDesc("nextid_queue_late_seconds", "For how long a job has been due and unclaimed.", []string{"queue"}, nil)
+	lateDesc = prometheus.NewDesc("nextid_job_queue_late_seconds", "For how long a job has been due and unclaimed.", []string{"queue"}, nil)
 )
 
 type queueCollector struct{ jobs *Jobs }

@@ -134,7 +134,7 @@ func parseCursor(text string) (p place, err error) {
 	at, err1 := strconv.ParseUint(text[:cut], 10, 60)
 	id, err2 := strconv.ParseUint(text[cut:], 10, 63)
 	if err1 != nil || err2 != nil {
-		return p, command.Errorf("invalid cursor")
+		return p, command.ErrCursor
 	}
 	return place{clock.Time(at), int64(id)}, nil
 }

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
@@ -53,6 +50,7 @@ func (k *Keys) Family() command.Family {
 		Intro:     "These answer as in Redis. A change is synced before it is answered. See [Keys and strings](keys.md).",
 		InfoTitle: "Keyspace",
 		Info:      k.info,
+		Metrics:   k.metrics,
 		Specs: slices.Concat([]command.Spec{
 			k.writes("DEL", "Removes keys, and gives how many there were.", del, keysArg),
 			k.writes("UNLINK", "Is the same as DEL.", del, keysArg),
@@ -122,14 +120,12 @@ func (k *Keys) info() []command.InfoField {
 	return []command.InfoField{command.Field("db0", fmt.Sprintf("keys=%d,expires=%d,avg_ttl=0", keys, expiring))}
 }
 
-// RegisterMetrics exports the size of the keyspace.
-func (k *Keys) RegisterMetrics(registerer prometheus.Registerer) {
-	factory := promauto.With(registerer)
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "nextid_keys", Help: "Keys of every type."}, func() float64 {
-		keys, _ := k.space.Size()
-		return float64(keys)
-	})
-	factory.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nextid_keys_expired_total", Help: "Expired keys removed in the background.",
-	}, func() float64 { return float64(k.space.Expired()) })
+func (k *Keys) metrics() command.Metrics {
+	return command.Metrics{
+		command.Gauge("nextid_keys", "Keys of every type.", func() int64 {
+			keys, _ := k.space.Size()
+			return keys
+		}),
+		command.Counter("nextid_keys_expired_total", "Expired keys removed in the background.", k.space.Expired),
+	}
 }

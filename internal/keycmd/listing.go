@@ -48,7 +48,7 @@ func (k *Keys) listingSpecs() []command.Spec {
 func (k *Keys) scan(call *command.Call) error {
 	cursor, err := strconv.ParseUint(call.Text(cursorArg), 10, 64)
 	if err != nil {
-		return command.Errorf("invalid cursor")
+		return command.ErrCursor
 	}
 	count, pattern := call.IntOr(scanCountArg, defaultScanCount), "*"
 	if count < 1 {

@@ -52,3 +52,13 @@ func MayWait(call *command.Call) bool {
 	_, isMember := call.Client.(*transactionClient)
 	return Alone(call) == nil && !isMember
 }
+
+// Afterwards is for what a command does after Update, such as counting. Where
+// commands share a Tx, it is done only if that is committed.
+func Afterwards(call *command.Call, work func()) {
+	if member, isMember := call.Client.(*transactionClient); isMember {
+		member.tx.afterwards = append(member.tx.afterwards, work)
+	} else {
+		work()
+	}
+}

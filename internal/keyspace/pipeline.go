@@ -8,34 +8,36 @@ import (
 	"github.com/nextid-project/nextid/internal/store"
 )
 
-// Submit implements [command.Batcher]. It takes a single server's plain writes.
-// What may need more than one commit's wait is left to Pipeline, or to run alone.
-func (k *Keyspace) Submit(call *command.Call, steps iter.Seq[command.Step], done func(ran []command.Step)) {
+var errAbandoned = command.TryAgain.Errorf("the command did not run, as the connection is ending")
+
+// Submit implements [command.Batcher]. It takes a single server's writes of
+// keys, which leave no later steps. The rest are for Pipeline, or run alone.
+func (k *Keyspace) Submit(call *command.Call, offered iter.Seq[command.Step], done func(taken []command.Step, ran bool)) {
 	var taken []command.Step
 	if k.shared == nil {
-		taken = k.firstThatFit(steps, writesKeys)
+		taken = k.firstThatFit(offered, writesKeys)
 	}
-	if len(taken) == 0 {
-		done(nil)
+	connection, err := call.Block()
+	if len(taken) == 0 || err != nil {
+		done(nil, false)
 		return
 	}
 	t := k.newTransaction(call, taken, false)
-	k.queue.Submit(&t.change, func(refusal error) {
-		switch err := k.outcome(&t.change, refusal); {
-		case err == nil && t.ticket != nil:
-			go func() {
-				t.complete()
-				done(taken)
-			}()
-		case err == nil:
-			t.complete()
-			done(taken)
-		case command.CodeOf(err) == command.Generic: // Each may yet succeed by itself, or deserve another error.
-			done(nil)
-		default:
-			command.FailAll(taken, err)
-			done(taken)
+	t.body = func(tx *Tx) error {
+		if connection.Err() != nil {
+			return errAbandoned
 		}
+		return t.runSteps(tx)
+	}
+	k.queue.Submit(&t.change, func(refusal error) {
+		err := k.outcome(&t.change, refusal)
+		if err == nil {
+			t.complete()
+		} else {
+			command.FailAll(taken, err)
+		}
+		// After an error without a code, each may yet succeed by itself, or deserve another error.
+		done(taken, err == nil || command.CodeOf(err) != command.Generic)
 	})
 }
 

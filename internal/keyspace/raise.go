@@ -51,7 +51,7 @@ func (r Raise) Apply(ctx context.Context, s store.Store) (count int, err error) 
 // Token is above all that a counter of tokens may have reached since it was stored.
 func (r Raise) Token(stored int64) int64 {
 	// After a wipe nothing says how far tokens had got, but no counter has risen by one every microsecond.
-	return max(stored+int64(min(r.Skip, largestTokenSkip)), min(time.Now().UnixMicro(), MaxToken/2))
+	return max(stored+int64(min(r.Skip, largestTokenSkip)), min(time.Now().UnixMicro(), command.MaxExact/2))
 }
 
 // rewriteAll visits the stored sequences and the keys in Past, each once.
@@ -74,7 +74,7 @@ func (r Raise) raise(name string, record Record) (Record, error) {
 	past, isGiven := r.Past[name]
 	stored, isInteger := command.ParseInt(record.Value)
 	switch {
-	case len(name) > MaxName:
+	case len(name) > maxName:
 		return record, errNameTooLong
 	case record.Kind == Sequence:
 	case !isGiven: // It has been replaced meanwhile.

@@ -21,7 +21,7 @@ func (tx *Tx) slot(name string) *slot {
 func (tx *Tx) load(names ...string) {
 	var unread []string
 	for _, name := range names {
-		if len(name) > MaxName {
+		if len(name) > maxName {
 			tx.Fail(errNameTooLong)
 		} else if !tx.loadFromBatch(name) {
 			unread = append(unread, name)
@@ -117,7 +117,7 @@ func (k *Keyspace) readAhead(b *batch) (changes []*change, err error) {
 			}
 		}
 		for _, name := range c.names {
-			if _, listed := b.read[name]; !listed && len(name) <= MaxName {
+			if _, listed := b.read[name]; !listed && len(name) <= maxName {
 				b.read[name], names = Record{}, append(names, name)
 			}
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/nextid-project/nextid/internal/sequence"
 )
 
-// MaxName is the length of the longest key.
-const MaxName = 4096
+// maxName is the length of the longest key.
+const maxName = 4096
 
 // ErrWrongType is for a command on a key of another kind.
 var ErrWrongType = command.Code("WRONGTYPE").Errorf("Operation against a key holding the wrong kind of value")

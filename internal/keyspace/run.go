@@ -28,10 +28,12 @@ func (tx *Tx) Then(run func(*command.Call) error, gates ...*Gate) {
 // HasLaterSteps reports whether earlier commands have left work for later.
 func (tx *Tx) HasLaterSteps() bool { return len(tx.steps) > 0 }
 
-// Update runs the part of a command that changes keys, and returns once that is
-// durable. The body may write the reply. It may be run more than once, and on
-// another goroutine. It must not wait, must change nothing if it fails, and may
-// use only the keys that the command names.
+// Update runs the part of a command that changes keys. The body may write the
+// reply, which is sent once the change is durable. It must not wait, must change
+// nothing if it fails, and may use only the keys that the command names.
+//
+// The body, or the whole handler, may be run more than once, and on another
+// goroutine. So any other effect belongs in [Afterwards].
 func (k *Keyspace) Update(call *command.Call, body func(*Tx) error) error {
 	return k.runCommand(call, true, body)
 }

@@ -67,8 +67,8 @@ func (all *samples) adopt(found *samples) {
 	}
 }
 
-// Strained is an Object that can be more or less near a limit, which is at 1.
-type Strained interface{ Strain() float64 }
+// A strained Object can be more or less near a limit, which is at 1.
+type strained interface{ Strain() float64 }
 
 // SomeSequences names up to sampleSize, starting with the loaded ones that are nearest their end.
 func (k *Keyspace) SomeSequences() []string {
@@ -95,7 +95,7 @@ func (k *Keyspace) SomeLocks() []string { return k.fillUp(nil, &k.samples.locks)
 // Strains visits the Objects that have one.
 func (k *Keyspace) Strains(visit func(name string, strain float64) bool) {
 	k.eachResident(func(name string, record *Record) bool {
-		object, isStrained := record.Object.(Strained)
+		object, isStrained := record.Object.(strained)
 		return !isStrained || visit(name, object.Strain())
 	})
 }

@@ -17,8 +17,6 @@ import (
 const (
 	tokensKey     = "tokens"
 	tokenCounters = 1 << 16
-	// MaxToken is the largest integer that every client's numbers hold exactly.
-	MaxToken = 1<<53 - 1
 )
 
 // tokenKeys are the counters that a name's next token must be above. It is stored in the last.
@@ -40,7 +38,7 @@ func (tx *Tx) Grant(name []byte, record Record) (token int64, err error) {
 		tx.Fail(err)
 		token = max(token, last+1)
 	}
-	if token > MaxToken {
+	if token > command.MaxExact {
 		return 0, command.Errorf("the tokens have reached 2^53")
 	}
 	counter := tx.sides[keys[len(keys)-1]]

@@ -117,6 +117,9 @@ func (t *transaction) complete() {
 	if t.beforeCommit == nil {
 		t.ticket.hold(t.runLaterSteps)
 	}
+	for _, work := range t.tx.afterwards {
+		work()
+	}
 	for i, span := range t.spans {
 		t.steps[i].Reply = t.replies.Buffer[span.start:span.end]
 	}

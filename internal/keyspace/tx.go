@@ -13,7 +13,7 @@ import (
 const maxKeys = 200_000
 
 var (
-	errNameTooLong = command.Errorf("a key may have at most %d bytes", MaxName)
+	errNameTooLong = command.Errorf("a key may have at most %d bytes", maxName)
 	errTooManyKeys = command.Errorf("a command or transaction may use at most %d keys, holding %d MiB", maxKeys, store.MaxReadBytes>>20)
 	// errNeedsWriter means that a read cannot be made consistent except in its turn among the changes.
 	errNeedsWriter = errors.New("the read must be made by the writer")
@@ -31,6 +31,7 @@ type Tx struct {
 	readBytes     int
 	created       []Object
 	steps         []laterStep
+	afterwards    []func()
 	lastChange    int // the last command that changed a key
 	removedFilter bool
 	step          int // the command of a transaction that is running

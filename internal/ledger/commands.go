@@ -47,26 +47,27 @@ func (l *Ledger) Viewing(handler Handler) func(*command.Call) error {
 }
 
 // Submit implements [command.Batcher].
-func (l *Ledger) Submit(call *command.Call, offered iter.Seq[command.Step], done func(ran []command.Step)) {
+func (l *Ledger) Submit(call *command.Call, offered iter.Seq[command.Step], done func(taken []command.Step, ran bool)) {
 	client := &batchClient{Client: call.Client}
 	inner := &command.Call{Client: client, Reply: &command.Reply{RESP3: call.Reply.RESP3}, Now: call.Now}
 	steps := slices.Collect(offered)
-	var answered atomic.Int64
+	changes := make([]*change, len(steps))
 	for i := range steps {
 		step := &steps[i]
-		c := &change{body: func(tx *Tx) error {
+		changes[i] = &change{body: func(tx *Tx) error {
 			client.tx, inner.Reply.Buffer = tx, step.Reply[:0]
 			err := inner.Run(step.Command, step.Words)
 			step.Reply = inner.Reply.Buffer
 			return err
 		}}
-		l.queue.Submit(c, func(refusal error) {
-			if step.Err = c.outcome(refusal); step.Err != nil {
-				step.Reply = nil
-			}
-			if answered.Add(1) == int64(len(steps)) {
-				done(steps)
-			}
-		})
 	}
+	var answered atomic.Int64
+	l.queue.SubmitAll(changes, func(i int, refusal error) {
+		if steps[i].Err = changes[i].outcome(refusal); steps[i].Err != nil {
+			steps[i].Reply = nil
+		}
+		if answered.Add(1) == int64(len(steps)) {
+			done(steps, true)
+		}
+	})
 }

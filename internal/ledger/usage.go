@@ -6,9 +6,6 @@ import (
 
 	"github.com/nextid-project/nextid/internal/syncx"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/store"
 )
@@ -34,14 +31,14 @@ func (l *Ledger) followUsage(ctx context.Context) {
 	}
 }
 
-// RegisterMetrics exports how near a ledger that has a limit is to it.
-func (l *Ledger) RegisterMetrics(registerer prometheus.Registerer) {
-	if l.Space > 0 {
-		promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "nextid_etcd_space_used_ratio", Help: "How much of their space in etcd links or jobs have used.",
-			ConstLabels: prometheus.Labels{"used_by": string(l.name)},
-		}, func() float64 { return float64(l.Usage().Bytes) / float64(l.Space) })
+// Metrics says how near a ledger that has a limit is to it.
+func (l *Ledger) Metrics() command.Metrics {
+	if l.Space == 0 {
+		return nil
 	}
+	used := command.Gauge("nextid_etcd_space_used_ratio", "How much of their space in etcd links or jobs have used.",
+		func() float64 { return float64(l.Usage().Bytes) / float64(l.Space) })
+	return command.Metrics{command.Labelled("used_by", string(l.name), used)}
 }
 
 // Charge counts what is being added or, if negative, removed.

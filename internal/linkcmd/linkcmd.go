@@ -55,14 +55,14 @@ var (
 	keyArg       = &command.Arg{Name: "key"}
 	aliasArg     = &command.Arg{Name: "key", Token: "ALIAS"}
 	ttlArg       = &command.Arg{Name: "seconds", Token: "TTL", Kind: command.Integer, Min: 1, Max: longestTTL}
-	maxVisitsArg = &command.Arg{Name: "n", Token: "MAXVISITS", Kind: command.Integer, Min: 1, Max: math.MaxInt64}
+	maxVisitsArg = &command.Arg{Name: "n", Token: "MAXVISITS", Kind: command.Integer, Min: 1, Max: command.MaxExact}
 	permanentArg = command.NewFlag("PERMANENT")
 	newArg       = command.NewFlag("NEW")
 
 	kindArg      = &command.Arg{Name: "kind", Token: "KIND", Kind: command.Choice, Choices: kindWords[:]}
 	createdArg   = &command.Arg{Name: "unix-ms", Token: "CREATED", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
 	expiresArg   = &command.Arg{Name: "unix-ms", Token: "EXPIRES", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
-	visitsArg    = &command.Arg{Name: "n", Token: "VISITS", Kind: command.Integer, Max: 1 << 53}
+	visitsArg    = &command.Arg{Name: "n", Token: "VISITS", Kind: command.Integer, Max: command.MaxExact}
 	lastVisitArg = &command.Arg{Name: "unix-ms", Token: "LASTVISIT", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
 
 	cursorArg = &command.Arg{Name: "cursor"}
@@ -79,6 +79,7 @@ func (l *Links) Family() command.Family {
 		Intro:     "A command that takes a key also takes the whole short URL. See [Short links](links.md).",
 		InfoTitle: "Links",
 		Info:      l.serverInfo,
+		Metrics:   l.metrics,
 		Specs: []command.Spec{{
 			Name:    "LINK.ADD",
 			Summary: "Gives the key of a link to a URL.",
@@ -100,7 +101,7 @@ func (l *Links) Family() command.Family {
 		}, {
 			Name:    "LINK.INFO",
 			Summary: "Gives a map, or null if the link is unknown.",
-			Details: "`key`, `url`, `short_url`, `state` (live, expired or used_up), `kind` (shared, separate or alias), `permanent` (1 or 0), " +
+			Details: "Fields: `key`, `url`, `short_url`, `state` (live, expired or used_up), `kind` (shared, separate or alias), `permanent` (1 or 0), " +
 				"`visits`, `max_visits`, `created_ms`, `expires_ms` and `last_visit_ms`. What does not apply is null.",
 			Args: []*command.Arg{keyArg},
 			Run:  l.info,

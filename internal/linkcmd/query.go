@@ -89,7 +89,7 @@ func parseCursor(text string) (key string, err error) {
 			return string(number.Bytes()), nil
 		}
 	}
-	return "", errors.New("invalid cursor")
+	return "", command.ErrCursor
 }
 
 func (l *Links) scan(call *command.Call, tx *ledger.Tx) error {

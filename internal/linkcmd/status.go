@@ -6,9 +6,6 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/nextid-project/nextid/internal/command"
 )
 
@@ -34,21 +31,15 @@ func (l *Links) serverInfo() []command.InfoField {
 	}
 }
 
-// RegisterMetrics exports the use of links as a whole.
-func (l *Links) RegisterMetrics(registerer prometheus.Registerer) {
-	factory := promauto.With(registerer)
-	for _, status := range statuses {
-		factory.NewCounterFunc(prometheus.CounterOpts{
-			Name: "nextid_link_requests_total", Help: "Answers of the listener for links.", ConstLabels: prometheus.Labels{"code": strconv.Itoa(status)},
-		}, func() float64 { return float64(l.counts.of(status).Load()) })
+func (l *Links) metrics() command.Metrics {
+	all := command.Metrics{
+		command.Gauge("nextid_links", "Links, whether live or ended.", func() int64 { return l.ledger.Usage().Items }),
+		command.Counter("nextid_link_cache_misses_total", "Requests for a link that was not cached.", l.cache.misses.Load),
+		command.Counter("nextid_link_visits_lost_total", "Visits that were not surely saved, because the store was failing or behind.", l.visits.lost.Load),
 	}
-	factory.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nextid_link_cache_misses_total", Help: "Requests for a link that was not cached.",
-	}, func() float64 { return float64(l.cache.misses.Load()) })
-	factory.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nextid_link_visits_lost_total", Help: "Visits that were not surely saved, because the store was failing or behind.",
-	}, func() float64 { return float64(l.visits.lost.Load()) })
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_links", Help: "Links, whether live or ended.",
-	}, func() float64 { return float64(l.ledger.Usage().Items) })
+	for _, status := range statuses {
+		answers := command.Counter("nextid_link_requests_total", "Answers of the listener for links.", l.counts.of(status).Load)
+		all = append(all, command.Labelled("code", strconv.Itoa(status), answers))
+	}
+	return all
 }

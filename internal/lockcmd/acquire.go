@@ -33,9 +33,9 @@ func (l *Locks) acquire(call *command.Call) (err error) {
 		found, err = l.try(call, nil)
 	}
 	if err == nil && found.granted {
-		l.grants.Add(1)
+		count(call, &l.grants)
 	} else if err == nil {
-		l.refusals.Add(1)
+		count(call, &l.refusals)
 		call.Reply.Null()
 	}
 	return err
@@ -75,10 +75,8 @@ func (l *Locks) await(call *command.Call) (attempt, error) {
 		return attempt{}, err
 	}
 	name, giveUp := call.Text(nameArg), time.Now().Add(time.Duration(call.Int(waitArg))*time.Millisecond)
-	wakeFirst := func() { l.waiters.First(name).Wake() }
-	defer wakeFirst() // after leaving
 	w := l.waiters.Join(name)
-	defer w.Leave()
+	defer w.StepAside()
 	defer l.resent.JoinAlso(ownerLine(name, call.Text(ownerArg)), w).Leave()
 	for {
 		found, err := l.try(call, w)
@@ -90,7 +88,9 @@ func (l *Locks) await(call *command.Call) (attempt, error) {
 		}
 		wait := time.Until(giveUp)
 		if l.waiters.First(name) == w {
-			w.Follow(func() func() { return l.space.Notify(name, wakeFirst) }) // which a lock that is never contended is spared
+			w.Follow(func() func() { // A lock that is never contended is spared this.
+				return l.space.Notify(name, func() { l.waiters.First(name).Wake() })
+			})
 			wait = min(wait, found.endsIn)
 		}
 		if !w.Await(wait, call.Hangup()) {

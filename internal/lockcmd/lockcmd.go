@@ -4,9 +4,6 @@ package lockcmd
 import (
 	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/waitline"
@@ -46,6 +43,7 @@ func (l *Locks) Family() command.Family {
 		Intro:     "A lock is a string key whose value is its owner. See [Locks](locks.md).",
 		InfoTitle: "Locks",
 		Info:      l.serverInfo,
+		Metrics:   l.metrics,
 		Specs: []command.Spec{{
 			Name:    "LOCK.ACQUIRE",
 			Summary: "Takes a lock, and gives its token, or null if another holds it.",
@@ -69,7 +67,7 @@ func (l *Locks) Family() command.Family {
 		}, {
 			Name:    "LOCK.INFO",
 			Summary: "Gives a map, or null if the lock is free.",
-			Details: "`owner`, `token` (null if SET made it), `ttl_ms` (-1 if it has no deadline) and `waiters` (on this server).",
+			Details: "Fields: `owner`, `token` (null if SET made it), `ttl_ms` (-1 if it has no deadline) and `waiters` (on this server).",
 			Args:    []*command.Arg{nameArg},
 			Run:     l.info,
 		}},
@@ -94,6 +92,10 @@ func deadline(call *command.Call, tx *keyspace.Tx) keyspace.Time {
 	return tx.Now() + keyspace.Time(call.Int(ttlArg))
 }
 
+func count(call *command.Call, counter *atomic.Uint64) {
+	keyspace.Afterwards(call, func() { counter.Add(1) })
+}
+
 var errNotHeld = command.NotHeld.Errorf("the lock is not held with that token: it has expired, or been released or overwritten")
 
 func (l *Locks) renew(call *command.Call) error {
@@ -106,7 +108,7 @@ func (l *Locks) renew(call *command.Call) error {
 		return nil
 	})
 	if command.CodeOf(err) == command.NotHeld {
-		l.lapses.Add(1)
+		count(call, &l.lapses)
 	}
 	return err
 }
@@ -151,16 +153,11 @@ func (l *Locks) serverInfo() []command.InfoField {
 	}
 }
 
-// RegisterMetrics exports the use of locks as a whole.
-func (l *Locks) RegisterMetrics(registerer prometheus.Registerer) {
-	factory := promauto.With(registerer)
-	counter := func(name, help string, value *atomic.Uint64) {
-		factory.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(value.Load()) })
+func (l *Locks) metrics() command.Metrics {
+	return command.Metrics{
+		command.Counter("nextid_lock_grants_total", "LOCK.ACQUIREs that got a token.", l.grants.Load),
+		command.Counter("nextid_lock_refusals_total", "LOCK.ACQUIREs that found the lock held.", l.refusals.Load),
+		command.Counter("nextid_lock_lapses_total", "Renewals of a grant that had ended.", l.lapses.Load),
+		command.Gauge("nextid_lock_waiters", "Clients that wait for a lock.", l.waiters.Total),
 	}
-	counter("nextid_lock_grants_total", "LOCK.ACQUIREs that got a token.", &l.grants)
-	counter("nextid_lock_refusals_total", "LOCK.ACQUIREs that did not.", &l.refusals)
-	counter("nextid_lock_lapses_total", "Renewals of a grant that had ended.", &l.lapses)
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_lock_waiters", Help: "Clients that wait for a lock.",
-	}, func() float64 { return float64(l.waiters.Total()) })
 }

@@ -46,12 +46,12 @@ func Family(roster Roster, space *keyspace.Keyspace) command.Family {
 		Specs: []command.Spec{{
 			Name:    "NODES",
 			Summary: "Gives an array with a map for each running server.",
-			Details: "`node_id`, `address`, `version`, `folder` (its data folder's UUID), `ceiling_ms` (Unix time), " +
+			Details: "Fields: `node_id`, `address`, `version`, `folder` (its data folder's UUID), `ceiling_ms` (Unix time), " +
 				"`clock_offset_ms` (how far its wall clock is ahead of this server's) and `self` (1 or 0).",
 			Run: func(call *command.Call) error { return list(call, roster) },
 		}, {
 			Name:    "PEER.RECALL",
-			Summary: "Is how one server warns another before it changes the key of that one's filter; clients cannot use it.",
+			Summary: "Tells a filter's home that its key is about to change; only the servers of a cluster may send it.",
 			Args:    []*command.Arg{filterArg, revisionArg, nameArg, newNameArg},
 			Flags:   command.NoMulti,
 			Run:     func(call *command.Call) error { return recall(call, space) },

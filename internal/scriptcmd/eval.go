@@ -28,14 +28,14 @@ func (s *Scripts) eval(call *command.Call, obtain func(*command.Call) (*entry, e
 	case count > maxKeys:
 		return command.Errorf("a script may declare at most %d keys", maxKeys)
 	}
-	if _, err := call.Block(); err != nil {
-		return command.ErrMustCommit
-	}
 	found, err := obtain(call)
 	if err != nil {
 		return err
 	}
 	if found.isSlow.Load() && keyspace.MayWait(call) {
+		if _, err := call.Block(); err != nil {
+			return err
+		}
 		select {
 		case s.slowTurn <- struct{}{}:
 			defer s.restSince(time.Now())

@@ -81,6 +81,9 @@ func (s *Scripts) compile(call *command.Call) (*entry, error) {
 			return known, nil
 		}
 	}
+	if _, err := call.Block(); err != nil {
+		return nil, err
+	}
 	if len(source) > quickSource { // Other changes must not wait for the compiler.
 		if err := keyspace.Alone(call); err != nil {
 			return nil, err
@@ -92,8 +95,15 @@ func (s *Scripts) compile(call *command.Call) (*entry, error) {
 var errNoScript = command.Code("NOSCRIPT").Errorf("No matching script. Please use EVAL.")
 
 func (s *Scripts) lookUp(call *command.Call) (*entry, error) {
-	ctx, _ := call.Block() // eval has blocked.
-	found, err := s.cache.find(ctx, strings.ToLower(call.Text(shaArg)))
+	sha := strings.ToLower(call.Text(shaArg))
+	if known := s.cache.get(sha); known != nil {
+		return known, nil
+	}
+	ctx, err := call.Block()
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.cache.find(ctx, sha)
 	if err == nil && found == nil {
 		err = errNoScript
 	}

@@ -65,7 +65,8 @@ func (s *Sequences) await(call *command.Call, counter *sequence.Counter, waits i
 	busy := counter.Busy()
 	mustCommit := busy == nil || waits == mostWaits || counter.State().Cache == 1
 	if _, err := call.Block(); err != nil {
-		if s.stalls.Add(1); mustCommit {
+		s.stalls.Add(1) // A request comes this way only once.
+		if mustCommit {
 			err = command.ErrMustCommit
 		}
 		return false, err

@@ -3,12 +3,8 @@ package seqcmd
 
 import (
 	"context"
-	"math"
 	"sync"
 	"sync/atomic"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
@@ -46,7 +42,7 @@ var (
 	keyArg    = &command.Arg{Name: "key", Kind: command.Key}
 	amountArg = &command.Arg{Name: "n", Kind: command.Integer}
 	startArg  = &command.Arg{Name: "n", Token: "START", Kind: command.Integer}
-	stepArg   = &command.Arg{Name: "n", Token: "STEP", Kind: command.Integer, Min: 1, Max: math.MaxInt64}
+	stepArg   = &command.Arg{Name: "n", Token: "STEP", Kind: command.Integer, Min: 1, Max: command.MaxExact}
 	maxArg    = &command.Arg{Name: "n", Token: "MAX", Kind: command.Integer}
 	cacheArg  = &command.Arg{Name: "n", Token: "CACHE", Kind: command.Integer, Min: 1, Max: 1_000_000_000}
 )
@@ -61,6 +57,7 @@ func (s *Sequences) Family() command.Family {
 			"See [Sequences](sequences.md).",
 		InfoTitle: "Sequences",
 		Info:      s.serverInfo,
+		Metrics:   s.metrics,
 		Specs: []command.Spec{{
 			Name:    "INCR",
 			Summary: "Gives the next value, which has never been given before.",
@@ -70,7 +67,7 @@ func (s *Sequences) Family() command.Family {
 		}, {
 			Name:    "INCRBY",
 			Summary: "Takes the next n values, and gives the last of them.",
-			Details: "A negative n is DECRBY.",
+			Details: "With a `STEP`, it moves on by n steps. A negative n is DECRBY.",
 			Args:    []*command.Arg{keyArg, amountArg},
 			Flags:   writes,
 			Run:     func(call *command.Call) error { return s.add(call, call.Int(amountArg)) },
@@ -96,8 +93,8 @@ func (s *Sequences) Family() command.Family {
 			Run:   s.create,
 		}, {
 			Name:    "SEQ.INFO",
-			Summary: "Gives a map of a sequence's settings and state.",
-			Details: "`start`, `step`, `max`, `cache` (0 if ranges follow the rate), `last`, `reserved` (the durable mark) and " +
+			Summary: "Gives a map of a sequence's settings and state, or null if the key is absent.",
+			Details: "Fields: `start`, `step`, `max`, `cache` (0 if ranges follow the rate), `last`, `reserved` (the durable mark) and " +
 				"`left` (how many values). All but `step` and `cache` are bulk strings, as they may exceed 2^53.",
 			Args: []*command.Arg{keyArg},
 			Run:  s.info,
@@ -113,19 +110,11 @@ func (s *Sequences) serverInfo() []command.InfoField {
 	}
 }
 
-// RegisterMetrics exports the state of the sequences as a whole.
-func (s *Sequences) RegisterMetrics(registerer prometheus.Registerer) {
-	factory := promauto.With(registerer)
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_sequences_loaded", Help: "Sequences that have a range in memory.",
-	}, func() float64 { return float64(s.loaded.Load()) })
-	factory.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nextid_sequence_refills_total", Help: "Ranges reserved in the background.",
-	}, func() float64 { return float64(s.refills.Load()) })
-	factory.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nextid_sequence_stalls_total", Help: "Times that a client found a loaded sequence used up or busy, and waited.",
-	}, func() float64 { return float64(s.stalls.Load()) })
-	factory.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nextid_sequence_max_used_ratio", Help: "The largest share of the values from START to MAX that any sequence has given.",
-	}, s.space.FullestSequence)
+func (s *Sequences) metrics() command.Metrics {
+	return command.Metrics{
+		command.Gauge("nextid_sequences_loaded", "Sequences that have a range in memory.", s.loaded.Load),
+		command.Counter("nextid_sequence_refills_total", "Ranges reserved in the background.", s.refills.Load),
+		command.Counter("nextid_sequence_stalls_total", "Times that a client found a loaded sequence used up or busy, and waited.", s.stalls.Load),
+		command.Gauge("nextid_sequence_max_used_ratio", "The largest share of the values from START to MAX that any sequence has given.", s.space.FullestSequence),
+	}
 }

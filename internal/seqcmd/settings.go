@@ -31,7 +31,8 @@ func (s *Sequences) info(call *command.Call) error {
 		key := call.Bytes(keyArg)
 		switch tx.Get(key).Kind {
 		case keyspace.Absent:
-			return command.Errorf("no such key")
+			call.Reply.Null()
+			return nil
 		case keyspace.Filter:
 			return keyspace.ErrWrongType
 		case keyspace.String:

@@ -55,7 +55,7 @@ type Taken struct {
 func (c *Counter) Take(steps uint64) (Taken, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.state.Last == c.state.Mark && !c.frozen && !c.state.Spare.IsEmpty() {
+	if c.state.Last == c.state.Mark && !c.frozen && !c.state.Spare.isEmpty() {
 		c.set(c.state.onSpare())
 	}
 	last, ok := c.state.stepped(steps, c.state.Mark)
@@ -119,7 +119,7 @@ func (c *Counter) Extend(span Span) { c.change(func() { c.set(c.state.With(span)
 
 func (c *Counter) set(state State) {
 	c.state, c.lowWater = state, 0
-	if moreToReserve := uint64(state.Max)-uint64(state.Mark) >= uint64(state.Step); moreToReserve && state.Spare.IsEmpty() {
+	if moreToReserve := uint64(state.Max)-uint64(state.Mark) >= uint64(state.Step); moreToReserve && state.Spare.isEmpty() {
 		c.lowWater = min(c.rangeSize/2, (1<<63)/uint64(state.Step)) * uint64(state.Step)
 	}
 }

@@ -3,16 +3,16 @@ package sequence
 // A Span is the values above After, up to Mark.
 type Span struct{ After, Mark int64 }
 
-// IsEmpty reports whether the Span has no value.
-func (s Span) IsEmpty() bool { return s.After == s.Mark }
+// isEmpty reports whether the Span has no value.
+func (s Span) isEmpty() bool { return s.After == s.Mark }
 
 // With adds a Span that has just been reserved.
 func (s State) With(span Span) State {
 	switch {
-	case span.IsEmpty():
+	case span.isEmpty():
 	case span.After == s.Mark:
 		s.Mark = span.Mark
-	case !s.Spare.IsEmpty() && span.After == s.Spare.Mark:
+	case !s.Spare.isEmpty() && span.After == s.Spare.Mark:
 		s.Spare.Mark = span.Mark
 	default:
 		s.Spare = span
@@ -22,7 +22,7 @@ func (s State) With(span Span) State {
 
 // onSpare skips to the spare range, if there is one.
 func (s State) onSpare() State {
-	if !s.Spare.IsEmpty() {
+	if !s.Spare.isEmpty() {
 		s.Last, s.Mark, s.Spare = s.Spare.After, s.Spare.Mark, Span{}
 	}
 	return s

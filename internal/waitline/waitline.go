@@ -101,24 +101,32 @@ func (all *Lines) Call(name string) {
 }
 
 // Leave reports whether the waiter was still in its line.
-func (w *Waiter) Leave() bool {
-	wasInLine, wasLast := w.remove()
+func (w *Waiter) Leave() bool { return w.leave(false) }
+
+// StepAside is Leave that wakes the next waiter, if this was the first.
+func (w *Waiter) StepAside() { w.leave(true) }
+
+func (w *Waiter) leave(wakesNext bool) bool {
+	wasInLine, wasLast := w.remove(wakesNext)
 	if wasLast && w.line.endFollowing != nil {
 		w.line.endFollowing()
 	}
 	return wasInLine
 }
 
-func (w *Waiter) remove() (wasInLine, wasLast bool) {
+func (w *Waiter) remove(wakesNext bool) (wasInLine, wasLast bool) {
 	all := w.lines
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if w.place == nil {
 		return false, false
 	}
+	if next := w.place.Next(); wakesNext && next != nil && w.place.Prev() == nil {
+		next.Value.(*Waiter).Wake()
+	}
 	w.line.order.Remove(w.place)
-	w.place, wasLast = nil, w.line.order.Len() == 0
-	if all.waiters--; wasLast {
+	all.waiters--
+	if w.place, wasLast = nil, w.line.order.Len() == 0; wasLast {
 		delete(all.byName, w.name)
 	}
 	return true, wasLast

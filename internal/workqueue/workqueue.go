@@ -65,14 +65,18 @@ func New[T any](timeout time.Duration) *Queue[T] {
 
 // Submit returns at once. It calls done, which must not wait, with nil when the worker has finished the job, or with a refusal.
 func (q *Queue[T]) Submit(work T, done func(refusal error)) *Job[T] {
-	now := time.Now()
-	j := &Job[T]{work: work, done: done, giveUp: now.Add(q.timeout)}
-	if since := q.busySince.Load(); since != nil && now.Sub(*since) >= q.timeout {
-		j.refuse(ErrTimeout)
-	} else if !q.add(j) {
-		j.refuse(ErrClosed)
-	}
+	j := &Job[T]{work: work, done: done}
+	q.offer(j)
 	return j
+}
+
+// SubmitAll is Submit for jobs that should reach the worker together.
+func (q *Queue[T]) SubmitAll(works []T, done func(index int, refusal error)) {
+	jobs := make([]*Job[T], len(works))
+	for i, work := range works {
+		jobs[i] = &Job[T]{work: work, done: func(refusal error) { done(i, refusal) }}
+	}
+	q.offer(jobs...)
 }
 
 // Do is Submit that waits. The context can end the wait only until the worker has the job.
@@ -83,17 +87,32 @@ func (q *Queue[T]) Do(ctx context.Context, work T) (refusal error) {
 	return <-outcome
 }
 
-func (q *Queue[T]) add(j *Job[T]) bool {
+func (q *Queue[T]) offer(jobs ...*Job[T]) {
+	if err := q.add(jobs); err != nil {
+		for _, j := range jobs {
+			j.refuse(err)
+		}
+	}
+}
+
+func (q *Queue[T]) add(jobs []*Job[T]) error {
+	now := time.Now()
+	if since := q.busySince.Load(); since != nil && now.Sub(*since) >= q.timeout {
+		return ErrTimeout
+	}
+	for _, j := range jobs {
+		j.giveUp = now.Add(q.timeout)
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
-		return false
+		return ErrClosed
 	}
-	if q.waiting = append(q.waiting, j); q.expiry == nil {
+	if q.waiting = append(q.waiting, jobs...); q.expiry == nil {
 		q.expiry = time.AfterFunc(q.timeout, q.expire)
 	}
 	q.arrived.Send()
-	return true
+	return nil
 }
 
 // next removes the first waiting job, if there is one and it is wanted.

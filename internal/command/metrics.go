@@ -1,0 +1,35 @@
+package command
+
+import "github.com/prometheus/client_golang/prometheus"
+
+// Metrics are what a family shows at /metrics.
+type Metrics = []prometheus.Collector
+
+type number interface {
+	~int | ~int64 | ~uint64 | ~float64
+}
+
+// Counter is a metric whose value only rises.
+func Counter[T number](name, help string, value func() T) prometheus.Collector {
+	return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+}
+
+// Gauge is a metric whose value may fall.
+func Gauge[T number](name, help string, value func() T) prometheus.Collector {
+	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+}
+
+// Alarm is a Gauge that is 1 while something holds, and otherwise 0.
+func Alarm(name, help string, holds func() bool) prometheus.Collector {
+	return Gauge(name, help, func() int {
+		if holds() {
+			return 1
+		}
+		return 0
+	})
+}
+
+// Labelled gives a metric a fixed label.
+func Labelled(label, value string, metric prometheus.Collector) prometheus.Collector {
+	return prometheus.WrapCollectorWith(prometheus.Labels{label: value}, metric)
+}
