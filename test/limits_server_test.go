@@ -113,8 +113,8 @@ func TestLimitsOfSettings(t *testing.T) {
 	for refusal, flags := range map[string]func(extra int) []string{
 		"larger than 1048576 bytes": func(extra int) []string { return []string{"--config", write("# ", 1<<20+extra)} },
 		"longer than 4096 bytes":    func(extra int) []string { return []string{"--requirepass-file", write("", 4096+extra)} },
-		"from 1 to 1024": func(extra int) []string { return []string{"--lanes", fmt.Sprint(1024 + extra)} },
-		"to 2h0m0s": func(extra int) []string { return []string{"--ceiling-window", fmt.Sprint(7200+extra, "s")} },
+		"from 1 to 1024":            func(extra int) []string { return []string{"--lanes", fmt.Sprint(1024 + extra)} },
+		"to 2h0m0s":                 func(extra int) []string { return []string{"--ceiling-window", fmt.Sprint(7200+extra, "s")} },
 		"at most 96 bytes": func(extra int) []string {
 			return slices.Concat(newCluster(t).flags, []string{"--etcd-prefix", strings.Repeat("p", 95+extra) + "/"})
 		},

@@ -23,6 +23,7 @@ const (
 	// The rarest days, such as a 29 February that is a Monday, are 40 years apart.
 	searchYears = 41
 	allHours    = 1<<24 - 1
+	allSixty    = 1<<60 - 1
 )
 
 // As in crontab, a day of the month and a day of the week are alternatives.
@@ -69,7 +70,8 @@ func Parse(expression string, zone *time.Location, originMs int64) (Table, error
 	if ok {
 		fields.Location = time.UTC
 	}
-	if !ok || fields.Next(time.UnixMilli(originMs)).IsZero() {
+	// The library takes a lone comma for a field that matches nothing, and would try every second for decades.
+	if !ok || fields.Second&allSixty == 0 || fields.Minute&allSixty == 0 || fields.Hour&allHours == 0 || fields.Next(time.UnixMilli(originMs)).IsZero() {
 		return Table{}, errors.New("the expression would never fire")
 	}
 	return Table{fields: fields, zone: zone}, nil

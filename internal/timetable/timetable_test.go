@@ -100,7 +100,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, expression := range []string{"*/15 9-17 * * MON-FRI", "1,2 0 22-2 L-3 NOV-FEB *", "0 0 15W * 5#L", "@every 1h30m", "@weekly"} {
+	for _, expression := range []string{"*/15 9-17 * * MON-FRI", "1,2 0 22-2 L-3 NOV-FEB *", "0 0 15W * 5#L", "@every 1h30m", "@weekly", ", * * * * *"} {
 		f.Add(expression, uint32(1798211169))
 	}
 	zone, err := Zone("Australia/Lord_Howe")
@@ -115,4 +115,12 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("%q: %d comes after %d, and %d after a moment before it", expression, tick, from, table.After(tick-1))
 		}
 	})
+}
+
+func TestFieldThatMatchesNothingIsRefused(t *testing.T) {
+	for _, expression := range []string{", * * * * *", ", * * * *", "* , * * *", "* * , * *", "* * * , *", "* * * * ,"} {
+		if _, err := Parse(expression, time.UTC, 1798211261000); err == nil || !strings.Contains(err.Error(), "never fire") {
+			t.Errorf("%q: got %v", expression, err)
+		}
+	}
 }
