@@ -57,7 +57,7 @@ func (s *Store) Commit(ctx context.Context, txn store.Txn) (int64, error) {
 
 func (s *Store) commitGroups() {
 	s.commits.Serve(s.commitGroup)
-	s.show(nil)
+	s.show(nil, nil)
 	s.closed <- errors.Join(s.witness.close(), s.db.Close())
 }
 
@@ -82,7 +82,7 @@ func (s *Store) commitGroup() {
 	if !batch.Empty() {
 		must(batch.Set([]byte(revisionKey), binary.BigEndian.AppendUint64(nil, uint64(s.revision)), nil))
 		must(batch.Commit(pebble.Sync)) // patientFS turns a failing disk into a slow one.
-		s.show(&view{Snapshot: s.db.NewSnapshot()})
+		s.show(&view{Snapshot: s.db.NewSnapshot()}, group)
 		s.witness.record(s.revision)
 		s.watchers.tell(group)
 	}
@@ -106,9 +106,11 @@ func (s *Store) stage(batch *pebble.Batch, staged map[string]int64, txn store.Tx
 	for _, compare := range txn.Compares {
 		revision, isStaged := staged[compare.Key]
 		if !isStaged { // Only this goroutine replaces the view.
-			if err := s.durable.lookUp(dataKey(compare.Key), func(stored []byte) { revision = revisionIn(stored) }); err != nil {
+			entry, err := s.entry(s.durable, compare.Key)
+			if err != nil {
 				return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
 			}
+			revision = entry.Revision
 		}
 		if revision != compare.Revision {
 			return store.ErrConflict

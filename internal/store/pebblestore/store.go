@@ -50,6 +50,7 @@ type Store struct {
 	// Pebble shows a write before it is synced, so reads use a snapshot taken after the last sync.
 	durableMu sync.RWMutex
 	durable   *view
+	recent    recent
 
 	revision int64 // the committer's
 	commits  *workqueue.Queue[*request]
@@ -104,10 +105,9 @@ func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
 // Get implements [store.Store].
 func (s *Store) Get(_ context.Context, keys ...string) ([]store.Entry, error) {
 	entries, size := make([]store.Entry, len(keys)), 0
-	err := s.read(func(v *view) error {
+	err := s.read(func(v *view) (err error) {
 		for i, key := range keys {
-			entries[i].Key = key
-			err := v.lookUp(dataKey(key), func(stored []byte) { entries[i] = decode(key, stored) })
+			entries[i], err = s.entry(v, key)
 			if size += len(key) + len(entries[i].Value); err != nil || size > store.MaxReadBytes {
 				return err
 			}
@@ -118,6 +118,20 @@ func (s *Store) Get(_ context.Context, keys ...string) ([]store.Entry, error) {
 		return nil, store.ErrReadTooLarge
 	}
 	return entries, err
+}
+
+// entry needs a view that will stay the durable one until it returns.
+func (s *Store) entry(v *view, key string) (store.Entry, error) {
+	entry, isRecent := s.recent.find(key)
+	if isRecent {
+		return entry, nil
+	}
+	entry.Key = key
+	err := v.lookUp(dataKey(key), func(stored []byte) { entry = decode(key, stored) })
+	if err == nil {
+		s.recent.note(entry)
+	}
+	return entry, err
 }
 
 // Scan implements [store.Store].
@@ -150,9 +164,14 @@ func (s *Store) read(use func(*view) error) error {
 	return nil
 }
 
-// show makes a view the one that reads use.
-func (s *Store) show(v *view) {
+// show makes the view that follows a group of commits the one that reads use.
+func (s *Store) show(v *view, group []*request) {
 	s.durableMu.Lock()
+	for _, r := range group {
+		if r.err == nil {
+			s.recent.noteCommit(r.txn, r.revision)
+		}
+	}
 	old := s.durable
 	s.durable = v
 	s.durableMu.Unlock()
