@@ -123,16 +123,15 @@ func (k *Keyspace) undo(b *batch) {
 
 // absorb adds a Tx's changes, unless they would overfill a batch that has others.
 func (b *batch) absorb(tx *Tx) bool {
-	added := tx.footprint()
 	count, bytes := len(b.changed)+len(b.sides)+len(tx.sides), b.bytes
-	for name, s := range added {
+	for name, s := range tx.footprint {
 		bytes += s.size(name)
 		count += int(oneIf(b.changed[name] == nil))
 	}
 	if len(b.changes) > 0 && !fits(count, bytes) {
 		return false
 	}
-	for name, s := range added {
+	for name, s := range tx.footprint {
 		earlier := b.changed[name]
 		if earlier == nil || s.changed {
 			b.changed[name] = s

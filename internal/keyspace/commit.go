@@ -141,8 +141,8 @@ func (k *Keyspace) show(applied slots) {
 		}
 		k.count(name, s.stored, s.current)
 		s.own.show(s.current.Counter())
-		if record := s.current; record.Object != nil && !k.shared.keepsInDoubt(name, record) {
-			k.residents.Store(name, &record)
+		if s.current.Object != nil && !k.shared.keepsInDoubt(name, s.current) {
+			k.residents.Store(name, new(s.current))
 		}
 		k.shared.forgetRoute(name)
 	}

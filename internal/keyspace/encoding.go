@@ -29,7 +29,9 @@ func (r Record) encode() []byte {
 	}
 	data := append(make([]byte, 0, 32+len(r.Value)), head)
 	for _, field := range r.fields(head) {
-		data = binary.AppendUvarint(data, uint64(*field))
+		if field != nil {
+			data = binary.AppendUvarint(data, uint64(*field))
+		}
 	}
 	if r.Kind == Filter && head&hasSharing != 0 {
 		data = append(data, r.sharing.home[:]...)
@@ -40,17 +42,17 @@ func (r Record) encode() []byte {
 	return append(data, r.Value...)
 }
 
-// fields are those stored as uvarints, in order.
-func (r *Record) fields(head byte) []*int64 {
-	fields := append(make([]*int64, 0, 8), (*int64)(&r.Deadline))
+// fields are those stored as uvarints, in order, with nil for those left out. A slice would put every Record on the heap.
+func (r *Record) fields(head byte) [8]*int64 {
+	fields := [8]*int64{(*int64)(&r.Deadline)}
 	if head&hasToken != 0 {
-		fields = append(fields, &r.Token, (*int64)(&r.margin))
+		fields[1], fields[2] = &r.Token, (*int64)(&r.margin)
 	}
 	if head&hasSharing != 0 {
-		fields = append(fields, (*int64)(&r.sharing.quiet))
+		fields[3] = (*int64)(&r.sharing.quiet)
 	}
 	if h := &r.sharing.holders; head&hasSharing != 0 && r.Kind == Sequence {
-		fields = append(fields, &h.incarnation, &h.latest, (*int64)(&h.latestUntil), (*int64)(&h.othersUntil))
+		fields[4], fields[5], fields[6], fields[7] = &h.incarnation, &h.latest, (*int64)(&h.latestUntil), (*int64)(&h.othersUntil)
 	}
 	return fields
 }
@@ -70,6 +72,9 @@ func (r *Record) decode(data []byte) (ok bool) {
 	head := data[0]
 	r.Kind, data = Kind(head&^(hasToken|hasSharing)), data[1:]
 	for _, field := range r.fields(head) {
+		if field == nil {
+			continue
+		}
 		n, size := binary.Uvarint(data)
 		if size <= 0 {
 			return false

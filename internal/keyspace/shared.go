@@ -115,21 +115,23 @@ func (k *Keyspace) evict(name string, resident *Record) {
 	}
 }
 
-// footprint is the slots that a commit must hold: those changed, and in a cluster those that the changes rest on.
-func (tx *Tx) footprint() slots {
-	footprint, writes := slots{}, tx.sawChange
+// footprint visits the slots that a commit must hold: those changed, and in a cluster those that the changes rest on.
+func (tx *Tx) footprint(visit func(name string, s *slot) bool) {
+	comparesReads := tx.k.shared != nil && tx.writes()
 	for name, s := range tx.slots {
-		if s.changed {
-			footprint[name], writes = s, writes || s.needsStoring()
+		// Filters are isolated only one at a time.
+		if (s.changed || comparesReads && !s.loose && s.stored.Kind != Filter) && !visit(name, s) {
+			return
 		}
 	}
-	if tx.k.shared == nil || !writes {
-		return footprint
-	}
-	for name, s := range tx.slots {
-		if !s.loose && s.stored.Kind != Filter { // Filters are isolated only one at a time.
-			footprint[name] = s
+}
+
+// writes reports whether the Tx's outcome rests on its batch's commit.
+func (tx *Tx) writes() bool {
+	for _, s := range tx.slots {
+		if s.changed && s.needsStoring() {
+			return true
 		}
 	}
-	return footprint
+	return tx.sawChange
 }
