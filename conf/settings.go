@@ -108,7 +108,7 @@ func (s *settings) declareLimits() {
 	s.add("shutdown-delay", "0s", "how long after SIGTERM to go on serving while /readyz fails, for a load balancer to notice",
 		duration(&s.ShutdownDelay, 0, time.Hour))
 	s.add("shutdown-timeout", "10s", "how long SIGTERM waits for clients to read their replies", duration(&s.ShutdownTimeout, 0, time.Hour))
-	s.add("event-loops", "", "epoll loops, on Linux; 0 gives each connection a goroutine (default: half the cores, from 1 to 8)",
+	s.add("event-loops", "", "pairs of epoll loops, on Linux; 0 gives each connection a goroutine (default: half the cores, from 1 to 8)",
 		integer(&s.EventLoops, 0, 256))
 	s.EventLoops = min(max(1, runtime.GOMAXPROCS(0)/2), 8)
 	s.add("busy-poll", "100us", "how long a busy event loop polls before it sleeps; 0 turns it off",

@@ -42,6 +42,7 @@ var (
 func connectionCommands() command.Family {
 	return command.Family{
 		Group: "connection",
+		Light: true,
 		Title: "Connection",
 		Specs: []command.Spec{{
 			Name:    "PING",

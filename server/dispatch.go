@@ -48,6 +48,7 @@ func (s *session) chargeReply() {
 
 func (s *session) dispatch(words [][]byte) error {
 	cmd, err := s.server.registry.Resolve(words)
+	s.isHeavy = s.isHeavy || cmd != nil && !cmd.Light
 	switch {
 	case cmd == nil && isHTTP(words[0]):
 		// A web page can make a browser send commands here, in the body of a request.

@@ -79,6 +79,12 @@ func (f *fixture) commands() command.Family {
 			call.Reply.Array(2)
 			panic("on request")
 		}},
+		{Name: "HOG", Run: func(call *command.Call) error { // It waits without having blocked.
+			f.counted.Add(1)
+			<-f.release
+			call.Reply.OK()
+			return nil
+		}},
 		{Name: "WAIT", Args: []*command.Arg{optionalMessageArg}, Run: f.wait},
 	}}
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"net"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,8 @@ const forever = -time.Millisecond
 type loop struct {
 	poller   *poller
 	busyPoll time.Duration
+	// annex takes over the connections that are heavy, so that the others never queue behind those. It has none itself.
+	annex *loop
 	// hot is set while requests come closer together than busyPoll, so that sparse traffic costs no polling.
 	hot bool
 
@@ -36,18 +39,25 @@ type loop struct {
 }
 
 func startLoops(options Options) ([]*loop, error) {
-	var loops []*loop
-	for range options.EventLoops {
-		poller, err := newPoller()
+	var pollers []*poller
+	for range 2 * options.EventLoops {
+		p, err := newPoller()
 		if err != nil {
-			for _, l := range loops {
-				l.stop()
+			for _, p := range pollers {
+				p.close()
 			}
 			return nil, err
 		}
-		l := &loop{poller: poller, busyPoll: options.BusyPoll, waiting: map[*socket]struct{}{}, stopped: make(chan struct{})}
+		pollers = append(pollers, p)
+	}
+	start := func(p *poller, annex *loop) *loop {
+		l := &loop{poller: p, busyPoll: options.BusyPoll, annex: annex, waiting: map[*socket]struct{}{}, stopped: make(chan struct{})}
 		go l.run()
-		loops = append(loops, l)
+		return l
+	}
+	var loops []*loop
+	for pair := range slices.Chunk(pollers, 2) {
+		loops = append(loops, start(pair[0], start(pair[1], nil)))
 	}
 	return loops, nil
 }
@@ -66,7 +76,9 @@ func (l *loop) adopt(s *session, conn net.Conn) bool {
 // stop ends a loop that has no connections left.
 func (l *loop) stop() {
 	l.post(func() { l.stopping = true })
-	<-l.stopped
+	if <-l.stopped; l.annex != nil {
+		l.annex.stop()
+	}
 }
 
 // post has the loop run a task. It is the only way in for other goroutines.

@@ -28,6 +28,7 @@ type transaction struct {
 func transactionCommands() command.Family {
 	return command.Family{
 		Group: "transactions",
+		Light: true,
 		Title: "Transactions",
 		Specs: []command.Spec{{
 			Name:    "MULTI",

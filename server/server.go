@@ -36,7 +36,7 @@ type Options struct {
 	BufferBytes int64
 	// StallTimeout closes a connection that holds buffers and makes no progress. It defaults to a minute.
 	StallTimeout time.Duration
-	// EventLoops is the number of epoll loops. With none, with TLS, and on
+	// EventLoops is the number of pairs of epoll loops. With none, with TLS, and on
 	// systems other than Linux, each connection has a goroutine instead.
 	EventLoops int
 	// BusyPoll is how long a busy event loop looks for more work before it sleeps.

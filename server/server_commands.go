@@ -21,6 +21,7 @@ var (
 func (srv *Server) serverCommands() command.Family {
 	return command.Family{
 		Group: "server",
+		Light: true,
 		Title: "Server",
 		Specs: []command.Spec{{
 			Name:    "TIME",

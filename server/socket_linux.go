@@ -1,6 +1,7 @@
 package server
 
 import (
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -9,6 +10,7 @@ import (
 // A socket drives a session on a loop. Only the loop's goroutine touches it.
 type socket struct {
 	*session
+	moving   sync.Mutex // guards loop against other goroutines
 	loop     *loop
 	fd       int
 	interest uint32
@@ -22,14 +24,37 @@ type socket struct {
 	lingered time.Time // when it began to close
 }
 
+// post has the socket's loop run a task, even if it moves meanwhile.
+func (s *socket) post(task func()) {
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	l := s.loop
+	l.post(func() {
+		if s.loop == l { // Only this loop could change that.
+			task()
+		} else {
+			s.post(task)
+		}
+	})
+}
+
+// move hands an idle socket to its loop's annex.
+func (s *socket) move() {
+	s.unwatch()
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	s.loop = s.loop.annex
+	s.loop.post(s.open)
+}
+
 func (s *socket) drain() {
-	s.loop.post(func() {
+	s.post(func() {
 		s.endInput()
 		s.serve()
 	})
 }
 
-func (s *socket) abort() { s.loop.post(s.close) }
+func (s *socket) abort() { s.post(s.close) }
 
 func (s *socket) open() {
 	l := s.loop
@@ -98,6 +123,13 @@ func (s *socket) serve() {
 	if !s.closed {
 		s.watch()
 	}
+	if s.loop.annex != nil && s.isIdle() && s.isHeavy {
+		s.move()
+	}
+}
+
+func (s *socket) isIdle() bool {
+	return s.step == needInput && !s.closed && !s.hasTurn && s.progress.IsZero()
 }
 
 func (s *socket) write() (alive bool) {
@@ -197,16 +229,19 @@ func (s *socket) checkDeadline(now time.Time) {
 	}
 }
 
+func (s *socket) unwatch() {
+	s.loop.sockets[s.fd] = nil
+	delete(s.loop.waiting, s)
+	_ = s.loop.poller.control(unix.EPOLL_CTL_DEL, s.fd, 0) // It fails only if it was never added.
+}
+
 func (s *socket) close() {
 	if s.closed {
 		return
 	}
 	s.closed = true
-	s.loop.sockets[s.fd] = nil
-	delete(s.loop.waiting, s)
-	// The descriptor is gone even if these fail.
-	_ = s.loop.poller.control(unix.EPOLL_CTL_DEL, s.fd, 0)
-	_ = unix.Close(s.fd)
+	s.unwatch()
+	_ = unix.Close(s.fd) // The descriptor is gone even if this fails.
 	s.cancel()
 	s.signalHangup()
 	if !s.running {

@@ -55,6 +55,7 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 		a.log.Warn(warning)
 	}
 	paceCollector()
+	spareProcessors(config.EventLoops)
 	if err := a.start(ctx); err != nil {
 		if ctx.Err() != nil { // A signal during the start is no failure.
 			err = nil

@@ -12,7 +12,9 @@ type Command struct {
 	Spec
 	// FullName is lower case, as in "client|list".
 	FullName string
-	Group    string
+	// Group and Light are its family's.
+	Group string
+	Light bool
 	// Index numbers the commands from 0, for tables of counters.
 	Index    int
 	Children []*Command
@@ -34,14 +36,14 @@ func NewRegistry(families ...Family) *Registry {
 	r := &Registry{families: families}
 	for _, family := range families {
 		for _, spec := range family.Specs {
-			r.top = append(r.top, r.add(&r.byName, spec, family.Group, nil))
+			r.top = append(r.top, r.add(&r.byName, spec, family, nil))
 		}
 	}
 	return r
 }
 
-func (r *Registry) add(names *index, spec Spec, group string, parent *Command) *Command {
-	c := &Command{Spec: spec, FullName: strings.ToLower(spec.Name), Group: group, Index: len(r.all)}
+func (r *Registry) add(names *index, spec Spec, family Family, parent *Command) *Command {
+	c := &Command{Spec: spec, FullName: strings.ToLower(spec.Name), Group: family.Group, Light: family.Light, Index: len(r.all)}
 	nameWords := 1
 	if parent != nil {
 		c.FullName, nameWords = parent.FullName+"|"+c.FullName, 2
@@ -57,7 +59,7 @@ func (r *Registry) add(names *index, spec Spec, group string, parent *Command) *
 		c.children = new(index)
 	}
 	for _, sub := range spec.Subcommands {
-		c.Children = append(c.Children, r.add(c.children, sub, group, c))
+		c.Children = append(c.Children, r.add(c.children, sub, family, c))
 	}
 	return c
 }

@@ -60,6 +60,8 @@ type Family struct {
 	// Intro is Markdown that opens its part of the manual.
 	Intro string
 	Specs []Spec
+	// Light families need no disk. A connection that keeps to them does not queue behind one that does not.
+	Light bool
 	// Info, if set, gives the section of INFO that InfoTitle names.
 	InfoTitle string
 	Info      func() []InfoField

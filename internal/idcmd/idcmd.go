@@ -42,6 +42,7 @@ var (
 func (ids *IDs) Family() command.Family {
 	return command.Family{
 		Group: "id",
+		Light: true,
 		Title: "IDs",
 		Intro: "An ID is a bulk string of decimal digits, because JavaScript clients silently round large integer replies. " +
 			"`FORMAT INT` gives an integer reply. `HEX` has 16 characters and `BASE62` has 11 (0-9A-Za-z); " +
