@@ -7,14 +7,13 @@ import (
 	"runtime/metrics"
 )
 
-const leastGarbage = 32 << 20
+const leastGarbage = 16 << 20
 
 // paceCollector retunes the garbage collector after each cycle, unless GOGC is set.
 //
 // By default garbage may grow to the size of the live heap. Ours is mostly
 // buffers and bitmaps, which cost a collection nothing, so there is no reason to
 // let them double the memory. Garbage is allowed in proportion to what must be scanned.
-// A small heap gets more than the default, since each collection delays the ID requests that meet it.
 func paceCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
@@ -22,7 +21,7 @@ func paceCollector() {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	metrics.Read(samples)
 	if live, scanned := samples[0].Value.Uint64(), samples[1].Value.Uint64(); live > 0 {
-		debug.SetGCPercent(int(min(800, 100*max(leastGarbage, scanned, live/32)/live)))
+		debug.SetGCPercent(int(min(100, 100*max(leastGarbage, scanned, live/32)/live)))
 	}
 	// An object that is already garbage is cleaned up after the next cycle.
 	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
