@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,6 +16,8 @@ const timeout = time.Second
 type worker struct {
 	*Queue[int]
 	proceed chan struct{}
+
+	mu      sync.Mutex
 	batches [][]int
 	answers [8][]error
 }
@@ -28,7 +31,9 @@ func withWorker(t *testing.T, test func(t *testing.T, w *worker)) {
 				batch = append(batch, work)
 			}
 			<-w.proceed
+			w.mu.Lock()
 			w.batches = append(w.batches, batch)
+			w.mu.Unlock()
 			w.Finish(len(batch))
 		})
 		test(t, w)
@@ -37,12 +42,18 @@ func withWorker(t *testing.T, test func(t *testing.T, w *worker)) {
 
 func (w *worker) submit(work int) *Job[int] {
 	defer synctest.Wait()
-	return w.Submit(work, func(refusal error) { w.answers[work] = append(w.answers[work], refusal) })
+	return w.Submit(work, func(refusal error) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.answers[work] = append(w.answers[work], refusal)
+	})
 }
 
 func (w *worker) expect(t *testing.T, batches [][]int, answers ...[]error) {
 	t.Helper()
 	synctest.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if !slices.EqualFunc(w.batches, batches, slices.Equal) || !slices.EqualFunc(w.answers[:len(answers)], answers, slices.Equal) {
 		t.Errorf("did %v, and answered %v", w.batches, w.answers)
 	}

@@ -33,7 +33,22 @@ func Build(dir, name string, flags ...string) (string, error) {
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building nextid: %w\n%s", err, output)
 	}
-	return path, nil
+	return path, lookAtSources()
+}
+
+// lookAtSources makes go test's cache depend on them. It sees the files that a test looks at, but not those that its children do.
+func lookAtSources() error {
+	const ours = `{{if and .Module .Module.Main}}{{.Module.GoMod}}
+{{range .GoFiles}}{{$.Dir}}/{{.}}
+{{end}}{{range .EmbedFiles}}{{$.Dir}}/{{.}}
+{{end}}{{end}}`
+	paths, err := exec.Command("go", "list", "-deps", "-tags", "steppedclock", "-f", ours, modulePath).Output()
+	for path := range strings.Lines(string(paths)) {
+		if err == nil {
+			_, err = os.Stat(strings.TrimSpace(path))
+		}
+	}
+	return err
 }
 
 // Environ is this process's environment, less anything that would configure nextid.

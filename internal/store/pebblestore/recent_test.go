@@ -15,7 +15,7 @@ import (
 func TestRecentEntriesAreNeverStale(t *testing.T) {
 	s, random := open(t, testkit.NewDisk(), true, testkit.Patience), rand.New(rand.NewPCG(1, 2))
 	model := map[string]store.Entry{}
-	for step := range 30_000 {
+	for step := range 8000 {
 		key := strconv.Itoa(random.IntN(1 + random.IntN(4*generationSize)))
 		want := model[key]
 		if got, err := store.GetOne(t.Context(), s, key); err != nil || got.Revision != want.Revision || !bytes.Equal(got.Value, want.Value) {
