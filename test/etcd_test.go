@@ -12,6 +12,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/internal/testkit/testetcd"
 	"github.com/nextid-project/nextid/test/harness"
@@ -26,6 +29,13 @@ var sharedEtcd = sync.OnceValue(func() *testetcd.Server {
 	}
 	return etcd
 })
+
+func dialSharedEtcd(t *testing.T) *clientv3.Client {
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{sharedEtcd().Address}, Logger: zap.NewNop()})
+	testkit.Must(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
 
 var prefixes atomic.Int64
 

@@ -8,9 +8,6 @@ import (
 	"testing"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
@@ -75,9 +72,7 @@ func TestBackupOfFormat1Restores(t *testing.T) {
 
 func TestClusterOfFormat1Opens(t *testing.T) {
 	t.Parallel()
-	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{sharedEtcd().Address}, Logger: zap.NewNop()})
-	testkit.Must(t, err)
-	defer etcd.Close()
+	etcd := dialSharedEtcd(t)
 	// etcdctl's own JSON, in which keys and values are Base64.
 	var dump struct {
 		Header struct{ Revision int }

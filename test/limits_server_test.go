@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/test/harness"
@@ -129,9 +127,7 @@ func TestLimitsOfSettings(t *testing.T) {
 func TestLimitOfServersInACluster(t *testing.T) {
 	cluster := newCluster(t)
 	cluster.start()
-	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{sharedEtcd().Address}, Logger: zap.NewNop()})
-	testkit.Must(t, err)
-	defer etcd.Close()
+	etcd := dialSharedEtcd(t)
 	homes := cluster.flags[slices.Index(cluster.flags, "--etcd-prefix")+1] + "/cluster/homes/"
 	for range 254 {
 		_, err := etcd.Put(t.Context(), homes+uuid.NewString(), "{}")

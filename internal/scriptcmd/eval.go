@@ -10,8 +10,7 @@ import (
 )
 
 const (
-	maxKeys     = 128
-	quickSource = 2 << 10
+	maxKeys = 128
 	// Other changes to keys wait while a script runs. One that has taken this long must then take turns with its like.
 	slowRun = 10 * time.Millisecond
 )

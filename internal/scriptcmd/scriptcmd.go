@@ -74,6 +74,9 @@ func (s *Scripts) Family() command.Family {
 	}
 }
 
+// quickSource is the longest script that other changes may wait to have compiled.
+const quickSource = 2 << 10
+
 func (s *Scripts) compile(call *command.Call) (*entry, error) {
 	source := call.Bytes(sourceArg)
 	if len(source) <= script.MaxSource {
@@ -84,7 +87,7 @@ func (s *Scripts) compile(call *command.Call) (*entry, error) {
 	if _, err := call.Block(); err != nil {
 		return nil, err
 	}
-	if len(source) > quickSource { // Other changes must not wait for the compiler.
+	if len(source) > quickSource {
 		if err := keyspace.Alone(call); err != nil {
 			return nil, err
 		}
