@@ -9,7 +9,7 @@ import (
 	"io"
 
 	"github.com/nextid-project/nextid/internal/bloom"
-	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
@@ -23,35 +23,35 @@ var (
 // Filters serves the filters in a keyspace.
 type Filters struct {
 	space *keyspace.Keyspace
-	vault *vault.Vault
-	log   *vault.Log
+	wal   *wal.WAL
+	log   *wal.Log
 }
 
 // A filter is the Object of a key. The gate's mutex is its lock.
 type filter struct {
 	keyspace.Gate
-	*vault.Filter
+	*wal.Filter
 }
 
 // Open restores the filters that the keyspace refers to.
-func Open(space *keyspace.Keyspace, options vault.Options) (*Filters, error) {
+func Open(space *keyspace.Keyspace, options wal.Options) (*Filters, error) {
 	b := &Filters{space: space}
 	err := space.Adopt(keyspace.Filter, func(values map[string][]byte) (map[string]keyspace.Object, error) {
 		var names []string
-		var ids []vault.ID
+		var ids []wal.ID
 		for name, value := range values {
 			if len(value) != 8 {
 				return nil, fmt.Errorf("the record of the filter %.80q is damaged", name)
 			}
-			names, ids = append(names, name), append(ids, vault.ID(binary.BigEndian.Uint64(value)))
+			names, ids = append(names, name), append(ids, wal.ID(binary.BigEndian.Uint64(value)))
 		}
 		var err error
-		if b.vault, err = vault.Open(options, ids); err != nil {
+		if b.wal, err = wal.Open(options, ids); err != nil {
 			return nil, err
 		}
 		objects := make(map[string]keyspace.Object, len(ids))
 		for i, id := range ids {
-			if f := b.vault.Filter(id); f != nil {
+			if f := b.wal.Filter(id); f != nil {
 				objects[names[i]] = &filter{Filter: f}
 			}
 		}
@@ -60,15 +60,15 @@ func Open(space *keyspace.Keyspace, options vault.Options) (*Filters, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.log = b.vault.Log()
+	b.log = b.wal.Log()
 	return b, nil
 }
 
 // Close syncs the filters. The keyspace must be closed first.
-func (b *Filters) Close() error { return b.vault.Close() }
+func (b *Filters) Close() error { return b.wal.Close() }
 
 // Copy returns a function that writes out the filters that there are now, for a backup.
-func (b *Filters) Copy(ctx context.Context) func(io.Writer) error { return b.vault.Copy(ctx) }
+func (b *Filters) Copy(ctx context.Context) func(io.Writer) error { return b.wal.Copy(ctx) }
 
 // find returns nil if the key is absent.
 func find(tx *keyspace.Tx, key []byte) (*filter, error) {
@@ -82,7 +82,7 @@ func (b *Filters) create(tx *keyspace.Tx, key []byte, design bloom.Design, loadi
 	if err := tx.Writable(); err != nil {
 		return nil, err
 	}
-	made, err := b.vault.Create(design, loading)
+	made, err := b.wal.Create(design, loading)
 	if err != nil && tx.RemovedFilter() { // Going on would delete the old filter and leave no new one.
 		tx.Fail(fmt.Errorf("%w; nothing was done: a filter that a transaction removes counts until it ends", err))
 	}

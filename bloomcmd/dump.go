@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/bloom"
-	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
@@ -117,8 +117,8 @@ func (b *Filters) finishBulk(call *command.Call, sync bool) error {
 }
 
 func (f *filter) hasBits(layer int, offset int64, data []byte) bool {
-	held := make([]byte, min(len(data), vault.ChunkSize))
-	for chunk := range slices.Chunk(data, vault.ChunkSize) {
+	held := make([]byte, min(len(data), wal.ChunkSize))
+	for chunk := range slices.Chunk(data, wal.ChunkSize) {
 		f.Read(layer, offset, held[:len(chunk)])
 		for i, b := range chunk {
 			if b&^held[i] != 0 {
@@ -143,8 +143,8 @@ func (b *Filters) importGuava(call *command.Call) error {
 		}
 		// Nobody can see the filter before the commit, by which time its bits are durable.
 		f, err := b.create(tx, call.Bytes(keyArg), design.WithOnes(bloom.CountOnes(words)), false)
-		for offset := 0; offset < len(words) && err == nil; offset += vault.ChunkSize {
-			chunk := bytes.Clone(words[offset:min(offset+vault.ChunkSize, len(words))])
+		for offset := 0; offset < len(words) && err == nil; offset += wal.ChunkSize {
+			chunk := bytes.Clone(words[offset:min(offset+wal.ChunkSize, len(words))])
 			bloom.SwapWords(chunk)
 			if err = f.Or(f, 0, int64(offset), chunk); err != nil {
 				tx.Fail(command.TryAgain.Errorf("the filter was not imported: %v", err))

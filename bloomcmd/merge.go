@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/bloom"
-	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
@@ -75,7 +75,7 @@ func (b *Filters) mergeInto(call *command.Call, dest *filter, isNew bool, source
 	if err := b.log.Refusal(); err != nil {
 		return err
 	}
-	buffer, designs := make([]byte, vault.ChunkSize), []bloom.Design{design}
+	buffer, designs := make([]byte, wal.ChunkSize), []bloom.Design{design}
 	for i, source := range sources {
 		if source == dest || slices.Index(sources, source) < i {
 			continue

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/bloom"
-	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/command"
 )
 
@@ -60,7 +60,7 @@ func info(call *command.Call, f *filter) error {
 	// Clients break on any other fields or order.
 	fields := []infoField{
 		{"CAPACITY", "Capacity", int64(capacity)},
-		{"SIZE", "Size", vault.MemoryOf(design)},
+		{"SIZE", "Size", wal.MemoryOf(design)},
 		{"FILTERS", "Number of filters", int64(len(design.Layers))},
 		{"ITEMS", "Number of items inserted", int64(items)},
 		{"EXPANSION", "Expansion rate", int64(design.Expansion)},

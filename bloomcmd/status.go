@@ -5,7 +5,7 @@ import (
 )
 
 func (b *Filters) serverInfo() []command.InfoField {
-	status, state := b.vault.Status(), "ok"
+	status, state := b.wal.Status(), "ok"
 	if status.Err != nil {
 		state = status.Err.Error()
 	}
@@ -21,7 +21,7 @@ func (b *Filters) serverInfo() []command.InfoField {
 }
 
 func (b *Filters) metrics() command.Metrics {
-	status := b.vault.Status
+	status := b.wal.Status
 	return command.Metrics{
 		command.Gauge("nextid_filters", "Bloom filters.", func() int { return status().Filters }),
 		command.Gauge("nextid_filters_memory_bytes", "The memory that filters take.", func() int64 { return status().Memory }),

@@ -25,7 +25,7 @@ func (s surface) add(words ...string) {
 }
 
 // internalType matches those that no other module can name.
-var internalType = regexp.MustCompile(`([ (*\]])(?:command|keyspace|vault)\.[A-Z]\w*`)
+var internalType = regexp.MustCompile(`([ (*\]])(?:command|keyspace|transact|wal)\.[A-Z]\w*`)
 
 //go:generate env UPDATE=1 go test -run TestNothingPromisedHasGone -count 1 .
 
@@ -147,7 +147,7 @@ func (s surface) addWordsInSource(t *testing.T) {
 		"variable":   regexp.MustCompile(`"(NEXTID_(?:LOCK|JOB)_[A-Z_]+)`),
 		"short flag": regexp.MustCompile(`flags\.\w+P\(.*?"([\w-]+", "\w)"`),
 	}
-	for _, folder := range []string{"server", "bloomcmd", "internal/*"} {
+	for _, folder := range []string{"server", "bloomcmd", "internal/*", "internal/*/*", "internal/*/*/*"} {
 		for _, source := range sourcesIn(t, folder) {
 			for kind, pattern := range patterns {
 				for _, found := range pattern.FindAllSubmatch(source, -1) {

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/cluster"
-	"github.com/nextid-project/nextid/internal/datadir"
-	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
@@ -25,7 +25,7 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) erro
 		return err
 	}
 	defer dir.Close()
-	mark, err := idcmd.MarkStore(dir.Store).Load(ctx)
+	mark, err := id.MarkStore(dir.Store).Load(ctx)
 	if err != nil {
 		return err
 	}

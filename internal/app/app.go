@@ -18,13 +18,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/datadir"
-	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/internal/feature/id"
+	"github.com/nextid-project/nextid/internal/feature/link"
+	"github.com/nextid-project/nextid/internal/feature/node"
 	"github.com/nextid-project/nextid/internal/keyspace"
-	"github.com/nextid-project/nextid/internal/linkcmd"
-	"github.com/nextid-project/nextid/internal/nodecmd"
-	"github.com/nextid-project/nextid/internal/status"
+	"github.com/nextid-project/nextid/internal/web/console"
 	"github.com/nextid-project/nextid/server"
 )
 
@@ -37,13 +37,13 @@ type app struct {
 	// readiness answers /readyz.
 	readiness atomic.Pointer[func() error]
 	// shown is what the status page shows, while the server is whole.
-	shown atomic.Pointer[status.Source]
+	shown atomic.Pointer[console.Source]
 	// cleanups undo the start, last first.
 	cleanups []func() error
 
 	space       atomic.Pointer[keyspace.Keyspace] // nil until it has its filters
 	addresses   []string
-	linkSite    linkcmd.Site
+	linkSite    link.Site
 	certificate *tls.Certificate // nil without a TLS port
 	server      *server.Server
 }
@@ -88,7 +88,7 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 func (a *app) start(ctx context.Context) error {
 	var err error
 	links := a.config.Links
-	if a.linkSite, err = linkcmd.NewSite(links.BaseURL, !a.config.IsGiven("link-base-url"), links.Schemes); err != nil {
+	if a.linkSite, err = link.NewSite(links.BaseURL, !a.config.IsGiven("link-base-url"), links.Schemes); err != nil {
 		return err
 	}
 	// Ports come first, so that a clash stops the start before it touches the
@@ -116,7 +116,7 @@ func (a *app) start(ctx context.Context) error {
 	a.onStop(dir.Close)
 	a.log.Info("nextid is starting", "version", Version(), "dir", a.config.Dir, "new_dir", dir.IsNew)
 
-	ids, connect := idcmd.New(a.config.Generator.Layout, a.log), a.startAlone
+	ids, connect := id.New(a.config.Generator.Layout, a.log), a.startAlone
 	if len(a.config.Etcd.Endpoints) > 0 {
 		connect = a.joinCluster
 	}
@@ -136,14 +136,14 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	families = slices.Concat([]command.Family{ids.Family()}, families, []command.Family{linkFamily}, jobFamilies, []command.Family{nodecmd.Family(b.roster, space)})
+	families = slices.Concat([]command.Family{ids.Family()}, families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster, space)})
 	if err := a.startServer(space, families, b.peerPassword); err != nil {
 		return err
 	}
 	for _, listener := range listeners {
 		a.server.Serve(listener)
 	}
-	a.shown.Store(&status.Source{Commands: a.server.Commands(), Sequences: space.SomeSequences, Filters: space.SomeFilters, Locks: space.SomeLocks})
+	a.shown.Store(&console.Source{Commands: a.server.Commands(), Sequences: space.SomeSequences, Filters: space.SomeFilters, Locks: space.SomeLocks})
 	a.readiness.Store(new(ids.Ready))
 	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr)
 	return nil

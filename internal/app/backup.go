@@ -8,17 +8,16 @@ import (
 
 	"github.com/nextid-project/nextid/bloomcmd"
 	"github.com/nextid-project/nextid/conf"
-	"github.com/nextid-project/nextid/internal/backup"
-	"github.com/nextid-project/nextid/internal/backupcmd"
+	"github.com/nextid-project/nextid/internal/admin/backup"
+	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/cluster"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/datadir"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/store"
 )
 
 func (a *app) startBackups(dir *datadir.Dir, b backend, space *keyspace.Keyspace, filters *bloomcmd.Filters) command.Family {
-	backups := backupcmd.New(func(ctx context.Context, file io.Writer) error {
+	backups := backup.NewServer(func(ctx context.Context, file io.Writer) error {
 		c := newCopy(dir)
 		if c.InCluster = b.cluster != nil; !c.InCluster {
 			c.Node = &a.config.Generator.Node

@@ -11,11 +11,11 @@ import (
 	"github.com/nextid-project/nextid/bloomcmd"
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/generator"
-	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/admin/datadir"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/cluster"
-	"github.com/nextid-project/nextid/internal/datadir"
-	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
@@ -36,7 +36,7 @@ type restingServer struct {
 // loadAtRest fails if a key is damaged, or a filter missing.
 func (a *app) loadAtRest(ctx context.Context, dir *datadir.Dir) (s restingServer, err error) {
 	c := clock.New(machine())
-	s.mark, err = idcmd.MarkStore(dir.Store).Load(ctx)
+	s.mark, err = id.MarkStore(dir.Store).Load(ctx)
 	if err = errors.Join(err, c.Load(ctx, dir.Store)); err != nil {
 		return s, err
 	}
@@ -45,7 +45,7 @@ func (a *app) loadAtRest(ctx context.Context, dir *datadir.Dir) (s restingServer
 		return s, err
 	}
 	s.keys, _ = space.Size()
-	s.Filters, err = bloomcmd.Open(space, a.vaultOptions(dir))
+	s.Filters, err = bloomcmd.Open(space, a.walOptions(dir))
 	return s, err
 }
 
@@ -63,7 +63,7 @@ func CheckFolder(ctx context.Context, config *conf.Config) (string, error) {
 		return "", err
 	}
 	if isClusters {
-		return "a cluster's folder, whose keys are in etcd", vault.Check(a.vaultOptions(dir))
+		return "a cluster's folder, whose keys are in etcd", wal.Check(a.walOptions(dir))
 	}
 	s, err := a.loadAtRest(ctx, dir)
 	if err != nil {

@@ -12,17 +12,17 @@ import (
 	"strings"
 
 	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/admin/datadir"
+	"github.com/nextid-project/nextid/internal/app/tlsfiles"
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/cluster"
-	"github.com/nextid-project/nextid/internal/datadir"
-	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/store/etcdstore"
-	"github.com/nextid-project/nextid/internal/tlsfiles"
 )
 
-func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs) (backend, error) {
+func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (backend, error) {
 	b := backend{clock: clock.New(machine())}
-	mark, err := idcmd.MarkStore(dir.Store).Load(ctx)
+	mark, err := id.MarkStore(dir.Store).Load(ctx)
 	if err != nil {
 		return b, err
 	}

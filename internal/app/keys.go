@@ -6,13 +6,13 @@ import (
 	"strconv"
 
 	"github.com/nextid-project/nextid/bloomcmd"
-	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/admin/datadir"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/datadir"
-	"github.com/nextid-project/nextid/internal/keycmd"
+	"github.com/nextid-project/nextid/internal/feature/kv"
+	"github.com/nextid-project/nextid/internal/feature/lock"
+	"github.com/nextid-project/nextid/internal/feature/script"
 	"github.com/nextid-project/nextid/internal/keyspace"
-	"github.com/nextid-project/nextid/internal/lockcmd"
-	"github.com/nextid-project/nextid/internal/scriptcmd"
 	"github.com/nextid-project/nextid/internal/seqcmd"
 	"github.com/nextid-project/nextid/internal/store"
 )
@@ -23,7 +23,7 @@ func (a *app) startKeys(ctx context.Context, dir *datadir.Dir, b backend) (*keys
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot read the keys: %w", err)
 	}
-	options := a.vaultOptions(dir)
+	options := a.walOptions(dir)
 	options.MayLack = b.cluster != nil
 	a.config.Shown["maxmemory"] = strconv.FormatInt(options.MaxMemory, 10)
 	filters, err := bloomcmd.Open(space, options)
@@ -38,17 +38,17 @@ func (a *app) startKeys(ctx context.Context, dir *datadir.Dir, b backend) (*keys
 	sequences := seqcmd.Start(space)
 	a.onStop(sequences.Close)
 
-	keys, locks := keycmd.New(space), lockcmd.New(space)
+	keys, locks := kv.New(space), lock.New(space)
 	var shared store.Store
 	if b.cluster != nil {
 		shared = b.store
 	}
-	scripts := scriptcmd.New(space, shared, keys.Family(), keys.StringFamily(), sequences.Family())
+	scripts := script.New(space, shared, keys.Family(), keys.StringFamily(), sequences.Family())
 	return space, []command.Family{
 		sequences.Family(), filters.Family(), keys.Family(), keys.StringFamily(), locks.Family(), scripts.Family(), a.startBackups(dir, b, space, filters),
 	}, nil
 }
 
-func (a *app) vaultOptions(dir *datadir.Dir) vault.Options {
-	return vault.Options{FS: a.disk, Dir: dir.FiltersPath(), MaxMemory: a.maxMemory(), SyncAlways: a.config.BloomSyncAlways, Logger: a.log}
+func (a *app) walOptions(dir *datadir.Dir) wal.Options {
+	return wal.Options{FS: a.disk, Dir: dir.FiltersPath(), MaxMemory: a.maxMemory(), SyncAlways: a.config.BloomSyncAlways, Logger: a.log}
 }

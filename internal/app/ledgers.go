@@ -6,20 +6,20 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/datadir"
-	"github.com/nextid-project/nextid/internal/idcmd"
-	"github.com/nextid-project/nextid/internal/jobcmd"
+	"github.com/nextid-project/nextid/internal/feature/id"
+	"github.com/nextid-project/nextid/internal/feature/job"
+	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/ledger"
-	"github.com/nextid-project/nextid/internal/linkcmd"
 	"github.com/nextid-project/nextid/internal/store"
 )
 
 // ledgerSpaces is what each ledger may take of etcd.
 func ledgerSpaces(etcd conf.Etcd) map[ledger.Name]int64 {
-	return map[ledger.Name]int64{linkcmd.Ledger: etcd.LinksSpace, jobcmd.Ledger: etcd.JobsSpace}
+	return map[ledger.Name]int64{link.Ledger: etcd.LinksSpace, job.Ledger: etcd.JobsSpace}
 }
 
 func (a *app) openLedger(ctx context.Context, name ledger.Name, b backend) (*ledger.Ledger, error) {
@@ -37,11 +37,11 @@ func (a *app) openLedger(ctx context.Context, name ledger.Name, b backend) (*led
 
 // startLinks takes a listener for browsers, or nil.
 func (a *app) startLinks(ctx context.Context, b backend, browsers net.Listener) (command.Family, error) {
-	records, err := a.openLedger(ctx, linkcmd.Ledger, b)
+	records, err := a.openLedger(ctx, link.Ledger, b)
 	if err != nil {
 		return command.Family{}, err
 	}
-	links := linkcmd.Start(records, a.linkSite, a.log)
+	links := link.Start(records, a.linkSite, a.log)
 	a.onStop(links.Close)
 	if browsers != nil {
 		_, maxBrowsers := a.clientLimits()
@@ -50,12 +50,12 @@ func (a *app) startLinks(ctx context.Context, b backend, browsers net.Listener) 
 	return links.Family(), nil
 }
 
-func (a *app) startJobs(ctx context.Context, b backend, ids *idcmd.IDs) ([]command.Family, error) {
-	records, err := a.openLedger(ctx, jobcmd.Ledger, b)
+func (a *app) startJobs(ctx context.Context, b backend, ids *id.IDs) ([]command.Family, error) {
+	records, err := a.openLedger(ctx, job.Ledger, b)
 	if err != nil {
 		return nil, err
 	}
-	jobs := jobcmd.Start(records, jobcmd.Options{NewID: ids.Next, Retention: a.config.JobRetention, Logger: a.log})
+	jobs := job.Start(records, job.Options{NewID: ids.Next, Retention: a.config.JobRetention, Logger: a.log})
 	a.onStop(jobs.Close)
 	return []command.Family{jobs.Family(), jobs.CronFamily()}, nil
 }
@@ -63,11 +63,11 @@ func (a *app) startJobs(ctx context.Context, b backend, ids *idcmd.IDs) ([]comma
 // skipJobsAhead is for a store that no server is using.
 func skipJobsAhead(raise keyspace.Raise, margin time.Duration) func(context.Context, store.Store) error {
 	return func(ctx context.Context, s store.Store) error {
-		records, err := ledger.Open(ctx, jobcmd.Ledger, ledger.Options{Store: s, Clock: clock.New(machine()), Timeout: datadir.CommitTimeout})
+		records, err := ledger.Open(ctx, job.Ledger, ledger.Options{Store: s, Clock: clock.New(machine()), Timeout: datadir.CommitTimeout})
 		if err != nil {
 			return err
 		}
 		defer records.Close()
-		return jobcmd.SkipAhead(ctx, records, raise.Token, margin)
+		return job.SkipAhead(ctx, records, raise.Token, margin)
 	}
 }

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/nextid-project/nextid/conf"
-	"github.com/nextid-project/nextid/internal/status"
-	"github.com/nextid-project/nextid/internal/tlsfiles"
+	"github.com/nextid-project/nextid/internal/app/tlsfiles"
 	"github.com/nextid-project/nextid/internal/web"
+	"github.com/nextid-project/nextid/internal/web/console"
 )
 
 const maxHTTPClients = 128
@@ -135,7 +135,7 @@ func (a *app) serveHTTP() error {
 	ready := func() error { return (*a.readiness.Load())() }
 	// The page cannot ask for a client's certificate, so it must not be a way round that.
 	access := web.Access{Password: a.config.Password, LocalOnly: a.config.ProtectedMode || a.config.TLS.CAFile != ""}
-	httpServer := web.NewServer(a.metrics, ready, status.Page(a.shown.Load), access, a.log)
+	httpServer := web.NewServer(a.metrics, ready, console.Page(a.shown.Load), access, a.log)
 	go func() {
 		if err := httpServer.Serve(netutil.LimitListener(listener, maxHTTPClients)); !errors.Is(err, http.ErrServerClosed) {
 			a.log.Error("the HTTP listener failed", "error", err)

@@ -9,11 +9,11 @@ import (
 
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/generator"
-	"github.com/nextid-project/nextid/internal/backup"
-	"github.com/nextid-project/nextid/internal/bloom/vault"
+	"github.com/nextid-project/nextid/internal/admin/backup"
+	"github.com/nextid-project/nextid/internal/admin/datadir"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/datadir"
-	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/store"
 )
@@ -80,7 +80,7 @@ func (r Restore) Run(ctx context.Context, config *conf.Config, file io.Reader) e
 		// The old server may have run for as long as the question stood.
 		mark.Ceiling = mark.Ceiling.Add(time.Since(began))
 		_, err = r.Apply(ctx, dir.Store)
-		return errors.Join(err, skipJobsAhead(r.Raise, r.Margin)(ctx, dir.Store), idcmd.MarkStore(dir.Store).Save(ctx, mark))
+		return errors.Join(err, skipJobsAhead(r.Raise, r.Margin)(ctx, dir.Store), id.MarkStore(dir.Store).Save(ctx, mark))
 	})
 }
 
@@ -92,7 +92,7 @@ func (a *app) load(ctx context.Context, contents *backup.Reader, dir *datadir.Di
 	if err != nil {
 		return err
 	}
-	return vault.Install(a.vaultOptions(dir), contents)
+	return wal.Install(a.walOptions(dir), contents)
 }
 
 // raisedMark allows for IDs that were dated ahead of the clock, and have kept their lead ever since.

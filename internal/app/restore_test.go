@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/generator"
-	"github.com/nextid-project/nextid/internal/backup"
+	"github.com/nextid-project/nextid/internal/admin/backup"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 

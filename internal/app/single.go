@@ -5,13 +5,13 @@ import (
 	"fmt"
 
 	"github.com/nextid-project/nextid/generator"
+	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/cluster"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/datadir"
-	"github.com/nextid-project/nextid/internal/idcmd"
+	"github.com/nextid-project/nextid/internal/feature/id"
+	"github.com/nextid-project/nextid/internal/feature/node"
 	"github.com/nextid-project/nextid/internal/keyspace"
-	"github.com/nextid-project/nextid/internal/nodecmd"
 	"github.com/nextid-project/nextid/internal/store"
 )
 
@@ -19,20 +19,20 @@ import (
 type backend struct {
 	store        store.Store
 	clock        *clock.Clock
-	roster       nodecmd.Roster
+	roster       node.Roster
 	cluster      keyspace.Cluster // nil for a single server
 	peerPassword string
 	// mark is above all the IDs issued so far.
 	mark func(context.Context) (generator.Mark, error)
 }
 
-func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs) (backend, error) {
+func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (backend, error) {
 	b := backend{store: dir.Store, clock: clock.New(machine())}
 	if err := cluster.RefuseFolder(ctx, dir.Store); err != nil {
 		return b, fmt.Errorf("cannot use %s: %w", a.config.Dir, err)
 	}
 	config := a.generatorConfig()
-	config.Store = idcmd.MarkStore(dir.Store)
+	config.Store = id.MarkStore(dir.Store)
 	b.mark = config.Store.Load
 	g, err := generator.New(ctx, config)
 	if err != nil {
@@ -46,7 +46,7 @@ func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *idcmd.IDs) 
 	case !a.config.IsGiven("node-id"):
 		a.log.Warn("--node-id is not set, so it is 0; separate servers need different values, or their IDs will collide")
 	}
-	b.roster = loneRoster{g, nodecmd.Node{ID: config.Node, Address: a.addresses[0], Version: Version(), Folder: dir.ID, IsSelf: true}}
+	b.roster = loneRoster{g, node.Node{ID: config.Node, Address: a.addresses[0], Version: Version(), Folder: dir.ID, IsSelf: true}}
 	return b, b.clock.Load(ctx, dir.Store)
 }
 
@@ -58,12 +58,12 @@ func (a *app) generatorConfig() generator.Config {
 
 type loneRoster struct {
 	generator *generator.Generator
-	self      nodecmd.Node
+	self      node.Node
 }
 
-func (r loneRoster) Nodes(context.Context) ([]nodecmd.Node, error) {
+func (r loneRoster) Nodes(context.Context) ([]node.Node, error) {
 	r.self.Ceiling = r.generator.Status().Ceiling
-	return []nodecmd.Node{r.self}, nil
+	return []node.Node{r.self}, nil
 }
 
 func (loneRoster) Info() []command.InfoField {

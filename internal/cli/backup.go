@@ -13,8 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
 
+	"github.com/nextid-project/nextid/internal/admin/backup"
 	"github.com/nextid-project/nextid/internal/app"
-	"github.com/nextid-project/nextid/internal/backup"
 )
 
 var backupCommand = subcommand{

@@ -7,8 +7,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/nextid-project/nextid/internal/admin/chunked"
 	"github.com/nextid-project/nextid/internal/bloom"
-	"github.com/nextid-project/nextid/internal/chunked"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/nextid-project/nextid/internal/admin/backup"
 	"github.com/nextid-project/nextid/internal/app"
-	"github.com/nextid-project/nextid/internal/backup"
 )
 
 var checkCommand = subcommand{

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nextid-project/nextid/conf"
-	"github.com/nextid-project/nextid/internal/tlsfiles"
+	"github.com/nextid-project/nextid/internal/app/tlsfiles"
 )
 
 // An endpoint is how to reach a server.

@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
 
-	"github.com/nextid-project/nextid/internal/linkcsv"
+	"github.com/nextid-project/nextid/internal/cli/linkcsv"
 )
 
 var linkCommand = subcommand{

@@ -8,24 +8,24 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/nodecmd"
+	"github.com/nextid-project/nextid/internal/feature/node"
 )
 
 // Nodes lists the servers that hold a lease, by node ID.
-func (m *Member) Nodes(ctx context.Context) (nodes []nodecmd.Node, err error) {
+func (m *Member) Nodes(ctx context.Context) (nodes []node.Node, err error) {
 	r, err := m.read(ctx, getAll(beatsPrefix))
 	if err != nil {
 		return nil, err
 	}
 	for _, found := range all[beat](r, 0, beatsPrefix) {
 		b := found.value
-		node := nodecmd.Node{ID: b.Node, Address: b.Address, Version: b.Version, Folder: b.Home, Ceiling: b.Ceiling, IsSelf: b.Home == m.FolderID}
+		node := node.Node{ID: b.Node, Address: b.Address, Version: b.Version, Folder: b.Home, Ceiling: b.Ceiling, IsSelf: b.Home == m.FolderID}
 		if b.Clock != nil && !node.IsSelf {
 			node.ClockOffset = time.Duration(m.Clock.Drift()-b.Drift) * time.Millisecond
 		}
 		nodes = append(nodes, node)
 	}
-	slices.SortFunc(nodes, func(a, b nodecmd.Node) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(nodes, func(a, b node.Node) int { return cmp.Compare(a.ID, b.ID) })
 	return nodes, r.err
 }
 

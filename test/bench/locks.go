@@ -15,7 +15,7 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.uber.org/zap"
 
-	"github.com/nextid-project/nextid/internal/script"
+	"github.com/nextid-project/nextid/internal/feature/script/sandbox"
 )
 
 const releaseScript = `if redis.call("get", KEYS[1]) == ARGV[1] then return redis.call("del", KEYS[1]) else return 0 end`
@@ -28,7 +28,7 @@ func fencedCycle(c conn, name string) error {
 	return err
 }
 
-var releaseSHA = script.SHA([]byte(releaseScript))
+var releaseSHA = sandbox.SHA([]byte(releaseScript))
 
 func scriptedCycle(c conn, name string) error {
 	_, err := c.do("SET", name, "owner-of-"+name, "NX", "PX", "30000")

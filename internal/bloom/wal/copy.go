@@ -1,0 +1,50 @@
+package wal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Copy returns a function that writes a snapshot of the filters that there are
+// now. It has at least the items that they have now, even if they are dropped meanwhile.
+func (v *WAL) Copy(ctx context.Context) func(io.Writer) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	filters := slices.Collect(maps.Values(v.filters))
+	return func(to io.Writer) error { return (&snapshotWriter{to: to}).writeAll(ctx, filters) }
+}
+
+// Install makes a new WAL's files from what Copy wrote.
+func Install(options Options, snapshot io.Reader) error {
+	v, err := Open(options, nil)
+	if err != nil {
+		return err
+	}
+	if err := v.Close(); err != nil {
+		return err
+	}
+	file, err := v.folder.create(v.folder.path(1, snapshotKind), func(file vfs.File) error {
+		_, err := io.Copy(file, snapshot)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Close(), v.folder.sync())
+}
+
+// Check reads all of a WAL's files, and keeps no filter.
+func Check(options Options) error {
+	v := &WAL{options: options, folder: folder{options.FS, options.Dir}, filters: map[ID]*Filter{}}
+	end, err := v.restore(nil)
+	if err == nil && end.number == 0 {
+		err = fmt.Errorf("%s has lost all its files", options.Dir)
+	}
+	return err
+}

@@ -1,0 +1,52 @@
+package wal
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/nextid-project/nextid/internal/bloom"
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+// hasLargeDesign keeps the fuzzer from asking for terabytes, as a sound log may.
+func hasLargeDesign(records []byte) bool {
+	for i, tag := range records {
+		if in := (&fields{data: records[i+1:]}); tag == tagDesign {
+			if design, err := bloom.ParseHeader(in.bytes(in.number())); err == nil && design.Bytes() > 1<<20 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// The records are in a sound frame, which gets them past the checksum. What follows it is raw.
+func FuzzLog(f *testing.F) {
+	design, _ := bloom.NewDesign(10, 0.01, 2)
+	grown, _ := design.Grown()
+	records := appendBits(appendGaps(appendDesign(appendFilter(nil, 1), design), gaps{{0, 8}}), 0, 1, []byte("bits"))
+	f.Add(appendAddition(appendDesign(records, grown), bloom.Addition{Layer: 1, Items: 1}), []byte{})
+	f.Add(records, appendFrame(nil, records, int64(frameHeaderSize+len(records)), 0)[:40])
+	f.Fuzz(func(t *testing.T, records, tail []byte) {
+		if hasLargeDesign(records) || hasLargeDesign(tail) {
+			return
+		}
+		data := slices.Concat(appendFrame(nil, records, 0, 0), tail)
+		r := replay{wal: &WAL{options: Options{Logger: testkit.Quiet}, filters: map[ID]*Filter{}}, live: map[ID]bool{1: true}}
+		end, err := r.log(vfs.NewMemFile(bytes.Clone(data)), int64(len(data)), -1)
+		if err != nil {
+			return
+		}
+		if end > int64(len(data)) {
+			t.Fatalf("a log of %d bytes ends at %d", len(data), end)
+		}
+		if f := r.wal.filters[1]; f != nil {
+			if _, isNew, _ := f.Filter.Add(f.Hash(tail)); isNew && !f.Has(f.Hash(tail)) {
+				t.Fatalf("%+v forgot an item", f.Design())
+			}
+		}
+	})
+}

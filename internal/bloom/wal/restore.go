@@ -1,0 +1,218 @@
+package wal
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/nextid-project/nextid/internal/bloom"
+)
+
+// mostLogs bounds the files that a series of restarts leaves.
+const mostLogs = 16
+
+// restore loads the latest snapshot, and replays the logs after it.
+func (v *WAL) restore(live []ID) (end logEnd, err error) {
+	folder := v.folder
+	if err := folder.fs.MkdirAll(folder.dir, 0o700); err != nil {
+		return end, err
+	}
+	if err := syncAndClose(folder.fs.OpenDir(folder.fs.PathDir(folder.dir))); err != nil {
+		return end, err
+	}
+	numbers, err := folder.list()
+	if err != nil {
+		return end, err
+	}
+	r := replay{wal: v, live: map[ID]bool{}}
+	for _, id := range live {
+		r.live[id] = true
+	}
+
+	first := uint64(1)
+	if snapshots := numbers[snapshotKind]; len(snapshots) > 0 {
+		first = slices.Max(snapshots)
+		if err := r.snapshot(folder.path(first, snapshotKind)); err != nil {
+			return end, err
+		}
+	}
+	last := slices.Max(slices.Concat([]uint64{0}, numbers[logKind], numbers[markerKind], numbers[snapshotKind]))
+	if end, err = r.logs(first, last); err != nil {
+		return end, err
+	}
+	for _, id := range live {
+		if v.filters[id] == nil && !v.options.MayLack {
+			return end, fmt.Errorf("%s has lost the filter %v, which a key refers to", folder.dir, id)
+		}
+	}
+	if last >= first+mostLogs {
+		v.garbage += v.used + 1 // That calls for a snapshot.
+	}
+	// The snapshot's name must be durable before what it replaces is removed.
+	if err := folder.sync(); err != nil {
+		return end, err
+	}
+	return end, errors.Join(
+		folder.removeBefore(first, logKind, snapshotKind),
+		folder.removeBefore(math.MaxUint64, logKind+draftSuffix, snapshotKind+draftSuffix))
+}
+
+// A replay applies records to a WAL.
+type replay struct {
+	wal   *WAL
+	live  map[ID]bool
+	ended bool // the last record was tagEnd
+}
+
+func damaged(path string, cause error) error { return fmt.Errorf("%s is damaged: %w", path, cause) }
+
+// withFile syncs the file too, since after kill -9 its end may be only in the page cache.
+func (r *replay) withFile(path string, use func(file vfs.File, size int64) error) error {
+	info, err := r.wal.folder.fs.Stat(path)
+	if err != nil {
+		return fmt.Errorf("a file of the filters is missing: %w", err)
+	}
+	file, err := r.wal.folder.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	if err := use(file, info.Size()); err != nil {
+		return errors.Join(damaged(path, err), file.Close())
+	}
+	return syncAndClose(file, nil)
+}
+
+func (r *replay) snapshot(path string) error {
+	return r.withFile(path, func(file vfs.File, size int64) error {
+		end, err := readFrames(file, size, r.apply)
+		if err == nil && (end < size || !r.ended) {
+			err = fmt.Errorf("it is unsound from byte %d", end)
+		}
+		return err
+	})
+}
+
+func (r *replay) logs(first, last uint64) (end logEnd, err error) {
+	folder := r.wal.folder
+	for number := first; number <= last; number++ {
+		// Each log but the last has its size in the next.
+		knownSize := int64(-1)
+		if number < last {
+			err = r.withFile(folder.path(number+1, logKind), func(file vfs.File, size int64) (err error) {
+				knownSize, err = sizeBefore(file, size)
+				return err
+			})
+		}
+		if err == nil {
+			err = r.withFile(folder.path(number, logKind), func(file vfs.File, size int64) (err error) {
+				end.size, err = r.log(file, size, knownSize)
+				return err
+			})
+		}
+		if err != nil {
+			return end, err
+		}
+		end.number, end.total = number, end.total+end.size
+	}
+	return end, nil
+}
+
+// sizeBefore reads a log's first frame.
+func sizeBefore(file vfs.File, size int64) (int64, error) {
+	const longestFirstFrame = frameHeaderSize + 11
+	before := int64(-1)
+	_, err := readFrames(file, min(size, longestFirstFrame), func(records []byte) error {
+		if records[0] == tagStart {
+			before = int64((&fields{data: records[1:]}).number())
+		}
+		return nil
+	})
+	if err == nil && before < 0 {
+		err = errors.New("it is unsound from byte 0")
+	}
+	return before, err
+}
+
+func (r *replay) log(file vfs.File, size, knownSize int64) (end int64, err error) {
+	if knownSize >= 0 {
+		size = min(size, knownSize)
+	}
+	if end, err = readFrames(file, size, r.apply); err != nil || end == max(size, knownSize) && end > 0 {
+		return end, err
+	}
+	if knownSize < 0 && end > 0 {
+		if torn, err := isTorn(file, end, size); torn {
+			r.wal.options.Logger.Warn("dropped the unfinished end of the filters' log", "bytes", size-end)
+			return end, nil
+		} else if err != nil {
+			return end, err
+		}
+	}
+	return end, fmt.Errorf("it is unsound from byte %d", end)
+}
+
+func (r *replay) apply(records []byte) (err error) {
+	in := &fields{data: records}
+	var id ID
+	var f *Filter
+	for len(in.data) > 0 && err == nil {
+		before, tag := len(in.data), in.bytes(1)[0]
+		switch r.ended = tag == tagEnd; tag {
+		case tagStart:
+			in.number()
+		case tagEnd:
+		case tagFilter:
+			id = ID(in.word())
+			f = r.wal.filters[id]
+		case tagDesign:
+			f, err = r.applyDesign(id, in.bytes(in.number()))
+		default:
+			err = applyChange(f, tag, in)
+		}
+		if f == nil && id != 0 && !r.live[id] {
+			r.wal.garbage += int64(before - len(in.data))
+		}
+		err = errors.Join(err, in.err)
+	}
+	return err
+}
+
+func (r *replay) applyDesign(id ID, header []byte) (*Filter, error) {
+	design, err := bloom.ParseHeader(header)
+	if err != nil || !r.live[id] {
+		return nil, err
+	}
+	v, f := r.wal, r.wal.filters[id]
+	if f == nil {
+		f = &Filter{Filter: bloom.New(design), ID: id, wal: v}
+		v.filters[id] = f
+	}
+	f.Filter.Extend(design)()
+	memory := max(f.memory, MemoryOf(design))
+	v.used, f.memory = v.used+memory-f.memory, memory
+	return f, nil
+}
+
+// applyChange reads a record, and applies it unless the filter is nil.
+func applyChange(f *Filter, tag byte, in *fields) error {
+	switch tag {
+	case tagAddition:
+		if addition := (bloom.Addition{Layer: in.layer(), Items: in.number(), Hash: bloom.Hash{A: in.word(), B: in.word()}}); f != nil {
+			return f.Redo(addition)
+		}
+	case tagBits:
+		if layer, offset, bits := in.layer(), in.number(), in.bytes(in.number()); f != nil {
+			return f.Filter.Or(layer, int64(offset), bits)
+		}
+	case tagGaps:
+		if gaps := in.gaps(); f != nil {
+			f.gaps.Store(&gaps)
+		}
+	default:
+		return errBadRecord
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package wal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/syncx"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	// leastLog is how long the log may get before a snapshot, however small the filters.
+	leastLog      = 64 << 20
+	checkInterval = time.Second
+	failurePause  = 10 * time.Second
+	// A little garbage beside large filters is not worth a snapshot at once.
+	longestGarbageWait = 10 * time.Minute
+	// A snapshot syncs as it goes, or the store's small syncs would queue behind one huge one.
+	snapshotSyncEvery = 4 << 20
+	// It rests after each frame, so that on a busy machine it never keeps a core from the clients for long.
+	snapshotRest = 500 * time.Microsecond
+)
+
+func (v *WAL) keepCompact(ctx context.Context) {
+	lastClean := time.Now()
+	for pause := checkInterval; syncx.Sleep(ctx, pause); {
+		v.returnMemory()
+		v.mu.Lock()
+		used, garbage := v.used, v.garbage
+		v.mu.Unlock()
+		if pause = checkInterval; garbage == 0 {
+			lastClean = time.Now()
+		}
+		// Either way a snapshot frees a fixed share of what it writes, so the cost stays linear.
+		if v.log.size.Load() < max(leastLog, used/2) &&
+			garbage <= used/4 && time.Since(lastClean) < longestGarbageWait {
+			continue
+		}
+		lastClean = time.Now()
+		if err := v.Snapshot(ctx); err != nil && ctx.Err() == nil {
+			v.options.Logger.Error("cannot write a snapshot of the filters; the log keeps them meanwhile", "error", err)
+			pause = failurePause
+		}
+	}
+}
+
+// Snapshot replaces the logs so far with the filters as they are. It must not run twice at once.
+func (v *WAL) Snapshot(ctx context.Context) error {
+	began := time.Now()
+	number, logSize, err := v.log.rotate()
+	if err != nil {
+		return err
+	}
+	v.mu.Lock()
+	filters, garbage := slices.Collect(maps.Values(v.filters)), v.garbage
+	v.mu.Unlock()
+
+	var w snapshotWriter
+	file, err := v.folder.create(v.folder.path(number, snapshotKind), func(file vfs.File) error {
+		w.to = &pacedFile{File: file}
+		return w.writeAll(ctx, filters)
+	})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(file.Close(), v.folder.sync()); err != nil {
+		return err
+	}
+	v.log.size.Add(-logSize)
+	v.mu.Lock()
+	v.garbage -= garbage
+	v.mu.Unlock()
+	v.snapshots.Add(1)
+	v.options.Logger.Debug("wrote a snapshot of the filters", "bytes", w.size, "took", time.Since(began))
+	return v.folder.removeBefore(number, logKind, snapshotKind)
+}
+
+type snapshotWriter struct {
+	to             io.Writer
+	records, frame []byte
+	size           int64
+}
+
+func (w *snapshotWriter) writeAll(ctx context.Context, filters []*Filter) error {
+	buffer := make([]byte, ChunkSize)
+	for _, f := range filters {
+		// Counts and gaps are read before the bits, so they never claim more than the bits hold.
+		gaps, design := f.currentGaps(), f.Design()
+		w.records = appendGaps(appendDesign(appendFilter(w.records, f.ID), design), gaps)
+		err := f.Chunks(design, buffer, func(layer int, offset int64, bits []byte) error {
+			if !bytes.Equal(bits, zeros[:len(bits)]) {
+				w.records = appendBits(w.records, layer, offset, bits)
+			}
+			if len(w.records) < largeFrame {
+				return ctx.Err()
+			}
+			err := w.flush()
+			time.Sleep(snapshotRest)
+			w.records = appendFilter(w.records, f.ID)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	w.records = append(w.records, tagEnd)
+	return w.flush()
+}
+
+func (w *snapshotWriter) flush() error {
+	w.frame, w.records = appendFrame(w.frame[:0], w.records, w.size, 0), w.records[:0]
+	w.size += int64(len(w.frame))
+	_, err := w.to.Write(w.frame)
+	return err
+}
+
+// A pacedFile syncs as it goes.
+type pacedFile struct {
+	vfs.File
+	unsynced int
+}
+
+func (f *pacedFile) Write(data []byte) (int, error) {
+	n, err := f.File.Write(data)
+	if f.unsynced += n; err != nil || f.unsynced < snapshotSyncEvery {
+		return n, err
+	}
+	f.unsynced = 0
+	return n, f.SyncData()
+}

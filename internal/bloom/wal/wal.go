@@ -1,0 +1,181 @@
+// Package wal keeps filters in memory and makes them durable.
+//
+// Each change is appended to a log. Snapshots, in the same format, replace the
+// logs before them. Bits are only ever set, so a snapshot can be taken while a
+// filter changes, and a record can be replayed twice.
+//
+// The WAL knows filters by ID alone. Which key names which ID is the store's
+// business, so a rename or a delete cannot disagree with the log.
+package wal
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/nextid-project/nextid/internal/bloom"
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+const (
+	// What a filter and a layer cost in memory beyond their bits, key and all.
+	filterOverhead = 768
+	layerOverhead  = 128
+	// Freed memory is given back to the system once there is this much.
+	worthReturning = 4 << 20
+)
+
+// Options set up a WAL.
+type Options struct {
+	FS  vfs.FS
+	Dir string
+	// MaxMemory bounds the filters, in bytes.
+	MaxMemory int64
+	// SyncAlways syncs the log before each reply. Otherwise that happens every second.
+	SyncAlways bool
+	// MayLack lets Open go on without filters that it was asked for, whose keys may be from a restored etcd.
+	MayLack bool
+	Logger  *slog.Logger
+}
+
+// An ID names a filter for ever.
+type ID uint64
+
+// A WAL holds filters.
+type WAL struct {
+	options Options
+	folder  folder
+	log     *Log
+
+	mu      sync.Mutex
+	filters map[ID]*Filter
+	used    int64 // memory
+	freed   int64 // memory not yet given back
+	garbage int64 // about how much of the files is about dropped filters
+
+	snapshots atomic.Uint64
+	stop      context.CancelFunc
+	workers   sync.WaitGroup
+}
+
+// Open restores the filters with the given IDs, and forgets any others. It fails if one is missing or a file is damaged.
+func Open(options Options, live []ID) (*WAL, error) {
+	v := &WAL{options: options, folder: folder{options.FS, options.Dir}, filters: map[ID]*Filter{}}
+	end, err := v.restore(live)
+	if err != nil {
+		return nil, err
+	}
+	if v.log, err = openLog(v.folder, end, options); err != nil {
+		return nil, err
+	}
+	if v.used > options.MaxMemory {
+		options.Logger.Warn("the stored filters are over maxmemory, so none can be made or grown", "bytes", v.used)
+	}
+	var ctx context.Context
+	ctx, v.stop = context.WithCancel(context.Background())
+	v.workers.Go(func() { v.log.keepSynced(ctx) })
+	v.workers.Go(func() { v.keepCompact(ctx) })
+	return v, nil
+}
+
+// Close syncs the log.
+func (v *WAL) Close() error {
+	v.stop()
+	v.workers.Wait()
+	return v.log.close()
+}
+
+// Log is what a reply to a change must wait for.
+func (v *WAL) Log() *Log { return v.log }
+
+// Filter returns nil if there is none with the ID.
+func (v *WAL) Filter(id ID) *Filter {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.filters[id]
+}
+
+// Create makes a filter with no bits set. If loading, it is incomplete until all its bytes have been given to Load.
+func (v *WAL) Create(design bloom.Design, loading bool) (*Filter, error) {
+	if err := v.log.Refusal(); err != nil {
+		return nil, err
+	}
+	f := &Filter{wal: v}
+	if err := v.charge(f, design); err != nil {
+		return nil, err
+	}
+	f.Filter = bloom.New(design)
+	if loading {
+		f.gaps.Store(&gaps{{0, design.Bytes()}})
+	}
+	// It is listed before it is logged, so a snapshot that replaces the record has the filter.
+	v.mu.Lock()
+	for f.ID == 0 || v.filters[f.ID] != nil {
+		f.ID = ID(rand.Uint64())
+	}
+	v.filters[f.ID] = f
+	v.mu.Unlock()
+	f.record(appendGaps(appendDesign(nil, design), f.currentGaps()))
+	return f, nil
+}
+
+// MemoryOf is what a filter counts for against MaxMemory.
+func MemoryOf(design bloom.Design) int64 {
+	return design.Bytes() + filterOverhead + layerOverhead*int64(len(design.Layers))
+}
+
+// charge makes a filter count for a design's memory, before that is allocated.
+func (v *WAL) charge(f *Filter, design bloom.Design) error {
+	v.mu.Lock()
+	more, free := MemoryOf(design)-f.memory, v.options.MaxMemory-v.used
+	if more <= free && !f.dropped {
+		v.used, f.memory = v.used+more, f.memory+more
+	}
+	v.mu.Unlock()
+	if more > free {
+		return command.OutOfMemory.Errorf("the filter needs %d more bytes, and %d of maxmemory's %d are free",
+			more, max(free, 0), v.options.MaxMemory)
+	}
+	if more >= worthReturning {
+		v.returnMemory() // Otherwise the process could hold both the old bitmap and the new.
+	}
+	return nil
+}
+
+func (v *WAL) returnMemory() {
+	v.mu.Lock()
+	due := v.freed >= worthReturning
+	if due {
+		v.freed = 0
+	}
+	v.mu.Unlock()
+	if due {
+		debug.FreeOSMemory()
+	}
+}
+
+// Status is the state of a WAL.
+type Status struct {
+	Filters           int
+	Memory, MaxMemory int64
+	// LogBytes is the size of the logs since the last snapshot.
+	LogBytes  int64
+	Snapshots uint64
+	// Err is why changes are being refused, or nil.
+	Err error
+}
+
+// Status reports on the WAL.
+func (v *WAL) Status() Status {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return Status{len(v.filters), v.used, v.options.MaxMemory, v.log.size.Load(), v.snapshots.Load(), v.log.Refusal()}
+}
+
+func (id ID) String() string { return fmt.Sprintf("%016x", uint64(id)) }

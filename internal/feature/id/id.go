@@ -1,0 +1,92 @@
+// Package id is the commands that issue and read IDs.
+package id
+
+import (
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/nextid-project/nextid/generator"
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+const maxCount = 100_000
+
+// IDs serves a generator.
+type IDs struct {
+	source atomic.Pointer[source]
+	layout generator.Layout
+	log    *slog.Logger
+	uuids  atomic.Uint64
+}
+
+// New returns commands that may be served once Use has been called.
+func New(layout generator.Layout, log *slog.Logger) *IDs { return &IDs{layout: layout, log: log} }
+
+var (
+	countArg   = &command.Arg{Name: "count", Kind: command.Integer, Min: 1, Max: maxCount}
+	shardArg   = &command.Arg{Name: "n", Token: "SHARD", Kind: command.Integer}
+	keyArg     = &command.Arg{Name: "text", Token: "KEY"}
+	routingArg = command.NewOneOf("routing", shardArg, keyArg)
+	formatArg  = &command.Arg{Name: "format", Token: "FORMAT", Kind: command.Choice, Choices: formatNames[:]}
+
+	idArg     = &command.Arg{Name: "id"}
+	timeArg   = &command.Arg{Name: "time"}
+	layoutArg = &command.Arg{Name: "layout", Token: "LAYOUT"}
+	epochArg  = &command.Arg{Name: "epoch", Token: "EPOCH"}
+
+	v4Arg        = command.NewFlag("V4")
+	uuidCountArg = &command.Arg{Name: "n", Token: "COUNT", Kind: command.Integer, Min: 1, Max: maxCount}
+)
+
+// Family describes the commands.
+func (ids *IDs) Family() command.Family {
+	return command.Family{
+		Group: "id",
+		Light: true,
+		Title: "IDs",
+		Intro: "An ID is a bulk string of decimal digits, because JavaScript clients silently round large integer replies. " +
+			"`FORMAT INT` gives an integer reply. `HEX` has 16 characters and `BASE62` has 11 (0-9A-Za-z); " +
+			"both are padded, so they sort like the numbers.",
+		InfoTitle: "Generator",
+		Info:      ids.info,
+		Metrics:   ids.metrics,
+		Specs: []command.Spec{{
+			Name:    "NEXTID",
+			Summary: "Gives an ID that has never been given before.",
+			Details: "On a layout with a shard field, `SHARD` sets that field, and `KEY` sets it to the CRC-32 (IEEE) " +
+				"of the text modulo the number of shards, so that an order's ID routes like its user's. The default shard is 0.",
+			Args:  []*command.Arg{routingArg, formatArg},
+			Flags: command.Writes,
+			Run:   ids.nextID,
+		}, {
+			Name:    "NEXTIDS",
+			Summary: "Gives an array of 1 to 100,000 increasing IDs.",
+			Args:    []*command.Arg{countArg, routingArg, formatArg},
+			Flags:   command.Writes,
+			Run:     ids.nextIDs,
+		}, {
+			Name:    "DECODEID",
+			Summary: "Takes an ID or a UUID apart.",
+			Details: "Gives a map: `id` (decimal), `time` (RFC 3339, UTC), `unix_ms`, `node`, `seq`, and `shard` " +
+				"where the layout has one. `FORMAT` says how the ID is written. `LAYOUT` and `EPOCH` read another system's IDs: " +
+				"a preset brings its own epoch, and a list of fields keeps the server's. " +
+				"For a UUID the map has `id`, `version`, and for versions 1, 6 and 7 `time` and `unix_ms`.",
+			Args: []*command.Arg{idArg, formatArg, layoutArg, epochArg},
+			Run:  ids.decodeID,
+		}, {
+			Name:    "TIMEID",
+			Summary: "Gives the smallest ID of a moment, for `WHERE id >= ?`.",
+			Details: "The time is Unix milliseconds, a date (midnight UTC), or an RFC 3339 time.",
+			Args:    []*command.Arg{timeArg, formatArg, layoutArg, epochArg},
+			Run:     ids.timeID,
+		}, {
+			Name:    "NEXTUUID",
+			Summary: "Gives a UUID, or with COUNT an array of 1 to 100,000.",
+			Details: "The default is version 7 (RFC 9562), which increases while the server runs. Version 4 is random. " +
+				"A UUID is unique by its random bits, so it needs neither the disk nor a node ID.",
+			Args:  []*command.Arg{command.NewOneOf("version", v4Arg, command.NewFlag("V7")), uuidCountArg},
+			Flags: command.Writes,
+			Run:   ids.nextUUID,
+		}},
+	}
+}

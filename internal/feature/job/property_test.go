@@ -1,0 +1,166 @@
+package job
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/ledger"
+	"github.com/nextid-project/nextid/internal/ledger/ledgertest"
+	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+var queueNames = []string{"a", "a:b"}
+
+// A trial runs commands with no background work but its own, and skips time.
+type trial struct {
+	*rapid.T
+	world ledgertest.World
+	jobs  *Jobs
+	run   func(string) testkit.Value
+
+	ids       []string
+	parents   map[string][]string
+	claims    []testkit.Value
+	completed map[string]string // tokens, by ID
+}
+
+func (x *trial) do(format string, args ...any) testkit.Value {
+	reply := x.run(fmt.Sprintf(format, args...))
+	if strings.Contains(reply.Text, "damaged") || strings.Contains(reply.Text, "internal") || strings.Contains(reply.Text, "too large") {
+		x.Fatalf("%s: %v", fmt.Sprintf(format, args...), reply)
+	}
+	return reply
+}
+
+func (x *trial) someID() string {
+	return rapid.SampledFrom(append([]string{"0"}, x.ids...)).Draw(x.T, "id")
+}
+
+func (x *trial) add() {
+	request := fmt.Sprint("JOB.ADD ", rapid.SampledFrom(queueNames).Draw(x.T, "queue"), " p ATTEMPTS 2 ",
+		rapid.SampledFrom([]string{"", "", "DELAY 500000", "UNIQUE u", "BACKOFF 0"}).Draw(x.T, "option"))
+	var parents []string
+	for range rapid.IntRange(0, 3).Draw(x.T, "parents") {
+		parents = append(parents, x.someID())
+	}
+	if reply := x.do("%s", strings.Join(append([]string{request}, parents...), " AFTER ")); reply.Kind == '$' && !slices.Contains(x.ids, reply.Text) {
+		x.ids, x.parents[reply.Text] = append(x.ids, reply.Text), parents
+	}
+}
+
+func (x *trial) claim(queue string) (job testkit.Value, found bool) {
+	if job = x.do("JOB.CLAIM %s 100000", queue); job.Kind != '*' {
+		return job, false
+	}
+	id := job.Field("id").Text
+	for _, parent := range x.parents[id] {
+		if x.completed[parent] == "" {
+			x.Fatalf("%s was claimed before its parent %s was done", id, parent)
+		}
+	}
+	if x.completed[id] != "" {
+		x.Fatalf("%s was claimed after it was done", id)
+	}
+	x.claims = append(x.claims, job)
+	return job, true
+}
+
+func (x *trial) end(claim testkit.Value, verb string) {
+	id, token := claim.Field("id").Text, claim.Field("token").Text
+	if x.do("JOB.%s %s %s 100000", verb, id, token).Text != "OK" || verb != "DONE" {
+		return
+	}
+	if earlier := x.completed[id]; earlier != "" && earlier != token {
+		x.Fatalf("%s was completed twice", id)
+	}
+	x.completed[id] = token
+}
+
+func (x *trial) pass(d time.Duration) {
+	x.world.Clock.CatchUp(x.world.Clock.Now() + clock.Of(d))
+	for _, name := range slices.Repeat(queueNames, 3) {
+		testkit.Must(x, x.jobs.ledger.Change(func(tx *ledger.Tx) error {
+			board{tx, x.jobs}.care(name)
+			return nil
+		}))
+	}
+}
+
+// check compares the three places that know a job's state.
+func (x *trial) check() {
+	for _, queue := range queueNames {
+		stats := x.do("JOB.STATS %s", queue)
+		for s := range states {
+			listed := x.do("JOB.LIST %s %v 0 COUNT 1000", queue, s).Items[1].Items
+			if fmt.Sprint(len(listed)) != stats.Field(s.String()).Text {
+				x.Fatalf("%v are %v, and the counts are %v", listed, s, stats)
+			}
+			for _, id := range listed {
+				if info := x.do("JOB.INFO %s", id.Text); info.Field("state").Text != s.String() {
+					x.Fatalf("listed as %v: %v", s, info)
+				}
+			}
+		}
+	}
+}
+
+// drain must get every job done, and then removed, so that nothing is left.
+func (x *trial) drain() {
+	for round := 0; x.jobs.ledger.Usage().Items > 0; round++ {
+		if round > 3+2*len(x.ids) {
+			x.Fatalf("jobs are stuck: %v", x.do("JOB.STATS"))
+		}
+		for _, id := range x.ids {
+			x.do("JOB.RETRY %s", id)
+		}
+		for _, queue := range queueNames {
+			for job, found := x.claim(queue); found; job, found = x.claim(queue) {
+				x.end(job, "DONE")
+			}
+		}
+		x.pass(2 * time.Hour)
+	}
+	for entry, err := range store.All(x.Context(), x.world.Store, store.Prefix(root)) {
+		if entry.Key != totalsKey && entry.Key != root+"head" || err != nil || x.jobs.ledger.Usage().Bytes != 0 {
+			x.Fatalf("%q is left, with %+v: %v", entry.Key, x.jobs.ledger.Usage(), err)
+		}
+	}
+}
+
+func TestEveryJobEndsOnceAndLeavesNothing(t *testing.T) {
+	ledgertest.EachKind(t, Ledger, func(t *testing.T, world ledgertest.World) {
+		var lastID atomic.Int64
+		jobs := Start(world.Open(), Options{NewID: func() (int64, error) { return lastID.Add(1), nil }, Retention: 10 * time.Minute, Logger: slog.Default()})
+		testkit.Must(t, jobs.Close())
+		run := ledgertest.Runner(t, command.NewRegistry(jobs.Family()))
+		rapid.Check(t, func(t *rapid.T) {
+			x := &trial{T: t, world: world, jobs: jobs, run: run, parents: map[string][]string{}, completed: map[string]string{}}
+			for range 60 {
+				switch action := rapid.IntRange(0, 9).Draw(t, "action"); {
+				case action < 3:
+					x.add()
+				case action < 5:
+					x.claim(rapid.SampledFrom(queueNames).Draw(t, "queue"))
+				case action < 8 && len(x.claims) > 0:
+					x.end(x.claims[len(x.claims)-1-rapid.IntRange(0, len(x.claims)-1).Draw(t, "claim")], []string{"DONE", "FAIL", "RENEW"}[action-5])
+				case action == 8:
+					x.do("%s %s", rapid.SampledFrom([]string{"JOB.DEL", "JOB.RETRY"}).Draw(t, "verb"), x.someID())
+				default:
+					x.pass(time.Duration(rapid.IntRange(1, 12).Draw(t, "minutes")) * time.Minute)
+				}
+			}
+			x.check()
+			x.drain()
+		})
+	})
+}

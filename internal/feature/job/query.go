@@ -1,0 +1,211 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/store"
+)
+
+const (
+	defaultListCount = 10
+	largestListCount = 1000
+	childrenShown    = 100
+)
+
+func (b board) info(call *command.Call) error {
+	id, reply := hexOf(call.Int(idArg)), call.Reply
+	b.Fetch(jobPrefix+id, payloadPrefix+id, resultPrefix+id, parentsPrefix+id)
+	j := b.job(call.Int(idArg))
+	if !j.exists() {
+		reply.Null()
+		return nil
+	}
+	payload, result, parentIDs := b.Get(payloadPrefix+id), b.Get(resultPrefix+id), b.parentsOf(j)
+	b.fetchJobs(parentIDs)
+	parents := make([]*job, len(parentIDs))
+	for i, id := range parentIDs {
+		parents[i] = b.job(id)
+	}
+	var leaseEnd clock.Time
+	if j.State == running {
+		leaseEnd = j.At
+	}
+	if err := call.Reserve(j.Charged + len(payload.Value)); err != nil {
+		return err
+	}
+	reply.Map(18)
+	reply.IDField("id", j.id)
+	reply.TextField("queue", j.Queue)
+	reply.TextField("state", j.State.String())
+	reply.TextOrNullField("why", why(j, parents))
+	reply.TextField("payload", string(payload.Value))
+	if reply.Text("result"); result.Exists() {
+		reply.Bytes(result.Value)
+	} else {
+		reply.Null()
+	}
+	reply.TextOrNullField("unique", string(j.Unique))
+	reply.TextOrNullField("schedule", j.Schedule)
+	reply.IntOrNullField("tick_ms", j.TickMs)
+	reply.IntField("created_ms", j.CreatedMs)
+	reply.IntField("due_ms", b.UnixMs(j.Due))
+	reply.IntOrNullField("lease_end_ms", b.UnixMs(leaseEnd))
+	reply.IntOrNullField("finished_ms", j.FinishedMs)
+	reply.IntField("attempt", j.latest().Number)
+	reply.IntField("max_attempts", j.Before+j.Allowed)
+	b.describeKin(reply, j, parents)
+	describeAttempts(reply, j)
+	return nil
+}
+
+func why(j *job, parents []*job) string {
+	if last := j.latest(); j.State == dead {
+		return fmt.Sprintf("attempt %d was its last, and %s", last.Number, last.Outcome)
+	}
+	if j.State != blocked {
+		return ""
+	}
+	reason := "its parents are done, and it is about to be released"
+	for _, parent := range parents {
+		if parent.State == dead {
+			return fmt.Sprintf("its parent %d is dead; retry that, or delete this job", parent.id)
+		}
+		if parent.isUnfinished() {
+			reason = fmt.Sprintf("it waits for its parent %d, which is %v", parent.id, parent.State)
+		}
+	}
+	return reason
+}
+
+func (b board) describeKin(reply *command.Reply, j *job, parents []*job) {
+	reply.Text("parents")
+	reply.Array(len(parents))
+	for _, parent := range parents {
+		if !parent.exists() { // Only one that was done can have gone.
+			parent.State = done
+		}
+		reply.Map(2)
+		reply.IDField("id", parent.id)
+		reply.TextField("state", parent.State.String())
+	}
+	var children []int64
+	for _, id := range b.children(j, waits, childrenShown) {
+		if b.job(id).exists() {
+			children = append(children, id)
+		}
+	}
+	reply.Text("children")
+	describeIDs(reply, children)
+}
+
+func describeIDs(reply *command.Reply, ids []int64) {
+	reply.Array(len(ids))
+	for _, id := range ids {
+		reply.Decimal(uint64(id))
+	}
+}
+
+func describeAttempts(reply *command.Reply, j *job) {
+	reply.Text("attempts")
+	reply.Array(len(j.Attempts))
+	for _, a := range j.Attempts {
+		reply.Map(6)
+		reply.IntField("attempt", a.Number)
+		reply.IntField("token", a.Token)
+		reply.IntField("started_ms", a.StartedMs)
+		reply.IntOrNullField("ended_ms", a.EndedMs)
+		reply.TextField("outcome", cmp.Or(a.Outcome, running.String()))
+		reply.TextOrNullField("reason", string(a.Reason))
+	}
+}
+
+// A cursor is the next place: its time, and then its ID in idDigits digits.
+const idDigits = 19
+
+func parseCursor(text string) (p place, err error) {
+	if text == "0" {
+		return p, nil
+	}
+	cut := max(0, len(text)-idDigits)
+	at, err1 := strconv.ParseUint(text[:cut], 10, 60)
+	id, err2 := strconv.ParseUint(text[cut:], 10, 63)
+	if err1 != nil || err2 != nil {
+		return p, command.ErrCursor
+	}
+	return place{clock.Time(at), int64(id)}, nil
+}
+
+func (b board) list(call *command.Call) error {
+	name, nameErr := nameIn(call, queueArg)
+	from, err := parseCursor(call.Text(cursorArg))
+	if err = cmp.Or(nameErr, err); err != nil {
+		return err
+	}
+	s, count := state(call.Int(stateArg)), int(min(call.IntOr(countArg, defaultListCount), largestListCount))
+	if l := b.queue(name)[s]; from.At < l.due() || from.isBefore(l.Front) {
+		from = place{l.due(), l.Front.ID}
+	}
+	var ids []int64
+	cursor := "0"
+	for i, p := range b.places(name, s, from, forever, count+1) {
+		if i < count {
+			ids = append(ids, p.ID)
+		} else {
+			cursor = fmt.Sprintf("%d%0*d", p.At, idDigits, p.ID)
+		}
+	}
+	call.Reply.Array(2)
+	call.Reply.Text(cursor)
+	describeIDs(call.Reply, ids)
+	return nil
+}
+
+// plus adds up two queues, as far as counts and lateness go.
+func (q queue) plus(other queue) queue {
+	for s := range q {
+		q[s] = lane{Count: q[s].Count + other[s].Count, Front: place{At: min(q[s].due(), other[s].due())}}
+	}
+	return q
+}
+
+func (q queue) lateness(now clock.Time) clock.Time { return max(0, now-q[waiting].due()) }
+
+func (b board) stats(call *command.Call) error {
+	reply := call.Reply
+	if call.Has(someQueueArg) {
+		name, err := nameIn(call, someQueueArg)
+		if err == nil {
+			b.describeQueue(reply, b.queue(name), 0)
+		}
+		return err
+	}
+	entries := b.Scan(store.Prefix(queuePrefix), mostQueues)
+	queues, all := make([]queue, len(entries)), queue{}
+	for i, entry := range entries {
+		var err error
+		queues[i], err = store.Decode[queue](entry)
+		b.Fail(err)
+		all = all.plus(queues[i])
+	}
+	b.Fail(call.Reserve(len(entries) * (longestName + 200)))
+	b.describeQueue(reply, all, 1)
+	reply.Text("queues")
+	reply.Map(len(queues))
+	for i, q := range queues {
+		reply.Text(entries[i].Key[len(queuePrefix):])
+		b.describeQueue(reply, q, 0)
+	}
+	return nil
+}
+
+func (b board) describeQueue(reply *command.Reply, q queue, moreFields int) {
+	reply.Map(int(states) + 1 + moreFields)
+	for s := range states {
+		reply.IntField(s.String(), q[s].Count)
+	}
+	reply.IntField("late_ms", int64(q.lateness(b.Now())))
+}

@@ -1,0 +1,201 @@
+package kv
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+const maxString = 64 << 10
+
+var errStringTooLong = command.Errorf("string exceeds maximum allowed size of %d bytes", maxString)
+
+var (
+	valueArg   = &command.Arg{Name: "value"}
+	pairsArg   = &command.Arg{Name: "data", Kind: command.Block, Multiple: true, Parts: []*command.Arg{keyArg, valueArg}}
+	startArg   = &command.Arg{Name: "start", Kind: command.Integer}
+	endArg     = &command.Arg{Name: "end", Kind: command.Integer}
+	getArg     = command.NewFlag("GET")
+	keepTTLArg = command.NewFlag("KEEPTTL")
+
+	exArg   = &command.Arg{Name: seconds.name, Token: "EX", Kind: command.Integer}
+	pxArg   = &command.Arg{Name: milliseconds.name, Token: "PX", Kind: command.Integer}
+	exAtArg = &command.Arg{Name: unixSeconds.name, Token: "EXAT", Kind: command.Integer}
+	pxAtArg = &command.Arg{Name: unixMilliseconds.name, Token: "PXAT", Kind: command.Integer}
+
+	secondsArg      = &command.Arg{Name: seconds.name, Kind: command.Integer}
+	millisecondsArg = &command.Arg{Name: milliseconds.name, Kind: command.Integer}
+)
+
+// lifetimes are the arguments by which SET and its kin take a deadline.
+var lifetimes = []struct {
+	arg  *command.Arg
+	form timeForm
+}{
+	{exArg, seconds},
+	{pxArg, milliseconds},
+	{exAtArg, unixSeconds},
+	{pxAtArg, unixMilliseconds},
+	{secondsArg, seconds},
+	{millisecondsArg, milliseconds},
+}
+
+// StringFamily describes the commands on strings.
+func (k *Keys) StringFamily() command.Family {
+	return command.Family{
+		Group: "string",
+		Title: "Strings",
+		Intro: "Small, durable values of up to 64 KiB. These answer as in Redis.",
+		Specs: []command.Spec{
+			k.reads("GET", "Gives a string, or null.", get, keyArg),
+			k.reads("MGET", "Gives an array of strings, with null for each key that holds none.", getMany, keysArg),
+			k.writes("SET", "Stores a string, and gives OK, or null if NX or XX prevented it. With GET it gives the old string.",
+				set, keyArg, valueArg, command.NewOneOf("condition", nxArg, xxArg), getArg,
+				command.NewOneOf("expiration", exArg, pxArg, exAtArg, pxAtArg, keepTTLArg)),
+			k.reads("GETRANGE", "Gives the bytes of a string from start to end, both included; -1 is the last.", getRange, keyArg, startArg, endArg),
+			k.writes("MSET", "Stores up to 128 strings in one commit, and gives OK.", setMany, pairsArg),
+			k.writes("MSETNX", "Is MSET unless any of the keys exists, and gives 1 or 0.", setManyIfAbsent, pairsArg),
+			k.writes("SETNX", "Stores a string unless the key exists, and gives 1 or 0.", setIfAbsent, keyArg, valueArg),
+			k.writes("SETEX", "Is SET with EX.", set, keyArg, secondsArg, valueArg),
+			k.writes("PSETEX", "Is SET with PX.", set, keyArg, millisecondsArg, valueArg),
+		},
+	}
+}
+
+func get(call *command.Call, tx *keyspace.Tx) error {
+	return replyString(call, tx, call.Bytes(keyArg))
+}
+
+func replyString(call *command.Call, tx *keyspace.Tx, key []byte) error {
+	record, text := tx.Get(key), tx.Text(key)
+	if record.Kind == keyspace.Filter {
+		return keyspace.ErrWrongType
+	}
+	if err := call.Reserve(command.BulkSize(len(text))); err != nil {
+		return err
+	}
+	if record.Exists() {
+		call.Reply.Bytes(text)
+	} else {
+		call.Reply.Null()
+	}
+	return nil
+}
+
+func getMany(call *command.Call, tx *keyspace.Tx) error {
+	call.Reply.Array(len(call.List(keysArg)))
+	for _, key := range call.List(keysArg) {
+		if tx.Get(key).Kind == keyspace.Filter {
+			call.Reply.Null()
+		} else if err := replyString(call, tx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func getRange(call *command.Call, tx *keyspace.Tx) error {
+	if tx.Get(call.Bytes(keyArg)).Kind == keyspace.Filter {
+		return keyspace.ErrWrongType
+	}
+	text := tx.Text(call.Bytes(keyArg))
+	place := func(index int64) int64 {
+		if index < 0 {
+			return max(0, index+int64(len(text)))
+		}
+		return index
+	}
+	start, end := place(call.Int(startArg)), min(place(call.Int(endArg)), int64(len(text))-1)
+	if start > end || call.Int(startArg) < 0 && call.Int(startArg) > call.Int(endArg) {
+		start, end = 0, -1
+	}
+	call.Reply.Bytes(text[start : end+1])
+	return nil
+}
+
+func setMany(call *command.Call, tx *keyspace.Tx) error {
+	call.Reply.OK()
+	return putPairs(call, tx)
+}
+
+func setManyIfAbsent(call *command.Call, tx *keyspace.Tx) error {
+	taken := slices.ContainsFunc(call.Command.Keys(call.Words), func(key []byte) bool { return tx.Get(key).Exists() })
+	if call.Reply.Flag(!taken); taken {
+		return nil
+	}
+	return putPairs(call, tx)
+}
+
+func putPairs(call *command.Call, tx *keyspace.Tx) error {
+	return tx.Atomically(call.Command.Keys(call.Words), func() error {
+		for pair := range slices.Chunk(call.List(pairsArg), 2) {
+			if len(pair[1]) > maxString {
+				return errStringTooLong
+			}
+			if err := tx.Put(pair[0], keyspace.Record{Kind: keyspace.String, Value: bytes.Clone(pair[1])}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func set(call *command.Call, tx *keyspace.Tx) error {
+	key := call.Bytes(keyArg)
+	record, err := newString(call, tx)
+	if err != nil {
+		return err
+	}
+	old := tx.Get(key)
+	prevented := call.Has(nxArg) && old.Exists() || call.Has(xxArg) && !old.Exists()
+	switch {
+	case call.Has(getArg):
+		if err := replyString(call, tx, key); err != nil {
+			return err
+		}
+	case prevented:
+		call.Reply.Null()
+	default:
+		call.Reply.OK()
+	}
+	if call.Has(keepTTLArg) {
+		record.Deadline = old.Deadline
+	}
+	if prevented {
+		return nil
+	}
+	return tx.Put(key, record)
+}
+
+func setIfAbsent(call *command.Call, tx *keyspace.Tx) error {
+	key := call.Bytes(keyArg)
+	record, err := newString(call, tx)
+	if err != nil {
+		return err
+	}
+	absent := !tx.Get(key).Exists()
+	if call.Reply.Flag(absent); !absent {
+		return nil
+	}
+	return tx.Put(key, record)
+}
+
+// newString is the record that a request's value and lifetime describe.
+func newString(call *command.Call, tx *keyspace.Tx) (record keyspace.Record, err error) {
+	if len(call.Bytes(valueArg)) > maxString {
+		return record, errStringTooLong
+	}
+	record = keyspace.Record{Kind: keyspace.String, Value: bytes.Clone(call.Bytes(valueArg))}
+	for _, lifetime := range lifetimes {
+		if !call.Has(lifetime.arg) {
+			continue
+		}
+		if call.Int(lifetime.arg) <= 0 {
+			return record, invalidExpiry(call)
+		}
+		record.Deadline, err = lifetime.form.deadline(call, tx, call.Int(lifetime.arg))
+	}
+	return record, err
+}

@@ -1,0 +1,184 @@
+package link
+
+import (
+	"errors"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/ledger"
+	"github.com/nextid-project/nextid/internal/store"
+)
+
+func (l *Links) add(call *command.Call, tx *ledger.Tx) (err error) {
+	k := link{
+		options:   options{permanent: call.Has(permanentArg), ttl: call.Int(ttlArg), maxVisits: call.Int(maxVisitsArg)},
+		createdMs: tx.UnixMs(tx.Now()),
+	}
+	if k.url, err = l.site.target(call.Text(urlArg)); err != nil {
+		return err
+	}
+	if k.ttl > 0 {
+		k.deadline = tx.Now() + clock.Of(time.Duration(k.ttl)*time.Second)
+	}
+	var key string
+	switch {
+	case call.Has(aliasArg):
+		key, err = l.addAlias(tx, call.Text(aliasArg), k)
+	case call.Has(newArg) || k.options != options{}:
+		k.kind = separate
+		key, err = l.generate(tx, k)
+	default:
+		key, err = l.addShared(tx, k)
+	}
+	call.Reply.Text(key)
+	return err
+}
+
+func (l *Links) addShared(tx *ledger.Tx, k link) (key string, err error) {
+	index := indexKey(k.url)
+	if known := tx.Get(index); known.Exists() {
+		return string(known.Value), nil
+	}
+	k.kind = shared
+	key, err = l.generate(tx, k)
+	tx.Put(index, []byte(key))
+	return key, err
+}
+
+func (l *Links) generate(tx *ledger.Tx, k link) (key string, err error) {
+	key = l.draw()
+	for !tx.Claim(linkPrefix+key, k.encode()) {
+		key = l.draw()
+	}
+	tx.Charge(1, linkOverhead+len(k.url))
+	return key, tx.CheckSpace()
+}
+
+func (l *Links) addAlias(tx *ledger.Tx, text string, k link) (key string, err error) {
+	if key, err = l.site.keyIn(text); err != nil {
+		return "", err
+	}
+	switch old := loadLink(tx, key); {
+	case old.url != k.url:
+		return key, l.create(tx, key, k)
+	case old.options != k.options:
+		return "", errors.New("the alias has that URL already, with other options; LINK.DEL it first")
+	case old.state(tx.Now()) != live:
+		return "", errors.New("the alias has that URL already, and has expired or is used up; LINK.DEL it first")
+	}
+	return key, nil
+}
+
+// create makes a link under a key that the client has chosen.
+func (l *Links) create(tx *ledger.Tx, key string, k link) error {
+	if err := checkAlias(key); err != nil {
+		return err
+	}
+	switch old := loadLink(tx, key); {
+	case old.exists():
+		return command.Errorf("the key '%s' is taken by another URL", key)
+	case old.kind != alias:
+		return command.Errorf("the key '%s' was generated for a link that has been deleted, and is never used again", key)
+	case tx.Get(linkPrefix + key).Exists():
+		tx.Charge(0, -retiredCost)
+	}
+	tx.Put(linkPrefix+key, k.encode())
+	tx.Charge(1, linkOverhead+len(k.url))
+	return tx.CheckSpace()
+}
+
+func (l *Links) restore(call *command.Call, tx *ledger.Tx) error {
+	key, err := l.site.keyIn(call.Text(keyArg))
+	if err != nil {
+		return err
+	}
+	visits := tally{Count: call.Int(visitsArg), LastMs: call.Int(lastVisitArg)}
+	k := link{
+		options: options{permanent: call.Has(permanentArg), maxVisits: call.Int(maxVisitsArg)},
+		kind:    kind(call.Int(kindArg)), createdMs: call.IntOr(createdArg, tx.UnixMs(tx.Now())),
+	}
+	if k.url, err = l.site.target(call.Text(urlArg)); err != nil {
+		return err
+	}
+	if loadLink(tx, key).url == k.url {
+		call.Reply.Int(0)
+		return nil
+	}
+	if k.usedUp = k.maxVisits > 0 && visits.Count >= k.maxVisits; call.Has(expiresArg) {
+		k.deadline = tx.FromUnixMs(call.Int(expiresArg))
+	}
+	if k.kind == shared {
+		if index := indexKey(k.url); k.options == (options{}) && k.deadline == 0 && !tx.Get(index).Exists() {
+			tx.Put(index, []byte(key))
+		} else {
+			k.kind = separate
+		}
+	}
+	if visits != (tally{}) {
+		tx.Put(visitsPrefix+key, store.Encode(visits))
+	}
+	call.Reply.Int(1)
+	return l.create(tx, key, k)
+}
+
+func (l *Links) set(call *command.Call, tx *ledger.Tx) error {
+	key, k, err := l.named(call, tx)
+	if err != nil {
+		return err
+	}
+	url, err := l.site.target(call.Text(urlArg))
+	switch call.Reply.OK(); {
+	case err != nil || url == k.url:
+		return err
+	case !k.exists():
+		return command.Errorf("no link has the key '%s'", command.Excerpt([]byte(key)))
+	}
+	growth := len(url) - len(k.url)
+	k = unshare(tx, k)
+	k.url = url
+	l.replace(tx, key, k)
+	if tx.Charge(0, growth); growth > 0 {
+		return tx.CheckSpace()
+	}
+	return nil
+}
+
+func (l *Links) del(call *command.Call, tx *ledger.Tx) error {
+	key, k, err := l.named(call, tx)
+	if call.Reply.Flag(k.exists()); err != nil || !k.exists() {
+		return err
+	}
+	k = unshare(tx, k)
+	tx.Charge(-1, -linkOverhead-len(k.url))
+	tx.Delete(visitsPrefix + key)
+	if k.kind != alias || mayBeGenerated(key) {
+		tx.Charge(0, retiredCost)
+		tx.Put(linkPrefix+key, link{kind: k.kind}.encode())
+	} else {
+		tx.Delete(linkPrefix + key)
+	}
+	l.uncache(tx, key)
+	return nil
+}
+
+func unshare(tx *ledger.Tx, k link) link {
+	if k.kind == shared {
+		tx.Delete(indexKey(k.url))
+		k.kind = separate
+	}
+	return k
+}
+
+func (l *Links) replace(tx *ledger.Tx, key string, k link) {
+	tx.Put(linkPrefix+key, k.encode())
+	l.uncache(tx, key)
+}
+
+// uncache does not leave this server's cache to the store's hint, which in a cluster may follow the reply.
+func (l *Links) uncache(tx *ledger.Tx, key string) { tx.Then(func() { l.cache.forget(key) }) }
+
+func (l *Links) named(call *command.Call, tx *ledger.Tx) (key string, k link, err error) {
+	key, err = l.site.keyIn(call.Text(keyArg))
+	return key, loadLink(tx, key), err
+}

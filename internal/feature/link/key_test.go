@@ -1,0 +1,55 @@
+package link
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/ledger/ledgertest"
+)
+
+func TestKeysUseEveryCharacterEverywhere(t *testing.T) {
+	var seen [keyLength][128]int
+	for range 62 * 200 {
+		for i, c := range randomKey() {
+			seen[i][c]++
+		}
+	}
+	for i := range seen {
+		for _, c := range base62 {
+			if seen[i][c] < 100 || seen[i][c] > 320 { // seven deviations from 200
+				t.Errorf("%c is at place %d in %d keys", c, i, seen[i][c])
+			}
+		}
+	}
+}
+
+func TestKeyIsDrawnAgainOnAClash(t *testing.T) {
+	ledgertest.EachKind(t, Ledger, func(t *testing.T, world ledgertest.World) {
+		links := Start(world.Open(), testSite(t), slog.Default())
+		defer links.Close()
+		var draws []string
+		links.draw = func() string {
+			key := draws[0]
+			if len(draws) > 1 {
+				draws = draws[1:]
+			}
+			return key
+		}
+		run := ledgertest.Runner(t, command.NewRegistry(links.Family()))
+		run("LINK.ADD http://a ALIAS aliased")
+		run("LINK.ADD http://a ALIAS dropped")
+		run("LINK.DEL dropped")
+		for _, key := range []string{"deleted", "present", "newest1"} {
+			draws = append(strings.Fields(strings.Repeat("aliased dropped ", 4)+map[string]string{"newest1": strings.Repeat("deleted present ", 4)}[key]), key)
+			if got := run("LINK.ADD http://" + key).Text; got != key {
+				t.Errorf("got the key %q; want %q", got, key)
+			}
+			run("LINK.DEL deleted")
+		}
+		if got := run("LINK.GET present").Text; got != "http://present" {
+			t.Errorf("the first link now leads to %q", got)
+		}
+	})
+}

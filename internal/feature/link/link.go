@@ -1,0 +1,122 @@
+package link
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/ledger"
+	"github.com/nextid-project/nextid/internal/store"
+)
+
+// The records. Visits are apart from their link, so that saving them neither copies the URL nor empties caches.
+const (
+	linkPrefix   = string(Ledger) + "/k/" // and the key: the link
+	indexPrefix  = string(Ledger) + "/u/" // and a URL's hash: the key of its shared link
+	visitsPrefix = string(Ledger) + "/v/" // and the key: a tally
+)
+
+// What a link is charged in etcd besides its URL, and what stays of that once it is deleted.
+const (
+	linkOverhead = 450
+	retiredCost  = 100
+)
+
+// A kind says where a link's key came from.
+type kind byte
+
+const (
+	alias    kind = iota
+	separate      // generated
+	shared        // generated, and given to all who add its URL
+)
+
+var kindWords = [...]string{alias: "ALIAS", separate: "SEPARATE", shared: "SHARED"}
+
+// A link with no URL has been deleted, and only keeps its key from being generated.
+type link struct {
+	options
+	kind      kind
+	usedUp    bool
+	createdMs int64
+	deadline  clock.Time // 0 for none
+	url       string
+}
+
+// options are what a request must repeat, to be the same one.
+type options struct {
+	permanent bool
+	ttl       int64 // in seconds
+	maxVisits int64
+}
+
+func (k link) exists() bool { return k.url != "" }
+
+const live = "live"
+
+func (k link) state(now clock.Time) string {
+	switch {
+	case k.usedUp:
+		return "used_up"
+	case k.deadline != 0 && now > k.deadline:
+		return "expired"
+	}
+	return live
+}
+
+// A stored link is a byte of flags, four varints and the URL.
+const (
+	kindMask      = 0b11
+	permanentFlag = 1 << 2
+	usedUpFlag    = 1 << 3
+)
+
+func (k link) encode() []byte {
+	value := append(make([]byte, 0, 32+len(k.url)), byte(k.kind))
+	if k.permanent {
+		value[0] |= permanentFlag
+	}
+	if k.usedUp {
+		value[0] |= usedUpFlag
+	}
+	for _, number := range []int64{k.createdMs, int64(k.deadline), k.ttl, k.maxVisits} {
+		value = binary.AppendVarint(value, number)
+	}
+	return append(value, k.url...)
+}
+
+func decodeLink(entry store.Entry) (k link, err error) {
+	if !entry.Exists() {
+		return k, nil
+	}
+	rest := entry.Value
+	if len(rest) == 0 || kind(rest[0]&kindMask) > shared {
+		return link{}, fmt.Errorf("the record %s is damaged", entry.Key)
+	}
+	k.kind, k.permanent, k.usedUp, rest = kind(rest[0]&kindMask), rest[0]&permanentFlag != 0, rest[0]&usedUpFlag != 0, rest[1:]
+	for _, number := range []*int64{&k.createdMs, (*int64)(&k.deadline), &k.ttl, &k.maxVisits} {
+		var size int
+		if *number, size = binary.Varint(rest); size <= 0 {
+			return link{}, fmt.Errorf("the record %s is damaged", entry.Key)
+		}
+		rest = rest[size:]
+	}
+	k.url = string(rest)
+	return k, nil
+}
+
+func loadLink(tx *ledger.Tx, key string) link {
+	if !isKey(key) {
+		return link{}
+	}
+	k, err := decodeLink(tx.Get(linkPrefix + key))
+	tx.Fail(err)
+	return k
+}
+
+func indexKey(url string) string {
+	hash := sha256.Sum256([]byte(url))
+	return indexPrefix + base64.RawURLEncoding.EncodeToString(hash[:24])
+}

@@ -1,0 +1,82 @@
+package link
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+// A Site is where short URLs live, and what they may lead to.
+type Site struct {
+	base               string // ends with a slash, or is empty
+	origin, pathPrefix string
+	isGuess            bool
+	schemes            []string
+}
+
+// NewSite takes the start of short URLs, which may be empty, and the schemes to allow besides http and https.
+// If the base is only a guess, other servers may write short URLs differently.
+func NewSite(baseURL string, isGuess bool, schemes []string) (Site, error) {
+	s := Site{isGuess: isGuess, schemes: append([]string{"http", "https"}, schemes...)}
+	if at := slices.IndexFunc(s.schemes, func(scheme string) bool { return !isScheme(scheme) }); at >= 0 {
+		return s, fmt.Errorf("link-schemes takes names such as mailto, not %.40q", s.schemes[at])
+	}
+	if baseURL == "" {
+		return s, nil
+	}
+	base, err := parseAddress(baseURL)
+	if err == nil && (!base.isWeb() || base.user != "" || strings.ContainsAny(base.rest, "?#")) {
+		err = errors.New("it must be like https://sho.rt or https://example.com/s, with no user, query or fragment")
+	}
+	if err != nil {
+		return s, fmt.Errorf("link-base-url: %w", err)
+	}
+	s.base, s.origin, s.pathPrefix = strings.TrimRight(base.String(), "/")+"/", base.origin(), base.path()+"/"
+	return s, nil
+}
+
+func (s Site) holds(a address) bool {
+	return s.base != "" && a.isWeb() && a.origin() == s.origin && strings.HasPrefix(a.path()+"/", s.pathPrefix)
+}
+
+// target is a URL as it is stored.
+func (s Site) target(text string) (string, error) {
+	a, err := parseAddress(text)
+	switch {
+	case err != nil:
+		return "", err
+	case slices.Contains(s.schemes, a.scheme):
+	case strings.Contains(a.scheme, ".") || a.rest != "" && isDigit(a.rest[0]) && a.scheme != "tel" && a.scheme != "sms":
+		return "", errNoScheme // That was a host and a port.
+	default:
+		return "", fmt.Errorf("the scheme '%s' is not allowed; --link-schemes can add to http and https", command.Excerpt([]byte(a.scheme)))
+	}
+	if s.holds(a) {
+		return "", errors.New("the URL is on this server's own short domain, which could make a loop")
+	}
+	return a.String(), nil
+}
+
+// keyIn takes a key or a short URL. What it returns may still be no key.
+func (s Site) keyIn(text string) (string, error) {
+	if text = trim(text); !strings.Contains(strings.TrimPrefix(text, "/"), "/") {
+		return strings.TrimPrefix(text, "/"), nil
+	}
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	a, err := parseAddress(text)
+	// Each server of a cluster guesses its own address.
+	mayBePeers := s.isGuess && a.isWeb() && (a.host == "localhost" || strings.HasPrefix(a.host, "[") || endsInNumber(a.host))
+	switch {
+	case err == nil && (s.holds(a) || mayBePeers):
+		return strings.TrimPrefix(a.path(), cmp.Or(s.pathPrefix, "/")), nil
+	case s.base == "":
+		return "", errors.New("a key has no slash, and a whole short URL needs --link-base-url")
+	}
+	return "", fmt.Errorf("that is neither a key nor a short URL of this server's, which start with %s", s.base)
+}
