@@ -41,52 +41,85 @@ linters:
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: the server knows no feature
-        families:
+        features:
           list-mode: lax
-          files: ["**/*cmd/*.go", "!$test"]
+          files: ["**/internal/feature/**", "**/bloomcmd/*.go", "!$test"]
           allow:
             - github.com/nextid-project/nextid/generator
             - github.com/nextid-project/nextid/internal/bloom
             - github.com/nextid-project/nextid/internal/clock
+            - github.com/nextid-project/nextid/internal/collection
             - github.com/nextid-project/nextid/internal/command
+            - github.com/nextid-project/nextid/internal/engine$
+            - github.com/nextid-project/nextid/internal/feature/job/timetable
+            - github.com/nextid-project/nextid/internal/feature/script/sandbox
             - github.com/nextid-project/nextid/internal/keyspace
-            - github.com/nextid-project/nextid/internal/ledger
-            - github.com/nextid-project/nextid/internal/script$
-            - github.com/nextid-project/nextid/internal/sequence
-            - github.com/nextid-project/nextid/internal/store$
             - github.com/nextid-project/nextid/internal/syncx
-            - github.com/nextid-project/nextid/internal/timetable
-            - github.com/nextid-project/nextid/internal/waitline
+            - github.com/nextid-project/nextid/internal/transact$
           deny:
             - pkg: github.com/nextid-project/nextid
-              desc: a family imports neither the server, a backend nor another family
-        foundations:
-          list-mode: lax
-          files: ["**/internal/command/*.go", "**/internal/store/*.go", "**/internal/sequence/*.go", "**/internal/web/*.go", "**/internal/timetable/*.go", "!$test"]
-          deny:
-            - pkg: github.com/nextid-project/nextid
-              desc: these packages import nothing of ours
+              desc: a feature imports no other feature, no engine's implementation, and neither the cluster nor the server
         state:
           list-mode: lax
-          files: ["**/internal/keyspace/*.go", "**/internal/ledger/*.go", "**/internal/bloom/**", "**/internal/clock/*.go", "**/internal/script/*.go", "!$test"]
+          files: ["**/internal/keyspace/*.go", "**/internal/transact/*.go", "**/internal/collection/*.go", "**/internal/bloom/**", "!$test"]
           allow:
             - github.com/nextid-project/nextid/internal/bloom
             - github.com/nextid-project/nextid/internal/clock
+            - github.com/nextid-project/nextid/internal/collection
             - github.com/nextid-project/nextid/internal/command
-            - github.com/nextid-project/nextid/internal/sequence
-            - github.com/nextid-project/nextid/internal/store$
+            - github.com/nextid-project/nextid/internal/engine$
+            - github.com/nextid-project/nextid/internal/keyspace
             - github.com/nextid-project/nextid/internal/syncx
-            - github.com/nextid-project/nextid/internal/workqueue
+            - github.com/nextid-project/nextid/internal/transact$
           deny:
             - pkg: github.com/nextid-project/nextid
-              desc: state knows neither a family, the server nor a backend
-        status:
+              desc: state knows no feature, no engine's implementation, and neither the cluster nor the server
+        engines:
           list-mode: lax
-          files: ["**/internal/status/*.go", "!$test"]
-          allow: [github.com/nextid-project/nextid/internal/command]
+          files: ["**/internal/engine/**", "!**/enginetest/*.go", "!$test"]
+          allow:
+            - github.com/nextid-project/nextid/internal/clock
+            - github.com/nextid-project/nextid/internal/command
+            - github.com/nextid-project/nextid/internal/engine$
+            - github.com/nextid-project/nextid/internal/syncx
           deny:
             - pkg: github.com/nextid-project/nextid
-              desc: the page knows the server only by its commands
+              desc: an engine knows nothing of what it stores
+        cluster:
+          list-mode: lax
+          files: ["**/internal/cluster/**", "!$test"]
+          allow:
+            - github.com/nextid-project/nextid/generator
+            - github.com/nextid-project/nextid/internal/bloom
+            - github.com/nextid-project/nextid/internal/clock
+            - github.com/nextid-project/nextid/internal/cluster
+            - github.com/nextid-project/nextid/internal/collection
+            - github.com/nextid-project/nextid/internal/command
+            - github.com/nextid-project/nextid/internal/engine$
+            - github.com/nextid-project/nextid/internal/engine/etcd
+            - github.com/nextid-project/nextid/internal/keyspace
+            - github.com/nextid-project/nextid/internal/syncx
+            - github.com/nextid-project/nextid/internal/transact$
+          deny:
+            - pkg: github.com/nextid-project/nextid
+              desc: the cluster imports no commands
+        foundations:
+          list-mode: lax
+          files: ["**/internal/command/*.go", "**/internal/clock/*.go", "**/internal/syncx/**", "**/internal/web/*.go", "!$test"]
+          allow:
+            - github.com/nextid-project/nextid/internal/syncx
+          deny:
+            - pkg: github.com/nextid-project/nextid
+              desc: these packages import nothing else of ours
+        console:
+          list-mode: lax
+          files: ["**/internal/web/console/*.go", "!$test"]
+          allow:
+            - github.com/nextid-project/nextid/internal/command
+            - github.com/nextid-project/nextid/internal/keyspace
+          deny:
+            - pkg: github.com/nextid-project/nextid
+              desc: the page knows the server only by its commands and the names of its keys
         conf:
           list-mode: lax
           files: ["**/conf/*.go", "!$test"]

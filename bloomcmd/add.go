@@ -5,7 +5,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 const (
@@ -24,12 +24,12 @@ func (b *Filters) reserve(call *command.Call) error {
 	if err != nil {
 		return err
 	}
-	return b.space.Update(call, func(tx *keyspace.Tx) error {
-		if err := mustBeFree(tx, call.Bytes(keyArg)); err != nil {
+	return b.runner.Update(call, func(call *command.Call, tx *transact.Tx) error {
+		if err := b.mustBeFree(tx, call.Bytes(keyArg)); err != nil {
 			return err
 		}
 		call.Reply.OK()
-		_, err := b.create(tx, call.Bytes(keyArg), design, false)
+		_, err := b.catalog.Create(tx, call.Bytes(keyArg), design, false)
 		return err
 	})
 }
@@ -62,26 +62,32 @@ func impliedDesign(call *command.Call) (bloom.Design, error) {
 
 // add serves BF.ADD, BF.MADD and BF.INSERT.
 func (b *Filters) add(call *command.Call, arg *command.Arg) error {
-	object, _ := b.space.Resident(call, call.Bytes(keyArg))
-	if f, ok := object.(*filter); ok && len(call.List(arg)) <= quickItems {
+	f, _ := b.catalog.Find(call, call.Bytes(keyArg))
+	if f == nil {
+		return b.addInTx(call, arg)
+	}
+	if len(call.List(arg)) <= quickItems {
 		if done, err := b.addAtOnce(call, f, arg); done {
 			return err
 		}
 	}
-	return b.addInTurn(call, arg)
+	if _, open := f.Open(); !open { // The MULTI may change the key.
+		return b.addInTx(call, arg)
+	}
+	return b.runner.InTurn(call, b.adder(f, arg), &f.Lock)
 }
 
 // addAtOnce does nothing if it would have to wait, for a transaction or for a new layer.
 func (b *Filters) addAtOnce(call *command.Call, f *filter, arg *command.Arg) (done bool, err error) {
-	f.Lock()
-	defer f.Unlock()
-	if _, open := f.Open(); !open || !f.hasRoomFor(call.List(arg)) {
+	f.Mutex.Lock()
+	defer f.Mutex.Unlock()
+	if _, open := f.Open(); !open || !hasRoomFor(f, call.List(arg)) {
 		return false, nil
 	}
 	return true, b.addItems(call, f, arg)
 }
 
-func (f *filter) hasRoomFor(items [][]byte) bool {
+func hasRoomFor(f *filter, items [][]byte) bool {
 	room := f.Room()
 	if room >= uint64(len(items)) {
 		return true
@@ -95,26 +101,30 @@ func (f *filter) hasRoomFor(items [][]byte) bool {
 	return room >= absent
 }
 
-func (b *Filters) addInTurn(call *command.Call, arg *command.Arg) error {
-	return b.space.View(call, func(tx *keyspace.Tx) error {
+func (b *Filters) addInTx(call *command.Call, arg *command.Arg) error {
+	return b.runner.View(call, func(call *command.Call, tx *transact.Tx) error {
 		f, err := b.findOrCreate(call, tx)
-		if err != nil {
-			return err
+		if err == nil {
+			tx.Then(b.adder(f, arg), &f.Lock)
 		}
-		tx.Then(func(call *command.Call) error {
-			if err := call.Reserve(len(call.List(arg)) * longestReply); err != nil {
-				return err
-			}
-			f.Lock()
-			defer f.Unlock()
-			return b.addItems(call, f, arg)
-		}, &f.Gate)
-		return nil
+		return err
 	})
 }
 
-func (b *Filters) findOrCreate(call *command.Call, tx *keyspace.Tx) (*filter, error) {
-	if f, err := find(tx, call.Bytes(keyArg)); f != nil || err != nil {
+// adder is for a command's turn at the filter's lock.
+func (b *Filters) adder(f *filter, arg *command.Arg) func(*command.Call) error {
+	return func(call *command.Call) error {
+		if err := call.Reserve(len(call.List(arg)) * longestReply); err != nil {
+			return err
+		}
+		f.Mutex.Lock()
+		defer f.Mutex.Unlock()
+		return b.addItems(call, f, arg)
+	}
+}
+
+func (b *Filters) findOrCreate(call *command.Call, tx *transact.Tx) (*filter, error) {
+	if f, err := b.catalog.Lookup(tx, call.Bytes(keyArg)); f != nil || err != nil {
 		return f, err
 	}
 	if call.Has(noCreateArg) {
@@ -124,7 +134,7 @@ func (b *Filters) findOrCreate(call *command.Call, tx *keyspace.Tx) (*filter, er
 	if err != nil {
 		return nil, err
 	}
-	return b.create(tx, call.Bytes(keyArg), design, false)
+	return b.catalog.Create(tx, call.Bytes(keyArg), design, false)
 }
 
 // addItems is called with the filter's lock. It lets go of it to grow the filter, and every quickItems.
@@ -161,7 +171,7 @@ func (b *Filters) addItems(call *command.Call, f *filter, arg *command.Arg) erro
 
 func (b *Filters) addItem(f *filter, item []byte, giveWay bool) (isNew bool, err error) {
 	if giveWay {
-		if err := f.unlocked(b.log.Pace); err != nil {
+		if err := unlocked(f, b.log.Pace); err != nil {
 			return false, err
 		}
 	}
@@ -169,23 +179,23 @@ func (b *Filters) addItem(f *filter, item []byte, giveWay bool) (isNew bool, err
 		if isNew, err = f.Add(hash); err == nil || !errors.Is(err, bloom.ErrMustGrow) {
 			return isNew, err
 		}
-		if err := f.unlocked(f.grow); err != nil {
+		if err := unlocked(f, func() error { return grow(f) }); err != nil {
 			return false, err
 		}
 	}
 }
 
-func (f *filter) unlocked(work func() error) error {
-	f.Unlock()
-	defer f.Lock()
+func unlocked(f *filter, work func() error) error {
+	f.Mutex.Unlock()
+	defer f.Mutex.Lock()
 	return work()
 }
 
-// grow runs only in a command's turn at the gate, so never twice at once.
-func (f *filter) grow() error {
+// grow runs only in a command's turn at the filter's lock, so never twice at once.
+func grow(f *filter) error {
 	design, err := f.Design().Grown()
 	if err != nil {
 		return err
 	}
-	return f.Extend(f, design)
+	return f.Extend(&f.Lock, design)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 const (
@@ -49,8 +49,8 @@ func scanDump(call *command.Call, f *filter) error {
 
 func (b *Filters) loadChunk(call *command.Call) error {
 	key := call.Bytes(keyArg)
-	return b.space.View(call, func(tx *keyspace.Tx) error {
-		f, err := find(tx, key)
+	return b.runner.View(call, func(call *command.Call, tx *transact.Tx) error {
+		f, err := b.catalog.Lookup(tx, key)
 		switch {
 		case err != nil:
 			return err
@@ -59,12 +59,12 @@ func (b *Filters) loadChunk(call *command.Call) error {
 		case f == nil:
 			return errNotFound
 		}
-		tx.Then(func(call *command.Call) error { return b.loadBits(call, f) }, &f.Gate)
+		tx.Then(func(call *command.Call) error { return b.loadBits(call, f) }, &f.Lock)
 		return nil
 	})
 }
 
-func (b *Filters) loadHeader(call *command.Call, tx *keyspace.Tx, old *filter) error {
+func (b *Filters) loadHeader(call *command.Call, tx *transact.Tx, old *filter) error {
 	if old != nil && !old.IsLoading() {
 		return badData("the key already holds a filter")
 	}
@@ -73,7 +73,7 @@ func (b *Filters) loadHeader(call *command.Call, tx *keyspace.Tx, old *filter) e
 		return badData("%w", err)
 	}
 	call.Reply.OK()
-	_, err = b.create(tx, call.Bytes(keyArg), design, true)
+	_, err = b.catalog.Create(tx, call.Bytes(keyArg), design, true)
 	return err
 }
 
@@ -88,7 +88,7 @@ func (b *Filters) loadBits(call *command.Call, f *filter) error {
 		return command.Errorf("invalid offset - no link found")
 	case offset+int64(len(data)) > design.Layers[layer].Bytes():
 		return command.Errorf("invalid chunk - Too big for current filter")
-	case !f.IsLoading() && !f.hasBits(layer, offset, data):
+	case !f.IsLoading() && !hasBits(f, layer, offset, data):
 		// A client may send the last chunk again, but other bits would be another filter's.
 		return badData("the filter is not being loaded")
 	}
@@ -96,10 +96,10 @@ func (b *Filters) loadBits(call *command.Call, f *filter) error {
 		return err
 	}
 	if f.IsLoading() {
-		if err := f.Or(f, layer, offset, data); err != nil {
+		if err := f.Or(&f.Lock, layer, offset, data); err != nil {
 			return err
 		}
-		if err := f.Loaded(f, start, end); err != nil {
+		if err := f.Loaded(&f.Lock, start, end); err != nil {
 			return err
 		}
 	}
@@ -116,7 +116,7 @@ func (b *Filters) finishBulk(call *command.Call, sync bool) error {
 	return nil
 }
 
-func (f *filter) hasBits(layer int, offset int64, data []byte) bool {
+func hasBits(f *filter, layer int, offset int64, data []byte) bool {
 	held := make([]byte, min(len(data), wal.ChunkSize))
 	for chunk := range slices.Chunk(data, wal.ChunkSize) {
 		f.Read(layer, offset, held[:len(chunk)])
@@ -137,16 +137,19 @@ func (b *Filters) importGuava(call *command.Call) error {
 		return badData("%w", err)
 	}
 	words := data[bloom.GuavaHeaderSize:]
-	return b.space.Update(call, func(tx *keyspace.Tx) error {
-		if err := mustBeFree(tx, call.Bytes(keyArg)); err != nil {
+	return b.runner.Update(call, func(call *command.Call, tx *transact.Tx) error {
+		if err := b.mustBeFree(tx, call.Bytes(keyArg)); err != nil {
+			return err
+		}
+		if err := tx.Exclusive(); err != nil { // Setting the bits may wait for the disk.
 			return err
 		}
 		// Nobody can see the filter before the commit, by which time its bits are durable.
-		f, err := b.create(tx, call.Bytes(keyArg), design.WithOnes(bloom.CountOnes(words)), false)
+		f, err := b.catalog.Create(tx, call.Bytes(keyArg), design.WithOnes(bloom.CountOnes(words)), false)
 		for offset := 0; offset < len(words) && err == nil; offset += wal.ChunkSize {
 			chunk := bytes.Clone(words[offset:min(offset+wal.ChunkSize, len(words))])
 			bloom.SwapWords(chunk)
-			if err = f.Or(f, 0, int64(offset), chunk); err != nil {
+			if err = f.Or(&f.Lock, 0, int64(offset), chunk); err != nil {
 				tx.Fail(command.TryAgain.Errorf("the filter was not imported: %v", err))
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 const maxSources = 1024
@@ -15,20 +15,20 @@ func (b *Filters) merge(call *command.Call) error {
 	if len(call.List(sourcesArg)) > maxSources {
 		return command.Errorf("BF.MERGE takes at most %d sources", maxSources)
 	}
-	return b.space.View(call, func(tx *keyspace.Tx) error {
+	return b.runner.View(call, func(call *command.Call, tx *transact.Tx) error {
 		var sources []*filter
-		var gates []*keyspace.Gate
+		var locks []*transact.Lock
 		for _, key := range call.List(sourcesArg) {
-			source, err := find(tx, key)
+			source, err := b.catalog.Lookup(tx, key)
 			if err != nil {
 				return err
 			}
 			if source == nil {
 				return command.Errorf("not found: the source '%s'", command.Excerpt(key))
 			}
-			sources, gates = append(sources, source), append(gates, &source.Gate)
+			sources, locks = append(sources, source), append(locks, &source.Lock)
 		}
-		dest, err := find(tx, call.Bytes(keyArg))
+		dest, err := b.catalog.Lookup(tx, call.Bytes(keyArg))
 		isNew := dest == nil && err == nil
 		if isNew {
 			if !tx.HasLaterSteps() { // Those could still change the sources.
@@ -36,13 +36,13 @@ func (b *Filters) merge(call *command.Call) error {
 			}
 			if err == nil {
 				// Until it has the sources' bits, it is as a filter that is being loaded.
-				dest, err = b.create(tx, call.Bytes(keyArg), sources[0].Design().Emptied(), true)
+				dest, err = b.catalog.Create(tx, call.Bytes(keyArg), sources[0].Design().Emptied(), true)
 			}
 		}
 		if err != nil {
 			return err
 		}
-		tx.Then(func(call *command.Call) error { return b.mergeInto(call, dest, isNew, sources) }, append(gates, &dest.Gate)...)
+		tx.Then(func(call *command.Call) error { return b.mergeInto(call, dest, isNew, sources) }, append(locks, &dest.Lock)...)
 		return nil
 	})
 }
@@ -59,10 +59,10 @@ func checkSources(call *command.Call, design bloom.Design, sources []*filter) er
 	return nil
 }
 
-// mergeInto has its turn at all the gates, so no filter can grow meanwhile.
+// mergeInto has its turn at all the locks, so no filter can grow meanwhile.
 func (b *Filters) mergeInto(call *command.Call, dest *filter, isNew bool, sources []*filter) error {
 	if isNew { // The source may have grown since.
-		if err := dest.Extend(dest, sources[0].Design().Emptied()); err != nil {
+		if err := dest.Extend(&dest.Lock, sources[0].Design().Emptied()); err != nil {
 			return err
 		}
 	} else if dest.IsLoading() {
@@ -82,16 +82,16 @@ func (b *Filters) mergeInto(call *command.Call, dest *filter, isNew bool, source
 		}
 		designs = append(designs, source.Design())
 		err := source.Chunks(design, buffer, func(layer int, offset int64, bits []byte) error {
-			return dest.Or(dest, layer, offset, bits)
+			return dest.Or(&dest.Lock, layer, offset, bits)
 		})
 		if err != nil {
 			return err
 		}
 	}
-	if err := dest.Extend(dest, mergedCounts(designs, dest.Stats().Items)); err != nil {
+	if err := dest.Extend(&dest.Lock, mergedCounts(designs, dest.Stats().Items)); err != nil {
 		return err
 	}
-	if err := dest.Loaded(dest, 0, design.Bytes()); err != nil {
+	if err := dest.Loaded(&dest.Lock, 0, design.Bytes()); err != nil {
 		return err
 	}
 	return b.finishBulk(call, isNew)

@@ -3,6 +3,7 @@ package bloomcmd
 import (
 	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 // RedisBloom's defaults and limits.
@@ -65,13 +66,14 @@ var (
 func (b *Filters) Family() command.Family {
 	specs := append(b.redisBloomSpecs(), b.ownSpecs()...)
 	for i := range specs {
-		specs[i].Flags |= command.AtHome
+		specs[i].Flags |= command.AtOwner
 	}
 	return command.Family{
 		Group: "bf",
 		Title: "Bloom filters",
 		Intro: "All but the last four answer as in RedisBloom; where they give 1 or 0, RESP3 has a boolean. " +
 			"See [Bloom filters](bloom.md).",
+		Scope:     transact.KeyScope,
 		InfoTitle: "Filters",
 		Info:      b.serverInfo,
 		Metrics:   b.metrics,

@@ -5,7 +5,7 @@ import (
 )
 
 func (b *Filters) serverInfo() []command.InfoField {
-	status, state := b.wal.Status(), "ok"
+	status, state := b.catalog.WAL.Status(), "ok"
 	if status.Err != nil {
 		state = status.Err.Error()
 	}
@@ -21,7 +21,7 @@ func (b *Filters) serverInfo() []command.InfoField {
 }
 
 func (b *Filters) metrics() command.Metrics {
-	status := b.wal.Status
+	status := b.catalog.WAL.Status
 	return command.Metrics{
 		command.Gauge("nextid_filters", "Bloom filters.", func() int { return status().Filters }),
 		command.Gauge("nextid_filters_memory_bytes", "The memory that filters take.", func() int64 { return status().Memory }),
@@ -34,7 +34,7 @@ func (b *Filters) metrics() command.Metrics {
 }
 
 func (b *Filters) worstStrain() (worst float64) {
-	for _, strain := range b.space.Strains {
+	for _, strain := range b.Strains {
 		worst = max(worst, strain)
 	}
 	return worst

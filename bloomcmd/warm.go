@@ -40,8 +40,8 @@ func (b *Filters) warmLookups(call *command.Call, requests [][][]byte) int {
 }
 
 func (b *Filters) largeFilter(call *command.Call, words [][]byte) *filter {
-	object, _ := b.space.Resident(call, words[1])
-	if f, ok := object.(*filter); ok && f.OutgrowsCache() {
+	f, _ := b.catalog.Find(call, words[1])
+	if f != nil && f.OutgrowsCache() {
 		return f
 	}
 	return nil

@@ -42,7 +42,8 @@ type Config struct {
 	// Generator lacks only its Store and Logger.
 	Generator generator.Config
 
-	// MaxMemory is negative if unset, and 0 for all that there is.
+	// KeyMemory and MaxMemory are negative if unset, and 0 for all that there is.
+	KeyMemory       int64
 	MaxMemory       int64
 	BloomSyncAlways bool
 

@@ -36,6 +36,7 @@ func newSettings() *settings {
 	})
 	s.declareListeners()
 	s.declareGenerator()
+	s.declareKeys()
 	s.declareFilters()
 	s.declareLinks()
 	s.add("job-retention", "24h", "how long a job is kept once it is done, and its UNIQUE key with it", duration(&s.JobRetention, time.Second, 3650*24*time.Hour))
@@ -78,6 +79,12 @@ func (s *settings) declareGenerator() {
 		duration(&g.Window, 100*time.Millisecond, 2*time.Hour))
 	s.add("clock-rollback", "continue", "what to do while the clock is behind an earlier reading", choice(&g.Rollback,
 		named[generator.RollbackPolicy]{"continue", generator.Continue}, named[generator.RollbackPolicy]{"refuse", generator.Refuse}))
+}
+
+func (s *settings) declareKeys() {
+	s.add("key-memory", "", "the memory that keeps keys, links and jobs at hand, beyond which they are read from disk; 0 means all (default: an eighth of the machine's or the container's)",
+		size(&s.KeyMemory, 0))
+	s.KeyMemory = -1
 }
 
 func (s *settings) declareFilters() {

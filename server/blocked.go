@@ -3,76 +3,43 @@ package server
 import "github.com/nextid-project/nextid/internal/command"
 
 // startBlocked is runBlocked for a driver that must not wait. It may call done from any goroutine.
-func (s *session) startBlocked(done func()) {
+func (s *session) startBlocked(done func()) (usesGoroutine bool) {
 	s.server.stats.blocked.Add(1)
-	finish := func() {
-		s.server.stats.blocked.Add(-1)
-		done()
-	}
-	s.offerBatch(func(answered bool) {
-		if answered {
-			finish()
-			return
+	if w := s.held.slowWait(); w != nil {
+		if notifier, ok := w.log.(command.Notifier); ok {
+			notifier.Notify(w.position, done)
+			return false
 		}
-		go func() {
-			s.runAlone()
-			finish()
-		}()
-	})
+	}
+	go func() {
+		s.wait()
+		done()
+	}()
+	return true
 }
 
 // runBlocked waits for held replies if there are any, and otherwise runs the request that asked to block.
 func (s *session) runBlocked() {
 	s.server.stats.blocked.Add(1)
-	defer s.server.stats.blocked.Add(-1)
-	outcome := make(chan bool, 1)
-	if s.offerBatch(func(answered bool) { outcome <- answered }); !<-outcome {
-		s.runAlone()
-	}
+	s.wait()
 }
 
-func (s *session) runAlone() {
-	if s.held.log != nil {
+func (s *session) wait() {
+	if !s.held.isEmpty() {
 		s.releaseHeld()
 		return
 	}
 	s.startTurn()
 	s.mayBlock = true
 	s.serve(s.blockedWords)
-	s.endBlocked()
-}
-
-func (s *session) endBlocked() {
 	s.meter.flush()
-	s.blockedWords, s.batcher, s.mayBlock = nil, nil, false
+	s.blockedWords, s.mayBlock = nil, false
 }
 
-func (s *session) awaitsBatch() bool { return s.batcher != nil && s.held.log == nil }
-
-// offerBatch hands the blocked request, and those pipelined after it, to its Batcher if it has one.
-func (s *session) offerBatch(done func(answered bool)) {
-	if !s.awaitsBatch() {
-		done(false)
-		return
+// unblock hands the session back to its driver, which must then seal it.
+func (s *session) unblock() {
+	s.server.stats.blocked.Add(-1)
+	if s.step = needTurn; s.ranDry && len(s.inbox.backlog) == 0 && !s.inputEnded {
+		s.step = needInput
 	}
-	s.startTurn()
-	s.mayBlock = true
-	s.batcher.Submit(&s.call, s.pipelined(s.isForBatcher), func(taken []command.Step, ran bool) {
-		if ran {
-			s.replyStart = s.reply.Len()
-			s.replySteps(taken)
-			s.chargeReply()
-			s.endBlocked()
-		} else {
-			s.alone = len(taken)
-		}
-		done(ran)
-	})
-}
-
-func (s *session) isForBatcher(step command.Step) bool {
-	if s.mayShare {
-		return namesKeys(step)
-	}
-	return step.Command.Batcher == s.batcher
 }

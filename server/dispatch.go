@@ -20,22 +20,20 @@ func (s *session) serve(words [][]byte) (done bool) {
 		if cause := recover(); cause != nil {
 			s.reply.Truncate(s.replyStart)
 			s.replyError(command.NewPanic(cause))
-			s.held.note(replyRun{s.replyStart, s.reply.Len(), s.replyCount})
+			s.noteHeld()
 			done = true
 		}
 	}()
 
 	if err := s.dispatch(words); err != nil {
 		if errors.Is(err, command.ErrMustBlock) {
-			if s.mayShare = errors.Is(err, command.ErrMustCommit); s.mayShare && s.alone == 0 {
-				s.batcher = s.server.options.Transactor
-			}
+			s.mayShare, s.held.asked = errors.Is(err, command.ErrMustCommit), nil
 			return false
 		}
 		s.replyError(err)
 	}
 	s.chargeReply()
-	s.held.note(replyRun{s.replyStart, s.reply.Len(), s.replyCount})
+	s.noteHeld()
 	return true
 }
 
@@ -59,9 +57,6 @@ func (s *session) dispatch(words [][]byte) error {
 		err = errNoAuth
 	case err == nil && s.multi != nil && !cmd.Flags.Has(command.NotQueued):
 		err = s.enqueue(cmd, words)
-	case err == nil && cmd.Batcher != nil:
-		s.batcher = cmd.Batcher
-		return command.ErrMustBlock
 	case err == nil && s.mayBlock && s.mayShare && s.runTogether(cmd):
 		return nil
 	case err == nil:

@@ -1,59 +1,108 @@
 package server
 
-import "github.com/nextid-project/nextid/internal/command"
+import (
+	"slices"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
 
 // heldReplies are the replies that may not be sent until a log is written.
 type heldReplies struct {
+	waits []logWait
+	runs  []replyRun
+	asked command.Log // by the running command
+}
+
+// A logWait is the furthest that any reply needs a log written.
+type logWait struct {
 	log      command.Log
 	position uint64
-	runs     []replyRun
-	asked    bool // the running command has called After
+	err      error
 }
 
 // A replyRun is adjacent replies in the session's buffer.
-type replyRun struct{ start, end, count int }
+type replyRun struct {
+	start, end, count int
+	log               command.Log
+}
 
 // After implements command.Client.
 func (s *session) After(log command.Log, position uint64) {
 	h := &s.held
-	if h.log != nil && h.log != log {
-		panic("a connection can wait on only one log")
-	}
-	h.log, h.position, h.asked = log, max(h.position, position), true
-}
-
-// note holds a command's replies, if it asked for that.
-func (h *heldReplies) note(run replyRun) {
-	if !h.asked {
+	h.asked = log
+	if w := h.waitFor(log); w != nil {
+		w.position = max(w.position, position)
 		return
 	}
-	h.asked = false
-	if last := len(h.runs) - 1; last >= 0 && h.runs[last].end == run.start {
-		h.runs[last].end = run.end
-		h.runs[last].count += run.count
-	} else {
-		h.runs = append(h.runs, run)
+	h.waits = append(h.waits, logWait{log: log, position: position})
+	if _, isBackground := log.(command.Notifier); isBackground {
+		s.call.FollowsWrites = true
 	}
 }
 
-func (h *heldReplies) needsWaiting() bool { return h.log != nil && !h.log.IsQuick(h.position) }
+func (h *heldReplies) waitFor(log command.Log) *logWait {
+	for i := range h.waits {
+		if h.waits[i].log == log {
+			return &h.waits[i]
+		}
+	}
+	return nil
+}
 
-// releaseHeld writes the log. If it cannot, each held reply becomes that error.
-func (s *session) releaseHeld() {
+// noteHeld holds the last command's replies, if it asked for that.
+func (s *session) noteHeld() {
 	h := &s.held
-	if h.log == nil {
+	if h.asked == nil {
 		return
 	}
-	if err := h.log.Flush(h.position); err != nil {
+	if last := len(h.runs) - 1; last >= 0 && h.runs[last].end == s.replyStart && h.runs[last].log == h.asked {
+		h.runs[last].end = s.reply.Len()
+		h.runs[last].count += s.replyCount
+	} else {
+		h.runs = append(h.runs, replyRun{s.replyStart, s.reply.Len(), s.replyCount, h.asked})
+	}
+	h.asked = nil
+}
+
+func (h *heldReplies) isEmpty() bool { return len(h.waits) == 0 }
+
+// slowWait is a log that could not be flushed without waiting, or nil.
+func (h *heldReplies) slowWait() *logWait {
+	if i := slices.IndexFunc(h.waits, func(w logWait) bool { return !w.log.IsQuick(w.position) }); i >= 0 {
+		return &h.waits[i]
+	}
+	return nil
+}
+
+// releaseHeld writes the logs. If one cannot be, each reply that it holds becomes that error.
+func (s *session) releaseHeld() {
+	h, failed := &s.held, false
+	for i := range h.waits {
+		w := &h.waits[i]
+		w.err = w.log.Flush(w.position)
+		failed = failed || w.err != nil
+	}
+	if failed {
 		replies, kept := s.reply.Buffer, 0
 		s.reply.Buffer = getBuffer()
 		for _, run := range h.runs {
-			s.reply.Buffer, kept = append(s.reply.Buffer, replies[kept:run.start]...), run.end
-			for range run.count {
-				s.replyError(err)
+			if err := h.waitFor(run.log).err; err != nil {
+				s.reply.Buffer, kept = append(s.reply.Buffer, replies[kept:run.start]...), run.end
+				for range run.count {
+					s.replyError(err)
+				}
 			}
 		}
 		s.reply.Buffer = append(s.reply.Buffer, replies[kept:]...)
 	}
-	*h = heldReplies{runs: h.runs[:0]}
+	h.waits, h.runs, s.call.FollowsWrites = h.waits[:0], h.runs[:0], false
+}
+
+// abandon has the logs written, though nobody is left to answer.
+func (h *heldReplies) abandon() {
+	for _, w := range h.waits {
+		if notifier, ok := w.log.(command.Notifier); ok {
+			notifier.Notify(w.position, func() {})
+		}
+	}
 }

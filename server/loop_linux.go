@@ -11,21 +11,27 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const forever = -time.Millisecond
+const (
+	forever = -time.Millisecond
+	// A read of more than quickRead bytes waits its turn, and a round gives turns for only so
+	// long. So a client that sends one request does not wait for all those that send thousands.
+	quickRead    = 1024
+	turnsInRound = 500 * time.Microsecond
+)
 
 // A loop drives many sessions from one goroutine. Without pipelining, most of a
 // request's cost lies in waking threads, and a loop that is already awake avoids it.
 type loop struct {
 	poller   *poller
 	busyPoll time.Duration
-	// annex takes over the connections that are heavy, so that the others never queue behind those. It has none itself.
-	annex *loop
+	// dataLoop takes over the connections that are heavy, so that the others never queue behind those. It has none itself.
+	dataLoop *loop
 	// hot is set while requests come closer together than busyPoll, so that sparse traffic costs no polling.
 	hot bool
 
 	sockets   []*socket            // by descriptor
-	turns     []*socket            // those with more to run
-	spare     []*socket            // the previous turns, for reuse
+	turns     []*socket            // those with much to run, in order
+	unsealed  []*socket            // those whose replies wait for the end of the round
 	waiting   map[*socket]struct{} // those with a deadline
 	nextSweep time.Time
 	yield     bool // a blocked command has just been started
@@ -50,8 +56,8 @@ func startLoops(options Options) ([]*loop, error) {
 		}
 		pollers = append(pollers, p)
 	}
-	start := func(p *poller, annex *loop) *loop {
-		l := &loop{poller: p, busyPoll: options.BusyPoll, annex: annex, waiting: map[*socket]struct{}{}, stopped: make(chan struct{})}
+	start := func(p *poller, dataLoop *loop) *loop {
+		l := &loop{poller: p, busyPoll: options.BusyPoll, dataLoop: dataLoop, waiting: map[*socket]struct{}{}, stopped: make(chan struct{})}
 		go l.run()
 		return l
 	}
@@ -76,8 +82,8 @@ func (l *loop) adopt(s *session, conn net.Conn) bool {
 // stop ends a loop that has no connections left.
 func (l *loop) stop() {
 	l.post(func() { l.stopping = true })
-	if <-l.stopped; l.annex != nil {
-		l.annex.stop()
+	if <-l.stopped; l.dataLoop != nil {
+		l.dataLoop.stop()
 	}
 }
 
@@ -103,6 +109,7 @@ func (l *loop) run() {
 		}
 		l.runTasks()
 		l.giveTurns()
+		l.sealAll()
 		l.sweep()
 		if l.yield {
 			l.yield = false
@@ -150,14 +157,26 @@ func (l *loop) runTasks() {
 }
 
 func (l *loop) giveTurns() {
-	turns := l.turns
-	l.turns = l.spare
-	for _, sock := range turns {
-		sock.hasTurn = false
-		sock.serve()
+	if len(l.turns) == 0 {
+		return
 	}
-	clear(turns)
-	l.spare = turns[:0]
+	given, queued := 0, len(l.turns)
+	for began := time.Now(); given < queued && time.Since(began) < turnsInRound; given++ {
+		l.turns[given].hasTurn = false
+		l.turns[given].serve()
+	}
+	l.turns = slices.Delete(l.turns, 0, given)
+}
+
+func (l *loop) sealAll() {
+	for _, sock := range l.unsealed {
+		if sock.unsealed = false; !sock.closed {
+			sock.seal()
+			sock.proceed()
+		}
+	}
+	clear(l.unsealed)
+	l.unsealed = l.unsealed[:0]
 }
 
 // sweep looks at the deadlines, seldom enough that thousands of them cost little.

@@ -39,8 +39,7 @@ func transactionCommands() command.Family {
 			Name:    "EXEC",
 			Summary: "Runs the queued commands, and gives an array of their replies.",
 			Details: "If a command was refused while being queued, none runs and the error starts `EXECABORT`. " +
-				"Those that name keys run in order, and then the others, `KEYS` and `SCAN` among them. " +
-				"The strings that it writes are one commit, and each filter is its alone while it runs: " +
+				"They run in order, none waits, and what they write is one commit: " +
 				"see [Transactions](keys.md#transactions). Other clients' ID commands are never held back.",
 			Flags: command.NotQueued,
 			Run:   exec,
@@ -112,7 +111,7 @@ func exec(call *command.Call) error {
 	if s.multi.doomed {
 		return errExecAbort
 	}
-	keyed, err := s.runKeyed(call)
+	scoped, err := s.runScoped(call)
 	if errors.Is(err, command.ErrChanged) {
 		call.Reply.NullArray()
 		return nil
@@ -123,9 +122,9 @@ func exec(call *command.Call) error {
 	call.Reply.Array(len(s.multi.queued))
 	inner := command.Call{Client: s, Reply: call.Reply, Now: call.Now}
 	for _, step := range s.multi.queued {
-		if namesKeys(step) {
-			s.replyStep(keyed[0])
-			keyed = keyed[1:]
+		if hasScope(step) {
+			s.replyStep(scoped[0])
+			scoped = scoped[1:]
 		} else if call.Reply.Len() >= s.replyLimit() {
 			s.replyError(errExecTooLong)
 		} else if err := s.run(&inner, step.Command, step.Words); err != nil {
@@ -135,23 +134,20 @@ func exec(call *command.Call) error {
 	return nil
 }
 
-// runKeyed runs the queued commands that name keys. They go first, so that if they are refused, nothing has run.
-func (s *session) runKeyed(call *command.Call) (keyed []command.Step, err error) {
+// runScoped runs the queued commands that use durable state. They go first, so that if they are refused, nothing has run.
+func (s *session) runScoped(call *command.Call) (scoped []command.Step, err error) {
 	for _, step := range s.multi.queued {
-		if namesKeys(step) {
-			keyed = append(keyed, step)
+		if hasScope(step) {
+			scoped = append(scoped, step)
 		}
 	}
-	if len(keyed)+len(s.watches) > 0 {
-		err = s.server.options.Transactor.Transact(call, keyed, s.watches)
+	if len(scoped)+len(s.watches) > 0 {
+		err = s.server.options.Transactor.Transact(call, scoped, s.watches)
 	}
-	return keyed, err
+	return scoped, err
 }
 
-// namesKeys leaves out WATCH, which is the connection's own business.
-func namesKeys(step command.Step) bool {
-	return !step.Command.Flags.Has(command.NotQueued) && len(step.Command.Keys(step.Words)) > 0
-}
+func hasScope(step command.Step) bool { return step.Command.Scope != "" }
 
 func discard(call *command.Call) error {
 	s := sessionOf(call)

@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"iter"
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -44,7 +43,7 @@ func (s *session) runTogether(first *command.Command) bool {
 		return false
 	}
 	s.meter.enter(first)
-	steps, err := s.server.options.Transactor.Pipeline(&s.call, s.pipelined(namesKeys))
+	steps, err := s.server.options.Transactor.Pipeline(&s.call, s.pipelined)
 	if len(steps) == 0 || err != nil && command.CodeOf(err) != command.Uncertain {
 		s.alone = max(len(steps)-1, 0) // Each may yet succeed by itself, or deserve another error.
 		return false
@@ -56,14 +55,12 @@ func (s *session) runTogether(first *command.Command) bool {
 	return true
 }
 
-// pipelined is the requests from the current one on, for as long as they are wanted.
-func (s *session) pipelined(wanted func(command.Step) bool) iter.Seq[command.Step] {
-	return func(visit func(command.Step) bool) {
-		for _, words := range s.inbox.fromCurrent() {
-			cmd, err := s.server.registry.Resolve(words)
-			if step := (command.Step{Command: cmd, Words: words}); err != nil || !wanted(step) || !visit(step) {
-				return
-			}
+// pipelined visits the requests from the current one on, for as long as they have a Scope.
+func (s *session) pipelined(visit func(command.Step) bool) {
+	for _, words := range s.inbox.fromCurrent() {
+		cmd, err := s.server.registry.Resolve(words)
+		if step := (command.Step{Command: cmd, Words: words}); err != nil || !hasScope(step) || !visit(step) {
+			return
 		}
 	}
 }

@@ -22,7 +22,7 @@ import (
 type Options struct {
 	// Families are served along with the connection and server commands.
 	Families []command.Family
-	// Transactor runs the part of an EXEC that names keys. It is needed if any command does.
+	// Transactor runs the part of an EXEC that uses durable state. It is needed if any command does.
 	Transactor command.Transactor
 	// Password, if set, must be given with AUTH or HELLO.
 	Password string

@@ -14,7 +14,7 @@ type step uint8
 const (
 	needInput step = iota // receive more
 	needTurn              // call advance, and then seal
-	needBlock             // call runBlocked where it may wait, and then unblock
+	needBlock             // call runBlocked where it may wait, and then unblock and seal
 	needClose
 )
 
@@ -41,6 +41,7 @@ type session struct {
 	output       []byte
 	outputSent   int
 	outputCharge charge
+	ranDry       bool // the last turn ran all the input
 	trusted      bool // authenticated, as of the last turn
 	queued       int  // queuedBytes, as of the last turn
 
@@ -48,13 +49,12 @@ type session struct {
 	call          command.Call
 	reply         command.Reply
 	replyCharge   charge
-	replyStart    int             // where the running command's reply begins
-	replyCount    int             // more than one if others ran along with it
-	warmed        int             // requests to come that Warm has seen
-	alone         int             // requests to come that could not run together
-	blockedWords  [][]byte        // the request that runBlocked will run
-	batcher       command.Batcher // which is offered it first
-	mayShare      bool            // it blocked in order to commit
+	replyStart    int      // where the running command's reply begins
+	replyCount    int      // more than one if others ran along with it
+	warmed        int      // requests to come that Warm has seen
+	alone         int      // requests to come that could not run together
+	blockedWords  [][]byte // the request that runBlocked will run
+	mayShare      bool     // it blocked in order to commit
 	mayBlock      bool
 	authenticated bool
 	isPeer        bool
@@ -130,16 +130,19 @@ func (s *session) advance() {
 		s.step = s.runRequests()
 	}
 	s.meter.flush()
+	s.ranDry = s.step == needInput
 	s.trusted, s.queued = s.authenticated, s.queuedBytes()
 }
 
 // seal turns the replies into output, once the log that they depend on is written.
 func (s *session) seal() {
-	if s.held.needsWaiting() {
-		s.step = needBlock
-		return
+	if !s.held.isEmpty() {
+		if s.held.slowWait() != nil {
+			s.step = needBlock
+			return
+		}
+		s.releaseHeld()
 	}
-	s.releaseHeld()
 	if s.reply.Len() > 0 {
 		s.output, s.reply.Buffer = s.reply.Buffer, nil
 		s.outputCharge, s.replyCharge = s.replyCharge, charge{}
@@ -201,9 +204,6 @@ func (s *session) limits() *requestLimits {
 	return &guestLimits
 }
 
-// unblock hands the session back to its driver after runBlocked.
-func (s *session) unblock() { s.step = needTurn }
-
 // unsent is the output that is waiting for the driver.
 func (s *session) unsent() []byte { return s.output[s.outputSent:] }
 
@@ -225,6 +225,7 @@ func (s *session) releaseReply() {
 // release frees all that the session holds. No command may be running.
 func (s *session) release() {
 	s.cancel()
+	s.held.abandon()
 	s.inbox.release()
 	s.sent(len(s.unsent()))
 	s.releaseReply()

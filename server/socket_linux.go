@@ -16,10 +16,11 @@ type socket struct {
 	interest uint32
 
 	hasTurn  bool // it is in loop.turns
-	unsealed bool // its turn is to finish one
+	unsealed bool // it is in loop.unsealed
 	running  bool // its command is on another goroutine
 	stuck    bool // its output has not moved for a while
 	closed   bool
+	done     func()    // ends a block, from any goroutine
 	progress time.Time // when it last moved, if it is in loop.waiting
 	lingered time.Time // when it began to close
 }
@@ -38,12 +39,12 @@ func (s *socket) post(task func()) {
 	})
 }
 
-// move hands an idle socket to its loop's annex.
+// move hands an idle socket to its data loop.
 func (s *socket) move() {
 	s.unwatch()
 	s.moving.Lock()
 	defer s.moving.Unlock()
-	s.loop = s.loop.annex
+	s.loop = s.loop.dataLoop
 	s.loop.post(s.open)
 }
 
@@ -70,17 +71,20 @@ func (s *socket) open() {
 
 func (s *socket) handle(events uint32) {
 	switch {
-	case s.hasTurn: // It has input enough, and will be served in this round.
+	case s.hasTurn || s.unsealed: // It has input enough, and will be served.
 		return
 	case events&unix.EPOLLIN != 0:
-		s.read()
+		if n := s.read(); n > quickRead && s.step == needTurn {
+			s.queueTurn()
+			return
+		}
 	case events&(unix.EPOLLHUP|unix.EPOLLERR) != 0:
 		s.close()
 	}
 	s.serve()
 }
 
-func (s *socket) read() {
+func (s *socket) read() int {
 	n, errno := rawIO(unix.SYS_RECVFROM, s.fd, s.loop.scratch[:])
 	switch {
 	case errno == unix.EAGAIN || errno == unix.EINTR:
@@ -94,25 +98,27 @@ func (s *socket) read() {
 		s.receive(s.loop.scratch[:n])
 		s.moved()
 	}
+	return n
 }
 
 // serve does what the session can do now, and arranges for the rest.
 func (s *socket) serve() {
-	if s.closed {
+	if s.closed || s.unsealed {
 		return
 	}
-	if s.unsealed {
-		s.unsealed = false
-		s.seal()
-	} else if s.step == needTurn && len(s.unsent()) == 0 {
+	if s.step == needTurn && len(s.unsent()) == 0 {
 		// Sealing at the end of the round lets all its connections share one write of the log.
-		if s.advance(); s.held.log != nil {
-			s.unsealed = true
-			s.queueTurn()
+		if s.advance(); !s.held.isEmpty() {
+			s.unsealed, s.loop.unsealed = true, append(s.loop.unsealed, s)
 			return
 		}
 		s.seal()
 	}
+	s.proceed()
+}
+
+// proceed follows a seal.
+func (s *socket) proceed() {
 	if len(s.unsent()) > 0 && !s.write() {
 		s.close()
 		return
@@ -123,7 +129,7 @@ func (s *socket) serve() {
 	if !s.closed {
 		s.watch()
 	}
-	if s.loop.annex != nil && s.isIdle() && s.isHeavy {
+	if s.loop.dataLoop != nil && s.isIdle() && s.isHeavy {
 		s.move()
 	}
 }
@@ -149,9 +155,12 @@ func (s *socket) takeNextStep() {
 	case s.step == needTurn:
 		s.queueTurn()
 	case s.step == needBlock && !s.running:
-		// Polling would take a core from the command.
-		s.running, s.loop.hot, s.loop.yield = true, false, s.loop.yield || !s.awaitsBatch()
-		s.startBlocked(func() { s.loop.post(s.resume) })
+		if s.running = true; s.done == nil {
+			resume := s.resume
+			s.done = func() { s.loop.post(resume) }
+		}
+		// Polling would take a core from the command, or from the disk's writer.
+		s.loop.hot, s.loop.yield = false, s.startBlocked(s.done) || s.loop.yield
 	case s.step == needClose && !s.isLingering():
 		s.lingered = time.Now()
 		if unix.Shutdown(s.fd, unix.SHUT_WR) != nil {
@@ -169,12 +178,12 @@ func (s *socket) queueTurn() {
 
 func (s *socket) resume() {
 	s.running = false
-	if s.closed {
+	if s.unblock(); s.closed {
 		s.release()
 		return
 	}
-	s.unblock()
-	s.serve()
+	s.seal()
+	s.proceed()
 }
 
 func (s *socket) isLingering() bool { return !s.lingered.IsZero() }

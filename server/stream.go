@@ -84,6 +84,8 @@ func (st *stream) drive() bool {
 		case needBlock:
 			st.readingAhead(st.runBlocked)
 			st.unblock()
+			st.seal()
+			st.flush()
 		case needClose:
 			return true
 		}

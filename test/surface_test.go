@@ -25,7 +25,7 @@ func (s surface) add(words ...string) {
 }
 
 // internalType matches those that no other module can name.
-var internalType = regexp.MustCompile(`([ (*\]])(?:command|keyspace|transact|wal)\.[A-Z]\w*`)
+var internalType = regexp.MustCompile(`([ (*\]])(?:command|keyspace|transact|catalog)\.[A-Z]\w*`)
 
 //go:generate env UPDATE=1 go test -run TestNothingPromisedHasGone -count 1 .
 

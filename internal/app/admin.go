@@ -8,9 +8,9 @@ import (
 
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/admin/datadir"
-	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/admin/migrate"
+	"github.com/nextid-project/nextid/internal/admin/restore"
 	"github.com/nextid-project/nextid/internal/feature/id"
-	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
 // MoveToCluster takes the data folder of a single server, which is stopped, into a cluster.
@@ -20,16 +20,17 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) erro
 		return err
 	}
 	a := newQuietApp(config)
-	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.log)
+	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.dirOptions())
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	mark, err := id.MarkStore(dir.Store).Load(ctx)
+	mark, err := id.MarkStore(dir.Engine).Load(ctx)
 	if err != nil {
 		return err
 	}
-	moved, err := cluster.Move{Folder: dir.Store, FolderID: dir.ID, Mark: mark, Machine: machine(), Ledgers: ledgerSpaces(config.Etcd)}.Run(ctx, etcd)
+	move := migrate.Move{Folder: dir.Engine, FolderID: dir.ID, Mark: mark, Machine: machine(), Collections: collectionSpaces(config.Etcd)}
+	moved, err := move.Run(ctx, etcd)
 	if err == nil {
 		fmt.Fprintf(out, "Moved %d keys, %d links and %d jobs. Start the server with the same --dir, where its filters stay, and with --etcd.\n",
 			moved["keys"], moved["links"], moved["jobs"])
@@ -37,13 +38,16 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) erro
 	return err
 }
 
-// RepairCluster raises a cluster's marks after etcd has lost data, and unblocks it.
-func RepairCluster(ctx context.Context, config *conf.Config, raise keyspace.Raise, force bool, out io.Writer) error {
+// RepairCluster raises a cluster's high-water marks after etcd has lost data, and unblocks it.
+func RepairCluster(ctx context.Context, config *conf.Config, raise restore.Raise, force bool, out io.Writer) error {
 	etcd, err := etcdOptions(config.Etcd)
 	if err != nil {
 		return err
 	}
-	minID, sequences, err := cluster.Repair{Generator: config.Generator, Raise: raise, RaiseMore: skipJobsAhead(raise, 0), Force: force}.Run(ctx, etcd)
+	repair := restore.Repair{
+		Generator: config.Generator, Raise: raise, Collections: collections, RaiseMore: skipJobsAhead(raise.Token, 0), Force: force,
+	}
+	minID, sequences, err := repair.Run(ctx, etcd)
 	if err != nil {
 		return err
 	}

@@ -19,11 +19,12 @@ import (
 
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/admin/datadir"
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/cluster/filterowner"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/feature/node"
-	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/web/console"
 	"github.com/nextid-project/nextid/server"
 )
@@ -41,7 +42,8 @@ type app struct {
 	// cleanups undo the start, last first.
 	cleanups []func() error
 
-	space       atomic.Pointer[keyspace.Keyspace] // nil until it has its filters
+	clock       *clock.Clock
+	filterOwner atomic.Pointer[filterowner.Owner] // nil until the keys are opened in a cluster
 	addresses   []string
 	linkSite    link.Site
 	certificate *tls.Certificate // nil without a TLS port
@@ -79,7 +81,7 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 	if config.LogJSON {
 		handler = slog.NewJSONHandler(logs, options)
 	}
-	a := &app{config: config, disk: vfs.Default, log: slog.New(handler), metrics: prometheus.NewRegistry()}
+	a := &app{config: config, disk: vfs.Default, clock: clock.New(machine()), log: slog.New(handler), metrics: prometheus.NewRegistry()}
 	a.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	a.setNotReady("starting")
 	return a
@@ -109,7 +111,7 @@ func (a *app) start(ctx context.Context) error {
 	if err := a.serveHTTP(); err != nil {
 		return err
 	}
-	dir, err := datadir.Open(a.disk, a.config.Dir, a.log)
+	dir, err := datadir.Open(a.disk, a.config.Dir, a.dirOptions())
 	if err != nil {
 		return err
 	}
@@ -124,26 +126,27 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	space, families, err := a.startKeys(ctx, dir, b)
+	keys, err := a.startKeys(dir, b)
 	if err != nil {
 		return err
 	}
-	linkFamily, err := a.startLinks(ctx, b, browsers)
+	linkFamily, err := a.startLinks(ctx, b, keys.runner, browsers)
 	if err != nil {
 		return err
 	}
-	jobFamilies, err := a.startJobs(ctx, b, ids)
+	jobFamilies, err := a.startJobs(ctx, b, keys.runner, ids)
 	if err != nil {
 		return err
 	}
-	families = slices.Concat([]command.Family{ids.Family()}, families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster, space)})
-	if err := a.startServer(space, families, b.peerPassword); err != nil {
+	families := slices.Concat([]command.Family{ids.Family()}, keys.families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster, keys.invalidator)})
+	if err := a.startServer(keys.runner, families, b.peerPassword); err != nil {
 		return err
 	}
 	for _, listener := range listeners {
 		a.server.Serve(listener)
 	}
-	a.shown.Store(&console.Source{Commands: a.server.Commands(), Sequences: space.SomeSequences, Filters: space.SomeFilters, Locks: space.SomeLocks})
+	keys.shown.Commands = a.server.Commands()
+	a.shown.Store(&keys.shown)
 	a.readiness.Store(new(ids.Ready))
 	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr)
 	return nil

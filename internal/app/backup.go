@@ -11,40 +11,49 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/backup"
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/cluster/member"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/keyspace"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
-func (a *app) startBackups(dir *datadir.Dir, b backend, space *keyspace.Keyspace, filters *bloomcmd.Filters) command.Family {
-	backups := backup.NewServer(func(ctx context.Context, file io.Writer) error {
-		c := newCopy(dir)
-		if c.InCluster = b.cluster != nil; !c.InCluster {
-			c.Node = &a.config.Generator.Node
-		}
-		var records store.Snapshot
-		// The keys and the list of filters must agree. Bits are only ever set, so those can be read later.
-		err := space.Pause(ctx, func() (err error) {
-			c.Taken, c.Filters = b.clock.Wall(), filters.Copy(ctx)
-			records, err = b.store.Snapshot(ctx)
-			return err
-		})
-		if records != nil {
-			defer records.Close()
-		}
-		if err != nil {
-			return err
-		}
-		if c.Mark, err = b.mark(ctx); err != nil {
-			return err
-		}
-		c.Records = func(visit func(store.Entry, error) bool) {
-			records.All(func(entry store.Entry, err error) bool { return cluster.Owns(entry.Key) || visit(entry, err) })
-		}
-		return c.Write(file)
-	})
+func (a *app) startBackups(dir *datadir.Dir, b backend, filters *bloomcmd.Filters) command.Family {
+	backups := backup.NewServer(func(ctx context.Context, file io.Writer) error { return a.writeBackup(ctx, dir, b, filters, file) })
 	a.onStop(backups.Close)
 	return backups.Family()
+}
+
+func (a *app) writeBackup(ctx context.Context, dir *datadir.Dir, b backend, filters *bloomcmd.Filters, file io.Writer) error {
+	c := newCopy(dir)
+	c.InCluster = b.isShared
+	if !c.InCluster {
+		c.Node = &a.config.Generator.Node
+	}
+	// The keys and the list of filters must agree, so both are taken while no other update runs.
+	// Bits are only ever set, so those can be read later. The update writes nothing, so a full disk does not refuse it.
+	var records engine.Snapshot
+	err := b.engine.Update(ctx, func(tx *engine.Tx) error {
+		err := tx.Exclusive()
+		if err != nil || records != nil {
+			return err
+		}
+		c.Taken, c.Filters = b.clock.Wall(), filters.Copy(ctx)
+		records, err = b.engine.Snapshot(ctx, engine.Everything)
+		return err
+	})
+	if records != nil {
+		defer records.Close()
+	}
+	if err != nil {
+		return err
+	}
+	c.Mark, err = b.mark(ctx)
+	if err != nil {
+		return err
+	}
+	c.Records = func(visit func(engine.Entry, error) bool) {
+		records.All(func(entry engine.Entry, err error) bool { return cluster.Owns(entry.Key) || visit(entry, err) })
+	}
+	return c.Write(file)
 }
 
 func newCopy(dir *datadir.Dir) backup.Copy {
@@ -54,12 +63,13 @@ func newCopy(dir *datadir.Dir) backup.Copy {
 // BackUpFolder writes a backup that is dated when the folder was last in use.
 func BackUpFolder(ctx context.Context, config *conf.Config, file io.Writer) error {
 	a := newQuietApp(config)
-	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.log)
+	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.dirOptions())
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	if isClusters, err := cluster.HasFolder(ctx, dir.Store); err != nil || isClusters {
+	isClusters, err := member.HasFolder(ctx, dir.Engine)
+	if err != nil || isClusters {
 		return cmp.Or(err, errors.New("the folder is a cluster's, whose data is in etcd; take the backup from a running server"))
 	}
 	s, err := a.loadAtRest(ctx, dir)
@@ -67,7 +77,7 @@ func BackUpFolder(ctx context.Context, config *conf.Config, file io.Writer) erro
 		return err
 	}
 	defer s.Close()
-	records, err := dir.Store.Snapshot(ctx)
+	records, err := dir.Engine.Snapshot(ctx, engine.Everything)
 	if err != nil {
 		return err
 	}

@@ -12,9 +12,10 @@ import (
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/admin/datadir"
+	"github.com/nextid-project/nextid/internal/admin/offline"
 	"github.com/nextid-project/nextid/internal/bloom/wal"
-	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/cluster/member"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
@@ -35,31 +36,29 @@ type restingServer struct {
 
 // loadAtRest fails if a key is damaged, or a filter missing.
 func (a *app) loadAtRest(ctx context.Context, dir *datadir.Dir) (s restingServer, err error) {
-	c := clock.New(machine())
-	s.mark, err = id.MarkStore(dir.Store).Load(ctx)
-	if err = errors.Join(err, c.Load(ctx, dir.Store)); err != nil {
-		return s, err
-	}
-	space, err := keyspace.Open(ctx, keyspace.Options{Store: dir.Store, Clock: c, Timeout: datadir.CommitTimeout})
+	s.mark, err = id.MarkStore(dir.Engine).Load(ctx)
+	err = errors.Join(err, offline.ResumeClock(ctx, dir.Engine, a.clock))
 	if err != nil {
 		return s, err
 	}
-	s.keys, _ = space.Size()
-	s.Filters, err = bloomcmd.Open(space, a.walOptions(dir))
+	keys := keyspace.New(keyspace.Options{Engine: dir.Engine, Clock: a.clock, Logger: a.log})
+	defer keys.Close()
+	s.Filters, err = a.openFilters(ctx, dir, keys)
+	s.keys, _ = keys.Size()
 	return s, err
 }
 
 // CheckFolder reads all of a stopped server's data folder, and describes it.
 func CheckFolder(ctx context.Context, config *conf.Config) (string, error) {
 	a := newQuietApp(config)
-	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.log)
+	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.dirOptions())
 	if err != nil {
 		return "", err
 	}
 	defer dir.Close()
 	records, err := countRecords(ctx, dir)
-	isClusters, clusterErr := cluster.HasFolder(ctx, dir.Store)
-	if err = errors.Join(err, clusterErr); err != nil {
+	isClusters, clusterErr := member.HasFolder(ctx, dir.Engine)
+	if err := errors.Join(err, clusterErr); err != nil {
 		return "", err
 	}
 	if isClusters {
@@ -74,15 +73,9 @@ func CheckFolder(ctx context.Context, config *conf.Config) (string, error) {
 }
 
 func countRecords(ctx context.Context, dir *datadir.Dir) (count int, err error) {
-	snapshot, err := dir.Store.Snapshot(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer snapshot.Close()
-	for _, err := range snapshot.All {
-		if count++; err != nil || ctx.Err() != nil {
-			return count, errors.Join(err, ctx.Err())
-		}
-	}
-	return count, nil
+	err = engine.Visit(ctx, dir.Engine, engine.Everything, func(engine.Entry) error {
+		count++
+		return nil
+	})
+	return count, err
 }

@@ -14,50 +14,86 @@ import (
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/app/tlsfiles"
-	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/cluster/member"
+	"github.com/nextid-project/nextid/internal/cluster/peer"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/etcd"
 	"github.com/nextid-project/nextid/internal/feature/id"
-	"github.com/nextid-project/nextid/internal/store/etcdstore"
+	"github.com/nextid-project/nextid/internal/feature/job"
+	"github.com/nextid-project/nextid/internal/feature/link"
+	"github.com/nextid-project/nextid/internal/feature/node"
 )
 
+// collections are the parts of etcd that have a head.
+var collections = []string{link.Collection, job.Collection}
+
 func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (backend, error) {
-	b := backend{clock: clock.New(machine())}
-	mark, err := id.MarkStore(dir.Store).Load(ctx)
+	if err := a.refuseUnmovedFolder(ctx, dir); err != nil {
+		return backend{}, err
+	}
+	options, err := a.memberOptions(dir, ids)
 	if err != nil {
-		return b, err
-	}
-	if !mark.Ceiling.IsZero() && cluster.RefuseFolder(ctx, dir.Store) == nil {
-		return b, fmt.Errorf("%s holds a single server's data, which the cluster does not know; "+
-			"run `nextid cluster move` with the same settings first, or use a new --dir", a.config.Dir)
-	}
-	options := cluster.Options{
-		Lease: a.config.Etcd.Lease, Folder: dir.Store, FolderID: dir.ID, Certificate: a.certificate, Version: Version(),
-		Generator: a.generatorConfig(), NodeIsFixed: a.config.IsGiven("node-id"), Issuer: ids, Clock: b.clock, Logger: a.log,
-		HasFilters: func() bool { return a.space.Load() != nil && a.space.Load().HasHadFilters() },
-	}
-	if options.Etcd, err = etcdOptions(a.config.Etcd); err != nil {
-		return b, err
-	}
-	if options.Contact, err = contactOf(a.config, a.certificate); err != nil {
-		return b, err
+		return backend{}, err
 	}
 	if isLoopback(options.Contact.Address) && !isLoopback(options.Etcd.Endpoints[0]) {
 		a.log.Warn("servers on other machines cannot reach this one's filters; set --bind or --advertise", "advertise", options.Contact.Address)
 	}
-	member, err := cluster.Join(ctx, options)
+	m, err := member.Join(ctx, options)
 	if err != nil {
-		return b, fmt.Errorf("cannot join the cluster at %s: %w", strings.Join(a.config.Etcd.Endpoints, ","), err)
+		return backend{}, fmt.Errorf("cannot join the cluster at %s: %w", strings.Join(a.config.Etcd.Endpoints, ","), err)
 	}
-	a.onStop(member.Leave)
-	a.metrics.MustRegister(member.Metrics()...)
+	a.onStop(m.Leave)
+	a.metrics.MustRegister(m.Metrics()...)
 	a.log.Info("joined the cluster", "prefix", options.Etcd.Prefix, "advertise", options.Contact.Address, "folder", dir.ID)
-	b.store, b.roster, b.cluster, b.peerPassword = member.Store(), member, member, options.Contact.Password
-	b.mark = member.Mark
+	b := backend{
+		engine: m.Engine(), engines: map[string]engine.Engine{}, clock: a.clock, isShared: true, member: m,
+		roster: clusterRoster{m}, peerPassword: options.Contact.Password, mark: m.HighWaterMark,
+	}
+	for _, name := range collections {
+		b.engines[name] = m.Engine().Fork()
+	}
 	return b, nil
 }
 
-func etcdOptions(settings conf.Etcd) (options etcdstore.Options, err error) {
-	options = etcdstore.Options{Endpoints: settings.Endpoints, Prefix: settings.Prefix, Username: settings.User, Password: settings.Password}
+func (a *app) refuseUnmovedFolder(ctx context.Context, dir *datadir.Dir) error {
+	mark, err := id.MarkStore(dir.Engine).Load(ctx)
+	if err != nil || mark.Ceiling.IsZero() {
+		return err
+	}
+	isClusters, err := member.HasFolder(ctx, dir.Engine)
+	if err != nil || isClusters {
+		return err
+	}
+	return fmt.Errorf("%s holds a single server's data, which the cluster does not know; "+
+		"run `nextid cluster move` with the same settings first, or use a new --dir", a.config.Dir)
+}
+
+func (a *app) memberOptions(dir *datadir.Dir, ids *id.IDs) (options member.Options, err error) {
+	options = member.Options{
+		Lease: a.config.Etcd.Lease, Collections: collections, Folder: dir.Engine, FolderID: dir.ID, Certificate: a.certificate,
+		Version: Version(), Generator: a.generatorConfig(), NodeIsFixed: a.config.IsGiven("node-id"), Issuer: ids,
+		HasFilters: a.hasHadFilters, Clock: a.clock, Logger: a.log,
+	}
+	options.Etcd, err = etcdOptions(a.config.Etcd)
+	if err == nil {
+		options.Contact, err = contactOf(a.config, a.certificate)
+	}
+	return options, err
+}
+
+// A clusterRoster is a Member as NODES needs it.
+type clusterRoster struct{ *member.Member }
+
+func (r clusterRoster) Nodes(ctx context.Context) (nodes []node.Node, err error) {
+	running, err := r.Member.Nodes(ctx)
+	for _, each := range running {
+		nodes = append(nodes, node.Node(each))
+	}
+	return nodes, err
+}
+
+func etcdOptions(settings conf.Etcd) (options etcd.Options, err error) {
+	options = etcd.Options{Endpoints: settings.Endpoints, Prefix: settings.Prefix, Username: settings.User, Password: settings.Password}
 	if settings.TLS {
 		options.TLS, err = tlsfiles.Load(settings.CAFile, settings.CertFile, settings.KeyFile)
 	}
@@ -65,7 +101,7 @@ func etcdOptions(settings conf.Etcd) (options etcdstore.Options, err error) {
 }
 
 // contactOf works out where the other servers can reach this one.
-func contactOf(config *conf.Config, certificate *tls.Certificate) (cluster.Contact, error) {
+func contactOf(config *conf.Config, certificate *tls.Certificate) (peer.Contact, error) {
 	host, port, err := net.SplitHostPort(config.Advertise)
 	if err != nil {
 		if host, port = strings.Trim(config.Advertise, "[]"), strconv.Itoa(config.Port); config.Port == 0 {
@@ -74,10 +110,10 @@ func contactOf(config *conf.Config, certificate *tls.Certificate) (cluster.Conta
 	}
 	if host == "" {
 		if host, err = reachableHost(config); err != nil {
-			return cluster.Contact{}, fmt.Errorf("cannot tell this server's address: %w; give it with --advertise", err)
+			return peer.Contact{}, fmt.Errorf("cannot tell this server's address: %w; give it with --advertise", err)
 		}
 	}
-	contact := cluster.Contact{Address: net.JoinHostPort(host, port), Password: rand.Text()}
+	contact := peer.Contact{Address: net.JoinHostPort(host, port), Password: rand.Text()}
 	if config.Port == 0 || port == strconv.Itoa(config.TLS.Port) {
 		digest := sha256.Sum256(certificate.Certificate[0])
 		contact.Certificate = digest[:]

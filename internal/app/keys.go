@@ -2,51 +2,124 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/nextid-project/nextid/bloomcmd"
 	"github.com/nextid-project/nextid/internal/admin/datadir"
+	"github.com/nextid-project/nextid/internal/bloom/catalog"
 	"github.com/nextid-project/nextid/internal/bloom/wal"
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/cluster/filterowner"
+	"github.com/nextid-project/nextid/internal/cluster/rangelease"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/feature/kv"
 	"github.com/nextid-project/nextid/internal/feature/lock"
+	"github.com/nextid-project/nextid/internal/feature/node"
 	"github.com/nextid-project/nextid/internal/feature/script"
+	"github.com/nextid-project/nextid/internal/feature/sequence"
 	"github.com/nextid-project/nextid/internal/keyspace"
-	"github.com/nextid-project/nextid/internal/seqcmd"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/transact"
+	"github.com/nextid-project/nextid/internal/web/console"
 )
 
-// startKeys opens the keyspace, and the families whose state lives in it.
-func (a *app) startKeys(ctx context.Context, dir *datadir.Dir, b backend) (*keyspace.Keyspace, []command.Family, error) {
-	space, err := keyspace.Open(ctx, keyspace.Options{Store: b.store, Clock: b.clock, Cluster: b.cluster, Timeout: datadir.CommitTimeout})
-	if err != nil {
-		return nil, nil, fmt.Errorf("cannot read the keys: %w", err)
+const (
+	// loadPatience is how long a single server's start waits for its keys to be read. Within it, damage stops the start.
+	loadPatience = 500 * time.Millisecond
+	// recountPeriod is how often a server in a cluster reads all the keys, to learn what the others have changed.
+	recountPeriod = time.Minute
+)
+
+// keyParts are those of the features on keys that differ between a single server and a cluster.
+type keyParts struct {
+	keys        *keyspace.Keyspace
+	router      transact.Router
+	leases      sequence.Leases
+	filters     catalog.Options
+	invalidator node.Invalidator
+	locks       lock.Options
+	scripts     script.Store
+}
+
+func (a *app) soleKeyParts(b backend) keyParts {
+	return keyParts{
+		keys:   keyspace.New(keyspace.Options{Engine: b.engine, Clock: b.clock, Logger: a.log}),
+		leases: sequence.Exclusive{}, filters: catalog.Options{Patience: loadPatience},
+		locks: lock.Options{Counters: lock.OneCounter{}}, scripts: script.NoStore{},
 	}
-	options := a.walOptions(dir)
-	options.MayLack = b.cluster != nil
-	a.config.Shown["maxmemory"] = strconv.FormatInt(options.MaxMemory, 10)
-	filters, err := bloomcmd.Open(space, options)
+}
+
+func (a *app) sharedKeyParts(b backend) keyParts {
+	keys := keyspace.New(keyspace.Options{Engine: b.engine, Clock: b.clock, ClockSkew: clock.MaxLag, RecountPeriod: recountPeriod, Logger: a.log})
+	owner := filterowner.New(filterowner.Options{Keys: keys, Folder: b.member.FolderID, Member: b.member, Peers: b.member.Peers()})
+	a.filterOwner.Store(owner)
+	return keyParts{
+		keys: keys, router: owner, leases: rangelease.New(), filters: catalog.Options{Owner: owner}, invalidator: owner,
+		locks: lock.Options{Counters: lock.SpreadCounters{}, Grace: clock.MaxLag}, scripts: script.SharedStore{},
+	}
+}
+
+func (a *app) hasHadFilters() bool {
+	owner := a.filterOwner.Load()
+	return owner != nil && owner.HasHadFilters()
+}
+
+// keyFeatures are the features whose state is in the keyspace.
+type keyFeatures struct {
+	runner      *transact.Runner
+	families    []command.Family
+	invalidator node.Invalidator
+	shown       console.Source
+}
+
+func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
+	newParts := a.soleKeyParts
+	if b.isShared {
+		newParts = a.sharedKeyParts
+	}
+	parts := newParts(b)
+	keys := parts.keys
+	runner := transact.New(transact.Options{Keys: keys, Engines: b.engines, Router: parts.router})
+	sequences, samples := sequence.New(runner, parts.leases), console.NewSamples(keys)
+
+	parts.filters.WAL, parts.locks.Runner = a.walOptions(dir), runner
+	a.config.Shown["maxmemory"] = strconv.FormatInt(parts.filters.WAL.MaxMemory, 10)
+	filters, err := bloomcmd.Open(runner, parts.filters)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot restore the filters: %w", err)
+		return keyFeatures{}, errors.Join(fmt.Errorf("cannot restore the keys and filters: %w", err), keys.Close())
 	}
 	a.onStop(filters.Close)
-	a.space.Store(space)
-	space.Start()
-	a.onStop(space.Close)
-
-	sequences := seqcmd.Start(space)
+	keys.Start()
+	a.onStop(keys.Close)
+	if owner := a.filterOwner.Load(); owner != nil {
+		owner.Start()
+		a.onStop(owner.Close)
+	}
+	sequences.Start()
 	a.onStop(sequences.Close)
 
-	keys, locks := kv.New(space), lock.New(space)
-	var shared store.Store
-	if b.cluster != nil {
-		shared = b.store
-	}
-	scripts := script.New(space, shared, keys.Family(), keys.StringFamily(), sequences.Family())
-	return space, []command.Family{
-		sequences.Family(), filters.Family(), keys.Family(), keys.StringFamily(), locks.Family(), scripts.Family(), a.startBackups(dir, b, space, filters),
+	strings := kv.New(runner)
+	callable := []command.Family{strings.Family(), strings.StringFamily(), sequences.Family()}
+	scripts := script.New(script.Options{Runner: runner, Store: parts.scripts, Callable: callable})
+	return keyFeatures{
+		runner: runner, invalidator: parts.invalidator,
+		families: []command.Family{
+			sequences.Family(), filters.Family(), strings.Family(), strings.StringFamily(),
+			lock.New(parts.locks).Family(), scripts.Family(), a.startBackups(dir, b, filters),
+		},
+		shown: console.Source{
+			Sequences: func() []string { return samples.Sequences(sequences.Usage) },
+			Filters:   func() []string { return samples.Filters(filters.Strains) },
+			Locks:     samples.Locks,
+		},
 	}, nil
+}
+
+// openFilters is for a single server's folder at rest. It waits until all the keys are read.
+func (a *app) openFilters(_ context.Context, dir *datadir.Dir, keys *keyspace.Keyspace) (*bloomcmd.Filters, error) {
+	return bloomcmd.Open(transact.New(transact.Options{Keys: keys}), catalog.Options{WAL: a.walOptions(dir)})
 }
 
 func (a *app) walOptions(dir *datadir.Dir) wal.Options {

@@ -2,37 +2,42 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/admin/datadir"
+	"github.com/nextid-project/nextid/internal/admin/offline"
 	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/cluster/member"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/feature/node"
-	"github.com/nextid-project/nextid/internal/keyspace"
-	"github.com/nextid-project/nextid/internal/store"
 )
 
 // A backend is all that differs between a single server and one in a cluster.
 type backend struct {
-	store        store.Store
-	clock        *clock.Clock
+	engine engine.Engine
+	// engines has, in a cluster, one with a writer of its own for each collection.
+	engines map[string]engine.Engine
+	clock   *clock.Clock
+	// isShared says that other servers write to the engine too. If not, member is nil.
+	isShared     bool
+	member       *member.Member
 	roster       node.Roster
-	cluster      keyspace.Cluster // nil for a single server
 	peerPassword string
 	// mark is above all the IDs issued so far.
 	mark func(context.Context) (generator.Mark, error)
 }
 
 func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (backend, error) {
-	b := backend{store: dir.Store, clock: clock.New(machine())}
-	if err := cluster.RefuseFolder(ctx, dir.Store); err != nil {
+	b := backend{engine: dir.Engine, clock: a.clock}
+	if err := member.RefuseFolder(ctx, dir.Engine); err != nil {
 		return b, fmt.Errorf("cannot use %s: %w", a.config.Dir, err)
 	}
 	config := a.generatorConfig()
-	config.Store = id.MarkStore(dir.Store)
+	config.Store = id.MarkStore(dir.Engine)
 	b.mark = config.Store.Load
 	g, err := generator.New(ctx, config)
 	if err != nil {
@@ -47,7 +52,34 @@ func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (ba
 		a.log.Warn("--node-id is not set, so it is 0; separate servers need different values, or their IDs will collide")
 	}
 	b.roster = loneRoster{g, node.Node{ID: config.Node, Address: a.addresses[0], Version: Version(), Folder: dir.ID, IsSelf: true}}
-	return b, b.clock.Load(ctx, dir.Store)
+	return b, a.keepTime(ctx, dir.Engine)
+}
+
+// keepTime sets a single server's clock, and stores it now and at the stop, so that the next start can tell how long it was down.
+func (a *app) keepTime(ctx context.Context, e engine.Engine) error {
+	if err := offline.ResumeClock(ctx, e, a.clock); err != nil {
+		return err
+	}
+	if err := a.saveClock(ctx, e); err != nil {
+		return err
+	}
+	a.onStop(func() error {
+		err := a.saveClock(context.Background(), e)
+		if errors.Is(err, engine.ErrUnavailable) {
+			return nil
+		}
+		return err
+	})
+	return nil
+}
+
+func (a *app) saveClock(ctx context.Context, e engine.Engine) error {
+	reading := a.clock.Read()
+	err := engine.Save(ctx, e, clock.Key, reading)
+	if err == nil {
+		a.clock.Stored(reading)
+	}
+	return err
 }
 
 func (a *app) generatorConfig() generator.Config {

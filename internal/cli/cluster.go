@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/nextid-project/nextid/internal/admin/restore"
 	"github.com/nextid-project/nextid/internal/app"
-	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
 var clusterCommand = subcommand{
@@ -48,12 +48,12 @@ Usage:
 }
 
 // raiseFlags declares how far an old copy's sequences are moved on.
-func raiseFlags(flags *pflag.FlagSet) func() (keyspace.Raise, error) {
+func raiseFlags(flags *pflag.FlagSet) func() (restore.Raise, error) {
 	skip := flags.String("skip", "", "a `number` above the values that any sequence can have reserved since the copy was made; each skips as many")
 	pairs := flags.StringArray("past", nil, "a sequence and its highest value in use, as `name=value`, in place of --skip; needed if it is newer than the copy")
-	return func() (keyspace.Raise, error) {
+	return func() (restore.Raise, error) {
 		count, err := strconv.ParseUint(strings.TrimSpace(*skip), 10, 64) // pflag would read 010 as octal.
-		raise := keyspace.Raise{Skip: count, Past: map[string]int64{}}
+		raise := restore.Raise{Skip: count, Past: map[string]int64{}}
 		if err != nil {
 			return raise, usageErrorf("say with --skip, as a whole number, how many values each sequence must skip; only you can know how many were given since")
 		}

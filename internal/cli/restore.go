@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/nextid-project/nextid/internal/admin/restore"
 	"github.com/nextid-project/nextid/internal/app"
 )
 
@@ -44,8 +45,8 @@ Give it the server's --dir or --config. --min-id is the largest ID in use, if yo
 			case len(line.config.Etcd.Endpoints) > 0:
 				return usageErrorf("a restore makes a single server's folder, so leave --etcd out; `nextid cluster move` then takes that into a cluster")
 			}
-			r := app.Restore{Raise: raise, Margin: *margin}
-			r.Confirm = func(plan app.RestorePlan) error {
+			r := restore.Restore{Raise: raise, Margin: *margin, MinID: line.config.Generator.MinID}
+			r.Confirm = func(plan restore.Plan) error {
 				switch describePlan(plan, r); {
 				case !*yes:
 					return askToGoOn(ctx)
@@ -54,7 +55,8 @@ Give it the server's --dir or --config. --min-id is the largest ID in use, if yo
 				}
 				return nil
 			}
-			if err := readFile(line.args[0], func(file io.Reader) error { return r.Run(ctx, line.config, file) }); err != nil {
+			err = readFile(line.args[0], func(file io.Reader) error { return app.Restore(ctx, line.config, r, file) })
+			if err != nil {
 				return fmt.Errorf("%w; nothing was restored", err)
 			}
 			fmt.Printf("Restored into %s.\n", line.config.Dir)
@@ -63,7 +65,7 @@ Give it the server's --dir or --config. --min-id is the largest ID in use, if yo
 	},
 }
 
-func describePlan(plan app.RestorePlan, r app.Restore) {
+func describePlan(plan restore.Plan, r restore.Restore) {
 	fmt.Printf(`The backup was taken at %s, which is %v ago. This restore will:
   - date new IDs from %s, with layout %s;
   - make each sequence skip %d values, and end its deadline if it has one;

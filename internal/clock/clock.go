@@ -31,6 +31,9 @@ const (
 	smallestStep = 100
 )
 
+// Key is where a Reading is stored.
+const Key = "keys/clock"
+
 // A Reading is what must be stored for a Clock to go on after a restart.
 type Reading struct {
 	Time Time `json:"time_ms"`

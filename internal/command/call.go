@@ -52,7 +52,7 @@ type Client interface {
 	After(log Log, position uint64)
 }
 
-// A Log is where a family records changes that it has already made in memory.
+// A Log is where changes are recorded that have already been made in memory.
 type Log interface {
 	// IsQuick reports whether Flush would return without waiting for the disk.
 	IsQuick(position uint64) bool
@@ -60,10 +60,14 @@ type Log interface {
 	Flush(position uint64) error
 }
 
-// A Transactor runs commands that name keys, several at a time. The call has blocked.
+// A Notifier is a Log that is written in the background, so that no goroutine need wait for it.
+type Notifier interface {
+	// Notify calls done, which must not wait, once IsQuick holds. It may do so before it returns.
+	Notify(position uint64, done func())
+}
+
+// A Transactor runs commands that have a Scope, several at a time. The call has blocked.
 type Transactor interface {
-	// The Batcher is offered the commands that return ErrMustCommit.
-	Batcher
 	// Watch notes the state of the call's keys.
 	Watch(call *Call) ([]Watch, error)
 	// Transact fills in the steps' outcomes, or fails as a whole: with ErrChanged if a watched key has.
@@ -71,13 +75,6 @@ type Transactor interface {
 	// Pipeline is Transact for as many of the first steps as gain by it, which
 	// may be none. Other clients may come between them.
 	Pipeline(call *Call, steps iter.Seq[Step]) (taken []Step, err error)
-}
-
-// A Batcher runs the commands of many connections together, so that none needs a goroutine to wait on.
-type Batcher interface {
-	// Submit returns at once. It calls done, which must not wait, with the first steps and their outcomes.
-	// If they did not run, they must each run alone. It may take none.
-	Submit(call *Call, offered iter.Seq[Step], done func(taken []Step, ran bool))
 }
 
 // A Watch is a key that a transaction will depend on.
@@ -111,6 +108,8 @@ type Call struct {
 	Words [][]byte
 	// Now was read after the request arrived. A whole pipeline may share it.
 	Now time.Time
+	// FollowsWrites is set while the client's earlier commands may have changes that only a transaction would see.
+	FollowsWrites bool
 
 	matches []match
 }

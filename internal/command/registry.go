@@ -12,9 +12,9 @@ type Command struct {
 	Spec
 	// FullName is lower case, as in "client|list".
 	FullName string
-	// Group and Light are its family's.
-	Group string
-	Light bool
+	// Group, Scope and Light are its family's.
+	Group, Scope string
+	Light        bool
 	// Index numbers the commands from 0, for tables of counters.
 	Index    int
 	Children []*Command
@@ -43,7 +43,7 @@ func NewRegistry(families ...Family) *Registry {
 }
 
 func (r *Registry) add(names *index, spec Spec, family Family, parent *Command) *Command {
-	c := &Command{Spec: spec, FullName: strings.ToLower(spec.Name), Group: family.Group, Light: family.Light, Index: len(r.all)}
+	c := &Command{Spec: spec, FullName: strings.ToLower(spec.Name), Group: family.Group, Scope: family.Scope, Light: family.Light, Index: len(r.all)}
 	nameWords := 1
 	if parent != nil {
 		c.FullName, nameWords = parent.FullName+"|"+c.FullName, 2

@@ -18,8 +18,6 @@ type Spec struct {
 	UnknownOption error
 	// Run writes one reply, or returns an error, which replaces what it wrote.
 	Run func(*Call) error
-	// Batcher, if set, calls Run in place of the connection, except in a transaction.
-	Batcher Batcher
 	// Warm, if set, sees this request and the unchecked ones pipelined after it,
 	// and says how many may run before it is called again. It may only fetch memory.
 	Warm        func(call *Call, requests [][][]byte) int
@@ -42,10 +40,8 @@ const (
 	// LikeRedis reads arguments as Redis does: a repeated option is allowed, and
 	// errors have Redis's exact words, which clients match.
 	LikeRedis
-	// AtHome marks a command that, in a cluster, runs on the server that holds its first key's filter.
-	AtHome
-	// TakesToken marks a command that may give its key a token, whose counter is then read along with the key.
-	TakesToken
+	// AtOwner marks a command that, in a cluster, runs on the server that holds its first key's filter.
+	AtOwner
 	// CountsKeys marks a command whose second argument says how many of those after it are keys.
 	CountsKeys
 )
@@ -62,6 +58,9 @@ type Family struct {
 	Specs []Spec
 	// Light families need no disk. A connection that keeps to them does not queue behind one that does not.
 	Light bool
+	// Scope, if set, names the durable state that the commands use. They can then share a
+	// transaction: in a MULTI with all others that have a Scope, and in a pipeline with those of the same.
+	Scope string
 	// Info, if set, gives the section of INFO that InfoTitle names.
 	InfoTitle string
 	Info      func() []InfoField

@@ -1,66 +1,51 @@
 package keyspace
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 
 	"github.com/twmb/murmur3"
 
-	"github.com/nextid-project/nextid/internal/sequence"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// A record is stored as its kind, its deadline, the parts for which the kind has these bits, and its value.
+// A record is stored as its kind, its deadline, the parts for which the kind's byte has these bits, and its value.
 const (
-	hasToken   = 0x40
-	hasSharing = 0x80
+	hasTag     = 0x40 // Tag and Grace
+	hasSharing = 0x80 // Reserved and Sharing
 )
 
-// largestHeader bounds what a record takes besides its Value.
-const largestHeader = 128
+// blankSharing is stored for a record that is Reserved and has no Sharing. Without it, the value would be read as that.
+var blankSharing = [kinds][]byte{Filter: make([]byte, 16), Sequence: make([]byte, 4)}
 
-func (r Record) encode() []byte {
-	head := byte(r.Kind)
-	if r.Token != 0 {
-		head |= hasToken
+// Encode gives a record as it is stored.
+func (r Record) Encode() []byte {
+	var space [1 + 4*binary.MaxVarintLen64]byte
+	head := binary.AppendUvarint(append(space[:0], byte(r.Kind)), uint64(r.Deadline))
+	if r.Tag != 0 {
+		head[0] |= hasTag
+		head = binary.AppendUvarint(binary.AppendUvarint(head, uint64(r.Tag)), uint64(r.Grace))
 	}
-	if r.sharing != (sharing{}) {
-		head |= hasSharing
+	sharing, blank := r.Sharing, blankSharing[r.Kind]
+	if len(sharing) == 0 || blank == nil {
+		sharing = blank
 	}
-	data := append(make([]byte, 0, 32+len(r.Value)), head)
-	for _, field := range r.fields(head) {
-		if field != nil {
-			data = binary.AppendUvarint(data, uint64(*field))
-		}
+	if r.Reserved == Never && bytes.Equal(sharing, blank) {
+		sharing = nil
+	} else {
+		head[0] |= hasSharing
+		head = binary.AppendUvarint(head, uint64(r.Reserved))
 	}
-	if r.Kind == Filter && head&hasSharing != 0 {
-		data = append(data, r.sharing.home[:]...)
-	}
-	if r.Kind == Sequence {
-		return append(data, r.sequence.Encode()...)
-	}
-	return append(data, r.Value...)
+	data := make([]byte, 0, len(head)+len(sharing)+len(r.Value))
+	return append(append(append(data, head...), sharing...), r.Value...)
 }
 
-// fields are those stored as uvarints, in order, with nil for those left out. A slice would put every Record on the heap.
-func (r *Record) fields(head byte) [8]*int64 {
-	fields := [8]*int64{(*int64)(&r.Deadline)}
-	if head&hasToken != 0 {
-		fields[1], fields[2] = &r.Token, (*int64)(&r.margin)
-	}
-	if head&hasSharing != 0 {
-		fields[3] = (*int64)(&r.sharing.quiet)
-	}
-	if h := &r.sharing.holders; head&hasSharing != 0 && r.Kind == Sequence {
-		fields[4], fields[5], fields[6], fields[7] = &h.incarnation, &h.latest, (*int64)(&h.latestUntil), (*int64)(&h.othersUntil)
-	}
-	return fields
-}
-
-func decode(entry store.Entry) (Record, error) {
-	r := Record{revision: entry.Revision}
+// Decode undoes Encode.
+func Decode(entry engine.Entry) (Record, error) {
+	r := Record{Revision: entry.Revision}
 	if entry.Exists() && !r.decode(entry.Value) {
-		return Record{}, fmt.Errorf("the record of the key %.80q is damaged", nameOf(entry.Key))
+		return Record{}, fmt.Errorf("the record of the key %.80q is damaged", NameOf(entry.Key))
 	}
 	return r, nil
 }
@@ -69,27 +54,40 @@ func (r *Record) decode(data []byte) (ok bool) {
 	if len(data) == 0 || data[0] == 0 {
 		return false
 	}
-	head := data[0]
-	r.Kind, data = Kind(head&^(hasToken|hasSharing)), data[1:]
-	for _, field := range r.fields(head) {
-		if field == nil {
-			continue
-		}
-		n, size := binary.Uvarint(data)
-		if size <= 0 {
-			return false
-		}
-		*field, data = int64(n), data[size:]
+	head, in := data[0], fields{rest: data[1:]}
+	r.Kind, r.Deadline = Kind(head&^(hasTag|hasSharing)), Time(in.number())
+	if head&hasTag != 0 {
+		r.Tag, r.Grace = in.number(), Time(in.number())
 	}
-	if head&hasSharing != 0 && r.Kind == Filter {
-		data = data[copy(r.sharing.home[:], data):]
+	if head&hasSharing != 0 {
+		r.Reserved = Time(in.number())
+		r.Sharing = in.sharing(r.Kind)
 	}
-	if r.Kind == Sequence {
-		r.sequence, ok = sequence.Decode(data)
-		return ok
+	r.Value = in.rest
+	return !in.isShort && r.Kind < kinds
+}
+
+type fields struct {
+	rest    []byte
+	isShort bool
+}
+
+func (in *fields) number() int64 {
+	n, size := binary.Uvarint(in.rest)
+	in.rest, in.isShort = in.rest[max(size, 0):], in.isShort || size <= 0
+	return int64(n)
+}
+
+// sharing is stored without its length, which follows from the kind: a UUID, four numbers, or nothing.
+func (in *fields) sharing(kind Kind) []byte {
+	start := in.rest
+	if kind == Filter {
+		in.rest = in.rest[min(16, len(in.rest)):]
 	}
-	r.Value = data
-	return typeNames[r.Kind] != ""
+	for i := 0; kind == Sequence && i < 4; i++ {
+		in.number()
+	}
+	return start[:len(start)-len(in.rest)]
 }
 
 // A key is stored under a hash of its name, and then its name. The hash is
@@ -100,14 +98,35 @@ const (
 	cursorLimit = 1 << (8 * cursorSize)
 )
 
-func cursorOf(name string) uint64 { return murmur3.StringSum64(name) % cursorLimit }
+// Range is where the keys are stored.
+var Range = engine.Prefix(storePrefix)
 
-func storeKeyAt(cursor uint64) string {
-	if cursor >= cursorLimit {
-		return store.Prefix(storePrefix).To
-	}
-	return storePrefix + string(binary.BigEndian.AppendUint64(nil, cursor)[8-cursorSize:])
+// Hash is the one under which a name is stored.
+func Hash(name []byte) uint64 { return murmur3.Sum64(name) % cursorLimit }
+
+func appendCursor(key []byte, cursor uint64) []byte {
+	key = append(key, storePrefix...)
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(key, uint16(cursor>>32)), uint32(cursor))
 }
 
-func storeKey(name string) string   { return storeKeyAt(cursorOf(name)) + name }
-func nameOf(storeKey string) string { return storeKey[len(storePrefix)+cursorSize:] }
+func appendKey(key, name []byte) []byte { return append(appendCursor(key, Hash(name)), name...) }
+
+// KeyOf is the engine's key for a name.
+func KeyOf(name string) string { return string(appendKey(nil, []byte(name))) }
+
+// NameOf undoes KeyOf.
+func NameOf(key string) string { return key[len(storePrefix)+cursorSize:] }
+
+func keyAt(cursor uint64) string {
+	if cursor >= cursorLimit {
+		return Range.To
+	}
+	return string(appendCursor(nil, cursor))
+}
+
+func cursorOf(key string) (cursor uint64) {
+	for _, b := range []byte(key[len(storePrefix):][:cursorSize]) {
+		cursor = cursor<<8 | uint64(b)
+	}
+	return cursor
+}

@@ -1,180 +1,138 @@
 // Package keyspace knows which key has which type, and when it expires.
 //
-// Each key is one record in the store. One goroutine makes all of a server's
-// changes, in batches that share a commit, so a change is plain serial code. In
-// a cluster the commit holds only if what the batch read is unchanged, and
-// otherwise the batch runs again. A key whose value is too hot for the store
-// also has an Object in memory.
+// Each key is one record in the engine. What a record's value means is the business of its Type.
 package keyspace
 
 import (
 	"context"
-	"errors"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/sequence"
-	"github.com/nextid-project/nextid/internal/store"
-	"github.com/nextid-project/nextid/internal/workqueue"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
 // Options set up a Keyspace.
 type Options struct {
-	Store store.Store
-	// Clock is set already. Outside a cluster, the Keyspace keeps it stored.
+	Engine engine.Engine
+	// Clock is set already.
 	Clock *clock.Clock
-	// Cluster is nil if no other server uses the Store.
-	Cluster Cluster
-	// Timeout bounds a change's wait for its turn.
-	Timeout time.Duration
+	// ClockSkew is how far apart the clocks that judge deadlines may be. If there
+	// is any, a key is removed before anyone is told that it has expired, so that all then agree.
+	ClockSkew Time
+	// RecountPeriod is how often all the keys are read, to learn of changes that were made elsewhere. 0 says that there are none.
+	RecountPeriod time.Duration
+	Logger        *slog.Logger
+}
+
+// A Type is the rules of a Kind. Any may be nil.
+type Type struct {
+	// Text lets the kind pass for a string.
+	Text func(tx *Tx, name []byte, record Record) []byte
+	// Overwrite takes the place of a Put or a Rename onto a key of the kind. from is the key that is being renamed, or nil.
+	Overwrite func(tx *Tx, name []byte, with Record, from []byte) error
+	// Changing sees each change, whatever its kinds, before it is made, and may amend the New record.
+	Changing func(tx *Tx, change *Change)
+	// Finish sees all the changes of a transaction that has changed a key of the kind. It may refuse them.
+	Finish func(tx *Tx, changes []Change) error
+}
+
+// An Observer keeps something in memory that follows from the keys.
+type Observer interface {
+	// Changed is called as a change becomes durable. It must not wait.
+	Changed(*Change)
+	// Recount is called before a reading of all the keys. done is called if that reaches the end.
+	Recount() (visit func(name string, record Record), done func())
 }
 
 // A Keyspace is the set of keys.
 type Keyspace struct {
-	store  store.Store
-	clock  *clock.Clock
-	shared *shared // nil outside a cluster
-	home   Home    // zero outside a cluster
-
-	queue     *workqueue.Queue[*change]
-	trouble   atomic.Pointer[error] // why the writer is stuck
-	residents sync.Map              // name to *Record, for each key that has an Object
-	ticketsMu sync.Mutex            // gives all gates one order of tickets, so holders cannot deadlock
+	Options
+	types     [kinds]Type
+	observers []Observer
 
 	keys, expiring atomic.Int64
-	hadFilters     atomic.Bool
-	sweeper        sweeper
-	fullest        fullest
-	samples        samples
-	frozen         []*sequence.Counter // the writer's
-	unadopted      map[string]*Record
+	isCounted      atomic.Bool
+	deadlines      deadlines
+	removed        atomic.Uint64
 
 	ctx     context.Context
 	stop    context.CancelFunc
+	loaded  chan struct{}
 	workers sync.WaitGroup
 }
 
-// Open reads the keys. Call Adopt for each kind that has Objects, and then Start.
-func Open(ctx context.Context, options Options) (*Keyspace, error) {
-	k := &Keyspace{
-		store: options.Store, clock: options.Clock,
-		queue: workqueue.New[*change](options.Timeout), unadopted: map[string]*Record{},
-	}
-	k.sweeper.init()
-	if options.Cluster != nil {
-		k.shared, k.home = newShared(options.Cluster), options.Cluster.Home()
-		k.sweeper.expect(k.clock.Now() + sharedPassPeriod)
-	} else if err := k.clock.Save(ctx, k.store); err != nil {
-		return nil, err
-	}
-	err := walk(ctx, k.store, 0, store.MaxScan, func(name string, record Record) bool {
-		k.count(name, Record{}, record)
-		if k.isHomeOf(record) {
-			k.unadopted[name] = &record
-		}
-		return true
-	})
-	k.ctx, k.stop = context.WithCancel(context.WithoutCancel(ctx))
-	return k, err
+// New returns a Keyspace. Give it its Types and Observers, and then call Load and Start.
+func New(options Options) *Keyspace {
+	k := &Keyspace{Options: options, loaded: make(chan struct{})}
+	k.deadlines.init()
+	k.ctx, k.stop = context.WithCancel(context.Background())
+	return k
 }
 
-// Adopt gives the stored keys of a kind their Objects. load gets each key's Value, by name.
-func (k *Keyspace) Adopt(kind Kind, load func(values map[string][]byte) (map[string]Object, error)) error {
-	values := map[string][]byte{}
-	for name, record := range k.unadopted {
-		if record.Kind == kind {
-			values[name] = record.Value
-		}
-	}
-	objects, err := load(values)
-	for name, object := range objects {
-		k.unadopted[name].Object = object
-		k.residents.Store(name, k.unadopted[name])
-	}
-	return err
-}
+// Register gives a kind its rules.
+func (k *Keyspace) Register(kind Kind, rules Type) { k.types[kind] = rules }
 
-// Start begins to make changes and to remove expired keys.
-func (k *Keyspace) Start() {
-	k.unadopted = nil
-	k.workers.Go(func() { k.queue.Serve(k.commitBatch) })
-	k.workers.Go(k.sweep)
-	if k.shared != nil {
-		k.workers.Go(k.keepHome)
-		k.workers.Go(k.renewLeases)
-	}
-}
+// Observe adds an Observer.
+func (k *Keyspace) Observe(observer Observer) { k.observers = append(k.observers, observer) }
 
-// Close waits for the batch in progress, and stores the time.
+// Close ends the work in the background.
 func (k *Keyspace) Close() error {
-	k.queue.Close()
 	k.stop()
 	k.workers.Wait()
-	if k.shared != nil {
-		return nil
-	}
-	if err := k.clock.Save(context.Background(), k.store); err != nil && !errors.Is(err, store.ErrUnavailable) {
-		return err
-	}
 	return nil
 }
 
-// Resident returns a key's Object, or nil if it has none. It takes no lock and
-// allocates nothing. It fails where only a Tx can tell: in a transaction, once
-// the key seems expired, and wherever another server may have changed it.
-func (k *Keyspace) Resident(call *command.Call, name []byte) (object Object, ok bool) {
-	if _, inTransaction := call.Client.(*transactionClient); inTransaction {
-		return nil, false
-	}
-	record := k.resident(unsafe.String(unsafe.SliceData(name), len(name)))
-	switch {
-	case record == nil:
-		return nil, k.shared == nil
-	case k.shared != nil && !k.shared.trusts(record, k.clock.At(call.Now)),
-		record.Deadline != Never && record.Deadline < k.clock.At(call.Now):
-		return nil, false
-	}
-	return record.Object, true
+// Update runs work that no command has asked for, as [engine.Engine.Update] does.
+func (k *Keyspace) Update(ctx context.Context, fn func(*Tx) error) error {
+	return k.Engine.Update(ctx, func(inner *engine.Tx) error {
+		var tx Tx
+		tx.Begin(k, inner)
+		if err := fn(&tx); err != nil {
+			return err
+		}
+		return tx.Finish()
+	})
 }
 
-func (k *Keyspace) resident(name string) *Record {
-	if found, ok := k.residents.Load(name); ok {
-		return found.(*Record)
-	}
-	return nil
+// BatchSize is how many keys such work should change at a time, so that other updates do not wait long.
+func (k *Keyspace) BatchSize() int { return min(512, k.Engine.Limits().Operations) }
+
+// IsBefore reports whether nobody can yet have found a deadline passed.
+func (k *Keyspace) IsBefore(deadline Time, now time.Time) bool {
+	return deadline == Never || k.Clock.At(now)+k.ClockSkew < deadline
 }
 
-// eachResident may miss one that is added meanwhile.
-func (k *Keyspace) eachResident(visit func(name string, record *Record) bool) {
-	k.residents.Range(func(name, record any) bool { return visit(name.(string), record.(*Record)) })
+// Notify calls hint, which must not wait, whenever a key may have changed. It may miss a change.
+func (k *Keyspace) Notify(name string, hint func(isSure bool)) (stop func()) {
+	return k.Engine.Watch(engine.Only(KeyOf(name)), func(key string) { hint(key != "") })
 }
 
-// Size counts the keys, and those with a deadline. As in Redis, an expired key
-// counts until it is removed. Other servers' changes count from the sweeper's next pass.
+// Size counts the keys, and those with a deadline, as far as they have been read.
+// As in Redis, an expired key counts until it is removed.
 func (k *Keyspace) Size() (keys, expiring int64) {
 	return max(0, k.keys.Load()), max(0, k.expiring.Load())
 }
 
-// HasHadFilters reports whether any filter has lived on this server since its start.
-func (k *Keyspace) HasHadFilters() bool { return k.hadFilters.Load() }
-
 // Expired counts the keys removed in the background since the start.
-func (k *Keyspace) Expired() uint64 { return k.sweeper.removed.Load() }
+func (k *Keyspace) Expired() uint64 { return k.removed.Load() }
 
-// count notes that a stored record has been replaced.
-func (k *Keyspace) count(name string, old, current Record) {
+func (k *Keyspace) noteCommitted(changes []Change) {
+	for i := range changes {
+		c := &changes[i]
+		k.count(&c.Old, &c.New)
+		k.deadlines.replace(c.Name, c.Old.End(), c.New.End())
+		for _, observer := range k.observers {
+			observer.Changed(c)
+		}
+	}
+}
+
+func (k *Keyspace) count(old, current *Record) {
 	k.keys.Add(oneIf(current.Exists()) - oneIf(old.Exists()))
 	k.expiring.Add(oneIf(current.Deadline != Never) - oneIf(old.Deadline != Never))
-	k.hadFilters.CompareAndSwap(false, k.isHomeOf(current))
-	k.sweeper.expect(current.End())
-	k.samples.note(name, old, current)
-	if k.fullest.note(name, current); mayHaveBeenFullest(old, current) {
-		k.sweeper.expect(k.clock.Now())
-	}
 }
 
 func oneIf(condition bool) int64 {

@@ -1,71 +1,65 @@
 package keyspace
 
-import (
-	"context"
+import "github.com/nextid-project/nextid/internal/engine"
 
-	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/store"
-)
+const largestPage = 256
 
 // Scan visits about count keys from a cursor on, and returns the next cursor,
 // which is 0 at the end. A key that exists throughout a full scan is visited once.
-func (k *Keyspace) Scan(ctx context.Context, cursor uint64, count int, visit func(name string, kind Kind)) (next uint64, err error) {
-	now, last := k.clock.Now(), cursor
-	err = walk(ctx, k.store, cursor, count+1, func(name string, record Record) bool {
-		at := cursorOf(name)
+func (tx *Tx) Scan(cursor uint64, count int, visit func(name string, kind Kind)) (next uint64) {
+	last := cursor
+	tx.walk(cursor, min(max(count, 0), largestPage-1)+1, func(key string, record Record) bool {
+		at := cursorOf(key)
 		if count <= 0 && at != last { // A cursor cannot point between two names with one hash.
 			next = at
 			return false
 		}
-		if count, last = count-1, at; record.Exists() && !record.expiredAt(now) {
-			visit(name, record.Kind)
+		if count, last = count-1, at; tx.kindOf(record) != Absent {
+			visit(NameOf(key), record.Kind)
 		}
 		return true
 	})
-	return next, err
+	return next
 }
 
-// Count is the number of keys. In a cluster it must read them all.
-func (k *Keyspace) Count(call *command.Call) (keys int64, err error) {
-	if k.shared == nil {
-		return k.keys.Load(), nil
+// Count is the number of keys. It reads them all, unless the Keyspace is sure of its own count.
+func (tx *Tx) Count() (keys int64) {
+	if !tx.k.isCounted.Load() {
+		tx.walk(0, largestPage, func(_ string, record Record) bool {
+			keys += oneIf(record.Exists())
+			return true
+		})
+		return keys
 	}
-	ctx, err := call.Block()
-	if err != nil {
-		return 0, err
+	if tx.Engine.Mode() == engine.ReadWrite { // The count leaves out updates that are not yet durable.
+		_ = tx.Engine.Exclusive()
 	}
-	err = walk(ctx, k.store, 0, store.MaxScan, func(_ string, record Record) bool {
-		keys += oneIf(record.Exists())
-		return true
-	})
-	return keys, err
+	for _, c := range tx.changes {
+		keys += oneIf(c.New.Exists()) - oneIf(c.Old.Exists())
+	}
+	return tx.k.keys.Load() + keys
 }
 
-// walk visits the stored records from a cursor on, until visit returns false.
+// walk visits the records from a cursor on, until visit returns false.
 //
 // etcd counts all the keys in a range, whatever the limit, which would make a
 // walk quadratic. So each range is twice as wide as the last page turned out to be.
-func walk(ctx context.Context, s store.Store, cursor uint64, pageSize int, visit func(name string, record Record) bool) error {
-	from, width := storeKeyAt(cursor), uint64(cursorLimit>>10)
-	for cursor < cursorLimit && ctx.Err() == nil {
-		span := store.Range{From: from, To: storeKeyAt(cursor + width)}
-		entries, err := s.Scan(ctx, span, pageSize)
-		if err != nil {
-			return err
-		}
+func (tx *Tx) walk(cursor uint64, pageSize int, visit func(key string, record Record) bool) {
+	from, width := keyAt(cursor), uint64(cursorLimit>>10)
+	for cursor < cursorLimit && !tx.Engine.Failed() {
+		span := engine.Range{From: from, To: keyAt(cursor + width)}
+		entries := tx.Engine.Scan(span, pageSize)
 		for _, entry := range entries {
-			record, err := decode(entry)
-			if err != nil || !visit(nameOf(entry.Key), record) {
-				return err
+			record, err := Decode(entry)
+			if tx.Engine.Fail(err); err != nil || !visit(entry.Key, record) {
+				return
 			}
 		}
-		if len(entries) == 0 {
-			from, cursor, width = span.To, cursor+width, 32*width
+		if len(entries) < pageSize {
+			from, cursor, width = span.To, cursor+width, width*uint64(min(32, 2*pageSize/(len(entries)+1)+1))
 			continue
 		}
 		last := entries[len(entries)-1].Key
-		reached := cursorOf(nameOf(last))
-		from, cursor, width = span.After(last).From, reached, max(2*(reached-cursor), width/2, 1)
+		from, cursor, width = span.After(last).From, cursorOf(last), max(2*(cursorOf(last)-cursor), width/2, 1)
 	}
-	return ctx.Err()
 }

@@ -1,160 +1,176 @@
 package keyspace
 
 import (
-	"cmp"
-	"math"
-	"sync/atomic"
+	"context"
 	"time"
 
-	"github.com/nextid-project/nextid/internal/syncx"
-
 	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/syncx"
 )
 
 const (
-	// The sweeper rests this many times as long as it searched, which bounds its share of a core.
+	// After reading all the keys, the sweeper waits this many times as long before it does so again.
 	restFactor = 20
+	// shortestRest lets the keys that expire at about one time share a commit.
+	shortestRest = 100 * time.Millisecond
 	// clockCheck is how often an idle server looks for a step of the wall clock.
 	clockCheck = time.Second
-	// In a cluster a server cannot know every deadline, so it makes a pass at least this often.
-	sharedPassPeriod Time = 60_000
 )
 
-// The sweeper removes expired keys. It has no index, which would cost each
-// change a second operation. It knows the earliest deadline, and then reads all the keys.
-type sweeper struct {
-	earliest atomic.Int64
-	sooner   syncx.Signal
-	removed  atomic.Uint64
+// Load begins to read the keys as they are before any change, and shows each to visit. The channel then gets the outcome.
+func (k *Keyspace) Load(ctx context.Context, visit func(name string, record Record)) <-chan error {
+	outcome := make(chan error, 1)
+	all, err := k.beginReading(context.WithoutCancel(ctx))
+	k.workers.Go(func() {
+		defer close(k.loaded)
+		if err == nil {
+			err = k.readAll(all, func(name string, record Record) error {
+				k.count(&Record{}, &record)
+				k.deadlines.replace(name, Never, record.End())
+				visit(name, record)
+				return nil
+			})
+		}
+		k.isCounted.Store(err == nil && k.RecountPeriod == 0)
+		outcome <- err
+	})
+	return outcome
 }
 
-func (s *sweeper) init() {
-	s.earliest.Store(math.MaxInt64)
-	s.sooner = syncx.NewSignal()
+// A reading is all the keys at one moment, and the Observers' functions for them.
+type reading struct {
+	snapshot engine.Snapshot
+	visitors []func(string, Record)
+	dones    []func()
 }
 
-func (s *sweeper) expect(deadline Time) {
-	for deadline != Never {
-		earliest := s.earliest.Load()
-		if int64(deadline) >= earliest {
-			return
-		}
-		if s.earliest.CompareAndSwap(earliest, int64(deadline)) {
-			s.sooner.Send()
-		}
+// beginReading tells the Observers first, so that a change which the snapshot lacks reaches them after that.
+func (k *Keyspace) beginReading(ctx context.Context) (all reading, err error) {
+	for _, observer := range k.observers {
+		visit, done := observer.Recount()
+		all.visitors, all.dones = append(all.visitors, visit), append(all.dones, done)
 	}
+	all.snapshot, err = k.Engine.Snapshot(ctx, Range)
+	return all, err
 }
+
+// readAll closes the snapshot.
+func (k *Keyspace) readAll(all reading, visit func(name string, record Record) error) error {
+	defer all.snapshot.Close()
+	err := engine.VisitAll(k.ctx, all.snapshot, func(entry engine.Entry) error {
+		record, err := Decode(entry)
+		if err != nil {
+			return err
+		}
+		for _, visitor := range all.visitors {
+			visitor(NameOf(entry.Key), record)
+		}
+		return visit(NameOf(entry.Key), record)
+	})
+	if err != nil {
+		return err
+	}
+	for _, done := range all.dones {
+		done()
+	}
+	if k.RecountPeriod > 0 {
+		k.deadlines.recountBy(k.Clock.Now() + clock.Of(k.RecountPeriod))
+	}
+	return nil
+}
+
+// AskForRecount has all the keys read again soon, for the Observers.
+func (k *Keyspace) AskForRecount() { k.deadlines.recountBy(k.Clock.Now()) }
+
+// Start begins to remove expired keys.
+func (k *Keyspace) Start() { k.workers.Go(k.sweep) }
 
 func (k *Keyspace) sweep() {
-	for k.ctx.Err() == nil {
-		wait, sooner := clockCheck, k.sweeper.sooner
-		switch due := k.sweeper.earliest.Load() - int64(k.clock.Now()); {
-		case due < 0:
-			wait, sooner = max(k.shortestRest(), restFactor*k.removeExpired()), nil
-		case due < clockCheck.Milliseconds():
-			wait = time.Duration(due+1) * time.Millisecond
+	<-k.loaded
+	for restsUntil := time.Now(); syncx.Sleep(k.ctx, shortestRest); k.awaitWork() {
+		err := k.removeDue()
+		if err == nil && time.Now().After(restsUntil) && k.deadlines.takeRecount(k.Clock.Now()) {
+			var took time.Duration
+			took, err = k.recount()
+			restsUntil = time.Now().Add(max(restFactor*took, k.RecountPeriod/60))
 		}
-		if k.shared == nil && k.clock.HasStepped() { // Even an empty change stores the step. If it fails, the next round tries again.
-			_ = k.remove(nil)
+		if err != nil { // The engine has logged why. The keys that were missed are found again.
+			k.deadlines.recountBy(k.Clock.Now() + clock.Of(clockCheck))
 		}
-		select {
-		case <-time.After(wait):
-		case <-sooner:
-		case <-k.ctx.Done():
-		}
-	}
-}
-
-func (k *Keyspace) shortestRest() time.Duration {
-	if k.shared != nil {
-		return time.Second
-	}
-	return 100 * time.Millisecond
-}
-
-// removeExpired makes one pass, and returns how long it spent other than waiting for commits.
-func (k *Keyspace) removeExpired() time.Duration {
-	k.sweeper.earliest.Store(math.MaxInt64)
-	p := pass{k: k, now: k.clock.Now()}
-	began := time.Now()
-	err := k.fullest.pass(func() error { return cmp.Or(walk(k.ctx, k.store, 0, store.MaxScan, p.visit), p.err) })
-	if k.shared != nil && err == nil {
-		p.finishShared()
-	}
-	if p.flush(); err != nil || p.err != nil { // The store has logged why.
-		k.sweeper.expect(p.now + clock.Of(clockCheck))
-	}
-	return time.Since(began) - p.committing
-}
-
-// A pass is one reading of all the keys.
-type pass struct {
-	k              *Keyspace
-	now            Time
-	keys, expiring int64
-	samples        samples
-	expired        []string
-	committing     time.Duration
-	err            error
-}
-
-func (p *pass) visit(name string, record Record) bool {
-	if record.expiredAt(p.now) {
-		p.remove(name)
-	} else {
-		p.keys, p.expiring = p.keys+oneIf(record.Exists()), p.expiring+oneIf(record.Deadline != Never)
-		p.k.sweeper.expect(record.End())
-		p.k.fullest.note(name, record)
-		p.samples.note(name, Record{}, record)
-	}
-	return p.err == nil
-}
-
-// finishShared allows for what other servers have done. If they removed an expired filter, its home learns it here.
-func (p *pass) finishShared() {
-	for name, resident := range p.k.eachResident {
-		if resident.expiredAt(p.now) {
-			p.remove(name)
+		if k.Clock.HasStepped() { // If this fails, the next round tries again.
+			_ = k.Update(k.ctx, func(tx *Tx) error {
+				tx.saveClockStep()
+				return nil
+			})
 		}
 	}
-	p.flush()
-	p.k.samples.adopt(&p.samples)
-	p.k.keys.Store(p.keys)
-	p.k.expiring.Store(p.expiring)
-	p.k.sweeper.expect(p.now + sharedPassPeriod)
 }
 
-func (p *pass) remove(name string) {
-	if p.expired = append(p.expired, name); len(p.expired) == store.MaxOperations {
-		p.flush()
+func (k *Keyspace) awaitWork() {
+	select {
+	case <-time.After(min(k.Clock.Until(k.deadlines.next())+time.Millisecond, clockCheck-shortestRest)):
+	case <-k.deadlines.sooner:
+	case <-k.ctx.Done():
 	}
 }
 
-func (p *pass) flush() {
-	if began := time.Now(); len(p.expired) > 0 {
-		p.err, p.expired = cmp.Or(p.err, p.k.remove(p.expired)), nil
-		p.committing += time.Since(began)
+func (k *Keyspace) removeDue() error {
+	for now := k.Clock.Now(); ; {
+		names := k.deadlines.takeDue(now, k.BatchSize())
+		if err := k.remove(names); err != nil || len(names) == 0 {
+			return err
+		}
 	}
+}
+
+// recount reads all the keys, and returns how long that took, other than to remove the expired ones.
+func (k *Keyspace) recount() (took time.Duration, err error) {
+	began, now := time.Now(), k.Clock.Now()
+	all, err := k.beginReading(k.ctx)
+	if err != nil {
+		return 0, err
+	}
+	var expired []string
+	var keys, expiring int64
+	err = k.readAll(all, func(name string, record Record) error {
+		if !record.ExpiredAt(now) {
+			keys, expiring = keys+oneIf(record.Exists()), expiring+oneIf(record.Deadline != Never)
+			k.deadlines.replace(name, Never, record.End())
+		} else if expired = append(expired, name); len(expired) == k.BatchSize() {
+			paused, some := time.Now(), expired
+			defer func() { expired, took = nil, took-time.Since(paused) }()
+			return k.remove(some)
+		}
+		return nil
+	})
+	if took += time.Since(began); err == nil {
+		err = k.remove(expired)
+	}
+	if err == nil && k.RecountPeriod > 0 {
+		k.keys.Store(keys)
+		k.expiring.Store(expiring)
+	}
+	return took, err
 }
 
 // remove deletes those of the keys that are still expired.
 func (k *Keyspace) remove(names []string) error {
-	var removed uint64
-	err := k.Change(k.ctx, names, func(tx *Tx) error {
-		removed = 0
+	if len(names) == 0 {
+		return nil
+	}
+	return k.Update(k.ctx, func(tx *Tx) error {
+		var removed uint64
 		for _, name := range names {
-			s := tx.slot(name)
-			if s.current.expiredAt(tx.now) {
+			if record := tx.Stored([]byte(name)); record.ExpiredAt(tx.Now()) {
+				removed += uint64(oneIf(record.Exists()))
 				tx.Delete([]byte(name))
+			} else if end := record.End(); end != Never { // Another server may have moved it.
+				tx.Engine.OnCommit(func() { k.deadlines.replace(name, Never, end) })
 			}
-			removed += uint64(oneIf(s.stored.Exists() && s.stored.expiredAt(tx.now) && !s.current.Exists()))
 		}
-		tx.Loosen()
+		tx.Engine.AllowSplit()
+		tx.Engine.OnCommit(func() { k.removed.Add(removed) })
 		return nil
 	})
-	if err == nil {
-		k.sweeper.removed.Add(removed)
-	}
-	return err
 }

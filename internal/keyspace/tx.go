@@ -2,191 +2,245 @@ package keyspace
 
 import (
 	"bytes"
-	"errors"
-	"time"
+	"slices"
+	"strings"
+	"unsafe"
 
-	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// maxKeys bounds one command or transaction, since all other changes wait for it.
-const maxKeys = 200_000
+// A Change is one write of a key. Old may have expired.
+type Change struct {
+	Name     string
+	Old, New Record
+	Cause    Cause
+	// From is the name that New had before a Rename. That key is deleted next.
+	From string
+}
 
-var (
-	errNameTooLong = command.Errorf("a key may have at most %d bytes", maxName)
-	errTooManyKeys = command.Errorf("a command or transaction may use at most %d keys, holding %d MiB", maxKeys, store.MaxReadBytes>>20)
-	// errNeedsWriter means that a read cannot be made consistent except in its turn among the changes.
-	errNeedsWriter = errors.New("the read must be made by the writer")
+// A Cause is the method that made a Change.
+type Cause uint8
+
+// The causes.
+const (
+	ByPut Cause = iota // or by Delete
+	ByRename
+	BySetDeadline
+	ByAmend
 )
 
-// A Tx reads and changes keys, at one moment. If it fails to read a key, the key
-// seems absent and the whole Tx fails afterwards, so its user need not check.
+// A Tx is the keys within an engine's transaction, whose rules it follows.
+//
+// All that it changes is one commit, except changes that involve no String, which may be made after the rest.
 type Tx struct {
-	k     *Keyspace
-	now   Time
-	batch *batch // nil unless the writer runs it
-	slots slots
-	err   error
+	Engine *engine.Tx
+	k      *Keyspace
 
-	readBytes     int
-	created       []Object
-	steps         []laterStep
-	afterwards    []func()
-	lastChange    int // the last command that changed a key
-	removedFilter bool
-	step          int // the command of a transaction that is running
-
-	sawChange    bool // it has read a change that is not yet committed
-	home         Home // of the filters that it has used
-	severalHomes bool
-	sides        sides
-	firstScript  time.Time
-	isAtomic     bool
+	changes  []Change
+	expired  []string // names that it has found so
+	isAtomic bool
+	key      []byte // reused, so that a read allocates nothing
 }
 
-// A slot is a key that a Tx has looked at.
-type slot struct {
-	stored, current Record
-	own             ownRange
-	changed         bool
-	// A rewritten string is stored even if it is as before, so that WATCH sees it, and its token's counter is stored too.
-	rewritten bool
-	// A loose change need not be in the same commit as the others.
-	loose bool
-	// A routine change leaves a counter's range as good as before, whether or not it is applied.
-	routine bool
-	// expired marks a removal that no Tx has asked for.
-	expired bool
-}
-
-func (s *slot) needsStoring() bool { return s.rewritten || !s.current.storesAs(s.stored) }
-
-type slots map[string]*slot
-
-func (tx *Tx) isWriter() bool { return tx.batch != nil }
+// Begin starts the Tx afresh. It must end with Finish.
+func (tx *Tx) Begin(k *Keyspace, inner *engine.Tx) { *tx = Tx{Engine: inner, k: k, key: tx.key} }
 
 // Now is the time of the Tx.
-func (tx *Tx) Now() Time { return tx.now }
+func (tx *Tx) Now() Time { return tx.Engine.Now() }
 
-// FromUnixMs converts Unix milliseconds to a deadline.
-func (tx *Tx) FromUnixMs(ms int64) Time { return Time(ms + tx.k.clock.Offset()) }
+// FromUnixMs converts Unix milliseconds to a deadline, which is never Never.
+func (tx *Tx) FromUnixMs(ms int64) Time { return max(1, Time(ms+tx.k.Clock.Offset())) }
 
 // UnixMs converts a deadline to Unix milliseconds.
-func (tx *Tx) UnixMs(t Time) int64 { return int64(t) - tx.k.clock.Offset() }
+func (tx *Tx) UnixMs(t Time) int64 { return int64(t) - tx.k.Clock.Offset() }
+
+// keyOf is valid until it is next called.
+func (tx *Tx) keyOf(name []byte) string {
+	if len(name) > MaxName {
+		tx.Engine.Fail(ErrNameTooLong)
+		name = nil
+	}
+	tx.key = appendKey(tx.key[:0], name)
+	return unsafe.String(unsafe.SliceData(tx.key), len(tx.key))
+}
+
+// Stored is Get that also gives a record which has expired.
+func (tx *Tx) Stored(name []byte) Record {
+	record, err := Decode(tx.Engine.Get(tx.keyOf(name)))
+	tx.Engine.Fail(err)
+	return record
+}
 
 // Get returns what a key holds. An expired key is absent.
 func (tx *Tx) Get(name []byte) Record {
-	record := tx.slot(string(name)).current
-	if !record.Exists() || !record.expiredAt(tx.now) {
-		return record
+	record := tx.Stored(name)
+	switch {
+	case !record.Exists():
+		return Record{}
+	case record.ExpiredAt(tx.Now()):
+		// An update that is not yet durable may be moving the deadline.
+		if _ = tx.Engine.Writable(); tx.k.ClockSkew > 0 {
+			tx.expired = append(tx.expired, string(name))
+		}
+		return Record{}
+	case !tx.HasText(record):
+		tx.Loosen(name)
 	}
-	_ = tx.Writable() // A commit in progress may be moving the deadline, and only the writer can know.
-	return Record{}
+	return record
 }
 
-// Put gives a key a record, whose Value must not change afterwards. It fails if
-// that could make a sequence repeat. All that a Tx puts is one commit, except
-// changes that involve no string.
-func (tx *Tx) Put(name []byte, record Record) error {
-	if tx.Get(name).Kind == Sequence {
-		return tx.overwriteSequence(name, record)
+// HasText reports whether a record is one that the commands on strings take.
+func (tx *Tx) HasText(record Record) bool {
+	return record.Kind <= String || tx.k.types[record.Kind].Text != nil
+}
+
+// Text is the string that a key's record, which HasText, passes for.
+func (tx *Tx) Text(name []byte, record Record) []byte {
+	if text := tx.k.types[record.Kind].Text; text != nil {
+		return text(tx, name, record)
 	}
-	tx.replace(name, record)
+	return record.Value
+}
+
+// Loosen says that the commit does not rest on a key that has been read, unless it writes it.
+func (tx *Tx) Loosen(name []byte) {
+	if !tx.isAtomic {
+		tx.Engine.Rely(tx.keyOf(name), engine.OnlyIfWritten)
+	}
+}
+
+// Put gives a key a record, which it copies. The key's Type may refuse.
+func (tx *Tx) Put(name []byte, record Record) error {
+	old := tx.Stored(name)
+	kind := tx.kindOf(old)
+	if overwrite := tx.k.types[kind].Overwrite; overwrite != nil {
+		return overwrite(tx, name, record, nil)
+	}
+	tx.write(name, Change{Old: old, New: record}, kind == String || record.Kind == String)
 	return nil
 }
 
-// Create is Put for a new filter, which lives on this server. Its Object is dropped if it is not committed.
-func (tx *Tx) Create(name []byte, record Record) error {
-	tx.created, record.sharing.home = append(tx.created, record.Object), tx.k.home
-	return tx.Put(name, record)
+func (tx *Tx) kindOf(stored Record) Kind {
+	if stored.ExpiredAt(tx.Now()) {
+		return Absent
+	}
+	return stored.Kind
 }
 
-// Delete removes a key.
-func (tx *Tx) Delete(name []byte) { tx.replace(name, Record{}) }
+// Delete removes a key, even one that has expired.
+func (tx *Tx) Delete(name []byte) {
+	if old := tx.Stored(name); old.Exists() || old.ExpiredAt(tx.Now()) {
+		tx.write(name, Change{Old: old}, tx.kindOf(old) == String)
+	}
+}
 
 // SetDeadline changes when an existing key expires.
 func (tx *Tx) SetDeadline(name []byte, deadline Time) {
-	record := tx.Get(name)
-	record.Deadline = deadline
-	tx.change(tx.slot(string(name)), record, record.Kind != String)
+	c := Change{Old: tx.Stored(name), Cause: BySetDeadline}
+	c.New = c.Old
+	c.New.Deadline = deadline
+	tx.write(name, c, c.Old.Kind == String)
 }
 
-// Rename moves a record to another key, in one commit. Onto a sequence, it is a Put of the value.
+// Amend is Put for a Type's own changes to one of its records.
+func (tx *Tx) Amend(name []byte, record Record, isAtomic bool) {
+	tx.write(name, Change{Old: tx.Stored(name), New: record, Cause: ByAmend}, isAtomic)
+}
+
+// Rename moves an existing record to another key, in one commit.
 func (tx *Tx) Rename(from, to []byte) error {
 	if bytes.Equal(from, to) {
 		return nil
 	}
-	record, source := tx.Get(from), tx.slot(string(from))
-	record.Token, record.margin = 0, 0
-	if err := tx.Writable(); err != nil {
+	source, target := tx.Stored(from), tx.Stored(to)
+	moved := source
+	moved.Tag, moved.Grace = 0, 0
+	if overwrite := tx.k.types[tx.kindOf(target)].Overwrite; overwrite == nil {
+		tx.write(to, Change{Old: target, New: moved, Cause: ByRename, From: string(from)}, true)
+	} else if err := overwrite(tx, to, moved, from); err != nil {
 		return err
 	}
-	switch target := tx.slot(string(to)); {
-	case tx.Get(to).Kind != Sequence:
-		tx.change(target, tx.k.successor(target, record, tx.now), false)
-		target.own = source.own
-	case record.Kind == Sequence && record.sequence.Step != target.current.sequence.Step:
-		return command.Errorf("the key is a sequence with another STEP, which cannot change; DEL it first")
-	case record.Kind == Sequence:
-		record = Record{Kind: String, Value: tx.Text(from), Deadline: record.Deadline}
-		fallthrough
-	default:
-		if err := tx.overwriteSequence(to, record); err != nil {
-			return err
-		}
-	}
-	tx.change(source, tx.k.successor(source, Record{}, tx.now), false)
+	tx.write(from, Change{Old: source}, true)
 	return nil
 }
 
-func (tx *Tx) replace(name []byte, record Record) {
-	if s := tx.slot(string(name)); tx.Writable() == nil {
-		tx.change(s, tx.k.successor(s, record, tx.now), s.current.Kind != String && record.Kind != String)
-		s.own, s.rewritten = ownRange{}, s.rewritten || record.Kind == String
+func (tx *Tx) write(name []byte, change Change, isAtomic bool) {
+	key := strings.Clone(tx.keyOf(name))
+	tx.changes = append(tx.changes, change)
+	c := &tx.changes[len(tx.changes)-1]
+	c.Name, c.New.Reserved, c.New.Revision = NameOf(key), c.Old.Reserved, engine.Uncommitted
+	for i := range tx.k.types {
+		if changing := tx.k.types[i].Changing; changing != nil {
+			changing(tx, c)
+		}
 	}
-}
-
-// Loosen lets the changes so far be split over several commits. In a transaction it does nothing.
-func (tx *Tx) Loosen() {
-	if tx.step != notInTransaction || tx.isAtomic {
+	if c.New.Reserved < tx.Now() {
+		c.New.Reserved = Never
+	}
+	placement := engine.After
+	if isAtomic || tx.isAtomic {
+		placement = engine.Atomic
+	}
+	if !c.New.IsStored() {
+		tx.Engine.Remove(key, placement)
 		return
 	}
-	for _, s := range tx.slots {
-		s.loose = true
-	}
+	encoded := c.New.Encode()
+	c.New.Value = encoded[len(encoded)-len(c.New.Value):]
+	tx.Engine.Write(key, encoded, placement)
 }
 
-func (tx *Tx) change(s *slot, record Record, loose bool) {
-	if tx.Writable() == nil && (s.current.Exists() || record.Exists()) {
-		tx.lastChange = tx.step
-		tx.removedFilter = tx.removedFilter || s.current.Kind == Filter && record.Object != s.current.Object
-		s.current, s.loose, s.changed = record, loose && !tx.isAtomic && (s.loose || !s.changed), true
+// Atomically runs a function whose changes, and the keys that it names, must all be in one commit.
+func (tx *Tx) Atomically(names [][]byte, fn func() error) error {
+	for _, name := range names {
+		tx.Engine.Rely(tx.keyOf(name), engine.InAtomicCommit)
+		tx.Engine.Prefetch(tx.keyOf(name))
 	}
+	was := tx.isAtomic
+	tx.isAtomic = true
+	defer func() { tx.isAtomic = was }()
+	return fn()
 }
 
-// Writable fails if the body will have to be run again before it can change
-// anything. Ask before making something costly for [Tx.Create].
-func (tx *Tx) Writable() error {
-	if !tx.isWriter() {
-		tx.Fail(errNeedsWriter)
+// Changes are those so far, in order.
+func (tx *Tx) Changes() []Change { return tx.changes }
+
+// Forget drops all but the first changes, whose writes the engine has rolled back.
+func (tx *Tx) Forget(kept int) { tx.changes = tx.changes[:kept] }
+
+// Finish removes the keys that were found expired, and lets the Types judge the changes.
+func (tx *Tx) Finish() error {
+	if len(tx.expired) > 0 && !tx.Engine.WroteSince(engine.Savepoint{}) {
+		tx.Engine.AllowSplit() // It is still only a read, which may have any number of keys.
 	}
-	return tx.err
+	for _, name := range tx.expired {
+		if tx.Stored([]byte(name)).ExpiredAt(tx.Now()) {
+			tx.Delete([]byte(name))
+		}
+	}
+	k, changes := tx.k, tx.changes
+	if len(changes) == 0 {
+		return nil
+	}
+	for kind := range kinds {
+		finish := k.types[kind].Finish
+		if finish != nil && slices.ContainsFunc(changes, func(c Change) bool { return c.Old.Kind == kind || c.New.Kind == kind }) {
+			tx.Engine.Fail(finish(tx, changes))
+		}
+	}
+	if slices.ContainsFunc(changes, func(c Change) bool { return c.New.Deadline != c.Old.Deadline && c.New.Exists() }) {
+		tx.saveClockStep()
+	}
+	tx.Engine.OnCommit(func() { k.noteCommitted(changes) })
+	return nil
 }
 
-// RemovedFilter reports whether the Tx has taken a filter from its key. Its memory is free only after the commit.
-func (tx *Tx) RemovedFilter() bool { return tx.removedFilter }
-
-// Fail makes the whole Tx fail, and with it a transaction's other commands.
-func (tx *Tx) Fail(err error) {
-	if tx.err == nil {
-		tx.err = err
+// saveClockStep keeps a restart from counting a step of the wall clock as downtime.
+func (tx *Tx) saveClockStep() {
+	if c := tx.k.Clock; c.HasStepped() {
+		reading := c.Read()
+		tx.Engine.Write(clock.Key, engine.Encode(reading), engine.Before)
+		tx.Engine.OnCommit(func() { c.Stored(reading) })
 	}
-}
-
-// discard frees what a Tx made, when none of it will be committed.
-func (tx *Tx) discard() {
-	for _, object := range tx.created {
-		object.Drop()
-	}
-	tx.created = nil
 }

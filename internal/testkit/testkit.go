@@ -4,6 +4,7 @@ package testkit
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -57,4 +58,27 @@ func SharedData(t testing.TB, name string) []byte {
 	}
 	Must(t, err)
 	return data
+}
+
+// Equal stops the test unless it has got what it wants.
+func Equal[T comparable](t testing.TB, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("got %.300s; want %.300s", fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+// Is stops the test unless an error matches a target, which may be nil.
+func Is(t testing.TB, err, target error) {
+	t.Helper()
+	if !errors.Is(err, target) {
+		t.Fatalf("got the error %v; want %v", err, target)
+	}
+}
+
+// Background starts a function, and returns where its error will come.
+func Background(work func() error) <-chan error {
+	outcome := make(chan error, 1)
+	go func() { outcome <- work() }()
+	return outcome
 }

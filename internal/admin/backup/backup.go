@@ -1,5 +1,5 @@
 // Package backup is the format of a backup. It is chunked, and each chunk starts with its kind:
-// a header, then the store's records, then a snapshot of the filters, and an end.
+// a header, then the engine's records, then a snapshot of the filters, and an end.
 package backup
 
 import (
@@ -16,7 +16,7 @@ import (
 
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/admin/chunked"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
 const format = "nextid backup 1\n"
@@ -29,13 +29,19 @@ const (
 	endChunk     = 'E'
 )
 
+// A chunk of records fits in one commit of etcd. Earlier releases restore no larger one.
+const (
+	chunkRecords = 128
+	chunkBytes   = 1536<<10 - chunkRecords*256
+)
+
 // A Header says where a backup is from.
 type Header struct {
 	// Format is that of the data folder whose records follow.
 	Format  int       `json:"nextid_format"`
 	Version string    `json:"version"`
 	Taken   time.Time `json:"taken"`
-	// Folder is the home of the filters that follow.
+	// Folder is the owner of the filters that follow.
 	Folder    uuid.UUID `json:"folder"`
 	InCluster bool      `json:"in_cluster"`
 	// Node is known only for a single server that was running.
@@ -47,19 +53,19 @@ type Header struct {
 // A Copy is a server's data at one moment.
 type Copy struct {
 	Header
-	Records iter.Seq2[store.Entry, error]
+	Records iter.Seq2[engine.Entry, error]
 	Filters func(io.Writer) error
 }
 
 // Write writes a whole backup.
 func (c Copy) Write(file io.Writer) error {
 	w := chunked.NewWriter(file, format)
-	if err := w.Put([]byte{headerChunk}, store.Encode(c.Header)); err != nil {
+	if err := w.Put([]byte{headerChunk}, engine.Encode(c.Header)); err != nil {
 		return err
 	}
 	records, count := []byte{recordsChunk}, 0
 	for entry, err := range c.Records {
-		if err == nil && (count == store.MaxOperations || len(records)+len(entry.Key)+len(entry.Value) > store.MaxBytes) {
+		if err == nil && (count == chunkRecords || len(records)+len(entry.Key)+len(entry.Value) > chunkBytes) {
 			err, records, count = w.Put(records), records[:1], 0
 		}
 		if err != nil {
@@ -120,22 +126,22 @@ func (r *Reader) advance() error {
 }
 
 // Records passes them on a commit's worth at a time. Their values last until use returns.
-func (r *Reader) Records(use func([]store.Put) error) error {
+func (r *Reader) Records(use func([]engine.Entry) error) error {
 	for {
 		if err := r.advance(); err != nil || r.kind != recordsChunk {
 			return err
 		}
-		var puts []store.Put
+		var entries []engine.Entry
 		for len(r.rest) > 0 {
 			key, hasKey := r.field()
 			value, hasValue := r.field()
 			if !hasKey || !hasValue {
 				return chunked.ErrDamaged
 			}
-			puts = append(puts, store.Put{Key: string(key), Value: value})
+			entries = append(entries, engine.Entry{Key: string(key), Value: value})
 		}
-		r.RecordCount += int64(len(puts))
-		if err := use(puts); err != nil {
+		r.RecordCount += int64(len(entries))
+		if err := use(entries); err != nil {
 			return err
 		}
 	}
@@ -171,7 +177,7 @@ func (r *Reader) Read(buffer []byte) (int, error) {
 func Verify(file io.Reader) (string, error) {
 	r, err := Open(file)
 	if err == nil {
-		err = r.Records(func([]store.Put) error { return nil })
+		err = r.Records(func([]engine.Entry) error { return nil })
 	}
 	if err == nil {
 		_, err = io.Copy(io.Discard, r)

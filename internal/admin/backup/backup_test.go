@@ -7,14 +7,16 @@ import (
 	"testing"
 
 	"github.com/nextid-project/nextid/internal/admin/chunked"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
 func TestEveryCutAndEveryFlipIsFound(t *testing.T) {
 	var file bytes.Buffer
 	testkit.Must(t, Copy{
-		Records: func(visit func(store.Entry, error) bool) { visit(store.Entry{Key: "key", Value: []byte("value")}, nil) },
+		Records: func(visit func(engine.Entry, error) bool) {
+			visit(engine.Entry{Key: "key", Value: []byte("value")}, nil)
+		},
 		Filters: func(w io.Writer) error { _, err := w.Write([]byte("bits")); return err },
 	}.Write(&file))
 	whole := file.Bytes()

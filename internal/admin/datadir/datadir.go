@@ -15,8 +15,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 
-	"github.com/nextid-project/nextid/internal/store"
-	"github.com/nextid-project/nextid/internal/store/pebblestore"
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/engine/local"
+	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
 // FormatVersion is the version of the folder that this build writes.
@@ -36,9 +37,17 @@ const (
 	CommitTimeout = 3 * time.Second
 )
 
+// Options set up a folder's engine.
+type Options struct {
+	// KeyMemory bounds the entries that are kept in memory, in bytes.
+	KeyMemory int64
+	Clock     *clock.Clock
+	Logger    *slog.Logger
+}
+
 // A Dir is an open data folder.
 type Dir struct {
-	Store store.Store
+	Engine *local.Engine
 	// ID tells this folder from all others.
 	ID uuid.UUID
 	// IsNew is set if Open made the folder.
@@ -54,8 +63,8 @@ type format struct {
 	ID      uuid.UUID `json:"id"`
 }
 
-// Open locks the folder and opens its store, making both if the folder is new.
-func Open(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
+// Open locks the folder and opens its engine, making both if the folder is new.
+func Open(disk vfs.FS, path string, options Options) (*Dir, error) {
 	d, err := lock(disk, path)
 	if err != nil {
 		return nil, err
@@ -63,7 +72,7 @@ func Open(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
 	if _, err := disk.Stat(d.file(fillingName)); err == nil {
 		return nil, errors.Join(fmt.Errorf("a restore into %s did not finish; run it again, or to give it up, remove the folder", path), d.lock.Close())
 	}
-	if err := d.open(log); err != nil {
+	if err := d.open(options); err != nil {
 		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w; restore a backup, or "+
 			"to give it up, start with a new --dir, and --min-id set to the largest ID in use", path, err), d.lock.Close())
 	}
@@ -71,11 +80,11 @@ func Open(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
 }
 
 // OpenExisting is Open for a folder that a server has used.
-func OpenExisting(disk vfs.FS, path string, log *slog.Logger) (*Dir, error) {
+func OpenExisting(disk vfs.FS, path string, options Options) (*Dir, error) {
 	if names, err := disk.List(path); err != nil || !slices.ContainsFunc(names, isOurs) {
 		return nil, fmt.Errorf("%s is not a data folder; name one with --dir", path)
 	}
-	return Open(disk, path, log)
+	return Open(disk, path, options)
 }
 
 func lock(disk vfs.FS, path string) (*Dir, error) {
@@ -94,7 +103,7 @@ func lock(disk vfs.FS, path string) (*Dir, error) {
 	return d, nil
 }
 
-func (d *Dir) open(log *slog.Logger) error {
+func (d *Dir) open(options Options) error {
 	names, err := d.disk.List(d.path)
 	if err != nil {
 		return err
@@ -111,13 +120,15 @@ func (d *Dir) open(log *slog.Logger) error {
 		return err
 	}
 
-	opened, err := pebblestore.Open(pebblestore.Options{
-		FS: d.disk, Dir: d.file(storeName), Create: d.IsNew, Timeout: CommitTimeout, Logger: log,
+	opened, err := local.Open(local.Options{
+		FS: d.disk, Dir: d.file(storeName), Create: d.IsNew, Timeout: CommitTimeout,
+		Memory: options.KeyMemory, Favored: keyspace.Range, Clock: options.Clock, Logger: options.Logger,
 	})
 	if err != nil {
 		return fmt.Errorf("its store does not open: %w", err)
 	}
-	if d.Store = opened; d.IsNew {
+	d.Engine = opened
+	if d.IsNew {
 		if err := errors.Join(d.disk.Rename(d.file(draftName), d.file(formatName)), d.syncFolders()); err != nil {
 			return errors.Join(err, opened.Close())
 		}
@@ -171,9 +182,9 @@ func (d *Dir) FiltersPath() string { return d.file(filtersName) }
 
 func (d *Dir) file(name string) string { return d.disk.PathJoin(d.path, name) }
 
-// Close closes the store and unlocks the folder.
+// Close closes the engine and unlocks the folder.
 func (d *Dir) Close() error {
-	if err := d.Store.Close(); err != nil {
+	if err := d.Engine.Close(); err != nil {
 		return err // It may still be writing, so the lock must last as long as the process.
 	}
 	return d.lock.Close()

@@ -8,10 +8,11 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/nextid-project/nextid/internal/store"
-	"github.com/nextid-project/nextid/internal/store/storetest"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
+
+var options = Options{KeyMemory: 1 << 20, Logger: testkit.Quiet}
 
 func TestDamagedFolderStopsTheStart(t *testing.T) {
 	overwrite := func(text string) func(string) error {
@@ -32,10 +33,9 @@ func TestDamagedFolderStopsTheStart(t *testing.T) {
 		{"store/WITNESS", overwrite("twelve bytes"), "WITNESS is damaged"},
 	} {
 		path := t.TempDir()
-		dir, err := Open(vfs.Default, path, testkit.Quiet)
+		dir, err := Open(vfs.Default, path, options)
 		testkit.Must(t, err)
-		_, err = dir.Store.Commit(t.Context(), storetest.Puts("k", "v"))
-		testkit.Must(t, err)
+		testkit.Must(t, engine.Save(t.Context(), dir.Engine, "k", "v"))
 		testkit.Must(t, dir.Close())
 
 		files, _ := filepath.Glob(filepath.Join(path, test.files))
@@ -43,7 +43,7 @@ func TestDamagedFolderStopsTheStart(t *testing.T) {
 			testkit.Must(t, test.damage(file))
 		}
 		for range 2 { // A refused start must not mend the evidence.
-			if _, err := Open(vfs.Default, path, testkit.Quiet); err == nil || !strings.Contains(err.Error(), test.want) {
+			if _, err := Open(vfs.Default, path, options); err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("%s: got %v; want an error with %q", test.files, err, test.want)
 			}
 		}
@@ -54,24 +54,23 @@ func TestPowerCutWhileTheFolderIsMade(t *testing.T) {
 	disk := testkit.NewDisk()
 	var cuts []*testkit.Disk
 	disk.BeforeSync.Store(new(func(string) { cuts = append(cuts, disk.AfterPowerCut(0, 0), disk.AfterPowerCut(100, 0)) }))
-	first, err := Open(disk, "/data", testkit.Quiet)
+	first, err := Open(disk, "/data", options)
 	testkit.Must(t, err)
 	disk.BeforeSync.Store(nil)
-	_, err = first.Store.Commit(t.Context(), storetest.Puts("k", "v"))
-	testkit.Must(t, err)
+	testkit.Must(t, engine.Save(t.Context(), first.Engine, "k", "v"))
 	defer first.Close()
 
 	for i, cut := range cuts {
-		dir, err := Open(cut, "/data", testkit.Quiet)
+		dir, err := Open(cut, "/data", options)
 		if err != nil || !dir.IsNew {
 			t.Fatalf("cut %d of %d: %v", i, len(cuts), err)
 		}
 		testkit.Must(t, dir.Close())
 	}
-	again, err := Open(disk.AfterPowerCut(0, 0), "/data", testkit.Quiet)
+	again, err := Open(disk.AfterPowerCut(0, 0), "/data", options)
 	testkit.Must(t, err)
 	defer again.Close()
-	if entry, err := store.GetOne(t.Context(), again.Store, "k"); len(cuts) == 0 || !entry.Exists() || again.ID != first.ID {
+	if entry, err := engine.Get(t.Context(), again.Engine, "k"); len(cuts) == 0 || !entry.Exists() || again.ID != first.ID {
 		t.Fatalf("after %d cuts, got %+v, %v, and folder %v for %v", len(cuts), entry, err, again.ID, first.ID)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -12,7 +11,7 @@ import (
 
 // Fill makes a folder that no server starts on until fill has succeeded. That holds after a failure
 // too, since an empty folder would pass for a new server's.
-func Fill(disk vfs.FS, path string, log *slog.Logger, fill func(*Dir) error) error {
+func Fill(disk vfs.FS, path string, options Options, fill func(*Dir) error) error {
 	d, err := lock(disk, path)
 	if err != nil {
 		return err
@@ -30,10 +29,10 @@ func Fill(disk vfs.FS, path string, log *slog.Logger, fill func(*Dir) error) err
 		return err
 	}
 	if err = errors.Join(marker.Close(), d.syncFolders(), d.removeData()); err == nil {
-		err = d.open(log)
+		err = d.open(options)
 	}
 	if err == nil {
-		err = errors.Join(fill(d), d.Store.Close())
+		err = errors.Join(fill(d), d.Engine.Close())
 	}
 	if err != nil {
 		return errors.Join(err, d.removeData())

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -14,15 +12,13 @@ import (
 // Copy returns a function that writes a snapshot of the filters that there are
 // now. It has at least the items that they have now, even if they are dropped meanwhile.
 func (v *WAL) Copy(ctx context.Context) func(io.Writer) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	filters := slices.Collect(maps.Values(v.filters))
+	filters := v.Filters()
 	return func(to io.Writer) error { return (&snapshotWriter{to: to}).writeAll(ctx, filters) }
 }
 
 // Install makes a new WAL's files from what Copy wrote.
 func Install(options Options, snapshot io.Reader) error {
-	v, err := Open(options, nil)
+	v, err := Open(options, Only())
 	if err != nil {
 		return err
 	}
@@ -42,7 +38,7 @@ func Install(options Options, snapshot io.Reader) error {
 // Check reads all of a WAL's files, and keeps no filter.
 func Check(options Options) error {
 	v := &WAL{options: options, folder: folder{options.FS, options.Dir}, filters: map[ID]*Filter{}}
-	end, err := v.restore(nil)
+	end, err := v.restore(Only())
 	if err == nil && end.number == 0 {
 		err = fmt.Errorf("%s has lost all its files", options.Dir)
 	}

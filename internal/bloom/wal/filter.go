@@ -86,14 +86,6 @@ func (f *Filter) Or(lock sync.Locker, layer int, offset int64, data []byte) (err
 	return nil
 }
 
-// Persist syncs all that has been logged.
-func (f *Filter) Persist() error {
-	if err := f.wal.log.syncTo(f.wal.log.Position()); err != nil {
-		return refusal(err)
-	}
-	return nil
-}
-
 // Drop forgets the filter. Its memory is free at once, and its disk after a snapshot.
 func (f *Filter) Drop() {
 	v := f.wal

@@ -132,6 +132,14 @@ func (l *Log) Flush(position uint64) (err error) {
 	return doubt(err)
 }
 
+// Persist syncs all that has been logged, ahead of a change to a key that rests on it.
+func (l *Log) Persist() error {
+	if err := l.syncTo(l.Position()); err != nil {
+		return refusal(err)
+	}
+	return nil
+}
+
 // Sync is Flush as under SyncAlways, for all changes so far.
 func (l *Log) Sync() error { return doubt(l.syncTo(l.Position())) }
 

@@ -15,7 +15,7 @@ import (
 const mostLogs = 16
 
 // restore loads the latest snapshot, and replays the logs after it.
-func (v *WAL) restore(live []ID) (end logEnd, err error) {
+func (v *WAL) restore(live Live) (end logEnd, err error) {
 	folder := v.folder
 	if err := folder.fs.MkdirAll(folder.dir, 0o700); err != nil {
 		return end, err
@@ -27,9 +27,9 @@ func (v *WAL) restore(live []ID) (end logEnd, err error) {
 	if err != nil {
 		return end, err
 	}
-	r := replay{wal: v, live: map[ID]bool{}}
-	for _, id := range live {
-		r.live[id] = true
+	r := replay{wal: v, findLive: live}
+	if r.live, err = live(false); err != nil {
+		return end, err
 	}
 
 	first := uint64(1)
@@ -42,11 +42,6 @@ func (v *WAL) restore(live []ID) (end logEnd, err error) {
 	last := slices.Max(slices.Concat([]uint64{0}, numbers[logKind], numbers[markerKind], numbers[snapshotKind]))
 	if end, err = r.logs(first, last); err != nil {
 		return end, err
-	}
-	for _, id := range live {
-		if v.filters[id] == nil && !v.options.MayLack {
-			return end, fmt.Errorf("%s has lost the filter %v, which a key refers to", folder.dir, id)
-		}
 	}
 	if last >= first+mostLogs {
 		v.garbage += v.used + 1 // That calls for a snapshot.
@@ -62,9 +57,10 @@ func (v *WAL) restore(live []ID) (end logEnd, err error) {
 
 // A replay applies records to a WAL.
 type replay struct {
-	wal   *WAL
-	live  map[ID]bool
-	ended bool // the last record was tagEnd
+	wal      *WAL
+	findLive Live
+	live     map[ID]bool // nil while it is not known
+	ended    bool        // the last record was tagEnd
 }
 
 func damaged(path string, cause error) error { return fmt.Errorf("%s is damaged: %w", path, cause) }
@@ -172,7 +168,7 @@ func (r *replay) apply(records []byte) (err error) {
 		default:
 			err = applyChange(f, tag, in)
 		}
-		if f == nil && id != 0 && !r.live[id] {
+		if f == nil && id != 0 {
 			r.wal.garbage += int64(before - len(in.data))
 		}
 		err = errors.Join(err, in.err)
@@ -182,7 +178,10 @@ func (r *replay) apply(records []byte) (err error) {
 
 func (r *replay) applyDesign(id ID, header []byte) (*Filter, error) {
 	design, err := bloom.ParseHeader(header)
-	if err != nil || !r.live[id] {
+	if err == nil && r.live == nil && r.wal.used+MemoryOf(design) > r.wal.options.MaxMemory {
+		err = r.dropDead()
+	}
+	if err != nil || r.live != nil && !r.live[id] {
 		return nil, err
 	}
 	v, f := r.wal, r.wal.filters[id]
@@ -194,6 +193,20 @@ func (r *replay) applyDesign(id ID, header []byte) (*Filter, error) {
 	memory := max(f.memory, MemoryOf(design))
 	v.used, f.memory = v.used+memory-f.memory, memory
 	return f, nil
+}
+
+// dropDead waits to learn which filters are live.
+func (r *replay) dropDead() (err error) {
+	if r.live, err = r.findLive(true); err != nil {
+		return err
+	}
+	for id, f := range r.wal.filters {
+		if !r.live[id] {
+			delete(r.wal.filters, id)
+			r.wal.used, r.wal.garbage = r.wal.used-f.memory, r.wal.garbage+f.memory
+		}
+	}
+	return nil
 }
 
 // applyChange reads a record, and applies it unless the filter is nil.

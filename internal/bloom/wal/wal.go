@@ -4,7 +4,7 @@
 // logs before them. Bits are only ever set, so a snapshot can be taken while a
 // filter changes, and a record can be replayed twice.
 //
-// The WAL knows filters by ID alone. Which key names which ID is the store's
+// The WAL knows filters by ID alone. Which key names which ID is the keyspace's
 // business, so a rename or a delete cannot disagree with the log.
 package wal
 
@@ -12,8 +12,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -39,9 +41,7 @@ type Options struct {
 	MaxMemory int64
 	// SyncAlways syncs the log before each reply. Otherwise that happens every second.
 	SyncAlways bool
-	// MayLack lets Open go on without filters that it was asked for, whose keys may be from a restored etcd.
-	MayLack bool
-	Logger  *slog.Logger
+	Logger     *slog.Logger
 }
 
 // An ID names a filter for ever.
@@ -64,8 +64,21 @@ type WAL struct {
 	workers   sync.WaitGroup
 }
 
-// Open restores the filters with the given IDs, and forgets any others. It fails if one is missing or a file is damaged.
-func Open(options Options, live []ID) (*WAL, error) {
+// Live gives the filters that keys refer to. Unless it is told to wait, it may answer nil: they are not known yet.
+type Live func(wait bool) (map[ID]bool, error)
+
+// Only is a Live that is known at once.
+func Only(ids ...ID) Live {
+	set := map[ID]bool{}
+	for _, id := range ids {
+		set[id] = true
+	}
+	return func(bool) (map[ID]bool, error) { return set, nil }
+}
+
+// Open restores the live filters. While those are not known, it restores all, for as
+// long as they fit in memory, and its caller must drop the others. It fails if a file is damaged.
+func Open(options Options, live Live) (*WAL, error) {
 	v := &WAL{options: options, folder: folder{options.FS, options.Dir}, filters: map[ID]*Filter{}}
 	end, err := v.restore(live)
 	if err != nil {
@@ -94,11 +107,11 @@ func (v *WAL) Close() error {
 // Log is what a reply to a change must wait for.
 func (v *WAL) Log() *Log { return v.log }
 
-// Filter returns nil if there is none with the ID.
-func (v *WAL) Filter(id ID) *Filter {
+// Filters are those that there are now.
+func (v *WAL) Filters() []*Filter {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.filters[id]
+	return slices.Collect(maps.Values(v.filters))
 }
 
 // Create makes a filter with no bits set. If loading, it is incomplete until all its bytes have been given to Load.

@@ -15,12 +15,16 @@ import (
 )
 
 func tryOpen(disk *testkit.Disk, live ...ID) (*WAL, error) {
-	v, err := Open(Options{FS: disk, Dir: "/filters", MaxMemory: 1 << 30, Logger: testkit.Quiet}, live)
-	if err == nil {
-		v.stop() // The tests decide when to sync.
-		v.workers.Wait()
+	v, err := Open(Options{FS: disk, Dir: "/filters", MaxMemory: 1 << 30, Logger: testkit.Quiet}, Only(live...))
+	if err != nil {
+		return nil, err
 	}
-	return v, err
+	v.stop() // The tests decide when to sync.
+	v.workers.Wait()
+	if len(v.filters) != len(live) {
+		return nil, errors.New("a filter is missing")
+	}
+	return v, nil
 }
 
 func open(t *testing.T, disk *testkit.Disk, live ...ID) *WAL {
@@ -41,7 +45,7 @@ type subject struct {
 func newSubject(t *testing.T, v *WAL) *subject {
 	design, _ := bloom.NewDesign(10, 1e-12, 2)
 	f, err := v.Create(design, false)
-	testkit.Must(t, errors.Join(err, f.Persist()))
+	testkit.Must(t, errors.Join(err, v.log.Persist()))
 	return &subject{Filter: f, t: t}
 }
 
@@ -63,7 +67,7 @@ func (s *subject) add(count int) (err error) {
 // survives checks that a disk has the first items, with each layer's count right.
 func (s *subject) survives(disk *testkit.Disk, atLeast int) {
 	s.t.Helper()
-	f := open(s.t, disk, s.ID).Filter(s.ID)
+	f := open(s.t, disk, s.ID).filters[s.ID]
 	design := f.Design()
 	_, items := design.Counts()
 	for n := range max(atLeast, int(items)) {
@@ -103,7 +107,7 @@ func TestPowerCutAtEverySync(t *testing.T) {
 			testkit.Must(t, v.Snapshot(t.Context()))
 		case 2:
 			v = open(t, disk, s.ID)
-			s.Filter = v.Filter(s.ID)
+			s.Filter = v.filters[s.ID]
 		}
 		synced = s.added
 	}
@@ -176,7 +180,7 @@ func TestDamageStopsTheStartAndATornTailDoesNot(t *testing.T) {
 	s := newSubject(t, v)
 	testkit.Must(t, errors.Join(s.add(100), v.Snapshot(t.Context()), s.add(100)))
 	v = open(t, disk, s.ID)
-	s.Filter = v.Filter(s.ID)
+	s.Filter = v.filters[s.ID]
 	testkit.Must(t, errors.Join(s.add(50), v.log.Sync(), s.add(50)))
 	const snapshot, older, latest = "/filters/000002.snapshot", "/filters/000002.log", "/filters/000003.log"
 

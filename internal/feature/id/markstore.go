@@ -4,22 +4,22 @@ import (
 	"context"
 
 	"github.com/nextid-project/nextid/generator"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// markKey holds one mark for the folder, whichever node ID it runs under.
+// markKey holds one high-water mark for the folder, whichever node ID it runs under.
 const markKey = "ids/mark"
 
-// MarkStore keeps the generator's mark in a store that this server alone uses.
-func MarkStore(s store.Store) generator.Store { return markStore{s} }
+// MarkStore keeps the generator's high-water mark in an engine that this server alone uses.
+func MarkStore(e engine.Engine) generator.Store { return markStore{e} }
 
-type markStore struct{ store store.Store }
+type markStore struct{ engine engine.Engine }
 
 func (m markStore) Load(ctx context.Context) (generator.Mark, error) {
-	mark, _, err := store.GetJSON[generator.Mark](ctx, m.store, markKey)
+	mark, _, err := engine.Load[generator.Mark](ctx, m.engine, markKey)
 	return mark, err
 }
 
 func (m markStore) Save(ctx context.Context, mark generator.Mark) error {
-	return store.PutJSON(ctx, m.store, markKey, mark)
+	return engine.Save(ctx, m.engine, markKey, mark)
 }

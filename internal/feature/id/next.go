@@ -96,6 +96,16 @@ func (ids *IDs) Next() (int64, error) {
 	return id[0], withCode(ids.explained(err))
 }
 
+// TryNext is Next, except that it fails with [generator.ErrWouldWait] rather than wait at all.
+func (ids *IDs) TryNext() (int64, error) {
+	var id [1]int64
+	err := ids.source.Load().Lane(0).TryFill(time.Now(), id[:])
+	if errors.Is(err, generator.ErrWouldWait) {
+		return 0, err
+	}
+	return id[0], withCode(ids.explained(err))
+}
+
 func withCode(err error) error {
 	switch {
 	case err == nil, errors.Is(err, generator.ErrExhausted):

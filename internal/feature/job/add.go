@@ -16,36 +16,36 @@ func checkSize(what string, data []byte, most int) error {
 	return nil
 }
 
-func (b board) addCommand(call *command.Call) error {
-	j, err := b.requestedJob(call)
+func (tx *jobTx) addCommand(call *command.Call) error {
+	j, err := tx.requestedJob(call)
 	if err != nil {
 		return err
 	}
 	if j.Unique != nil {
-		if known := b.Get(uniqueKey(j.Queue, j.Unique)); known.Exists() {
+		if known := tx.Get(uniqueKey(j.Queue, j.Unique)); known.Exists() {
 			call.Reply.Bytes(known.Value)
 			return nil
 		}
 	}
 	parents, err := parentsIn(call)
 	if err == nil {
-		err = b.add(j, call.Bytes(payloadArg), parents)
+		err = tx.add(j, bytes.Clone(call.Bytes(payloadArg)), parents)
 	}
 	call.Reply.Decimal(uint64(j.id))
 	return err
 }
 
-func (b board) requestedJob(call *command.Call) (*job, error) {
+func (tx *jobTx) requestedJob(call *command.Call) (*job, error) {
 	name, err := nameIn(call, queueArg)
 	if err != nil {
 		return nil, err
 	}
 	j := &job{
-		Queue: name, Due: later(b.Now(), clock.Time(call.Int(delayArg))), Unique: bytes.Clone(call.Bytes(uniqueArg)),
+		Queue: name, Due: later(tx.Now(), clock.Time(call.Int(delayArg))), Unique: bytes.Clone(call.Bytes(uniqueArg)),
 		Allowed: call.IntOr(attemptsArg, defaultAttempts), Backoff: clock.Time(call.IntOr(backoffArg, defaultBackoff)),
 	}
 	if at := call.Int(atArg); at != 0 { // The stored offset leaves out small steps of the wall clock, which could make the job early.
-		j.Due = max(b.Now(), b.FromUnixMs(at), clock.Time(at+b.jobs.ledger.Clock.Drift())+b.Shift())
+		j.Due = max(tx.Now(), tx.FromUnixMs(at), clock.Time(at+tx.jobs.records.Clock.Drift())+tx.Shift())
 	}
 	if call.Has(uniqueArg) && (len(j.Unique) == 0 || len(j.Unique) > longestUnique) {
 		return nil, command.Errorf("a UNIQUE key must have 1 to %d bytes", longestUnique)
@@ -68,49 +68,52 @@ func parentsIn(call *command.Call) (ids []int64, err error) {
 	return slices.Compact(ids), nil
 }
 
-// add gives a job its ID, and stores it.
-func (b board) add(j *job, payload []byte, parents []int64) (err error) {
-	if j.id, err = b.jobs.NewID(); err != nil {
+// add gives a job its ID, and stores it. It keeps the payload.
+func (tx *jobTx) add(j *job, payload []byte, parents []int64) (err error) {
+	if j.id, err = tx.newID(); err != nil {
 		return err
 	}
-	if err := b.addEdges(j, parents); err != nil {
+	if err := tx.addEdges(j, parents); err != nil {
 		return err
 	}
-	if j.State, j.At, j.CreatedMs = waiting, j.Due, b.UnixMs(b.Now()); j.Unmet > 0 {
-		j.State, j.At = blocked, b.Now()
+	j.State, j.At, j.CreatedMs = waiting, j.Due, tx.UnixMs(tx.Now())
+	if j.Unmet > 0 {
+		j.State, j.At = blocked, tx.Now()
 	}
 	if j.Unique != nil {
-		b.Put(uniqueKey(j.Queue, j.Unique), strconv.AppendInt(nil, j.id, 10))
+		tx.Put(uniqueKey(j.Queue, j.Unique), strconv.AppendInt(nil, j.id, 10))
 	}
-	b.Put(payloadPrefix+hexOf(j.id), bytes.Clone(payload))
-	b.charge(j, jobOverhead+len(payload)+4*len(j.Unique)+4*len(j.Queue)+parentOverhead*len(parents))
-	b.insert(j)
-	b.Then(func() { b.jobs.metrics.of(j.Queue).added.Inc() })
-	return b.CheckSpace()
+	tx.Put(payloadPrefix+hexOf(j.id), payload)
+	tx.charge(j, jobOverhead+len(payload)+4*len(j.Unique)+4*len(j.Queue)+parentOverhead*len(parents))
+	tx.insert(j)
+	tx.OnCommit(func() { tx.jobs.metrics.of(j.Queue).added.Inc() })
+	return tx.CheckSpace()
 }
 
-func (b board) retry(call *command.Call) error {
-	j := b.job(call.Int(idArg))
+func (tx *jobTx) retry(call *command.Call) error {
+	j := tx.job(call.Int(idArg))
 	switch {
 	case !j.exists():
 		return command.Errorf("there is no job %d", j.id)
 	case j.State != dead:
 		return command.Errorf("the job is %v, and only a dead one can be retried", j.State)
 	}
-	j.Before, j.Due, j.FinishedMs = j.latest().Number, b.Now(), 0
-	b.move(j, waiting, j.Due)
+	j.Before, j.Due, j.FinishedMs = j.latest().Number, tx.Now(), 0
+	tx.move(j, waiting, j.Due)
 	call.Reply.OK()
 	return nil
 }
 
-func (b board) del(call *command.Call) error {
-	j := b.job(call.Int(idArg))
-	if call.Reply.Flag(j.exists()); !j.exists() {
+func (tx *jobTx) del(call *command.Call) error {
+	j := tx.job(call.Int(idArg))
+	call.Reply.Flag(j.exists())
+	if !j.exists() {
 		return nil
 	}
-	if child, has := b.blockedChild(j); has {
+	child, has := tx.blockedChild(j)
+	if has {
 		return command.Errorf("the job has blocked children, such as %d; delete those first", child)
 	}
-	b.remove(j)
+	tx.remove(j)
 	return nil
 }

@@ -3,26 +3,61 @@ package job
 import (
 	"time"
 
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/syncx/waitline"
+	"github.com/nextid-project/nextid/internal/transact"
 )
+
+// lookAhead is how far a claim looks for the job after its own.
+const lookAhead clock.Time = 1000
 
 func (js *Jobs) claim(call *command.Call) error {
 	name, err := nameIn(call, queueArg)
 	if err != nil {
 		return err
 	}
-	if _, err := call.Block(); err != nil {
-		return err
+	var mustBlock error
+	waits := call.Int(waitArg) > 0
+	if waits {
+		if waits, err = transact.Alone(call); err != nil {
+			return err
+		}
+		_, mustBlock = call.Block()
 	}
-	for giveUp := time.Now().Add(time.Duration(call.Int(waitArg)) * time.Millisecond); ; {
-		w := js.waiters.Join(name) // before trying, so that no wake-up falls in between
+	if waits && mustBlock == nil {
+		return js.awaitJob(call, name)
+	}
+	found, err := js.tryClaim(call, name)
+	switch {
+	case found || err != nil:
+		return err
+	case waits: // It leaves the event loop only now that there is nothing to take.
+		return mustBlock
+	}
+	call.Reply.Null()
+	return nil
+}
+
+// awaitJob keeps these invariants, so that no job is left due while a worker waits for it.
+//
+//   - A worker joins the line before it tries, so no wake-up falls in between.
+//   - A worker that is woken, and does not then try, or fails to take the job that it finds, wakes another.
+//   - A claim that leaves a due job behind wakes two, so the workers on a backlog double with each commit.
+func (js *Jobs) awaitJob(call *command.Call, name string) error {
+	giveUp := time.Now().Add(time.Duration(call.Int(waitArg)) * time.Millisecond)
+	for {
+		w := js.waiters.Join(name)
 		found, err := js.tryClaim(call, name)
 		if found || err != nil {
 			js.leave(w, name)
+			if found && err != nil {
+				js.waiters.Call(name)
+			}
 			return err
 		}
-		if !w.Await(time.Until(giveUp), call.Hangup()) || !time.Now().Before(giveUp) {
+		isPresent := w.Await(time.Until(giveUp), call.Hangup())
+		if !isPresent || !time.Now().Before(giveUp) {
 			js.leave(w, name)
 			call.Reply.Null()
 			return nil
@@ -30,24 +65,55 @@ func (js *Jobs) claim(call *command.Call) error {
 	}
 }
 
-func (js *Jobs) tryClaim(call *command.Call, name string) (found bool, err error) {
-	hasMore := false
-	err = js.updating(func(b board, call *command.Call) error {
-		found, hasMore = b.take(call, name)
-		return nil
-	})(call)
-	if hasMore { // The workers on a backlog double with each commit. A failed claim hands its job on.
-		js.waiters.Call(name)
-		js.waiters.Call(name)
-	} else if found && err != nil {
-		js.waiters.Call(name)
+// leave passes on a wake-up that the waiter has not used.
+func (js *Jobs) leave(w *waitline.Waiter, queue string) {
+	wasInLine := w.Leave()
+	if !wasInLine {
+		js.waiters.Call(queue)
 	}
+}
+
+func (js *Jobs) tryClaim(call *command.Call, name string) (found bool, err error) {
+	err = js.Runner.Update(call, js.body(func(tx *jobTx, call *command.Call) error {
+		found = tx.take(call, name)
+		return nil
+	}))
 	return found, err
 }
 
-// leave passes on a call that the waiter has not used.
-func (js *Jobs) leave(w *waitline.Waiter, queue string) {
-	if !w.Leave() {
-		js.waiters.Call(queue)
+// take writes a reply only if it finds a job.
+func (tx *jobTx) take(call *command.Call, name string) (found bool) {
+	js, now := tx.jobs, tx.Now()
+	l := tx.findFront(name, waiting, now+lookAhead)
+	if l.due() > now {
+		return false
 	}
+	j := tx.jobAt(waiting, l.Front)
+	j.Queue, j.State, j.At = name, waiting, l.Front.At // so that even a prefetch takes it out of the queue
+
+	token := tx.changeTotals(func(t *totals) { t.Token++ }).Token
+	j.begin(token, tx.UnixMs(now))
+	tx.charge(j, attemptOverhead)
+	tx.move(j, running, tx.leaseEnd(call))
+	next := tx.findFront(name, waiting, now+lookAhead)
+	hasMore, lateness := next.due() <= now, now-j.Due
+	tx.OnCommit(func() {
+		js.metrics.of(name).lateness.Observe(lateness.Duration().Seconds())
+		if hasMore {
+			js.waiters.Call(name)
+			js.waiters.Call(name)
+		}
+	})
+
+	reply, payload := call.Reply, tx.Get(payloadPrefix+hexOf(j.id)).Value
+	tx.Fail(call.Reserve(command.BulkSize(len(payload)) + 256))
+	reply.Map(6)
+	reply.IDField("id", j.id)
+	reply.IntField("token", token)
+	reply.IntField("attempt", j.latest().Number)
+	reply.Text("payload")
+	reply.Bytes(payload)
+	reply.IntField("due_ms", tx.UnixMs(j.Due))
+	reply.IntOrNullField("tick_ms", j.TickMs)
+	return true
 }

@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/job/timetable"
-	"github.com/nextid-project/nextid/internal/ledger"
-	"github.com/nextid-project/nextid/internal/store"
 )
 
 var (
@@ -25,6 +25,7 @@ func (js *Jobs) CronFamily() command.Family {
 	return command.Family{
 		Group: "cron",
 		Title: "Schedules",
+		Scope: Collection,
 		Specs: []command.Spec{{
 			Name:    "CRON.SET",
 			Summary: "Makes or changes a schedule, which adds a job at each tick, and answers OK.",
@@ -32,26 +33,26 @@ func (js *Jobs) CronFamily() command.Family {
 				"The next tick stays as it is unless the expression or the zone changes. The defaults are UTC, `ONCE` and `SKIP`.",
 			Args:  []*command.Arg{nameArg, exprArg, queueArg, payloadArg, zoneArg, misfireArg, overlapArg, attemptsArg, backoffArg},
 			Flags: command.Writes,
-			Run:   js.updating(board.setSchedule), Batcher: js.ledger,
+			Run:   js.updating((*jobTx).setSchedule),
 		}, {
 			Name:    "CRON.DEL",
 			Summary: "Removes a schedule, and gives 1, or 0 if there was none. Its jobs stay.",
 			Args:    []*command.Arg{nameArg},
 			Flags:   command.Writes,
-			Run:     js.updating(board.delSchedule), Batcher: js.ledger,
+			Run:     js.updating((*jobTx).delSchedule),
 		}, {
 			Name:    "CRON.LIST",
 			Summary: "Gives an array with a map for each schedule, by name.",
 			Details: "Fields: `name`, `expr`, `queue`, `tz`, `misfire`, `overlap`, `last_ms` and `last_job` (null before the first firing), " +
 				"`next_ms`, and `skips`, the times that a policy has passed over ticks.",
-			Run: js.viewing(board.listSchedules),
+			Run: js.viewing((*jobTx).listSchedules),
 		}},
 	}
 }
 
 func (s *schedule) cost() int { return jobOverhead + s.PayloadBytes }
 
-func (b board) nowMs() int64 { return b.jobs.ledger.Clock.Wall().UnixMilli() }
+func (tx *jobTx) nowMs() int64 { return tx.jobs.records.Clock.Wall().UnixMilli() }
 
 func requestedSchedule(call *command.Call) (name string, s schedule, err error) {
 	name, nameErr := nameIn(call, nameArg)
@@ -67,15 +68,16 @@ func requestedSchedule(call *command.Call) (name string, s schedule, err error) 
 	}, nil
 }
 
-func (b board) setSchedule(call *command.Call) error {
+func (tx *jobTx) setSchedule(call *command.Call) error {
 	name, s, err := requestedSchedule(call)
 	if err != nil {
 		return err
 	}
-	b.Fetch(schedulePrefix+name, cronPrefix+name)
-	old, existed := ledger.Load[schedule](b.Tx, schedulePrefix+name)
-	if s.progress = old.progress; s.timing != old.timing {
-		s.OriginMs, s.CatchUpMs = max(b.nowMs(), old.LastMs), 0
+	tx.Prefetch(schedulePrefix+name, cronPrefix+name)
+	old, existed := collection.Load[schedule](tx.Tx, schedulePrefix+name)
+	s.progress = old.progress
+	if s.timing != old.timing {
+		s.OriginMs, s.CatchUpMs = max(tx.nowMs(), old.LastMs), 0
 		table, err := s.table()
 		if err != nil {
 			return err
@@ -83,64 +85,74 @@ func (b board) setSchedule(call *command.Call) error {
 		s.NextMs = table.After(s.OriginMs)
 	}
 	call.Reply.OK()
-	if s == old && bytes.Equal(call.Bytes(payloadArg), b.Get(cronPrefix+name).Value) {
+	if s == old && bytes.Equal(call.Bytes(payloadArg), tx.Get(cronPrefix+name).Value) {
 		return nil
 	}
-	b.Put(schedulePrefix+name, store.Encode(s))
-	b.Put(cronPrefix+name, bytes.Clone(call.Bytes(payloadArg)))
-	if b.Charge(0, s.cost()); existed {
-		b.Charge(0, -old.cost())
-	} else if b.changeTotals(func(t *totals) { t.Schedules++ }).Schedules > mostSchedules {
-		return command.Errorf("there may be at most %d schedules", mostSchedules)
+	tx.Put(schedulePrefix+name, engine.Encode(s))
+	tx.Put(cronPrefix+name, bytes.Clone(call.Bytes(payloadArg)))
+	tx.Charge(0, s.cost())
+	if existed {
+		tx.Charge(0, -old.cost())
+	} else {
+		count := tx.changeTotals(func(t *totals) { t.Schedules++ }).Schedules
+		if count > mostSchedules {
+			return command.Errorf("there may be at most %d schedules", mostSchedules)
+		}
 	}
 	if existed && s.cost() <= old.cost() {
 		return nil
 	}
-	return b.CheckSpace()
+	return tx.CheckSpace()
 }
 
-func (b board) delSchedule(call *command.Call) error {
+func (tx *jobTx) delSchedule(call *command.Call) error {
 	name, err := nameIn(call, nameArg)
 	if err != nil {
 		return err
 	}
-	s, exists := ledger.Load[schedule](b.Tx, schedulePrefix+name)
-	if call.Reply.Flag(exists); exists {
-		b.Delete(schedulePrefix + name)
-		b.Delete(cronPrefix + name)
-		b.Charge(0, -s.cost())
-		b.changeTotals(func(t *totals) { t.Schedules-- })
+	s, exists := collection.Load[schedule](tx.Tx, schedulePrefix+name)
+	call.Reply.Flag(exists)
+	if exists {
+		tx.Delete(schedulePrefix + name)
+		tx.Delete(cronPrefix + name)
+		tx.Charge(0, -s.cost())
+		tx.changeTotals(func(t *totals) { t.Schedules-- })
 	}
 	return nil
 }
 
 // fire adds the jobs that are due in the same commit that moves the schedule past them.
-func (b board) fire(name string) {
-	s, exists := ledger.Load[schedule](b.Tx, schedulePrefix+name)
-	nowMs := b.nowMs()
+func (tx *jobTx) fire(name string) {
+	s, exists := collection.Load[schedule](tx.Tx, schedulePrefix+name)
+	nowMs := tx.nowMs()
 	if !exists || s.NextMs > nowMs {
 		return
 	}
 	table, err := s.table()
-	b.Fail(err)
-	isUnfinished, payload := b.job(s.LastJob).isUnfinished(), b.Get(cronPrefix+name).Value
-	for more := true; more && !b.Failed(); more = s.NextMs <= min(s.CatchUpMs, nowMs) && b.HasRoom(stepWrites) {
-		if tickMs, fires := s.advance(table, nowMs, isUnfinished); fires {
-			j := &job{Queue: s.Queue, Due: b.Now(), Allowed: s.Attempts, Backoff: clock.Time(s.Backoff), Schedule: name, TickMs: tickMs}
-			b.Fail(b.add(j, payload, nil))
+	tx.Fail(err)
+	isUnfinished, payload := tx.job(s.LastJob).isUnfinished(), tx.Get(cronPrefix+name).Value
+	for more := true; more && !tx.Failed(); more = s.NextMs <= min(s.CatchUpMs, nowMs) && tx.mayStep() {
+		tickMs, fires := s.advance(table, nowMs, isUnfinished)
+		if fires {
+			j := &job{Queue: s.Queue, Due: tx.Now(), Allowed: s.Attempts, Backoff: clock.Time(s.Backoff), Schedule: name, TickMs: tickMs}
+			tx.Fail(tx.add(j, payload, nil))
+			tx.steps += len(payload) / stepBytes
 			s.LastJob = j.id
 		} else {
-			b.Then(b.jobs.metrics.skips.Inc)
+			tx.OnCommit(tx.jobs.metrics.skips.Inc)
 		}
 	}
-	b.Put(schedulePrefix+name, store.Encode(s))
+	tx.Put(schedulePrefix+name, engine.Encode(s))
 }
 
-func (b board) listSchedules(call *command.Call) error {
-	entries, reply := b.Scan(store.Prefix(schedulePrefix), mostSchedules), call.Reply
+func (tx *jobTx) listSchedules(call *command.Call) error {
+	if err := tx.Lengthy(); err != nil {
+		return err
+	}
+	entries, reply := tx.Scan(engine.Prefix(schedulePrefix), mostSchedules), call.Reply
 	reply.Array(len(entries))
 	for _, entry := range entries {
-		s, err := store.Decode[schedule](entry)
+		s, err := engine.Decode[schedule](entry)
 		if err = cmp.Or(err, call.Reserve(len(entry.Value)+512)); err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ const (
 var longestBackoff = clock.Of(time.Hour)
 
 // A state is stored as its number.
-type state int
+type state int64
 
 const (
 	blocked state = iota
@@ -44,7 +44,7 @@ type job struct {
 	id    int64
 	Queue string `json:"queue"`
 	State state  `json:"state"`
-	// At orders the jobs of a state. It is when a waiting job is due, when a lease ends, and when a done job next needs care.
+	// At orders the jobs of a state. It is when a waiting job is due, when a lease ends, and when a done job next needs maintenance.
 	At        clock.Time `json:"at"`
 	Due       clock.Time `json:"due"`
 	KeepUntil clock.Time `json:"keep_until,omitempty"`
@@ -58,8 +58,8 @@ type job struct {
 	Backoff  clock.Time `json:"backoff_ms"`
 	Attempts []attempt  `json:"attempts,omitempty"`
 
-	Parents     int   `json:"parents,omitempty"`
-	Unmet       int   `json:"unmet,omitempty"`
+	Parents     int64 `json:"parents,omitempty"`
+	Unmet       int64 `json:"unmet,omitempty"`
 	HasChildren bool  `json:"has_children,omitempty"`
 	LastTold    int64 `json:"last_told,omitempty"` // the last child that has heard that it is done
 	HasResult   bool  `json:"has_result,omitempty"`
@@ -67,7 +67,7 @@ type job struct {
 	Unique   []byte `json:"unique,omitempty"`
 	Schedule string `json:"schedule,omitempty"`
 	TickMs   int64  `json:"tick_ms,omitempty"`
-	Charged  int    `json:"charged"`
+	Charged  int64  `json:"charged"`
 }
 
 type attempt struct {

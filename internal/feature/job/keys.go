@@ -14,7 +14,7 @@ import (
 
 // The records. Numbers in keys have 16 hex digits.
 const (
-	root          = string(Ledger) + "/"
+	root          = Collection + "/"
 	totalsKey     = root + "totals"
 	jobPrefix     = root + "j/" // and an ID: a job
 	payloadPrefix = root + "p/" // and an ID
@@ -25,10 +25,10 @@ const (
 	indexPrefix   = root + "i/" // and a queue, a space, a state and a place: nothing
 	edgePrefix    = root + "e/" // and a parent, an edge's kind and a child: nothing
 
-	// Each server follows the records under agendaPrefix.
-	agendaPrefix   = root + "agenda/"
-	queuePrefix    = agendaPrefix + "q/" // and a name: a queue
-	schedulePrefix = agendaPrefix + "s/" // and a name: a schedule
+	// Each server's scheduler follows the records under scheduledPrefix.
+	scheduledPrefix = root + "agenda/"
+	queuePrefix     = scheduledPrefix + "q/" // and a name: a queue
+	schedulePrefix  = scheduledPrefix + "s/" // and a name: a schedule
 )
 
 const hexDigits = 16

@@ -96,7 +96,7 @@ func (queueCollector) Describe(descs chan<- *prometheus.Desc) {
 }
 
 func (c queueCollector) Collect(out chan<- prometheus.Metric) {
-	queues, now := c.jobs.agenda.queues()
+	queues, now := c.jobs.scheduler.queues()
 	byLabel := map[string]queue{}
 	for name, q := range queues {
 		label := c.jobs.metrics.of(name).label
@@ -111,7 +111,7 @@ func (c queueCollector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (js *Jobs) serverInfo() []command.InfoField {
-	usage := js.ledger.Usage()
+	usage := js.records.Usage()
 	return []command.InfoField{
 		command.Field("jobs", usage.Items),
 		command.Field("jobs_bytes", usage.Bytes),

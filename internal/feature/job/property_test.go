@@ -2,20 +2,16 @@ package job
 
 import (
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/ledger"
-	"github.com/nextid-project/nextid/internal/ledger/ledgertest"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/collection/collectiontest"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
@@ -24,7 +20,7 @@ var queueNames = []string{"a", "a:b"}
 // A trial runs commands with no background work but its own, and skips time.
 type trial struct {
 	*rapid.T
-	world ledgertest.World
+	world *collectiontest.World
 	jobs  *Jobs
 	run   func(string) testkit.Value
 
@@ -89,10 +85,7 @@ func (x *trial) end(claim testkit.Value, verb string) {
 func (x *trial) pass(d time.Duration) {
 	x.world.Clock.CatchUp(x.world.Clock.Now() + clock.Of(d))
 	for _, name := range slices.Repeat(queueNames, 3) {
-		testkit.Must(x, x.jobs.ledger.Change(func(tx *ledger.Tx) error {
-			board{tx, x.jobs}.care(name)
-			return nil
-		}))
+		testkit.Must(x, x.jobs.background(func(tx *jobTx) { tx.maintain(name) }))
 	}
 }
 
@@ -116,7 +109,7 @@ func (x *trial) check() {
 
 // drain must get every job done, and then removed, so that nothing is left.
 func (x *trial) drain() {
-	for round := 0; x.jobs.ledger.Usage().Items > 0; round++ {
+	for round := 0; x.jobs.records.Usage().Items > 0; round++ {
 		if round > 3+2*len(x.ids) {
 			x.Fatalf("jobs are stuck: %v", x.do("JOB.STATS"))
 		}
@@ -130,19 +123,19 @@ func (x *trial) drain() {
 		}
 		x.pass(2 * time.Hour)
 	}
-	for entry, err := range store.All(x.Context(), x.world.Store, store.Prefix(root)) {
-		if entry.Key != totalsKey && entry.Key != root+"head" || err != nil || x.jobs.ledger.Usage().Bytes != 0 {
-			x.Fatalf("%q is left, with %+v: %v", entry.Key, x.jobs.ledger.Usage(), err)
+	testkit.Must(x, engine.Visit(x.Context(), x.world.Engine, engine.Prefix(root), func(entry engine.Entry) error {
+		if entry.Key != totalsKey && entry.Key != engine.HeadKey(Collection) || x.jobs.records.Usage().Bytes != 0 {
+			return fmt.Errorf("%q is left, with %+v", entry.Key, x.jobs.records.Usage())
 		}
-	}
+		return nil
+	}))
 }
 
 func TestEveryJobEndsOnceAndLeavesNothing(t *testing.T) {
-	ledgertest.EachKind(t, Ledger, func(t *testing.T, world ledgertest.World) {
-		var lastID atomic.Int64
-		jobs := Start(world.Open(), Options{NewID: func() (int64, error) { return lastID.Add(1), nil }, Retention: 10 * time.Minute, Logger: slog.Default()})
+	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {
+		jobs := start(t, world)
 		testkit.Must(t, jobs.Close())
-		run := ledgertest.Runner(t, command.NewRegistry(jobs.Family()))
+		run := world.Client(jobs.Family()).Do
 		rapid.Check(t, func(t *rapid.T) {
 			x := &trial{T: t, world: world, jobs: jobs, run: run, parents: map[string][]string{}, completed: map[string]string{}}
 			for range 60 {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
 const (
@@ -16,25 +16,25 @@ const (
 	childrenShown    = 100
 )
 
-func (b board) info(call *command.Call) error {
+func (tx *jobTx) info(call *command.Call) error {
 	id, reply := hexOf(call.Int(idArg)), call.Reply
-	b.Fetch(jobPrefix+id, payloadPrefix+id, resultPrefix+id, parentsPrefix+id)
-	j := b.job(call.Int(idArg))
+	tx.Prefetch(jobPrefix+id, payloadPrefix+id, resultPrefix+id, parentsPrefix+id)
+	j := tx.job(call.Int(idArg))
 	if !j.exists() {
 		reply.Null()
 		return nil
 	}
-	payload, result, parentIDs := b.Get(payloadPrefix+id), b.Get(resultPrefix+id), b.parentsOf(j)
-	b.fetchJobs(parentIDs)
+	payload, result, parentIDs := tx.Get(payloadPrefix+id), tx.Get(resultPrefix+id), tx.parentsOf(j)
+	tx.prefetchJobs(parentIDs)
 	parents := make([]*job, len(parentIDs))
 	for i, id := range parentIDs {
-		parents[i] = b.job(id)
+		parents[i] = tx.job(id)
 	}
 	var leaseEnd clock.Time
 	if j.State == running {
 		leaseEnd = j.At
 	}
-	if err := call.Reserve(j.Charged + len(payload.Value)); err != nil {
+	if err := call.Reserve(int(j.Charged) + len(payload.Value)); err != nil {
 		return err
 	}
 	reply.Map(18)
@@ -43,7 +43,8 @@ func (b board) info(call *command.Call) error {
 	reply.TextField("state", j.State.String())
 	reply.TextOrNullField("why", why(j, parents))
 	reply.TextField("payload", string(payload.Value))
-	if reply.Text("result"); result.Exists() {
+	reply.Text("result")
+	if result.Exists() {
 		reply.Bytes(result.Value)
 	} else {
 		reply.Null()
@@ -52,12 +53,12 @@ func (b board) info(call *command.Call) error {
 	reply.TextOrNullField("schedule", j.Schedule)
 	reply.IntOrNullField("tick_ms", j.TickMs)
 	reply.IntField("created_ms", j.CreatedMs)
-	reply.IntField("due_ms", b.UnixMs(j.Due))
-	reply.IntOrNullField("lease_end_ms", b.UnixMs(leaseEnd))
+	reply.IntField("due_ms", tx.UnixMs(j.Due))
+	reply.IntOrNullField("lease_end_ms", tx.UnixMs(leaseEnd))
 	reply.IntOrNullField("finished_ms", j.FinishedMs)
 	reply.IntField("attempt", j.latest().Number)
 	reply.IntField("max_attempts", j.Before+j.Allowed)
-	b.describeKin(reply, j, parents)
+	tx.describeKin(reply, j, parents)
 	describeAttempts(reply, j)
 	return nil
 }
@@ -81,7 +82,7 @@ func why(j *job, parents []*job) string {
 	return reason
 }
 
-func (b board) describeKin(reply *command.Reply, j *job, parents []*job) {
+func (tx *jobTx) describeKin(reply *command.Reply, j *job, parents []*job) {
 	reply.Text("parents")
 	reply.Array(len(parents))
 	for _, parent := range parents {
@@ -93,8 +94,8 @@ func (b board) describeKin(reply *command.Reply, j *job, parents []*job) {
 		reply.TextField("state", parent.State.String())
 	}
 	var children []int64
-	for _, id := range b.children(j, waits, childrenShown) {
-		if b.job(id).exists() {
+	for _, id := range tx.children(j, waits, childrenShown) {
+		if tx.job(id).exists() {
 			children = append(children, id)
 		}
 	}
@@ -139,19 +140,19 @@ func parseCursor(text string) (p place, err error) {
 	return place{clock.Time(at), int64(id)}, nil
 }
 
-func (b board) list(call *command.Call) error {
+func (tx *jobTx) list(call *command.Call) error {
 	name, nameErr := nameIn(call, queueArg)
 	from, err := parseCursor(call.Text(cursorArg))
 	if err = cmp.Or(nameErr, err); err != nil {
 		return err
 	}
 	s, count := state(call.Int(stateArg)), int(min(call.IntOr(countArg, defaultListCount), largestListCount))
-	if l := b.queue(name)[s]; from.At < l.due() || from.isBefore(l.Front) {
+	if l := tx.queue(name)[s]; from.At < l.due() || from.isBefore(l.Front) {
 		from = place{l.due(), l.Front.ID}
 	}
 	var ids []int64
 	cursor := "0"
-	for i, p := range b.places(name, s, from, forever, count+1) {
+	for i, p := range tx.places(name, s, from, forever, count+1) {
 		if i < count {
 			ids = append(ids, p.ID)
 		} else {
@@ -164,48 +165,41 @@ func (b board) list(call *command.Call) error {
 	return nil
 }
 
-// plus adds up two queues, as far as counts and lateness go.
-func (q queue) plus(other queue) queue {
-	for s := range q {
-		q[s] = lane{Count: q[s].Count + other[s].Count, Front: place{At: min(q[s].due(), other[s].due())}}
-	}
-	return q
-}
-
-func (q queue) lateness(now clock.Time) clock.Time { return max(0, now-q[waiting].due()) }
-
-func (b board) stats(call *command.Call) error {
+func (tx *jobTx) stats(call *command.Call) error {
 	reply := call.Reply
 	if call.Has(someQueueArg) {
 		name, err := nameIn(call, someQueueArg)
 		if err == nil {
-			b.describeQueue(reply, b.queue(name), 0)
+			tx.describeQueue(reply, tx.queue(name), 0)
 		}
 		return err
 	}
-	entries := b.Scan(store.Prefix(queuePrefix), mostQueues)
+	if err := tx.Lengthy(); err != nil {
+		return err
+	}
+	entries := tx.Scan(engine.Prefix(queuePrefix), mostQueues)
 	queues, all := make([]queue, len(entries)), queue{}
 	for i, entry := range entries {
 		var err error
-		queues[i], err = store.Decode[queue](entry)
-		b.Fail(err)
+		queues[i], err = decodeQueue(entry)
+		tx.Fail(err)
 		all = all.plus(queues[i])
 	}
-	b.Fail(call.Reserve(len(entries) * (longestName + 200)))
-	b.describeQueue(reply, all, 1)
+	tx.Fail(call.Reserve(len(entries) * (longestName + 200)))
+	tx.describeQueue(reply, all, 1)
 	reply.Text("queues")
 	reply.Map(len(queues))
 	for i, q := range queues {
 		reply.Text(entries[i].Key[len(queuePrefix):])
-		b.describeQueue(reply, q, 0)
+		tx.describeQueue(reply, q, 0)
 	}
 	return nil
 }
 
-func (b board) describeQueue(reply *command.Reply, q queue, moreFields int) {
+func (tx *jobTx) describeQueue(reply *command.Reply, q queue, moreFields int) {
 	reply.Map(int(states) + 1 + moreFields)
 	for s := range states {
 		reply.IntField(s.String(), q[s].Count)
 	}
-	reply.IntField("late_ms", int64(q.lateness(b.Now())))
+	reply.IntField("late_ms", int64(q.lateness(tx.Now())))
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 // A timeForm is one of Redis's four ways to write a deadline.
@@ -22,10 +23,10 @@ var (
 )
 
 // deadline may be in the past.
-func (f timeForm) deadline(call *command.Call, tx *keyspace.Tx, amount int64) (keyspace.Time, error) {
+func (f timeForm) deadline(call *command.Call, tx *transact.Tx, amount int64) (keyspace.Time, error) {
 	base := tx.Now()
 	if f.absolute {
-		base = tx.FromUnixMs(0)
+		base = keyspace.Time(-tx.Keys.UnixMs(0)) // The Unix epoch may be before the clock's own.
 	}
 	if amount > (math.MaxInt64-max(int64(base), 0))/f.unitMs || amount < math.MinInt64/f.unitMs {
 		return 0, invalidExpiry(call)
@@ -62,7 +63,7 @@ func (k *Keys) expirySpecs() []command.Spec {
 
 func (k *Keys) expireSpec(name, summary string, form timeForm) command.Spec {
 	amountArg := &command.Arg{Name: form.name, Kind: command.Integer}
-	return k.writes(name, summary, func(call *command.Call, tx *keyspace.Tx) error {
+	return k.writes(name, summary, func(call *command.Call, tx *transact.Tx) error {
 		switch {
 		case call.Has(nxArg) && (call.Has(xxArg) || call.Has(gtArg) || call.Has(ltArg)):
 			return command.Errorf("NX and XX, GT or LT options at the same time are not compatible")
@@ -74,12 +75,12 @@ func (k *Keys) expireSpec(name, summary string, form timeForm) command.Spec {
 			return err
 		}
 		key := call.Bytes(keyArg)
-		record := tx.Get(key)
+		record := tx.Keys.Get(key)
 		allowed := record.Exists() && meetsConditions(call, record.Deadline, deadline)
 		if allowed && deadline <= tx.Now() {
-			tx.Delete(key)
+			tx.Keys.Delete(key)
 		} else if allowed {
-			tx.SetDeadline(key, deadline)
+			tx.Keys.SetDeadline(key, deadline)
 		}
 		call.Reply.Flag(allowed)
 		return nil
@@ -93,11 +94,11 @@ func meetsConditions(call *command.Call, current, proposed keyspace.Time) bool {
 	return !call.Has(nxArg) && (!call.Has(gtArg) || proposed > current) && (!call.Has(ltArg) || proposed < current)
 }
 
-func (f timeForm) report(call *command.Call, tx *keyspace.Tx) error {
-	record := tx.Get(call.Bytes(keyArg))
+func (f timeForm) report(call *command.Call, tx *transact.Tx) error {
+	record := tx.Keys.Get(call.Bytes(keyArg))
 	ms := int64(max(0, record.Deadline-tx.Now()))
 	if f.absolute {
-		ms = tx.UnixMs(record.Deadline)
+		ms = tx.Keys.UnixMs(record.Deadline)
 	}
 	switch {
 	case !record.Exists():
@@ -110,11 +111,11 @@ func (f timeForm) report(call *command.Call, tx *keyspace.Tx) error {
 	return nil
 }
 
-func persist(call *command.Call, tx *keyspace.Tx) error {
+func persist(call *command.Call, tx *transact.Tx) error {
 	key := call.Bytes(keyArg)
-	had := tx.Get(key).Deadline != keyspace.Never
+	had := tx.Keys.Get(key).Deadline != keyspace.Never
 	if had {
-		tx.SetDeadline(key, keyspace.Never)
+		tx.Keys.SetDeadline(key, keyspace.Never)
 	}
 	call.Reply.Flag(had)
 	return nil

@@ -6,14 +6,14 @@ import (
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 // Keys serves a keyspace.
-type Keys struct{ space *keyspace.Keyspace }
+type Keys struct{ runner *transact.Runner }
 
-// New returns the commands of a keyspace.
-func New(space *keyspace.Keyspace) *Keys { return &Keys{space} }
+// New returns the commands on a Runner's keys.
+func New(runner *transact.Runner) *Keys { return &Keys{runner} }
 
 var (
 	keyArg    = &command.Arg{Name: "key", Kind: command.Key}
@@ -21,25 +21,12 @@ var (
 	newKeyArg = &command.Arg{Name: "newkey", Kind: command.Key}
 )
 
-// A body is a command that does all its work within one Tx.
-type body func(*command.Call, *keyspace.Tx) error
-
-func (k *Keys) reads(name, summary string, run body, args ...*command.Arg) command.Spec {
-	return command.Spec{
-		Name: name, Summary: summary, Args: args, Flags: command.LikeRedis,
-		Run: func(call *command.Call) error {
-			return k.space.View(call, func(tx *keyspace.Tx) error { return run(call, tx) })
-		},
-	}
+func (k *Keys) reads(name, summary string, body transact.Body, args ...*command.Arg) command.Spec {
+	return command.Spec{Name: name, Summary: summary, Args: args, Flags: command.LikeRedis, Run: k.runner.Viewing(body)}
 }
 
-func (k *Keys) writes(name, summary string, run body, args ...*command.Arg) command.Spec {
-	return command.Spec{
-		Name: name, Summary: summary, Args: args, Flags: command.LikeRedis | command.Writes,
-		Run: func(call *command.Call) error {
-			return k.space.Update(call, func(tx *keyspace.Tx) error { return run(call, tx) })
-		},
-	}
+func (k *Keys) writes(name, summary string, body transact.Body, args ...*command.Arg) command.Spec {
+	return command.Spec{Name: name, Summary: summary, Args: args, Flags: command.LikeRedis | command.Writes, Run: k.runner.Updating(body)}
 }
 
 // Family describes the commands on keys of any type.
@@ -48,12 +35,13 @@ func (k *Keys) Family() command.Family {
 		Group:     "generic",
 		Title:     "Keys",
 		Intro:     "These answer as in Redis. A change is synced before it is answered. See [Keys and strings](keys.md).",
+		Scope:     transact.KeyScope,
 		InfoTitle: "Keyspace",
 		Info:      k.info,
 		Metrics:   k.metrics,
 		Specs: slices.Concat([]command.Spec{
-			k.writes("DEL", "Removes keys, and gives how many there were.", del, keysArg),
-			k.writes("UNLINK", "Is the same as DEL.", del, keysArg),
+			k.deleteSpec("DEL", "Removes keys, and gives how many there were."),
+			k.deleteSpec("UNLINK", "Is the same as DEL."),
 			k.reads("EXISTS", "Counts the keys that exist.", exists, keysArg),
 			k.reads("TYPE", "Gives `string`, `MBbloom--` or `none`.", typeOf, keyArg),
 			k.writes("RENAME", "Moves a value and its deadline to another key, replacing what that held.", rename, keyArg, newKeyArg),
@@ -62,23 +50,10 @@ func (k *Keys) Family() command.Family {
 	}
 }
 
-func del(call *command.Call, tx *keyspace.Tx) error {
-	var removed int64
-	for _, key := range call.List(keysArg) {
-		if tx.Get(key).Exists() {
-			tx.Delete(key)
-			removed++
-		}
-	}
-	tx.Loosen() // People delete a whole page of SCAN at once.
-	call.Reply.Int(removed)
-	return nil
-}
-
-func exists(call *command.Call, tx *keyspace.Tx) error {
+func exists(call *command.Call, tx *transact.Tx) error {
 	var found int64
 	for _, key := range call.List(keysArg) {
-		if tx.Get(key).Exists() {
+		if tx.Keys.Get(key).Exists() {
 			found++
 		}
 	}
@@ -86,34 +61,44 @@ func exists(call *command.Call, tx *keyspace.Tx) error {
 	return nil
 }
 
-func typeOf(call *command.Call, tx *keyspace.Tx) error {
-	call.Reply.Status(tx.Get(call.Bytes(keyArg)).Kind.String())
+func typeOf(call *command.Call, tx *transact.Tx) error {
+	call.Reply.Status(tx.Keys.Get(call.Bytes(keyArg)).Kind.String())
 	return nil
 }
 
 var errNoSuchKey = command.Errorf("no such key")
 
-func rename(call *command.Call, tx *keyspace.Tx) error {
-	if !tx.Get(call.Bytes(keyArg)).Exists() {
-		return errNoSuchKey
+// findBoth reads the two keys of a rename before it judges either, so that they are fetched together.
+func findBoth(call *command.Call, tx *transact.Tx) (isTaken bool, err error) {
+	source, target := tx.Keys.Get(call.Bytes(keyArg)), tx.Keys.Get(call.Bytes(newKeyArg))
+	if !source.Exists() {
+		return false, errNoSuchKey
 	}
-	call.Reply.OK()
-	return tx.Rename(call.Bytes(keyArg), call.Bytes(newKeyArg))
+	return target.Exists(), nil
 }
 
-func renameIfFree(call *command.Call, tx *keyspace.Tx) error {
-	if !tx.Get(call.Bytes(keyArg)).Exists() {
-		return errNoSuchKey
+func rename(call *command.Call, tx *transact.Tx) error {
+	if _, err := findBoth(call, tx); err != nil {
+		return err
 	}
-	free := !tx.Get(call.Bytes(newKeyArg)).Exists()
-	if call.Reply.Flag(free); !free {
+	call.Reply.OK()
+	return tx.Keys.Rename(call.Bytes(keyArg), call.Bytes(newKeyArg))
+}
+
+func renameIfFree(call *command.Call, tx *transact.Tx) error {
+	isTaken, err := findBoth(call, tx)
+	if err != nil {
+		return err
+	}
+	call.Reply.Flag(!isTaken)
+	if isTaken {
 		return nil
 	}
-	return tx.Rename(call.Bytes(keyArg), call.Bytes(newKeyArg))
+	return tx.Keys.Rename(call.Bytes(keyArg), call.Bytes(newKeyArg))
 }
 
 func (k *Keys) info() []command.InfoField {
-	keys, expiring := k.space.Size()
+	keys, expiring := k.runner.Keys.Size()
 	if keys == 0 {
 		return nil
 	}
@@ -123,9 +108,9 @@ func (k *Keys) info() []command.InfoField {
 func (k *Keys) metrics() command.Metrics {
 	return command.Metrics{
 		command.Gauge("nextid_keys", "Keys of every type.", func() int64 {
-			keys, _ := k.space.Size()
+			keys, _ := k.runner.Keys.Size()
 			return keys
 		}),
-		command.Counter("nextid_keys_expired_total", "Expired keys removed in the background.", k.space.Expired),
+		command.Counter("nextid_keys_expired_total", "Expired keys removed in the background.", k.runner.Keys.Expired),
 	}
 }

@@ -1,11 +1,14 @@
 package kv
 
 import (
+	"context"
 	"strconv"
 	"strings"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 const (
@@ -37,11 +40,7 @@ func (k *Keys) listingSpecs() []command.Spec {
 	}, {
 		Name:    "DBSIZE",
 		Summary: "Counts the keys.",
-		Run: func(call *command.Call) error {
-			keys, err := k.space.Count(call)
-			call.Reply.Int(keys)
-			return err
-		},
+		Run:     k.count,
 	}}
 }
 
@@ -57,55 +56,83 @@ func (k *Keys) scan(call *command.Call) error {
 	if call.Has(matchArg) {
 		pattern = call.Text(matchArg)
 	}
-	var found listing
-	if cursor, err = k.list(call, &found, cursor, int(min(count, largestScanCount)), pattern); err != nil {
+	if err := command.CheckPattern([]byte(pattern)); err != nil {
 		return err
 	}
-	call.Reply.Array(2)
-	call.Reply.Decimal(cursor)
-	found.write(call.Reply)
-	return nil
+	return k.survey(call, func(_ context.Context, tx *transact.Tx) error {
+		found := listing{pattern: pattern}
+		next, err := found.addPage(call, tx, cursor, int(min(count, largestScanCount)))
+		if err != nil {
+			return err
+		}
+		call.Reply.Array(2)
+		call.Reply.Decimal(next)
+		found.write(call.Reply)
+		return nil
+	})
 }
 
 func (k *Keys) keys(call *command.Call) error {
-	var found listing
-	for cursor := uint64(0); ; {
-		var err error
-		if cursor, err = k.list(call, &found, cursor, largestScanCount, call.Text(patternArg)); err != nil {
-			return err
-		}
-		if cursor == 0 {
-			found.write(call.Reply)
-			return nil
-		}
+	if err := command.CheckPattern(call.Bytes(patternArg)); err != nil {
+		return err
 	}
+	return k.survey(call, func(ctx context.Context, tx *transact.Tx) (err error) {
+		found := listing{pattern: call.Text(patternArg)}
+		for cursor := uint64(0); ctx.Err() == nil; {
+			cursor, err = found.addPage(call, tx, cursor, largestScanCount)
+			if err != nil {
+				return err
+			}
+			if cursor == 0 {
+				found.write(call.Reply)
+				return nil
+			}
+		}
+		return ctx.Err()
+	})
 }
 
+func (k *Keys) count(call *command.Call) error {
+	return k.survey(call, func(_ context.Context, tx *transact.Tx) error {
+		call.Reply.Int(tx.Keys.Count())
+		return nil
+	})
+}
+
+// survey runs a read that may visit every key, where it holds up no event loop.
+func (k *Keys) survey(call *command.Call, read func(context.Context, *transact.Tx) error) error {
+	ctx, err := call.Block()
+	if err != nil {
+		return err
+	}
+	if _, err := transact.Alone(call); err != nil {
+		return err
+	}
+	return k.runner.View(call, func(_ *command.Call, tx *transact.Tx) error {
+		if tx.Mode() == engine.ReadWrite { // A MULTI that writes must be short, or exclusive.
+			return tx.Exclusive()
+		}
+		return read(ctx, tx)
+	})
+}
+
+// A listing is the keys found so far that match a pattern.
 type listing struct {
+	pattern   string
 	names     []string
 	replySize int
 }
 
-// list adds a page of matching keys, and makes room for them in the reply.
-func (k *Keys) list(call *command.Call, found *listing, cursor uint64, count int, pattern string) (uint64, error) {
-	if err := command.CheckPattern([]byte(pattern)); err != nil {
-		return 0, err
-	}
-	ctx, err := call.Block()
-	if err != nil {
-		return 0, err
-	}
-	wantedType := call.Text(typeArg)
-	next, err := k.space.Scan(ctx, cursor, count, func(name string, kind keyspace.Kind) {
-		if command.Match(pattern, name) && (!call.Has(typeArg) || strings.EqualFold(wantedType, kind.String())) {
-			found.names = append(found.names, name)
-			found.replySize += command.BulkSize(len(name))
+// addPage also makes room for the keys in the reply.
+func (l *listing) addPage(call *command.Call, tx *transact.Tx, cursor uint64, count int) (next uint64, err error) {
+	wantedType, takesAnyType := call.Text(typeArg), !call.Has(typeArg)
+	next = tx.Keys.Scan(cursor, count, func(name string, kind keyspace.Kind) {
+		if command.Match(l.pattern, name) && (takesAnyType || strings.EqualFold(wantedType, kind.String())) {
+			l.names = append(l.names, name)
+			l.replySize += command.BulkSize(len(name))
 		}
 	})
-	if err != nil {
-		return 0, err
-	}
-	return next, call.Reserve(found.replySize)
+	return next, call.Reserve(l.replySize)
 }
 
 func (l *listing) write(reply *command.Reply) {

@@ -1,11 +1,11 @@
 package kv
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 const maxString = 64 << 10
@@ -44,10 +44,13 @@ var lifetimes = []struct {
 
 // StringFamily describes the commands on strings.
 func (k *Keys) StringFamily() command.Family {
+	mset := k.writes("MSET", "Stores strings in one commit, and gives OK.", setMany, pairsArg)
+	mset.Details = "A single server takes 100,000 keys at once. A cluster has etcd's limit: 128 keys and 1.5 MB."
 	return command.Family{
 		Group: "string",
 		Title: "Strings",
 		Intro: "Small, durable values of up to 64 KiB. These answer as in Redis.",
+		Scope: transact.KeyScope,
 		Specs: []command.Spec{
 			k.reads("GET", "Gives a string, or null.", get, keyArg),
 			k.reads("MGET", "Gives an array of strings, with null for each key that holds none.", getMany, keysArg),
@@ -55,7 +58,7 @@ func (k *Keys) StringFamily() command.Family {
 				set, keyArg, valueArg, command.NewOneOf("condition", nxArg, xxArg), getArg,
 				command.NewOneOf("expiration", exArg, pxArg, exAtArg, pxAtArg, keepTTLArg)),
 			k.reads("GETRANGE", "Gives the bytes of a string from start to end, both included; -1 is the last.", getRange, keyArg, startArg, endArg),
-			k.writes("MSET", "Stores up to 128 strings in one commit, and gives OK.", setMany, pairsArg),
+			mset,
 			k.writes("MSETNX", "Is MSET unless any of the keys exists, and gives 1 or 0.", setManyIfAbsent, pairsArg),
 			k.writes("SETNX", "Stores a string unless the key exists, and gives 1 or 0.", setIfAbsent, keyArg, valueArg),
 			k.writes("SETEX", "Is SET with EX.", set, keyArg, secondsArg, valueArg),
@@ -64,43 +67,48 @@ func (k *Keys) StringFamily() command.Family {
 	}
 }
 
-func get(call *command.Call, tx *keyspace.Tx) error {
-	return replyString(call, tx, call.Bytes(keyArg))
+func get(call *command.Call, tx *transact.Tx) error {
+	key := call.Bytes(keyArg)
+	return replyString(call, tx, key, tx.Keys.Get(key))
 }
 
-func replyString(call *command.Call, tx *keyspace.Tx, key []byte) error {
-	record, text := tx.Get(key), tx.Text(key)
-	if record.Kind == keyspace.Filter {
+func replyString(call *command.Call, tx *transact.Tx, key []byte, record keyspace.Record) error {
+	switch {
+	case !tx.Keys.HasText(record):
 		return keyspace.ErrWrongType
+	case !record.Exists():
+		call.Reply.Null()
+		return nil
 	}
+	text := tx.Keys.Text(key, record)
 	if err := call.Reserve(command.BulkSize(len(text))); err != nil {
 		return err
 	}
-	if record.Exists() {
-		call.Reply.Bytes(text)
-	} else {
-		call.Reply.Null()
-	}
+	call.Reply.Bytes(text)
 	return nil
 }
 
-func getMany(call *command.Call, tx *keyspace.Tx) error {
+func getMany(call *command.Call, tx *transact.Tx) error {
 	call.Reply.Array(len(call.List(keysArg)))
 	for _, key := range call.List(keysArg) {
-		if tx.Get(key).Kind == keyspace.Filter {
-			call.Reply.Null()
-		} else if err := replyString(call, tx, key); err != nil {
+		record := tx.Keys.Get(key)
+		if !tx.Keys.HasText(record) {
+			record = keyspace.Record{}
+		}
+		if err := replyString(call, tx, key, record); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func getRange(call *command.Call, tx *keyspace.Tx) error {
-	if tx.Get(call.Bytes(keyArg)).Kind == keyspace.Filter {
+func getRange(call *command.Call, tx *transact.Tx) error {
+	key := call.Bytes(keyArg)
+	record := tx.Keys.Get(key)
+	if !tx.Keys.HasText(record) {
 		return keyspace.ErrWrongType
 	}
-	text := tx.Text(call.Bytes(keyArg))
+	text := tx.Keys.Text(key, record)
 	place := func(index int64) int64 {
 		if index < 0 {
 			return max(0, index+int64(len(text)))
@@ -115,26 +123,27 @@ func getRange(call *command.Call, tx *keyspace.Tx) error {
 	return nil
 }
 
-func setMany(call *command.Call, tx *keyspace.Tx) error {
+func setMany(call *command.Call, tx *transact.Tx) error {
 	call.Reply.OK()
 	return putPairs(call, tx)
 }
 
-func setManyIfAbsent(call *command.Call, tx *keyspace.Tx) error {
-	taken := slices.ContainsFunc(call.Command.Keys(call.Words), func(key []byte) bool { return tx.Get(key).Exists() })
-	if call.Reply.Flag(!taken); taken {
+func setManyIfAbsent(call *command.Call, tx *transact.Tx) error {
+	taken := slices.ContainsFunc(call.Command.Keys(call.Words), func(key []byte) bool { return tx.Keys.Get(key).Exists() })
+	call.Reply.Flag(!taken)
+	if taken {
 		return nil
 	}
 	return putPairs(call, tx)
 }
 
-func putPairs(call *command.Call, tx *keyspace.Tx) error {
-	return tx.Atomically(call.Command.Keys(call.Words), func() error {
+func putPairs(call *command.Call, tx *transact.Tx) error {
+	return tx.Keys.Atomically(call.Command.Keys(call.Words), func() error {
 		for pair := range slices.Chunk(call.List(pairsArg), 2) {
 			if len(pair[1]) > maxString {
 				return errStringTooLong
 			}
-			if err := tx.Put(pair[0], keyspace.Record{Kind: keyspace.String, Value: bytes.Clone(pair[1])}); err != nil {
+			if err := tx.Keys.Put(pair[0], keyspace.Record{Kind: keyspace.String, Value: pair[1]}); err != nil {
 				return err
 			}
 		}
@@ -142,17 +151,17 @@ func putPairs(call *command.Call, tx *keyspace.Tx) error {
 	})
 }
 
-func set(call *command.Call, tx *keyspace.Tx) error {
+func set(call *command.Call, tx *transact.Tx) error {
 	key := call.Bytes(keyArg)
 	record, err := newString(call, tx)
 	if err != nil {
 		return err
 	}
-	old := tx.Get(key)
+	old := tx.Keys.Get(key)
 	prevented := call.Has(nxArg) && old.Exists() || call.Has(xxArg) && !old.Exists()
 	switch {
 	case call.Has(getArg):
-		if err := replyString(call, tx, key); err != nil {
+		if err := replyString(call, tx, key, old); err != nil {
 			return err
 		}
 	case prevented:
@@ -166,28 +175,29 @@ func set(call *command.Call, tx *keyspace.Tx) error {
 	if prevented {
 		return nil
 	}
-	return tx.Put(key, record)
+	return tx.Keys.Put(key, record)
 }
 
-func setIfAbsent(call *command.Call, tx *keyspace.Tx) error {
+func setIfAbsent(call *command.Call, tx *transact.Tx) error {
 	key := call.Bytes(keyArg)
 	record, err := newString(call, tx)
 	if err != nil {
 		return err
 	}
-	absent := !tx.Get(key).Exists()
-	if call.Reply.Flag(absent); !absent {
+	absent := !tx.Keys.Get(key).Exists()
+	call.Reply.Flag(absent)
+	if !absent {
 		return nil
 	}
-	return tx.Put(key, record)
+	return tx.Keys.Put(key, record)
 }
 
-// newString is the record that a request's value and lifetime describe.
-func newString(call *command.Call, tx *keyspace.Tx) (record keyspace.Record, err error) {
+// newString is the record that a request's value and lifetime describe. It shares the request's bytes.
+func newString(call *command.Call, tx *transact.Tx) (record keyspace.Record, err error) {
 	if len(call.Bytes(valueArg)) > maxString {
 		return record, errStringTooLong
 	}
-	record = keyspace.Record{Kind: keyspace.String, Value: bytes.Clone(call.Bytes(valueArg))}
+	record = keyspace.Record{Kind: keyspace.String, Value: call.Bytes(valueArg)}
 	for _, lifetime := range lifetimes {
 		if !call.Has(lifetime.arg) {
 			continue

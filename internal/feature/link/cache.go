@@ -9,50 +9,52 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
-	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/ledger"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
 const (
 	cacheBytes    = 32 << 20
 	entryOverhead = 250
-	// freshFor bounds how long a change takes to arrive if etcd loses its hint.
+	// freshFor bounds how long a change takes to arrive if its hint is lost.
 	freshFor = 5 * time.Second
-	// Only so many lookups of keys that are not cached use the store at once, and the others wait only so long.
+	// Only so many lookups of keys that are not cached use the engine at once, and the others wait only so long.
 	coldLookups  = 8
 	coldPatience = time.Second
 )
 
 var errFlooded = errors.New("too many lookups of keys that are not cached")
 
-// A cache holds hot links. It holds no unknown keys, so a flood of those evicts nothing.
+// A cache holds hot links. Its invariants are these.
+//
+//   - An entry is used only for freshFor from when its read began, and only if no hint can have been missed since.
+//   - A change drops the link's entry, and keeps a read that is under way from being cached.
+//   - It holds no unknown keys, so a flood of those evicts nothing.
 type cache struct {
-	ledger *ledger.Ledger
-	links  *otter.Cache[string, *cached]
-	cold   chan struct{}
-	// era ends whenever hints may have been missed.
-	era    atomic.Int64
-	misses atomic.Uint64
-	close  func()
+	records *collection.Collection
+	links   *otter.Cache[string, *cached]
+	cold    chan struct{}
+	// generation ends whenever hints may have been missed.
+	generation   atomic.Int64
+	missed       atomic.Uint64
+	stopWatching func()
 }
 
 type cached struct {
-	link
-	key    string
-	shift  clock.Time
-	readAt time.Time
-	era    int64
+	found
+	readAt     time.Time
+	generation int64
 }
 
-func newCache(records *ledger.Ledger) *cache {
-	c := &cache{ledger: records, cold: make(chan struct{}, coldLookups), links: otter.Must(&otter.Options[string, *cached]{
+// Cached is the Finder for an engine that is a trip away.
+func Cached(records *collection.Collection) Finder {
+	c := &cache{records: records, cold: make(chan struct{}, coldLookups), links: otter.Must(&otter.Options[string, *cached]{
 		MaximumWeight: cacheBytes,
 		Weigher:       func(_ string, entry *cached) uint32 { return uint32(entryOverhead + len(entry.url)) },
 	})}
-	c.close = records.Store.Watch(store.Prefix(linkPrefix), func(key string) {
+	c.stopWatching = records.Engine.Watch(engine.Prefix(linkPrefix), func(key string) {
 		if key == "" {
-			c.era.Add(1)
+			c.generation.Add(1)
 		} else {
 			c.forget(strings.TrimPrefix(key, linkPrefix))
 		}
@@ -60,17 +62,20 @@ func newCache(records *ledger.Ledger) *cache {
 	return c
 }
 
-// forget also keeps a read that is under way from being cached.
 func (c *cache) forget(key string) { c.links.Invalidate(key) }
+func (c *cache) misses() uint64    { return c.missed.Load() }
+func (c *cache) close()            { c.stopWatching() }
 
-// find returns nil for an unknown key. It does not keep the key's bytes.
-func (c *cache) find(key string, now time.Time) (*cached, error) {
+func (c *cache) find(key string, now time.Time) (found, error) {
 	entry, isCached := c.links.GetIfPresent(key)
-	if isCached && entry.era == c.era.Load() && (!c.ledger.Shared || now.Sub(entry.readAt) < freshFor) {
-		return entry, nil
+	if isCached && entry.generation == c.generation.Load() && now.Sub(entry.readAt) < freshFor {
+		return entry.found, nil
 	}
-	c.misses.Add(1)
-	if key = strings.Clone(key); isCached { // A link that is known to be real does not queue behind a flood.
+	c.missed.Add(1)
+	key = strings.Clone(key)
+	load := c.readInTurn
+	if isCached {
+		load = c.read // A link that is known to be real does not queue behind a flood.
 		c.links.ComputeIfPresent(key, func(current *cached) (*cached, otter.ComputeOp) {
 			if current == entry {
 				return nil, otter.InvalidateOp
@@ -78,30 +83,31 @@ func (c *cache) find(key string, now time.Time) (*cached, error) {
 			return nil, otter.CancelOp
 		})
 	}
-	entry, err := c.links.Get(context.Background(), key, otter.LoaderFunc[string, *cached](func(ctx context.Context, key string) (*cached, error) {
-		if !isCached {
-			select {
-			case c.cold <- struct{}{}:
-				defer func() { <-c.cold }()
-			case <-time.After(coldPatience):
-				return nil, errFlooded
-			}
-		}
-		return c.read(ctx, key)
-	}))
-	if errors.Is(err, otter.ErrNotFound) {
-		return nil, nil
+	entry, err := c.links.Get(context.Background(), key, otter.LoaderFunc[string, *cached](load))
+	switch {
+	case errors.Is(err, otter.ErrNotFound):
+		return found{}, nil
+	case err != nil:
+		return found{}, err
 	}
-	return entry, err
+	return entry.found, nil
 }
 
-func (c *cache) read(ctx context.Context, key string) (*cached, error) {
-	entry := &cached{key: key, readAt: time.Now(), era: c.era.Load()}
-	err := c.ledger.View(ctx, func(tx *ledger.Tx) error {
-		if entry.link, entry.shift = loadLink(tx, key), tx.Shift(); !entry.exists() {
-			return otter.ErrNotFound
-		}
-		return nil
-	})
+func (c *cache) readInTurn(ctx context.Context, key string) (*cached, error) {
+	select {
+	case c.cold <- struct{}{}:
+		defer func() { <-c.cold }()
+		return c.read(ctx, key)
+	case <-time.After(coldPatience):
+		return nil, errFlooded
+	}
+}
+
+func (c *cache) read(_ context.Context, key string) (entry *cached, err error) {
+	entry = &cached{readAt: time.Now(), generation: c.generation.Load()}
+	entry.found, _, err = lookUp(c.records, key)
+	if err == nil && !entry.exists() {
+		err = otter.ErrNotFound
+	}
 	return entry, err
 }

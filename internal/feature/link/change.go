@@ -5,17 +5,17 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/ledger"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
-func (l *Links) add(call *command.Call, tx *ledger.Tx) (err error) {
+func (l *Links) add(call *command.Call, tx *collection.Tx) (err error) {
 	k := link{
 		options:   options{permanent: call.Has(permanentArg), ttl: call.Int(ttlArg), maxVisits: call.Int(maxVisitsArg)},
 		createdMs: tx.UnixMs(tx.Now()),
 	}
-	if k.url, err = l.site.target(call.Text(urlArg)); err != nil {
+	if k.url, err = l.Site.target(call.Text(urlArg)); err != nil {
 		return err
 	}
 	if k.ttl > 0 {
@@ -35,7 +35,7 @@ func (l *Links) add(call *command.Call, tx *ledger.Tx) (err error) {
 	return err
 }
 
-func (l *Links) addShared(tx *ledger.Tx, k link) (key string, err error) {
+func (l *Links) addShared(tx *collection.Tx, k link) (key string, err error) {
 	index := indexKey(k.url)
 	if known := tx.Get(index); known.Exists() {
 		return string(known.Value), nil
@@ -46,17 +46,18 @@ func (l *Links) addShared(tx *ledger.Tx, k link) (key string, err error) {
 	return key, err
 }
 
-func (l *Links) generate(tx *ledger.Tx, k link) (key string, err error) {
-	key = l.draw()
-	for !tx.Claim(linkPrefix+key, k.encode()) {
+func (l *Links) generate(tx *collection.Tx, k link) (key string, err error) {
+	value := k.encode()
+	for isNew := false; !isNew; {
 		key = l.draw()
+		isNew = tx.Create(linkPrefix+key, value)
 	}
 	tx.Charge(1, linkOverhead+len(k.url))
 	return key, tx.CheckSpace()
 }
 
-func (l *Links) addAlias(tx *ledger.Tx, text string, k link) (key string, err error) {
-	if key, err = l.site.keyIn(text); err != nil {
+func (l *Links) addAlias(tx *collection.Tx, text string, k link) (key string, err error) {
+	if key, err = l.Site.keyIn(text); err != nil {
 		return "", err
 	}
 	switch old := loadLink(tx, key); {
@@ -71,7 +72,7 @@ func (l *Links) addAlias(tx *ledger.Tx, text string, k link) (key string, err er
 }
 
 // create makes a link under a key that the client has chosen.
-func (l *Links) create(tx *ledger.Tx, key string, k link) error {
+func (l *Links) create(tx *collection.Tx, key string, k link) error {
 	if err := checkAlias(key); err != nil {
 		return err
 	}
@@ -88,8 +89,8 @@ func (l *Links) create(tx *ledger.Tx, key string, k link) error {
 	return tx.CheckSpace()
 }
 
-func (l *Links) restore(call *command.Call, tx *ledger.Tx) error {
-	key, err := l.site.keyIn(call.Text(keyArg))
+func (l *Links) restore(call *command.Call, tx *collection.Tx) error {
+	key, err := l.Site.keyIn(call.Text(keyArg))
 	if err != nil {
 		return err
 	}
@@ -98,14 +99,15 @@ func (l *Links) restore(call *command.Call, tx *ledger.Tx) error {
 		options: options{permanent: call.Has(permanentArg), maxVisits: call.Int(maxVisitsArg)},
 		kind:    kind(call.Int(kindArg)), createdMs: call.IntOr(createdArg, tx.UnixMs(tx.Now())),
 	}
-	if k.url, err = l.site.target(call.Text(urlArg)); err != nil {
+	if k.url, err = l.Site.target(call.Text(urlArg)); err != nil {
 		return err
 	}
 	if loadLink(tx, key).url == k.url {
 		call.Reply.Int(0)
 		return nil
 	}
-	if k.usedUp = k.maxVisits > 0 && visits.Count >= k.maxVisits; call.Has(expiresArg) {
+	k.usedUp = k.maxVisits > 0 && visits.Count >= k.maxVisits
+	if call.Has(expiresArg) {
 		k.deadline = tx.FromUnixMs(call.Int(expiresArg))
 	}
 	if k.kind == shared {
@@ -116,19 +118,20 @@ func (l *Links) restore(call *command.Call, tx *ledger.Tx) error {
 		}
 	}
 	if visits != (tally{}) {
-		tx.Put(visitsPrefix+key, store.Encode(visits))
+		tx.Put(visitsPrefix+key, engine.Encode(visits))
 	}
 	call.Reply.Int(1)
 	return l.create(tx, key, k)
 }
 
-func (l *Links) set(call *command.Call, tx *ledger.Tx) error {
+func (l *Links) set(call *command.Call, tx *collection.Tx) error {
 	key, k, err := l.named(call, tx)
 	if err != nil {
 		return err
 	}
-	url, err := l.site.target(call.Text(urlArg))
-	switch call.Reply.OK(); {
+	url, err := l.Site.target(call.Text(urlArg))
+	call.Reply.OK()
+	switch {
 	case err != nil || url == k.url:
 		return err
 	case !k.exists():
@@ -138,15 +141,17 @@ func (l *Links) set(call *command.Call, tx *ledger.Tx) error {
 	k = unshare(tx, k)
 	k.url = url
 	l.replace(tx, key, k)
-	if tx.Charge(0, growth); growth > 0 {
+	tx.Charge(0, growth)
+	if growth > 0 {
 		return tx.CheckSpace()
 	}
 	return nil
 }
 
-func (l *Links) del(call *command.Call, tx *ledger.Tx) error {
+func (l *Links) del(call *command.Call, tx *collection.Tx) error {
 	key, k, err := l.named(call, tx)
-	if call.Reply.Flag(k.exists()); err != nil || !k.exists() {
+	call.Reply.Flag(k.exists())
+	if err != nil || !k.exists() {
 		return err
 	}
 	k = unshare(tx, k)
@@ -159,10 +164,11 @@ func (l *Links) del(call *command.Call, tx *ledger.Tx) error {
 		tx.Delete(linkPrefix + key)
 	}
 	l.uncache(tx, key)
+	tx.OnCommit(func() { l.visits.forget(visited{key, k.createdMs}) })
 	return nil
 }
 
-func unshare(tx *ledger.Tx, k link) link {
+func unshare(tx *collection.Tx, k link) link {
 	if k.kind == shared {
 		tx.Delete(indexKey(k.url))
 		k.kind = separate
@@ -170,15 +176,17 @@ func unshare(tx *ledger.Tx, k link) link {
 	return k
 }
 
-func (l *Links) replace(tx *ledger.Tx, key string, k link) {
+func (l *Links) replace(tx *collection.Tx, key string, k link) {
 	tx.Put(linkPrefix+key, k.encode())
 	l.uncache(tx, key)
 }
 
-// uncache does not leave this server's cache to the store's hint, which in a cluster may follow the reply.
-func (l *Links) uncache(tx *ledger.Tx, key string) { tx.Then(func() { l.cache.forget(key) }) }
+// uncache does not leave this server's cache to the engine's hint, which may follow the reply.
+func (l *Links) uncache(tx *collection.Tx, key string) {
+	tx.OnCommit(func() { l.Finder.forget(key) })
+}
 
-func (l *Links) named(call *command.Call, tx *ledger.Tx) (key string, k link, err error) {
-	key, err = l.site.keyIn(call.Text(keyArg))
+func (l *Links) named(call *command.Call, tx *collection.Tx) (key string, k link, err error) {
+	key, err = l.Site.keyIn(call.Text(keyArg))
 	return key, loadLink(tx, key), err
 }

@@ -1,12 +1,10 @@
 package link
 
 import (
-	"log/slog"
 	"strings"
 	"testing"
 
-	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/ledger/ledgertest"
+	"github.com/nextid-project/nextid/internal/collection/collectiontest"
 )
 
 func TestKeysUseEveryCharacterEverywhere(t *testing.T) {
@@ -26,9 +24,8 @@ func TestKeysUseEveryCharacterEverywhere(t *testing.T) {
 }
 
 func TestKeyIsDrawnAgainOnAClash(t *testing.T) {
-	ledgertest.EachKind(t, Ledger, func(t *testing.T, world ledgertest.World) {
-		links := Start(world.Open(), testSite(t), slog.Default())
-		defer links.Close()
+	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {
+		links := start(t, world, Direct)
 		var draws []string
 		links.draw = func() string {
 			key := draws[0]
@@ -37,7 +34,7 @@ func TestKeyIsDrawnAgainOnAClash(t *testing.T) {
 			}
 			return key
 		}
-		run := ledgertest.Runner(t, command.NewRegistry(links.Family()))
+		run := world.Client(links.Family()).Do
 		run("LINK.ADD http://a ALIAS aliased")
 		run("LINK.ADD http://a ALIAS dropped")
 		run("LINK.DEL dropped")

@@ -7,15 +7,15 @@ import (
 	"fmt"
 
 	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/ledger"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
 // The records. Visits are apart from their link, so that saving them neither copies the URL nor empties caches.
 const (
-	linkPrefix   = string(Ledger) + "/k/" // and the key: the link
-	indexPrefix  = string(Ledger) + "/u/" // and a URL's hash: the key of its shared link
-	visitsPrefix = string(Ledger) + "/v/" // and the key: a tally
+	linkPrefix   = Collection + "/k/" // and the key: the link
+	indexPrefix  = Collection + "/u/" // and a URL's hash: the key of its shared link
+	visitsPrefix = Collection + "/v/" // and the key: a tally
 )
 
 // What a link is charged in etcd besides its URL, and what stays of that once it is deleted.
@@ -87,7 +87,7 @@ func (k link) encode() []byte {
 	return append(value, k.url...)
 }
 
-func decodeLink(entry store.Entry) (k link, err error) {
+func decodeLink(entry engine.Entry) (k link, err error) {
 	if !entry.Exists() {
 		return k, nil
 	}
@@ -107,7 +107,7 @@ func decodeLink(entry store.Entry) (k link, err error) {
 	return k, nil
 }
 
-func loadLink(tx *ledger.Tx, key string) link {
+func loadLink(tx *collection.Tx, key string) link {
 	if !isKey(key) {
 		return link{}
 	}

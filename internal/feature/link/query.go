@@ -5,9 +5,9 @@ import (
 	"math/big"
 	"strings"
 
+	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/ledger"
-	"github.com/nextid-project/nextid/internal/store"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
 const (
@@ -15,7 +15,7 @@ const (
 	largestScanCount = 1000
 )
 
-func (l *Links) get(call *command.Call, tx *ledger.Tx) error {
+func (l *Links) get(call *command.Call, tx *collection.Tx) error {
 	_, k, err := l.named(call, tx)
 	if k.exists() && k.state(tx.Now()) == live {
 		call.Reply.Text(k.url)
@@ -25,8 +25,8 @@ func (l *Links) get(call *command.Call, tx *ledger.Tx) error {
 	return err
 }
 
-func (l *Links) find(call *command.Call, tx *ledger.Tx) error {
-	url, err := l.site.target(call.Text(urlArg))
+func (l *Links) find(call *command.Call, tx *collection.Tx) error {
+	url, err := l.Site.target(call.Text(urlArg))
 	if err != nil {
 		return err
 	}
@@ -34,37 +34,28 @@ func (l *Links) find(call *command.Call, tx *ledger.Tx) error {
 	return nil
 }
 
-func (l *Links) info(call *command.Call) error {
-	key, err := l.site.keyIn(call.Text(keyArg))
-	if err != nil {
+func (l *Links) info(call *command.Call, tx *collection.Tx) error {
+	key, k, err := l.named(call, tx)
+	if err != nil || !isKey(key) {
+		call.Reply.Null()
 		return err
 	}
-	return l.ledger.Viewing(func(call *command.Call, tx *ledger.Tx) error {
-		if !isKey(key) {
-			call.Reply.Null()
-			return nil
-		}
-		l.visits.saving.RLock() // so that no visit is counted both as saved and as unsaved, or as neither
-		defer l.visits.saving.RUnlock()
-		tx.Fetch(linkPrefix+key, visitsPrefix+key)
-		k := loadLink(tx, key)
-		saved, _ := ledger.Load[tally](tx, visitsPrefix+key)
-		if k.maxVisits == 0 {
-			saved = saved.plus(l.visits.unsavedOf(visited{key, k.createdMs}))
-		}
-		if k.exists() {
-			l.describe(call.Reply, tx, key, k, saved)
-		} else {
-			call.Reply.Null()
-		}
+	visits, _ := collection.Load[tally](tx, visitsPrefix+key) // even for an unknown link, so that one prefetch gets both
+	if !k.exists() {
+		call.Reply.Null()
 		return nil
-	})(call)
+	}
+	if k.maxVisits == 0 {
+		visits = l.visits.total(visited{key, k.createdMs}, visits)
+	}
+	l.describe(call.Reply, tx, key, k, visits)
+	return nil
 }
 
-func (l *Links) describe(reply *command.Reply, tx *ledger.Tx, key string, k link, visits tally) {
+func (l *Links) describe(reply *command.Reply, tx *collection.Tx, key string, k link, visits tally) {
 	var shortURL string
-	if l.site.base != "" {
-		shortURL = l.site.base + key
+	if l.Site.base != "" {
+		shortURL = l.Site.base + key
 	}
 	reply.Map(11)
 	reply.TextField("key", key)
@@ -92,9 +83,12 @@ func parseCursor(text string) (key string, err error) {
 	return "", command.ErrCursor
 }
 
-func (l *Links) scan(call *command.Call, tx *ledger.Tx) error {
+func (l *Links) scan(call *command.Call, tx *collection.Tx) error {
 	after, err := parseCursor(call.Text(cursorArg))
 	if err = errors.Join(err, command.CheckPattern(call.Bytes(matchArg))); err != nil {
+		return err
+	}
+	if err := tx.Lengthy(); err != nil {
 		return err
 	}
 	count, pattern := int(min(call.IntOr(countArg, defaultScanCount), largestScanCount)), call.Text(matchArg)
@@ -121,8 +115,8 @@ func (l *Links) scan(call *command.Call, tx *ledger.Tx) error {
 }
 
 // linksAfter first tries the keys that start as the last did, since etcd counts a whole range whatever the limit.
-func linksAfter(tx *ledger.Tx, key string, count int) []store.Entry {
-	all, near := store.Prefix(linkPrefix), store.Prefix(linkPrefix+(key + "-")[:1]).After(linkPrefix+key)
+func linksAfter(tx *collection.Tx, key string, count int) []engine.Entry {
+	all, near := engine.Prefix(linkPrefix), engine.Prefix(linkPrefix+(key + "-")[:1]).After(linkPrefix+key)
 	entries := tx.Scan(near, count)
-	return append(entries, tx.Scan(store.Range{From: near.To, To: all.To}, count-len(entries))...)
+	return append(entries, tx.Scan(engine.Range{From: near.To, To: all.To}, count-len(entries))...)
 }

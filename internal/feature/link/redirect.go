@@ -62,7 +62,7 @@ func (l *Links) Serve(listener net.Listener, maxClients int) (stop func(context.
 		DisableHeaderNamesNormalizing: true,
 		CloseOnShutdown:               true,
 		SecureErrorLogMessage:         true,
-		Logger:                        slog.NewLogLogger(l.log.Handler(), slog.LevelDebug),
+		Logger:                        slog.NewLogLogger(l.Logger.Handler(), slog.LevelDebug),
 	}
 	server.Handler = func(request *fasthttp.RequestCtx) {
 		if int(server.GetOpenConnectionsCount()) > maxClients*3/4 { // Idle connections must leave room for new visitors.
@@ -72,7 +72,7 @@ func (l *Links) Serve(listener net.Listener, maxClients int) (stop func(context.
 	}
 	go func() {
 		if err := server.Serve(netutil.LimitListener(listener, maxClients)); err != nil {
-			l.log.Error("the listener for links failed", "error", err)
+			l.Logger.Error("the listener for links failed", "error", err)
 		}
 	}()
 	return server.ShutdownWithContext
@@ -84,24 +84,24 @@ func (l *Links) answer(request *fasthttp.RequestCtx) {
 		l.show(request, wrongMethod)
 		return
 	}
-	key := l.site.keyAt(request.RequestURI())
+	key := l.Site.keyAt(request.RequestURI())
 	if !isKey(key) {
 		l.show(request, notFound)
 		return
 	}
-	entry, err := l.cache.find(key, request.Time())
-	if err != nil || entry == nil {
+	entry, err := l.Finder.find(key, request.Time())
+	if err != nil || !entry.exists() {
 		l.showFailure(request, err, false)
 		return
 	}
-	k, now := entry.link, l.ledger.Clock.At(request.Time())+entry.shift
+	k, now := entry.link, l.records.Clock.At(request.Time())+entry.shift
 	isLive := k.state(now) == live
 	switch {
 	case !isLive || request.IsHead():
 	case k.maxVisits > 0:
-		k, isLive, err = l.spendVisit(entry.key)
+		k, isLive, err = l.spendVisit(strings.Clone(key))
 	default:
-		l.visits.add(visited{entry.key, k.createdMs}, tally{1, request.Time().UnixMilli()})
+		l.visits.add(visited{key, k.createdMs}, request.Time().UnixMilli())
 	}
 	if err != nil || !isLive {
 		l.showFailure(request, err, k.exists())
@@ -142,7 +142,7 @@ func (l *Links) redirect(request *fasthttp.RequestCtx, k link, now clock.Time) {
 func (l *Links) showFailure(request *fasthttp.RequestCtx, err error, linkExists bool) {
 	switch {
 	case err != nil:
-		l.log.Debug("a link could not be looked up", "error", err)
+		l.Logger.Debug("a link could not be looked up", "error", err)
 		request.Response.Header.Set("Retry-After", "1")
 		l.show(request, unavailable)
 	case linkExists:

@@ -14,14 +14,14 @@ import (
 type Site struct {
 	base               string // ends with a slash, or is empty
 	origin, pathPrefix string
-	isGuess            bool
+	isAssumed          bool
 	schemes            []string
 }
 
 // NewSite takes the start of short URLs, which may be empty, and the schemes to allow besides http and https.
-// If the base is only a guess, other servers may write short URLs differently.
-func NewSite(baseURL string, isGuess bool, schemes []string) (Site, error) {
-	s := Site{isGuess: isGuess, schemes: append([]string{"http", "https"}, schemes...)}
+// If the base is only assumed, other servers may write short URLs differently.
+func NewSite(baseURL string, isAssumed bool, schemes []string) (Site, error) {
+	s := Site{isAssumed: isAssumed, schemes: append([]string{"http", "https"}, schemes...)}
 	if at := slices.IndexFunc(s.schemes, func(scheme string) bool { return !isScheme(scheme) }); at >= 0 {
 		return s, fmt.Errorf("link-schemes takes names such as mailto, not %.40q", s.schemes[at])
 	}
@@ -70,8 +70,8 @@ func (s Site) keyIn(text string) (string, error) {
 		text = "http://" + text
 	}
 	a, err := parseAddress(text)
-	// Each server of a cluster guesses its own address.
-	mayBePeers := s.isGuess && a.isWeb() && (a.host == "localhost" || strings.HasPrefix(a.host, "[") || endsInNumber(a.host))
+	// Each server of a cluster assumes its own address.
+	mayBePeers := s.isAssumed && a.isWeb() && (a.host == "localhost" || strings.HasPrefix(a.host, "[") || endsInNumber(a.host))
 	switch {
 	case err == nil && (s.holds(a) || mayBePeers):
 		return strings.TrimPrefix(a.path(), cmp.Or(s.pathPrefix, "/")), nil

@@ -22,19 +22,19 @@ func (c *counts) note(status int) { c.of(status).Add(1) }
 func (c *counts) of(status int) *atomic.Uint64 { return &c[slices.Index(statuses[:], status)] }
 
 func (l *Links) serverInfo() []command.InfoField {
-	usage := l.ledger.Usage()
+	usage := l.records.Usage()
 	return []command.InfoField{
 		command.Field("links", usage.Items),
 		command.Field("links_bytes", usage.Bytes),
 		command.Field("link_redirects", l.counts.of(http.StatusFound).Load()+l.counts.of(http.StatusMovedPermanently).Load()),
-		command.Field("link_base_url", l.site.base),
+		command.Field("link_base_url", l.Site.base),
 	}
 }
 
 func (l *Links) metrics() command.Metrics {
 	all := command.Metrics{
-		command.Gauge("nextid_links", "Links, whether live or ended.", func() int64 { return l.ledger.Usage().Items }),
-		command.Counter("nextid_link_cache_misses_total", "Requests for a link that was not cached.", l.cache.misses.Load),
+		command.Gauge("nextid_links", "Links, whether live or ended.", func() int64 { return l.records.Usage().Items }),
+		command.Counter("nextid_link_cache_misses_total", "Requests for a link that was not cached.", l.Finder.misses),
 		command.Counter("nextid_link_visits_lost_total", "Visits that were not surely saved, because the store was failing or behind.", l.visits.lost.Load),
 	}
 	for _, status := range statuses {

@@ -1,12 +1,23 @@
-// Package lock is durable locks with fencing tokens. A lock is a string key whose value is its owner.
+// Package lock is durable locks with fencing tokens.
+//
+// Its invariants are these.
+//
+//   - A lock is a string key whose value is its owner. A grant's token is the record's Tag,
+//     so whatever overwrites, renames or deletes the key ends the grant.
+//   - A grant raises its name's counter in the same commit, and no counter ever falls.
+//     So a token is higher than any that the name has had, whatever the clocks do.
+//   - While a grant lasts, its owner gets the same token again, and never an earlier deadline.
+//   - A free lock goes to none but this server's first waiter, if it has any.
 package lock
 
 import (
+	"errors"
 	"sync/atomic"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/syncx/waitline"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 const (
@@ -14,9 +25,17 @@ const (
 	dayMs    = 24 * 60 * 60 * 1000
 )
 
+// Options set up Locks.
+type Options struct {
+	Runner   *transact.Runner
+	Counters Counters
+	// Grace is how long a grant outlives its deadline. It must cover how far the granting server's clock may lag.
+	Grace keyspace.Time
+}
+
 // Locks serves the locks in a keyspace.
 type Locks struct {
-	space   *keyspace.Keyspace
+	Options
 	waiters waitline.Lines // by lock
 	// resent has the same clients by lock and owner, so that a holder's other requests need not wait their turn.
 	resent waitline.Lines
@@ -25,7 +44,7 @@ type Locks struct {
 }
 
 // New returns the commands.
-func New(space *keyspace.Keyspace) *Locks { return &Locks{space: space} }
+func New(options Options) *Locks { return &Locks{Options: options} }
 
 var (
 	nameArg  = &command.Arg{Name: "name", Kind: command.Key}
@@ -41,6 +60,7 @@ func (l *Locks) Family() command.Family {
 		Group:     "lock",
 		Title:     "Locks",
 		Intro:     "A lock is a string key whose value is its owner. See [Locks](locks.md).",
+		Scope:     transact.KeyScope,
 		InfoTitle: "Locks",
 		Info:      l.serverInfo,
 		Metrics:   l.metrics,
@@ -50,7 +70,7 @@ func (l *Locks) Family() command.Family {
 			Details: "The owner must be unique to one attempt: while its grant lasts, it gets the same token again, and at least the TTL. " +
 				"`WAIT` queues for up to so long, except in a transaction.",
 			Args:  []*command.Arg{nameArg, ownerArg, ttlArg, waitArg},
-			Flags: command.Writes | command.TakesToken,
+			Flags: command.Writes,
 			Run:   l.acquire,
 		}, {
 			Name:    "LOCK.RENEW",
@@ -63,86 +83,80 @@ func (l *Locks) Family() command.Family {
 			Summary: "Ends a grant, and gives 1, or 0 if it had ended already.",
 			Args:    []*command.Arg{nameArg, tokenArg},
 			Flags:   command.Writes,
-			Run:     l.release,
+			Run:     l.Runner.Updating(release),
 		}, {
 			Name:    "LOCK.INFO",
 			Summary: "Gives a map, or null if the lock is free.",
 			Details: "Fields: `owner`, `token` (null if SET made it), `ttl_ms` (-1 if it has no deadline) and `waiters` (on this server).",
 			Args:    []*command.Arg{nameArg},
-			Run:     l.info,
+			Run:     l.Runner.Viewing(l.info),
 		}},
 	}
 }
 
 // find fails for a key that is neither free nor a plain string.
-func find(call *command.Call, tx *keyspace.Tx) (keyspace.Record, error) {
-	record := tx.Get(call.Bytes(nameArg))
+func find(call *command.Call, tx *transact.Tx) (keyspace.Record, error) {
+	record := tx.Keys.Get(call.Bytes(nameArg))
 	if record.Exists() && record.Kind != keyspace.String {
 		return record, keyspace.ErrWrongType
 	}
 	return record, nil
 }
 
-func isHeld(call *command.Call, tx *keyspace.Tx) bool {
-	token := tx.Get(call.Bytes(nameArg)).Token
+func isHeld(call *command.Call, tx *transact.Tx) bool {
+	token := tx.Keys.Get(call.Bytes(nameArg)).Tag
 	return token != 0 && token == call.Int(tokenArg)
 }
 
-func deadline(call *command.Call, tx *keyspace.Tx) keyspace.Time {
+func deadline(call *command.Call, tx *transact.Tx) keyspace.Time {
 	return tx.Now() + keyspace.Time(call.Int(ttlArg))
-}
-
-func count(call *command.Call, counter *atomic.Uint64) {
-	keyspace.Afterwards(call, func() { counter.Add(1) })
 }
 
 var errNotHeld = command.NotHeld.Errorf("the lock is not held with that token: it has expired, or been released or overwritten")
 
 func (l *Locks) renew(call *command.Call) error {
-	err := l.space.Update(call, func(tx *keyspace.Tx) error {
-		if !isHeld(call, tx) {
-			return errNotHeld
-		}
-		tx.SetDeadline(call.Bytes(nameArg), deadline(call, tx))
-		call.Reply.OK()
-		return nil
-	})
-	if command.CodeOf(err) == command.NotHeld {
-		count(call, &l.lapses)
+	err := l.Runner.Update(call, extend)
+	if errors.Is(err, errNotHeld) { // A Body that fails loses its hooks, so it cannot count this itself.
+		transact.Afterwards(call, func() { l.lapses.Add(1) })
 	}
 	return err
 }
 
-func (l *Locks) release(call *command.Call) error {
-	return l.space.Update(call, func(tx *keyspace.Tx) error {
-		held := isHeld(call, tx)
-		if held {
-			tx.Delete(call.Bytes(nameArg))
-		}
-		call.Reply.Flag(held)
-		return nil
-	})
+func extend(call *command.Call, tx *transact.Tx) error {
+	if !isHeld(call, tx) {
+		return errNotHeld
+	}
+	tx.Keys.SetDeadline(call.Bytes(nameArg), deadline(call, tx))
+	call.Reply.OK()
+	return nil
 }
 
-func (l *Locks) info(call *command.Call) error {
-	return l.space.View(call, func(tx *keyspace.Tx) error {
-		record, err := find(call, tx)
-		reply := call.Reply
-		if err != nil || !record.Exists() {
-			reply.Null()
-			return err
-		}
-		reply.Map(4)
-		reply.TextField("owner", string(record.Value))
-		reply.IntOrNullField("token", record.Token)
-		ttl := int64(-1)
-		if record.Deadline != keyspace.Never {
-			ttl = int64(max(0, record.Deadline-tx.Now()))
-		}
-		reply.IntField("ttl_ms", ttl)
-		reply.IntField("waiters", int64(l.waiters.Len(call.Text(nameArg))))
-		return nil
-	})
+func release(call *command.Call, tx *transact.Tx) error {
+	held := isHeld(call, tx)
+	if held {
+		tx.Keys.Delete(call.Bytes(nameArg))
+	}
+	call.Reply.Flag(held)
+	return nil
+}
+
+func (l *Locks) info(call *command.Call, tx *transact.Tx) error {
+	record, err := find(call, tx)
+	reply := call.Reply
+	if err != nil || !record.Exists() {
+		reply.Null()
+		return err
+	}
+	ttl := int64(-1)
+	if record.Deadline != keyspace.Never {
+		ttl = int64(max(0, record.Deadline-tx.Now()))
+	}
+	reply.Map(4)
+	reply.TextField("owner", string(record.Value))
+	reply.IntOrNullField("token", record.Tag)
+	reply.IntField("ttl_ms", ttl)
+	reply.IntField("waiters", int64(l.waiters.Len(call.Text(nameArg))))
+	return nil
 }
 
 func (l *Locks) serverInfo() []command.InfoField {

@@ -8,7 +8,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
 // A Node is a running server.
@@ -35,8 +34,13 @@ var (
 	newNameArg  = &command.Arg{Name: "new-name"}
 )
 
-// Family describes the commands.
-func Family(roster Roster, space *keyspace.Keyspace) command.Family {
+// An Invalidator hears from other servers that they are about to change a filter's record.
+type Invalidator interface {
+	Invalidate(value []byte, revision int64, name, newName string) error
+}
+
+// Family describes the commands. The Invalidator may be nil on a server that has no peers.
+func Family(roster Roster, filters Invalidator) command.Family {
 	return command.Family{
 		Group:     "cluster",
 		Title:     "Cluster",
@@ -51,10 +55,10 @@ func Family(roster Roster, space *keyspace.Keyspace) command.Family {
 			Run: func(call *command.Call) error { return list(call, roster) },
 		}, {
 			Name:    "PEER.RECALL",
-			Summary: "Tells a filter's home that its key is about to change; only the servers of a cluster may send it.",
+			Summary: "Tells a filter's owner that its key is about to change; only the servers of a cluster may send it.",
 			Args:    []*command.Arg{filterArg, revisionArg, nameArg, newNameArg},
 			Flags:   command.NoMulti,
-			Run:     func(call *command.Call) error { return recall(call, space) },
+			Run:     func(call *command.Call) error { return invalidate(call, filters) },
 		}},
 	}
 }
@@ -81,16 +85,13 @@ func list(call *command.Call, roster Roster) error {
 	return err
 }
 
-func recall(call *command.Call, space *keyspace.Keyspace) error {
+func invalidate(call *command.Call, filters Invalidator) error {
 	if !call.IsPeer() {
 		return command.Code("NOPERM").Errorf("only the other servers of a cluster may send this")
 	}
-	ctx, err := call.Block()
-	if err != nil {
+	if _, err := call.Block(); err != nil {
 		return err
 	}
 	call.Reply.OK()
-	return space.Recalled(ctx, keyspace.Recall{
-		Value: call.Text(filterArg), Revision: call.Int(revisionArg), Name: call.Text(nameArg), NewName: call.Text(newNameArg),
-	})
+	return filters.Invalidate(call.Bytes(filterArg), call.Int(revisionArg), call.Text(nameArg), call.Text(newNameArg))
 }

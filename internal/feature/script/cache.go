@@ -1,32 +1,28 @@
 package script
 
 import (
-	"context"
-	"crypto/sha1"
 	"sync"
 	"sync/atomic"
 
 	"github.com/nextid-project/nextid/internal/feature/script/sandbox"
-	"github.com/nextid-project/nextid/internal/store"
 )
 
 const (
 	// maxCached counts each script as its source and entryOverhead. Beyond it, any may be forgotten.
 	maxCached     = 4 << 20
 	entryOverhead = 512
-	sharedPrefix  = "scripts/"
 )
 
+// An entry is a compiled script, and how it last ran.
 type entry struct {
 	*sandbox.Script
-	isSlow atomic.Bool
+	wasLong, wasSlow atomic.Bool
 }
 
-// A cache holds compiled scripts. Behind a load balancer, a client may load a
-// script on one server and run it on another, so in a cluster those are also stored.
-type cache struct {
-	shared store.Store
+func (e *entry) size() int { return len(e.Source) + entryOverhead }
 
+// A cache holds compiled scripts by their SHA-1. The zero value is empty.
+type cache struct {
 	mu      sync.RWMutex
 	entries map[string]*entry
 	bytes   int
@@ -38,70 +34,41 @@ func (c *cache) get(sha string) *entry {
 	return c.entries[sha]
 }
 
-func (c *cache) add(source []byte) (*entry, error) {
-	compiled, err := sandbox.Compile(source)
-	if err != nil {
-		return nil, err
-	}
+// add reports whether the script was new to the cache.
+func (c *cache) add(script *entry) (isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if known := c.entries[compiled.SHA]; known != nil {
-		return known, nil
+	if c.entries[script.SHA] != nil {
+		return false
 	}
-	c.bytes += len(source) + entryOverhead
+	c.bytes += script.size()
 	for sha, other := range c.entries {
 		if c.bytes <= maxCached {
 			break
 		}
 		delete(c.entries, sha)
-		c.bytes -= len(other.Source) + entryOverhead
+		c.bytes -= other.size()
 	}
 	if c.entries == nil {
 		c.entries = map[string]*entry{}
 	}
-	c.entries[compiled.SHA] = &entry{Script: compiled}
-	return c.entries[compiled.SHA], nil
+	c.entries[script.SHA] = script
+	return true
 }
 
-// sharedKey is one of 256, which bounds what scripts take of etcd. A script that is displaced is loaded again.
-func sharedKey(sha string) string { return sharedPrefix + sha[:2] }
-
-// find returns nil for a script that no server has lately loaded.
-func (c *cache) find(ctx context.Context, sha string) (*entry, error) {
-	if known := c.get(sha); known != nil || c.shared == nil || len(sha) != 2*sha1.Size {
-		return known, nil
-	}
-	stored, err := store.GetOne(ctx, c.shared, sharedKey(sha))
-	if err != nil || !stored.Exists() || sandbox.SHA(stored.Value) != sha {
-		return nil, err
-	}
-	return c.add(stored.Value)
-}
-
-func (c *cache) share(ctx context.Context, loaded *entry) error {
-	if c.shared == nil {
-		return nil
-	}
-	_, err := c.shared.Commit(ctx, store.Txn{Puts: []store.Put{{Key: sharedKey(loaded.SHA), Value: []byte(loaded.Source)}}})
-	return err
-}
-
-func (c *cache) flush(ctx context.Context) error {
+func (c *cache) remove(script *entry) {
 	c.mu.Lock()
-	c.entries, c.bytes = nil, 0
-	c.mu.Unlock()
-	for c.shared != nil {
-		entries, err := c.shared.Scan(ctx, store.Prefix(sharedPrefix), store.MaxOperations)
-		if err != nil || len(entries) == 0 {
-			return err
-		}
-		var txn store.Txn
-		for _, stored := range entries {
-			txn.Deletes = append(txn.Deletes, stored.Key)
-		}
-		if _, err := c.shared.Commit(ctx, txn); err != nil {
-			return err
-		}
+	defer c.mu.Unlock()
+	if c.entries[script.SHA] == script {
+		delete(c.entries, script.SHA)
+		c.bytes -= script.size()
 	}
-	return nil
+}
+
+// clear returns what the cache held.
+func (c *cache) clear() (forgotten map[string]*entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	forgotten, c.entries, c.bytes = c.entries, nil, 0
+	return forgotten
 }

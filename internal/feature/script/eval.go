@@ -2,73 +2,116 @@ package script
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/feature/script/sandbox"
+	"github.com/nextid-project/nextid/internal/transact"
 )
+
+// How a script is run rests on these invariants.
+//
+//   - A script is one Body, so its writes are one commit, and one that fails or is stopped changes nothing.
+//   - It is first run on a short budget, as any other update is, and so perhaps on an event loop.
+//   - If it overruns that, the run is undone, and made again exclusively on the full budget.
+//     Other updates wait for it then, but no event loop and no read does.
+//   - How a script last ran only says which way to try first. It never changes the outcome.
 
 const (
 	maxKeys = 128
-	// Other changes to keys wait while a script runs. One that has taken this long must then take turns with its like.
+	// A script that has kept other updates waiting this long must then take turns with its like.
 	slowRun = 10 * time.Millisecond
 )
 
-var errUnknownCommand = command.Errorf("Unknown Redis command called from script; only those on keys, strings and sequences are allowed")
+var (
+	errUnknownCommand = command.Errorf("Unknown Redis command called from script; only those on keys, strings and sequences are allowed")
+	errNoTurn         = command.TryAgain.Errorf("the script did not run, as the connection is ending")
+)
 
 func (s *Scripts) eval(call *command.Call, obtain func(*command.Call) (*entry, error)) error {
-	count, words := call.Int(keyCountArg), call.List(wordsArg)
-	switch {
+	switch count := call.Int(keyCountArg); {
 	case count < 0:
 		return command.Errorf("Number of keys can't be negative")
-	case count > int64(len(words)):
+	case count > int64(len(call.List(wordsArg))):
 		return command.Errorf("Number of keys can't be greater than number of args")
 	case count > maxKeys:
 		return command.Errorf("a script may declare at most %d keys", maxKeys)
 	}
-	found, err := obtain(call)
+	script, err := obtain(call)
 	if err != nil {
 		return err
 	}
-	if found.isSlow.Load() && keyspace.MayWait(call) {
-		if _, err := call.Block(); err != nil {
-			return err
-		}
+	if script.wasLong.Load() {
+		return s.runLong(call, script)
+	}
+	start := call.Reply.Len()
+	err = s.runner.Update(call, func(call *command.Call, tx *transact.Tx) error { return s.run(call, tx, script.RunShort) })
+	if !errors.Is(err, sandbox.ErrNotShort) {
+		return err
+	}
+	call.Reply.Truncate(start)
+	script.wasLong.Store(true)
+	return s.runLong(call, script)
+}
+
+func (s *Scripts) runLong(call *command.Call, script *entry) error {
+	if _, err := call.Block(); err != nil {
+		return err
+	}
+	isAlone, err := transact.Alone(call) // In a mere pipeline, each script must have its own time.
+	if err != nil {
+		return err
+	}
+	if isAlone && script.wasSlow.Load() {
 		select {
 		case s.slowTurn <- struct{}{}:
 			defer s.restSince(time.Now())
 		case <-call.Hangup():
-			return command.TryAgain.Errorf("the script did not run, as the connection is ending")
+			return errNoTurn
 		}
 	}
-	keys, args := words[:count], words[count:]
-	return s.space.Update(call, func(tx *keyspace.Tx) error {
-		return tx.Atomically(keys, func() error {
-			if time.Since(tx.ScriptsBegan()) > slowRun {
-				_ = keyspace.Alone(call) // In a mere pipeline, each script must have its own time.
-			}
-			if err := tx.Writable(); err != nil {
-				return err
-			}
-			inner, began := tx.Nested(call), time.Now()
-			defer func() { found.isSlow.Store(time.Since(began) > slowRun) }()
-			return found.Run(func(words [][]byte) []byte { return s.call(inner, keys, words) }, tx.ScriptsBegan(), keys, args, call.Reply)
+	return s.runner.Update(call, func(call *command.Call, tx *transact.Tx) error {
+		_ = tx.Exclusive() // If that fails, run stops once it has named the keys to fetch.
+		return s.run(call, tx, func(request sandbox.Request) error {
+			started := time.Now()
+			wasShort, err := script.Run(request, tx.Began())
+			script.wasLong.Store(!wasShort)
+			script.wasSlow.Store(time.Since(started) > slowRun)
+			return err
 		})
 	})
 }
 
-// restSince leaves other changes as long as a slow script has had, before the next one runs.
+// restSince leaves other updates as long as a slow script has had, before the next one runs.
 func (s *Scripts) restSince(began time.Time) {
 	time.AfterFunc(min(time.Since(began), 10*slowRun), func() { <-s.slowTurn })
 }
 
+// run gives a script its keys, and a way to call commands within the Tx.
+func (s *Scripts) run(call *command.Call, tx *transact.Tx, script func(sandbox.Request) error) error {
+	count, words := call.Int(keyCountArg), call.List(wordsArg)
+	keys, args := words[:count], words[count:]
+	return tx.Keys.Atomically(keys, func() error {
+		if err := tx.Writable(); err != nil { // The keys must first be fetched.
+			return err
+		}
+		inner := tx.Nested(call)
+		host := func(words [][]byte) []byte { return s.call(inner, tx, keys, words) }
+		return script(sandbox.Request{Host: host, Keys: keys, Args: args, Reply: call.Reply})
+	})
+}
+
 // call runs a command for a script, and returns its encoded reply.
-func (s *Scripts) call(inner *command.Call, declared, words [][]byte) []byte {
+func (s *Scripts) call(inner *command.Call, tx *transact.Tx, declared, words [][]byte) []byte {
 	inner.Reply.Truncate(0)
 	cmd, err := s.resolve(declared, words)
 	if err == nil {
 		err = inner.Run(cmd, words)
+	}
+	if errors.Is(err, command.ErrMustBlock) { // The whole script must move, even if it catches the error.
+		tx.Fail(err)
 	}
 	if err != nil {
 		inner.Reply.Error(err)

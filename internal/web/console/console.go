@@ -1,4 +1,5 @@
-// Package console is the read-only status page. It learns everything by running commands, as a client would.
+// Package console is the read-only status page. It keeps the names of a few keys,
+// and learns everything else by running commands, as a client would.
 package console
 
 import (

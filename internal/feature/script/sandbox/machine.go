@@ -100,32 +100,59 @@ func refuseChange(state *lua.LState) int {
 	return 0
 }
 
+// A Request is what one run of a script works on.
+type Request struct {
+	Host       Host
+	Keys, Args [][]byte
+	Reply      *command.Reply
+}
+
 // Run writes the script's reply. After an error, what its commands did must be undone.
-// Its time counts from began.
-func (s *Script) Run(host Host, began time.Time, keys, args [][]byte, reply *command.Reply) (err error) {
+// Its time counts from began. It reports whether RunShort would have done.
+func (s *Script) Run(request Request, began time.Time) (wasShort bool, err error) {
+	started := time.Now()
+	work, err := s.run(request, meter{began: began})
+	return work <= shortWork && time.Since(started) <= shortTime, err
+}
+
+// RunShort is Run on a budget that an event loop can afford. Beyond that it fails with [ErrNotShort].
+func (s *Script) RunShort(request Request) error {
+	_, err := s.run(request, meter{isShort: true})
+	return err
+}
+
+func (s *Script) run(request Request, budget meter) (work int, err error) {
 	vm := machines.Get().(*machine)
-	vm.meter, vm.host = meter{Context: context.Background(), began: began}, host
+	budget.Context = context.Background()
+	vm.meter, vm.host = budget, request.Host
 	state := vm.state
-	vm.globals.RawSetString("KEYS", vm.arrayOf(keys))
-	vm.globals.RawSetString("ARGV", vm.arrayOf(args))
+	vm.globals.RawSetString("KEYS", vm.arrayOf(request.Keys))
+	vm.globals.RawSetString("ARGV", vm.arrayOf(request.Args))
 	state.Push(&lua.LFunction{Proto: s.proto, Env: state.Env})
-	if err = state.PCall(0, 1, nil); err == nil {
-		vm.write(reply, state.Get(-1), 0)
+	err = state.PCall(0, 1, nil)
+	if err == nil {
+		vm.write(request.Reply, state.Get(-1), 0)
 	}
-	switch vm.look(); { // A machine that has failed is not used again.
+	if !vm.isShort { // A short run that has ended would gain nothing by being made again.
+		vm.look()
+	}
+	work = vm.bytes
+	switch { // A machine that has failed is not used again.
+	case errors.Is(vm.broken, ErrNotShort):
+		return work, ErrNotShort
 	case vm.broken != nil:
-		return command.Errorf("the script was stopped, and changed nothing: %v", vm.broken)
+		return work, command.Errorf("the script was stopped, and changed nothing: %v", vm.broken)
 	case err != nil:
-		return s.describe(err)
+		return work, s.describe(err)
 	}
 	state.SetTop(0)
 	vm.globals.RawSetString("KEYS", lua.LFalse)
 	vm.globals.RawSetString("ARGV", lua.LFalse)
 	vm.host, vm.assigned, vm.random = nil, nil, nil
-	if vm.bytes <= untimedBytes { // Its stack may still refer to what the script made.
+	if work <= untimedBytes { // Its stack may still refer to what the script made.
 		machines.Put(vm)
 	}
-	return nil
+	return work, nil
 }
 
 func (vm *machine) arrayOf(words [][]byte) *lua.LTable {

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -26,6 +27,15 @@ const (
 	watchedBytes = 256 << 10
 )
 
+// The budget of a short run. Work is counted as memory is, and time only covers what that misses.
+const (
+	shortWork = 16 << 10
+	shortTime = 500 * time.Microsecond
+)
+
+// ErrNotShort means that a script has overrun the budget of [Script.RunShort], and may yet succeed in [Script.Run].
+var ErrNotShort = errors.New("the script is not short")
+
 var (
 	errTooSlow  = fmt.Errorf("it ran for more than %v", maxTime)
 	errTooLarge = fmt.Errorf("it used more than %d MiB of memory", maxMemory>>20)
@@ -35,10 +45,11 @@ var (
 // A meter holds a run to its limits. It is the run's context, whose Done the interpreter calls before each instruction.
 type meter struct {
 	context.Context
-	began  time.Time
-	steps  int
-	bytes  int
-	broken error // once it is set every instruction fails, so pcall cannot go on
+	isShort bool
+	began   time.Time // in a short run, at the first look, so that the shortest never read the clock
+	steps   int
+	bytes   int
+	broken  error // once it is set every instruction fails, so pcall cannot go on
 }
 
 var closed = func() chan struct{} {
@@ -66,13 +77,24 @@ func (m *meter) step() {
 }
 
 func (m *meter) look() {
-	if m.broken == nil && m.bytes > untimedBytes && time.Since(m.began) > maxTime {
+	switch {
+	case m.broken != nil:
+	case m.isShort && m.began.IsZero():
+		m.began = time.Now()
+	case m.isShort && time.Since(m.began) > shortTime:
+		m.broken = ErrNotShort
+	case m.bytes > untimedBytes && time.Since(m.began) > maxTime:
 		m.broken = errTooSlow
 	}
 }
 
 func (m *meter) spend(bytes int) {
-	if m.bytes += min(bytes, maxMemory+1); m.bytes > maxMemory && m.broken == nil {
+	m.bytes += min(bytes, maxMemory+1)
+	switch {
+	case m.broken != nil:
+	case m.isShort && m.bytes > shortWork:
+		m.broken = ErrNotShort
+	case m.bytes > maxMemory:
 		m.broken = errTooLarge
 	}
 }

@@ -26,7 +26,8 @@ func FuzzPattern(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text, pattern string) {
 		var reply command.Reply
-		if err := s.Run(nil, time.Now(), nil, [][]byte{[]byte(text), []byte(pattern)}, &reply); err != nil {
+		_, err := s.Run(Request{Args: [][]byte{[]byte(text), []byte(pattern)}, Reply: &reply}, time.Now())
+		if err != nil {
 			if !strings.Contains(err.Error(), "the script was stopped") {
 				t.Fatal(err)
 			}

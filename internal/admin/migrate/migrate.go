@@ -1,0 +1,118 @@
+// Package migrate takes a single server's data into a cluster.
+//
+// Its invariants are these.
+//
+//   - Nothing is copied unless all of it can be.
+//   - Before anything is copied, the folder is marked as the cluster's, so it never again serves alone.
+//     Until all is copied it is also marked as moving, so no server joins with it.
+//   - The cluster's floor is above the folder's IDs before the move ends.
+//   - Each step can be repeated, so a move that was cut short is finished by running it again.
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/nextid-project/nextid/generator"
+	"github.com/nextid-project/nextid/internal/admin/offline"
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/cluster/member"
+	"github.com/nextid-project/nextid/internal/cluster/nodeid"
+	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/etcd"
+)
+
+// A Move is of one data folder, which no server is using.
+type Move struct {
+	Folder   engine.Engine
+	FolderID uuid.UUID
+	// Mark is the high-water mark of the folder's generator.
+	Mark    generator.Mark
+	Machine clock.Machine
+	// Collections has the space that the cluster gives each.
+	Collections map[string]int64
+}
+
+// A transfer copies one part of the data.
+type transfer interface {
+	Check(ctx context.Context) error
+	Run(ctx context.Context) (count int64, err error)
+}
+
+// Run returns how many it has moved of "keys", and of what each collection holds.
+func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]int64, err error) {
+	checkpoint, isClusters, err := member.LoadCheckpoint(ctx, m.Folder)
+	switch {
+	case err != nil:
+		return nil, err
+	case isClusters && !checkpoint.Moving:
+		return nil, errors.New("the data folder belongs to a cluster already; start the server with --etcd")
+	case m.Mark == generator.Mark{}:
+		return nil, errors.New("no server has used the data folder, so there is nothing to move")
+	}
+	layout, err := generator.ParseLayout(m.Mark.Layout)
+	if err != nil {
+		return nil, err
+	}
+	layout = layout.WithEpoch(m.Mark.Epoch)
+
+	client := etcd.NewClient(options)
+	defer client.Close()
+	to := etcd.New(client, etcd.EngineOptions{Collections: slices.Collect(maps.Keys(m.Collections))})
+	defer to.Close()
+	config, err := cluster.Amend(ctx, to, layout, func(c *cluster.Config) error {
+		return errors.Join(c.Suits(layout), c.Blockage(), checkpoint.CheckCluster(options.Prefix, *c))
+	})
+	if err != nil {
+		return nil, err
+	}
+	parts, err := m.transfers(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	for _, part := range parts {
+		if !checkpoint.Moving {
+			err = errors.Join(err, part.Check(ctx))
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; nothing was moved", err)
+	}
+
+	checkpoint = member.Checkpoint{
+		Prefix: options.Prefix, Generations: config.Generations, Node: nodeid.None, Ceiling: m.Mark.Ceiling, Clock: m.Mark.Clock, Moving: true,
+	}
+	if err := checkpoint.Save(ctx, m.Folder); err != nil {
+		return nil, err
+	}
+	if err := cluster.RaiseFloor(ctx, to, cluster.IDAt(layout, m.Mark.Ceiling)); err != nil {
+		return nil, err
+	}
+	moved = map[string]int64{}
+	for name, part := range parts {
+		moved[name], err = part.Run(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("%w; run the command again to finish", err)
+		}
+	}
+	checkpoint.Moving = false
+	return moved, checkpoint.Save(ctx, m.Folder)
+}
+
+func (m Move) transfers(ctx context.Context, to engine.Engine) (map[string]transfer, error) {
+	fromClock, toClock := clock.New(m.Machine), clock.New(m.Machine)
+	parts := map[string]transfer{"keys": keyTransfer{from: m.Folder, to: to, fromClock: fromClock, toClock: toClock, folder: m.FolderID}}
+	for name, space := range m.Collections {
+		parts[name] = collection.Transfer{
+			Name: name, From: m.Folder, To: to, FromClock: fromClock, ToClock: toClock, Origin: m.FolderID.String(), Space: space,
+		}
+	}
+	return parts, errors.Join(offline.ResumeClock(ctx, m.Folder, fromClock), offline.ResumeClock(ctx, to, toClock))
+}

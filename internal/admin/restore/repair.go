@@ -1,0 +1,107 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/nextid-project/nextid/generator"
+	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/cluster/nodeid"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/etcd"
+)
+
+// A floor further than this beyond all that etcd knows is more likely a slip than a wild clock.
+const farAhead = 24 * time.Hour
+
+// A Repair moves a cluster's high-water marks past all that etcd may have forgotten. It lowers nothing, so it can be run again.
+type Repair struct {
+	// Generator is the servers' settings. IDs go on above its MinID, and beyond its Window from now.
+	Generator generator.Config
+	Raise
+	// Collections are those of the servers' engine.
+	Collections []string
+	// RaiseMore raises the high-water marks that a Raise does not.
+	RaiseMore func(context.Context, engine.Engine) error
+	// Force allows what looks like a mistake, and cannot be undone.
+	Force bool
+}
+
+// Run returns the ID that all new ones are above, and the number of sequences raised.
+func (r Repair) Run(ctx context.Context, options etcd.Options) (minID int64, sequences int, err error) {
+	client := etcd.NewClient(options)
+	defer client.Close()
+	e := etcd.New(client, etcd.EngineOptions{Collections: r.Collections})
+	defer e.Close()
+	minID, err = r.plan(ctx, client, e, options.Prefix)
+	if err != nil {
+		return 0, 0, fmt.Errorf("%w; nothing was changed", err)
+	}
+	layout := r.Generator.Layout
+	_, err = cluster.Amend(ctx, e, layout, func(c *cluster.Config) error {
+		if c.Blocked == "" {
+			c.Blocked = "a repair has begun, and not ended"
+		}
+		return c.Suits(layout)
+	})
+	if err == nil {
+		sequences, err = r.Apply(ctx, e)
+	}
+	if err == nil {
+		err = r.RaiseMore(ctx, e)
+	}
+	if err == nil {
+		err = cluster.RaiseFloor(ctx, e, minID)
+	}
+	if err == nil {
+		_, err = cluster.Amend(ctx, e, layout, func(c *cluster.Config) error {
+			c.Unblock()
+			return nil
+		})
+	}
+	if err != nil {
+		return 0, 0, fmt.Errorf("%w; the cluster may be blocked until this command has run to its end", err)
+	}
+	return minID, sequences, nil
+}
+
+// plan checks the repair, and returns the floor that it will set.
+func (r Repair) plan(ctx context.Context, client *etcd.Client, e engine.Engine, prefix string) (minID int64, err error) {
+	seen, err := cluster.ReplyOf(client.Read(ctx, nil,
+		clientv3.OpGet(cluster.ConfigKey), clientv3.OpGet(cluster.FloorKey), cluster.GetAll(nodeid.CeilingsPrefix)))
+	if err != nil {
+		return 0, err
+	}
+	layout := r.Generator.Layout
+	c, known := cluster.One[cluster.Config](seen, 0), time.Now().Add(r.Generator.Window)
+	for _, each := range cluster.All[nodeid.Ceiling](seen, 2, nodeid.CeilingsPrefix) {
+		known = cluster.Later(known, cluster.Later(each.Value.Time, time.Now().Add(each.Value.Window)))
+	}
+	minID = max(cluster.One[cluster.Floor](seen, 1).Value.MinID, cluster.IDAt(layout, known))
+	if c.Exists() {
+		seen.Err = errors.Join(seen.Err, c.Value.Suits(layout))
+	}
+	if seen.Err != nil {
+		return 0, seen.Err
+	}
+	exhausted, err := r.Check(ctx, e)
+	var doubt string
+	switch {
+	case err != nil || r.Force:
+	case !c.Exists():
+		doubt = fmt.Sprintf("etcd has no cluster under %s; if it was wiped, this would found one with layout %v and epoch %s",
+			prefix, layout, layout.Epoch().Format(time.RFC3339Nano))
+	case len(exhausted) > 0:
+		doubt = fmt.Sprintf("the skip would use up %d sequences, such as %.80q, unless --past gives their values", len(exhausted), exhausted[0])
+	case r.Generator.MinID > max(minID, cluster.IDAt(layout, known.Add(farAhead))):
+		doubt = "--min-id would date all IDs more than a day ahead, for good"
+	}
+	if doubt != "" {
+		err = errors.New(doubt + ". If that is right, add --force")
+	}
+	return max(minID, r.Generator.MinID), err
+}

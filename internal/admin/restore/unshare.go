@@ -1,0 +1,31 @@
+package restore
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/nextid-project/nextid/internal/admin/offline"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+// Unshare makes a cluster's records those of a single server that has one folder's
+// filters. It removes the other filters, and returns their names. No server may be using the engine.
+func Unshare(ctx context.Context, e engine.Engine, folder uuid.UUID) (lost []string, err error) {
+	isShared := func(r keyspace.Record) bool { return r.Reserved != keyspace.Never || len(r.Sharing) > 0 }
+	err = offline.EachPage(ctx, e, isShared, func(page offline.Page) error {
+		return offline.Rewrite(ctx, e, page, func(name string, record keyspace.Record) (keyspace.Record, error) {
+			if record.Kind == keyspace.Filter && !bytes.Equal(record.Sharing, folder[:]) {
+				lost = append(lost, name)
+				return keyspace.Record{}, nil
+			}
+			record.Reserved, record.Sharing = keyspace.Never, nil
+			return record, nil
+		})
+	})
+	slices.Sort(lost)
+	return lost, err
+}

@@ -1,0 +1,83 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"time"
+
+	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/feature/id"
+	"github.com/nextid-project/nextid/internal/feature/job"
+	"github.com/nextid-project/nextid/internal/feature/link"
+	"github.com/nextid-project/nextid/internal/transact"
+)
+
+// How often a server in a cluster looks at the space that the others have used, and for changes whose hints etcd has lost.
+const (
+	usageRefreshPeriod = 5 * time.Second
+	mirrorRereadPeriod = 10 * time.Second
+)
+
+// collectionSpaces is what each collection may take of etcd.
+func collectionSpaces(etcd conf.Etcd) map[string]int64 {
+	return map[string]int64{link.Collection: etcd.LinksSpace, job.Collection: etcd.JobsSpace}
+}
+
+func (a *app) openCollection(ctx context.Context, name string, b backend) (*collection.Collection, error) {
+	options := collection.Options{Engine: cmp.Or(b.engines[name], b.engine), Clock: b.clock}
+	if b.isShared {
+		options.Space = collectionSpaces(a.config.Etcd)[name]
+		options.RefreshPeriod, options.RereadPeriod = usageRefreshPeriod, mirrorRereadPeriod
+	}
+	records, err := collection.Open(ctx, name, options)
+	if err == nil {
+		a.onStop(records.Close)
+		a.metrics.MustRegister(records.Metrics()...)
+	}
+	return records, err
+}
+
+// startLinks takes a listener for browsers, or nil.
+func (a *app) startLinks(ctx context.Context, b backend, runner *transact.Runner, browsers net.Listener) (command.Family, error) {
+	records, err := a.openCollection(ctx, link.Collection, b)
+	if err != nil {
+		return command.Family{}, err
+	}
+	newFinder := link.Direct
+	if b.isShared {
+		newFinder = link.Cached
+	}
+	links := link.Start(records, link.Options{Runner: runner, Finder: newFinder(records), Site: a.linkSite, Logger: a.log})
+	a.onStop(links.Close)
+	if browsers != nil {
+		_, maxBrowsers := a.clientLimits()
+		a.drainOnStop(links.Serve(browsers, maxBrowsers))
+	}
+	return links.Family(), nil
+}
+
+func (a *app) startJobs(ctx context.Context, b backend, runner *transact.Runner, ids *id.IDs) ([]command.Family, error) {
+	records, err := a.openCollection(ctx, job.Collection, b)
+	if err != nil {
+		return nil, err
+	}
+	options := job.Options{Runner: runner, NewID: ids.Next, TryID: ids.TryNext, Retention: a.config.JobRetention, Logger: a.log}
+	if b.isShared {
+		options.LeaseMargin = clock.MaxLag
+	}
+	jobs := job.Start(records, options)
+	a.onStop(jobs.Close)
+	return []command.Family{jobs.Family(), jobs.CronFamily()}, nil
+}
+
+// skipJobsAhead is for an engine that no server is using.
+func skipJobsAhead(raiseToken func(last int64) int64, margin time.Duration) func(context.Context, engine.Engine) error {
+	return func(ctx context.Context, e engine.Engine) error {
+		return job.SkipAhead(ctx, e, clock.New(machine()), raiseToken, margin)
+	}
+}

@@ -1,0 +1,179 @@
+package catalog
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/nextid-project/nextid/internal/bloom"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/transact"
+)
+
+// quickBytes is the largest filter that is made while other commands wait.
+const quickBytes = 256 << 10
+
+var errLost = command.Errorf("the key names a filter that its home's data folder lacks, as after a restore; DEL it and fill it again")
+
+// Lookup returns a key's filter, or nil if the key is absent. If the filter is another server's, the whole Tx is run there.
+func (c *Catalog) Lookup(tx *transact.Tx, name []byte) (*Filter, error) {
+	record := tx.Keys.Get(name)
+	switch {
+	case !record.Exists():
+		return nil, nil
+	case record.Kind != keyspace.Filter:
+		return nil, keyspace.ErrWrongType
+	case !c.IsOwn(record):
+		return nil, cmp.Or(tx.RunAt(c.owner.Locate(name, record)), errLost)
+	case record.Revision != engine.Uncommitted: // A filter that is being made can be made anywhere.
+		_ = tx.RunAt(nil)
+	}
+	if l := c.listed(name); l != nil && l.filter.ID == IDOf(record) {
+		return l.filter, nil
+	}
+	// The transaction that wrote the record may not have ended yet, and its locks must be taken first.
+	if err := tx.Writable(); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.filters[IDOf(record)]; f != nil {
+		return f, nil
+	}
+	return nil, errLost
+}
+
+// Create gives a key a new filter with no bits set. If loading, it is incomplete until it has been given all its bytes.
+func (c *Catalog) Create(tx *transact.Tx, name []byte, design bloom.Design, loading bool) (*Filter, error) {
+	err := tx.Writable()
+	if design.Bytes() > quickBytes {
+		err = tx.Exclusive()
+	}
+	if err != nil {
+		return nil, err
+	}
+	made, err := c.WAL.Create(design, loading)
+	if err != nil {
+		if slices.ContainsFunc(movesOf(tx.Keys.Changes()), Move.isRemoval) { // Going on would delete the old filter and leave no new one.
+			tx.Fail(fmt.Errorf("%w; nothing was done: a filter that a transaction removes counts until it ends", err))
+		}
+		return nil, err
+	}
+	f := c.newFilter(made)
+	c.mu.Lock()
+	c.filters[f.ID] = f
+	c.mu.Unlock()
+	tx.OnEnd(func(outcome engine.Outcome) {
+		if outcome == engine.Aborted {
+			c.Drop(f.ID)
+		}
+	})
+	return f, tx.Keys.Put(name, keyspace.Record{Kind: keyspace.Filter, Value: ValueOf(f.ID), Sharing: c.owner.Sharing()})
+}
+
+// ValueOf undoes IDOf.
+func ValueOf(id wal.ID) []byte { return binary.BigEndian.AppendUint64(nil, uint64(id)) }
+
+// A Key is a name and its record, which may be absent.
+type Key struct {
+	Name string
+	keyspace.Record
+}
+
+// A Move is all that a transaction does to the key of one filter.
+type Move struct {
+	ID       wal.ID
+	Old, New Key
+}
+
+func (m Move) isRemoval() bool { return !m.New.Exists() }
+
+// isRelocation leaves out a new deadline.
+func (m Move) isRelocation() bool {
+	return m.Old.Exists() != m.New.Exists() || m.Old.Name != m.New.Name
+}
+
+func movesOf(changes []keyspace.Change) (moves []Move) {
+	places := map[wal.ID]int{}
+	moveOf := func(record keyspace.Record) *Move {
+		id := IDOf(record)
+		if _, isKnown := places[id]; !isKnown {
+			places[id], moves = len(moves), append(moves, Move{ID: id})
+		}
+		return &moves[places[id]]
+	}
+	for _, change := range changes {
+		if change.Old.Kind == keyspace.Filter {
+			m := moveOf(change.Old)
+			if !m.Old.Exists() {
+				m.Old = Key{change.Name, change.Old}
+			}
+			if m.New.Name == change.Name { // Otherwise it has just been renamed.
+				m.New = Key{}
+			}
+		}
+		if change.New.Kind == keyspace.Filter {
+			moveOf(change.New).New = Key{change.Name, change.New}
+		}
+	}
+	return moves
+}
+
+// finish sees each transaction that changes a filter's key.
+func (c *Catalog) finish(tx *keyspace.Tx, changes []keyspace.Change) error {
+	if tx.Engine.Mode() == engine.ReadOnly {
+		return nil
+	}
+	moves := movesOf(changes)
+	if err := c.owner.Guard(tx, moves); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	filters := make([]*Filter, len(moves)) // nil for those of other servers
+	for i, m := range moves {
+		if filters[i] = c.filters[m.ID]; filters[i] == nil {
+			continue
+		}
+		if filters[i].changes.Add(1); m.isRelocation() {
+			tx.Engine.Fail(c.WAL.Log().Refusal())
+			tx.Engine.SyncFirst(c.WAL.Log())
+		}
+	}
+	tx.Engine.OnEnd(func(outcome engine.Outcome) { c.end(moves, filters, outcome) })
+	return nil
+}
+
+func (c *Catalog) end(moves []Move, filters []*Filter, outcome engine.Outcome) {
+	if outcome == engine.Committed {
+		c.publish(moves, filters)
+	}
+	if outcome != engine.Aborted {
+		c.owner.Ended(moves, outcome)
+	}
+	for _, f := range filters {
+		if f != nil {
+			f.changes.Add(-1)
+		}
+	}
+}
+
+// publish drops last, so that a name whose filter is replaced always has a listing.
+func (c *Catalog) publish(moves []Move, filters []*Filter) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, m := range moves {
+		if filters[i] != nil && !m.isRemoval() {
+			c.list(filters[i], m.New.Name, m.New.Deadline)
+		}
+	}
+	for i, m := range moves {
+		if filters[i] != nil && m.isRemoval() {
+			c.drop(filters[i])
+		}
+	}
+}

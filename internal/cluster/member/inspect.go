@@ -1,0 +1,110 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/cluster/nodeid"
+	"github.com/nextid-project/nextid/internal/cluster/peer"
+)
+
+// An inspection is what a round reads first.
+type inspection struct {
+	config  cluster.Stored[cluster.Config]
+	floor   cluster.Floor
+	contact cluster.Stored[peer.Contact]
+}
+
+// inspect fails unless the cluster is fit to use. It blocks one whose etcd has lost data.
+func (m *Member) inspect(ctx context.Context) (inspection, error) {
+	local := m.current().checkpoint
+	r, err := m.read(ctx, clientv3.OpGet(cluster.ConfigKey), clientv3.OpGet(cluster.FloorKey), clientv3.OpGet(peer.Key(m.FolderID)),
+		clientv3.OpGet(nodeid.CeilingKey(local.Node)), clientv3.OpGet(savesKey(m.FolderID)))
+	if err != nil {
+		return inspection{}, err
+	}
+	seen := inspection{cluster.One[cluster.Config](r, 0), cluster.One[cluster.Floor](r, 1).Value, cluster.One[peer.Contact](r, 2)}
+	c := seen.config.Value
+	lost := local.judge(c, cluster.One[nodeid.Ceiling](r, 3).Revision)
+	if lost == nil && c.Generations.Last() == local.Generations.Last() && m.client.WentBack() {
+		lost = lostError("etcd has gone back to an earlier revision, as after a restore")
+	}
+	if saves := cluster.One[int64](r, 4).Value; r.Err == nil && !m.joined {
+		r.Err = m.checkStart(local, seen.config, saves)
+	}
+	switch {
+	case r.Err != nil:
+		return seen, r.Err
+	case lost != nil:
+		return seen, m.block(ctx, local, lost)
+	case !seen.config.Exists():
+		_, err := cluster.Amend(ctx, m.unguarded, m.Generator.Layout, func(*cluster.Config) error { return nil })
+		if err != nil {
+			return seen, err
+		}
+		return m.inspect(ctx)
+	}
+	if err := errors.Join(c.Suits(m.Generator.Layout), c.Blockage()); err != nil {
+		return seen, err
+	}
+	return seen, m.enterGeneration(ctx, local, seen.config)
+}
+
+// checkStart refuses a start that is a mistake, and so is no reason to block the cluster.
+func (m *Member) checkStart(local Checkpoint, c cluster.Stored[cluster.Config], savesInEtcd int64) error {
+	if savesInEtcd > local.Saves {
+		return errors.New("the data folder is an old copy of one that has been used since, so its filters may lack items; " +
+			"use the original, or use a new --dir, and DEL its filters and fill them again")
+	}
+	if err := local.CheckCluster(m.Etcd.Prefix, c.Value); err != nil || !c.Exists() {
+		return err
+	}
+	return c.Value.Suits(m.Generator.Layout)
+}
+
+// block stops every server, and returns a [cluster.ErrBlocked] even if it cannot tell them yet.
+func (m *Member) block(ctx context.Context, local Checkpoint, lost error) error {
+	m.client.ForgetRevisions()
+	// The checkpoint may be the only proof, so it keeps the accusation until there is a repair.
+	m.change(func(s *standing) { s.checkpoint.Revision = neverReached })
+	c, err := cluster.Amend(ctx, m.unguarded, m.Generator.Layout, func(c *cluster.Config) error {
+		if c.Generations.Last() < local.Generations.Last() {
+			c.LatestSeen = max(c.LatestSeen, local.Generations.Last())
+		}
+		if c.Blocked == "" && (c.Generations.Last() == local.Generations.Last() || local.judge(*c, 0) != nil) { // A repair may just have ended.
+			c.Blocked = fmt.Sprintf("at %s, %s found that %v", time.Now().UTC().Format(time.RFC3339), m.Contact.Address, lost)
+		}
+		return nil
+	})
+	if err == nil {
+		err = cluster.RaiseFloor(ctx, m.unguarded, cluster.IDAt(m.Generator.Layout, local.Ceiling))
+	}
+	if err != nil || c.Blocked == "" {
+		return errors.Join(fmt.Errorf("%w: %w", cluster.ErrBlocked, lost), err)
+	}
+	return c.Blockage()
+}
+
+// enterGeneration starts afresh if the cluster is new to this server, or has been repaired.
+func (m *Member) enterGeneration(ctx context.Context, local Checkpoint, c cluster.Stored[cluster.Config]) error {
+	if c.Value.Generations.Last() != local.Generations.Last() {
+		m.endEpoch()
+		_ = m.node.Stop(errors.New("the cluster has been repaired, and this server is joining it again"))
+		m.enrolled = false
+		m.client.ForgetRevisions()
+		// The repair may not have heard from this server, whose node ID another can now take.
+		if err := cluster.RaiseFloor(ctx, m.unguarded, cluster.IDAt(m.Generator.Layout, m.node.HighWater())); err != nil {
+			return err
+		}
+		m.change(func(s *standing) {
+			s.checkpoint.Prefix, s.checkpoint.Generations, s.checkpoint.Revision = m.Etcd.Prefix, c.Value.Generations, 0
+		})
+	}
+	m.change(func(s *standing) { s.configRevision = c.Revision })
+	return nil
+}

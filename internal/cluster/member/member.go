@@ -1,0 +1,263 @@
+// Package member makes a server one of several that share an etcd: it holds a
+// lease, keeps the cluster's time, and notices an etcd that has lost data.
+//
+// Its invariants are these.
+//
+//   - One goroutine at a time runs rounds. Each round inspects etcd first, and only then renews
+//     or regains the lease, the node ID and the heartbeat, in that order.
+//   - While the last round has failed its inspection or has no lease, the Engine reads nothing.
+//   - Every read of the Engine also checks that the cluster config is the one that was inspected, and that
+//     this server's ceiling is no older than acknowledged. So an etcd that goes back between rounds is not believed.
+package member
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/nextid-project/nextid/generator"
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/cluster/nodeid"
+	"github.com/nextid-project/nextid/internal/cluster/peer"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/etcd"
+	"github.com/nextid-project/nextid/internal/syncx"
+)
+
+const (
+	retryPause = 100 * time.Millisecond
+	// joinPatience is how long a start waits for etcd, beyond the lease that a dead server may still hold.
+	joinPatience = 5 * time.Second
+)
+
+// Options set up a Member.
+type Options struct {
+	Etcd  etcd.Options
+	Lease time.Duration
+	// Collections are those of the Engine.
+	Collections []string
+	// Folder is the data folder's engine, and FolderID its name.
+	Folder   engine.Engine
+	FolderID uuid.UUID
+	Contact  peer.Contact
+	// Certificate is shown to a server that asks for one.
+	Certificate *tls.Certificate
+	Version     string
+	// Generator lacks its Store. Its Node counts only if NodeIsFixed.
+	Generator   generator.Config
+	NodeIsFixed bool
+	Issuer      nodeid.Issuer
+	// HasFilters reports whether an old copy of the folder could do harm.
+	HasFilters func() bool
+	Clock      *clock.Clock
+	Logger     *slog.Logger
+}
+
+// A Member is this server's place in a cluster.
+type Member struct {
+	Options
+	client    *etcd.Client
+	engine    *etcd.Engine
+	unguarded *etcd.Engine // for the inspection's own changes
+	peers     *peer.Pool
+	period    time.Duration
+
+	mu               sync.Mutex
+	standing         standing
+	savingCheckpoint sync.Mutex
+
+	// These belong to whoever runs rounds.
+	joined   bool
+	enrolled bool // in this generation
+	node     *nodeid.Holder
+
+	hasTime    atomic.Bool
+	heard      atomic.Int64   // the revision of the latest heartbeat
+	heartbeats chan heartbeat // for a server that is asking the time
+	leaseEnds  atomic.Uint64
+	stopRounds context.CancelFunc
+	workers    sync.WaitGroup
+}
+
+// standing is what other goroutines need to know of the rounds.
+type standing struct {
+	checkpoint     Checkpoint
+	configRevision int64
+	lease          clientv3.LeaseID
+	epoch          leaseEpoch
+	err            error // why etcd is not to be used
+}
+
+func (m *Member) current() standing {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.standing
+}
+
+func (m *Member) change(apply func(*standing)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	apply(&m.standing)
+}
+
+// Join returns once the Issuer has a generator, and the Clock is set. Call Leave when done.
+func Join(ctx context.Context, options Options) (*Member, error) {
+	checkpoint, _, err := LoadCheckpoint(ctx, options.Folder)
+	if err != nil {
+		return nil, err
+	}
+	if checkpoint.Moving {
+		return nil, errors.New("the data folder is only partly moved into the cluster; run `nextid cluster move` again")
+	}
+	m := newMember(options, checkpoint)
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	m.stopRounds = stop
+	m.workers.Go(func() { m.listen(background) })
+	if err := m.join(ctx); err != nil {
+		_ = m.Leave() // What it cannot give back ends with the lease.
+		return nil, err
+	}
+	m.joined = true
+	m.workers.Go(func() { m.keepUp(background) })
+	m.workers.Go(func() { m.keepCheckpoint(background) })
+	return m, nil
+}
+
+func newMember(options Options, checkpoint Checkpoint) *Member {
+	m := &Member{
+		Options: options, client: etcd.NewClient(options.Etcd), period: min(time.Second, options.Lease/4),
+		standing: standing{checkpoint: checkpoint}, heartbeats: make(chan heartbeat, maxServers),
+	}
+	m.engine = etcd.New(m.client, etcd.EngineOptions{Guard: m.guard, Clock: m.Clock, Collections: m.Collections})
+	m.unguarded = etcd.New(m.client, etcd.EngineOptions{Clock: m.Clock})
+	m.peers = peer.NewPool(m.engine, m.Certificate)
+	m.node = nodeid.New(nodeid.Options{
+		Client: m.client, Generator: m.Generator, IsFixed: m.NodeIsFixed, Issuer: m.Issuer, Address: m.Contact.Address,
+		HighWater: checkpoint.Ceiling, Standing: m.nodeStanding, BeforeStart: m.markFolder, OnCeiling: m.noteCeiling,
+	})
+	return m
+}
+
+func (m *Member) nodeStanding() nodeid.Standing {
+	s := m.current()
+	return nodeid.Standing{Lease: s.lease, ConfigRevision: s.configRevision, LastNode: s.checkpoint.Node, LastClock: s.checkpoint.Clock}
+}
+
+func (m *Member) join(ctx context.Context) error {
+	for began, warned := time.Now(), false; ; {
+		err := m.round(ctx)
+		mayPass := isOutage(err) || errors.Is(err, cluster.ErrNotYet)
+		if !mayPass || etcd.IsDenial(err) || time.Since(began) > m.Lease+joinPatience {
+			return err
+		}
+		if !syncx.Sleep(ctx, retryPause) {
+			return err
+		}
+		if !warned && time.Since(began) > time.Second {
+			m.Logger.Warn("cannot join the cluster yet", "error", err)
+			warned = true
+		}
+	}
+}
+
+func isOutage(err error) bool {
+	return errors.Is(err, engine.ErrUnavailable) || errors.Is(err, engine.ErrUncertain)
+}
+
+func isBlocked(err error) bool { return errors.Is(err, cluster.ErrBlocked) }
+
+func (m *Member) keepUp(ctx context.Context) {
+	var lastErr error
+	for wait := m.period; syncx.Sleep(ctx, wait); {
+		err := m.round(ctx)
+		switch {
+		case ctx.Err() != nil:
+		case err == nil && lastErr != nil:
+			m.Logger.Info("back in the cluster")
+		case err != nil && (lastErr == nil || isBlocked(err) != isBlocked(lastErr)):
+			m.Logger.Error("out of the cluster, and trying to get back", "error", err)
+		}
+		lastErr, wait = err, m.period
+		if isOutage(err) {
+			wait = retryPause
+		}
+	}
+}
+
+// round checks etcd, and then renews or regains all that the server holds there.
+func (m *Member) round(ctx context.Context) error {
+	seen, err := m.inspect(ctx)
+	if err == nil {
+		err = m.keepLease(ctx, seen.contact)
+	}
+	m.change(func(s *standing) { s.err = err })
+	if isBlocked(err) {
+		m.endEpoch()
+		_ = m.node.Stop(err)
+	}
+	if err != nil {
+		return err
+	}
+	if err := m.node.Keep(ctx, seen.floor); err != nil {
+		return err
+	}
+	if !m.hasTime.Load() {
+		return m.learnTime(ctx)
+	}
+	_, err = m.sendHeartbeat(ctx)
+	return err
+}
+
+// Leave hands back the unused part of the ceiling, and the node ID. It closes the Engine and its forks.
+func (m *Member) Leave() error {
+	m.stopRounds()
+	m.workers.Wait()
+	err := errors.Join(m.engine.Close(), m.unguarded.Close())
+	m.peers.Close()
+	ctx := context.Background()
+	if m.current().err != nil { // Waiting for etcd would only slow the stop.
+		m.endEpoch()
+	}
+	if m.node.IsIssuing() {
+		err = errors.Join(err, m.node.Stop(generator.ErrClosed))
+		checkpoint := m.current().checkpoint
+		checkpoint.Ceiling = m.node.HighWater()
+		err = errors.Join(err, m.saveCheckpoint(ctx, checkpoint))
+	}
+	return errors.Join(err, m.revoke(ctx, m.current().lease), m.client.Close())
+}
+
+// Engine is the cluster's. It refuses to read an etcd that is blocked, or behind this server's checkpoint.
+func (m *Member) Engine() *etcd.Engine { return m.engine }
+
+// Peers reaches the other servers.
+func (m *Member) Peers() *peer.Pool { return m.peers }
+
+// HighWaterMark is above all the IDs that the cluster has issued.
+func (m *Member) HighWaterMark(ctx context.Context) (generator.Mark, error) {
+	return nodeid.HighWaterMark(ctx, m.client, m.Generator.Layout)
+}
+
+func (m *Member) guard() ([]clientv3.Cmp, error) {
+	s := m.current()
+	if s.err != nil && !errors.Is(s.err, engine.ErrUnavailable) {
+		return nil, fmt.Errorf("%w: %s", engine.ErrUnavailable, s.err.Error()) // A round's unknown commit is not the caller's.
+	}
+	return []clientv3.Cmp{
+		etcd.AtRevision(cluster.ConfigKey, s.configRevision),
+		clientv3.Compare(clientv3.ModRevision(nodeid.CeilingKey(s.checkpoint.Node)), ">", s.checkpoint.Revision-1),
+	}, s.err
+}
+
+func (m *Member) read(ctx context.Context, reads ...clientv3.Op) (*cluster.Reply, error) {
+	return cluster.ReplyOf(m.client.Read(ctx, nil, reads...))
+}

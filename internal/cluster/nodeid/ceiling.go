@@ -1,0 +1,90 @@
+package nodeid
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/nextid-project/nextid/generator"
+	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/engine/etcd"
+)
+
+// CeilingsPrefix starts the keys of the Ceilings, which never go.
+const CeilingsPrefix = "cluster/ceilings/"
+
+// CeilingKey holds a node ID's Ceiling.
+func CeilingKey(node int64) string { return CeilingsPrefix + strconv.FormatInt(node, 10) }
+
+// A Ceiling is above every ID that a node ID has been used for, by any server.
+type Ceiling struct {
+	Time time.Time `json:"ceiling"`
+	By   uuid.UUID `json:"by"` // a process
+	// Window is how far ahead of its clock that process keeps it.
+	Window time.Duration `json:"window_ns"`
+}
+
+// HighWaterMark is above all the IDs that a cluster has issued.
+func HighWaterMark(ctx context.Context, client *etcd.Client, layout generator.Layout) (generator.Mark, error) {
+	r, err := cluster.ReplyOf(client.Read(ctx, nil, clientv3.OpGet(cluster.FloorKey), cluster.GetAll(CeilingsPrefix)))
+	if err != nil {
+		return generator.Mark{}, err
+	}
+	lowest, err := layout.Decode(cluster.One[cluster.Floor](r, 0).Value.MinID)
+	mark := generator.Mark{Layout: layout.String(), Epoch: layout.Epoch(), Ceiling: lowest.Time}
+	for _, each := range cluster.All[Ceiling](r, 1, CeilingsPrefix) {
+		mark.Ceiling = cluster.Later(mark.Ceiling, each.Value.Time)
+	}
+	return mark, errors.Join(err, r.Err)
+}
+
+// A ceilingStore keeps a generator's ceiling under its node ID, for as long as this server owns that.
+type ceilingStore struct {
+	holder       *Holder
+	claim        atomic.Pointer[claim] // nil while the node ID is not held
+	start, clock time.Time
+	last         time.Time // the last ceiling that it was given, saved or not
+}
+
+func (s *ceilingStore) Load(context.Context) (generator.Mark, error) {
+	if s.start.IsZero() {
+		return generator.Mark{}, nil
+	}
+	layout := s.holder.options.Generator.Layout
+	return generator.Mark{Layout: layout.String(), Epoch: layout.Epoch(), Ceiling: s.start, Clock: s.clock}, nil
+}
+
+func (s *ceilingStore) Save(ctx context.Context, mark generator.Mark) error {
+	s.last = mark.Ceiling
+	options := &s.holder.options
+	ceiling := Ceiling{mark.Ceiling, s.holder.process, options.Generator.Window}
+	for held := s.claim.Load(); held != nil; held = s.claim.Load() {
+		key := CeilingKey(held.node)
+		r, err := cluster.ReplyOf(options.Client.Write(ctx, held.holds(),
+			[]clientv3.Op{cluster.Put(key, ceiling, clientv3.NoLease)},
+			clientv3.OpGet(ownerKey(held.node)), clientv3.OpGet(key)))
+		if err != nil {
+			return err
+		}
+		next := *held
+		if r.Succeeded {
+			next.ceiling.Revision = r.Header.Revision
+			s.claim.CompareAndSwap(held, &next)
+			options.OnCeiling(next.node, next.ceiling.Revision, mark)
+			return nil
+		}
+		// While the owner is the same, only a save of ours whose reply was lost can have moved the ceiling on.
+		next.ceiling = cluster.One[Ceiling](r, 1)
+		if cluster.One[owner](r, 0).Created != held.created || next.ceiling.Revision <= held.ceiling.Revision {
+			s.claim.CompareAndSwap(held, nil)
+			break
+		}
+		s.claim.CompareAndSwap(held, &next)
+	}
+	return ErrNotOwner
+}

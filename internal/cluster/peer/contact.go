@@ -1,0 +1,85 @@
+package peer
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/nextid-project/nextid/internal/command"
+)
+
+const (
+	dialTimeout = time.Second
+	// replyTimeout allows for a merge of large filters.
+	replyTimeout = 10 * time.Second
+	// peerConnections, for each protocol, carry one client's pipeline each at a time.
+	peerConnections = 64
+)
+
+// Prefix starts the keys of the contact records.
+const Prefix = "cluster/homes/"
+
+// Key is the engine's key of a folder's contact record.
+func Key(folder uuid.UUID) string { return Prefix + folder.String() }
+
+// A Contact is how the other servers reach one.
+type Contact struct {
+	Address string `json:"address"`
+	// Certificate is the SHA-256 of the one that it shows, if it takes TLS there.
+	Certificate []byte `json:"certificate_sha256,omitempty"`
+	// Password is new for each process, so another that has its address does not pass for it.
+	Password string `json:"password"`
+}
+
+// IsRunning asks whether the process that published the Contact is still there. It fails if nothing tells.
+func (c Contact) IsRunning(ctx context.Context, own *tls.Certificate) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	client := c.connect(2, own)
+	defer client.Close()
+	err := client.Ping(ctx).Err()
+	if _, isAnother := errors.AsType[redis.Error](err); isAnother || errors.Is(err, syscall.ECONNREFUSED) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+var silenceClient = sync.OnceFunc(logging.Disable)
+
+func (c Contact) connect(protocol int, own *tls.Certificate) *redis.Client {
+	silenceClient()
+	return redis.NewClient(&redis.Options{
+		Addr: c.Address, Protocol: protocol, TLSConfig: pinned(c.Certificate, own),
+		Username: command.PeerUser, Password: c.Password, ClientName: command.PeerUser,
+		MaxRetries: -1, DialerRetries: 1, DialTimeout: dialTimeout, ReadTimeout: replyTimeout, ContextTimeoutEnabled: true,
+		PoolSize: peerConnections, PoolTimeout: replyTimeout,
+		DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	})
+}
+
+// pinned trusts the one certificate that a server has published, which then needs no name or authority.
+func pinned(digest []byte, own *tls.Certificate) *tls.Config {
+	if digest == nil {
+		return nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: true, VerifyConnection: func(state tls.ConnectionState) error {
+		if shown := sha256.Sum256(state.PeerCertificates[0].Raw); !bytes.Equal(shown[:], digest) {
+			return errors.New("its certificate is not the one that it published")
+		}
+		return nil
+	}}
+	if own != nil {
+		config.Certificates = []tls.Certificate{*own}
+	}
+	return config
+}

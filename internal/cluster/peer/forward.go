@@ -1,0 +1,126 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+
+	"github.com/google/uuid"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine/etcd"
+)
+
+// ErrDown is for a filter whose owner has no lease.
+func ErrDown(folder uuid.UUID) error {
+	return command.TryAgain.Errorf("the filter's home, the server with the data folder %v, is down; "+
+		"if that folder is lost, DEL the filter and fill it again", folder)
+}
+
+// Tell sends a folder's server some requests in one pipeline, and fails unless all succeed. It returns the
+// revision that the contact record had before they were sent. If the folder is down, it sends nothing and returns 0.
+func (p *Pool) Tell(ctx context.Context, folder uuid.UUID, requests [][]string) (revision int64, err error) {
+	to, revision, err := p.lookUp(ctx, folder)
+	if to == nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, etcd.Timeout)
+	defer cancel()
+	pipeline := to.resp2.Pipeline()
+	for _, words := range requests {
+		pipeline.Do(ctx, arguments(words)...)
+	}
+	if _, err := pipeline.Exec(ctx); err != nil {
+		return revision, to.failure(command.TryAgain, err)
+	}
+	return revision, nil
+}
+
+// Forward runs steps on a folder's server, and gives each its reply. If they are isolated, they are one transaction there.
+func (p *Pool) Forward(call *command.Call, folder uuid.UUID, steps []command.Step, isolated bool) error {
+	ctx, err := call.Block()
+	if err != nil {
+		return err
+	}
+	to := p.find(folder)
+	if to == nil || to.failed.Load() {
+		to, _, err = p.lookUp(ctx, folder)
+	}
+	switch {
+	case err != nil:
+		return err
+	case to == nil:
+		return ErrDown(folder)
+	}
+	p.forwarded.Add(uint64(len(steps)))
+	replies, err := to.send(ctx, steps, isolated, call.Reply.RESP3)
+	if err != nil {
+		return err
+	}
+	size := 0
+	for i, reply := range replies {
+		steps[i].Reply, steps[i].Err, size = reply, nil, size+len(reply)
+	}
+	return call.Reserve(size)
+}
+
+// arguments are words as go-redis takes them.
+func arguments[Word string | []byte](words []Word) []any {
+	converted := make([]any, len(words))
+	for i, word := range words {
+		converted[i] = word
+	}
+	return converted
+}
+
+// send returns the steps' replies, as they were encoded.
+func (p *peer) send(ctx context.Context, steps []command.Step, isolated, resp3 bool) (replies [][]byte, err error) {
+	var requests []redis.Cmder
+	writes := false
+	for _, step := range steps {
+		requests = append(requests, redis.NewRawCmd(ctx, arguments(step.Words)...))
+		writes = writes || step.Command.Flags.Has(command.Writes)
+	}
+	if isolated {
+		requests = slices.Concat([]redis.Cmder{redis.NewRawCmd(ctx, "MULTI")}, requests, []redis.Cmder{redis.NewRawCmd(ctx, "EXEC")})
+	}
+	client := p.resp2
+	if resp3 {
+		client = p.resp3
+	}
+	pipeline := client.Pipeline()
+	err = pipeline.BatchProcess(ctx, requests...)
+	if err == nil {
+		_, err = pipeline.Exec(ctx)
+	}
+	if err != nil && writes && !wasNotSent(err) {
+		return nil, p.failure(command.Uncertain, err)
+	}
+	if err != nil {
+		return nil, p.failure(command.TryAgain, err)
+	}
+	if isolated {
+		return command.SplitArray(requests[len(requests)-1].(*redis.RawCmd).Val(), len(steps))
+	}
+	for _, request := range requests {
+		replies = append(replies, request.(*redis.RawCmd).Val())
+	}
+	return replies, nil
+}
+
+// wasNotSent knows the errors of making a connection. A reply that is an error is passed on, and never comes here.
+func wasNotSent(err error) bool {
+	network, isNetwork := errors.AsType[*net.OpError](err)
+	_, isRefusal := errors.AsType[redis.Error](err)
+	return isNetwork && network.Op == "dial" || isRefusal || errors.Is(err, redis.ErrPoolTimeout)
+}
+
+func (p *peer) failure(code command.Code, cause error) error {
+	p.failed.Store(true)
+	if redis.HasErrorPrefix(cause, "WRONGPASS") {
+		cause = errors.New("another server has that address; check the home's --advertise")
+	}
+	return code.Errorf("the filter's home does not answer at %s: %v", p.Address, cause)
+}

@@ -1,0 +1,104 @@
+// Package peer reaches the other servers of a cluster, each by the data folder that it runs on.
+//
+// Its invariants are these.
+//
+//   - A folder is up for as long as its contact record, which has its server's lease, is in etcd.
+//   - A request reaches only the process that published the contact, since no other knows its password.
+//   - A request is sent at most once. One that may have written, and got no answer, is reported as uncertain.
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/nextid-project/nextid/internal/engine"
+)
+
+// A Pool has connections to the servers that this one has needed.
+type Pool struct {
+	engine      engine.Engine
+	certificate *tls.Certificate
+	forwarded   atomic.Uint64
+
+	mu    sync.Mutex
+	known map[uuid.UUID]*peer
+}
+
+type peer struct {
+	Contact
+	resp2, resp3 *redis.Client
+	failed       atomic.Bool // so its Contact may be out of date
+}
+
+// NewPool finds contacts in an engine. The certificate, which may be nil, is shown to a server that asks for one.
+func NewPool(e engine.Engine, certificate *tls.Certificate) *Pool {
+	return &Pool{engine: e, certificate: certificate, known: map[uuid.UUID]*peer{}}
+}
+
+// lookUp reads a folder's contact record afresh. It returns nil and 0 if the folder is down.
+func (p *Pool) lookUp(ctx context.Context, folder uuid.UUID) (to *peer, revision int64, err error) {
+	entry, err := engine.Get(ctx, p.engine, Key(folder))
+	if err != nil || !entry.Exists() {
+		return nil, 0, err
+	}
+	contact, err := engine.Decode[Contact](entry)
+	if err != nil {
+		return nil, 0, err
+	}
+	return p.meet(folder, contact), entry.Revision, nil
+}
+
+func (p *Pool) find(folder uuid.UUID) *peer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.known[folder]
+}
+
+// meet keeps the connections that a folder has, unless it is now another process.
+func (p *Pool) meet(folder uuid.UUID, contact Contact) *peer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	old := p.known[folder]
+	if old != nil && old.Password == contact.Password {
+		old.failed.Store(false)
+		return old
+	}
+	old.retire()
+	p.known[folder] = &peer{Contact: contact, resp2: contact.connect(2, p.certificate), resp3: contact.connect(3, p.certificate)}
+	return p.known[folder]
+}
+
+// Forget drops the connections to a folder whose lease has ended.
+func (p *Pool) Forget(folder uuid.UUID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.known[folder].retire()
+	delete(p.known, folder)
+}
+
+// Forwarded counts the commands that Forward has sent.
+func (p *Pool) Forwarded() uint64 { return p.forwarded.Load() }
+
+// Close ends the connections.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, known := range p.known {
+		known.close()
+	}
+}
+
+// retire lets the requests that are under way finish.
+func (p *peer) retire() {
+	if p != nil {
+		time.AfterFunc(replyTimeout, p.close)
+	}
+}
+
+func (p *peer) close() { _, _ = p.resp2.Close(), p.resp3.Close() }

@@ -1,0 +1,75 @@
+// Package collectiontest runs a collection, and a family on it, within a test's process.
+package collectiontest
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/enginetest"
+	"github.com/nextid-project/nextid/internal/engine/etcd"
+	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/testkit/testetcd"
+	"github.com/nextid-project/nextid/internal/transact"
+)
+
+// A World is one server's engine and clock.
+type World struct {
+	collection.Options
+	Runner *transact.Runner
+	t      testing.TB
+	name   string
+}
+
+// NewClock returns one that is set to Unix time.
+func NewClock() *clock.Clock {
+	c := clock.New(clock.Machine{})
+	c.CatchUp(clock.Time(time.Now().UnixMilli()))
+	return c
+}
+
+// NewWorld is for a collection on any engine.
+func NewWorld(t testing.TB, name string, e engine.Engine, c *clock.Clock) *World {
+	keys := keyspace.New(keyspace.Options{Engine: e, Clock: c, Logger: testkit.Quiet})
+	return &World{collection.Options{Engine: e, Clock: c}, transact.New(transact.Options{Keys: keys}), t, name}
+}
+
+// Local is a single server, in memory. It may be made in a synctest bubble.
+func Local(t testing.TB, name string) *World {
+	c := NewClock()
+	return NewWorld(t, name, enginetest.Local(t, c), c)
+}
+
+// Cluster starts an etcd, and returns a function that adds a server.
+func Cluster(t testing.TB, name string) (join func() *World) {
+	server := testetcd.New(t.TempDir())
+	server.Config.UnsafeNoFsync = true
+	testkit.Must(t, server.Start())
+	t.Cleanup(server.Stop)
+	return func() *World {
+		c, client := NewClock(), etcd.NewClient(etcd.Options{Endpoints: []string{server.Address}, Prefix: "test/"})
+		e := etcd.New(client, etcd.EngineOptions{Clock: c, Collections: []string{name}})
+		t.Cleanup(func() {
+			testkit.Must(t, e.Close())
+			testkit.Must(t, client.Close())
+		})
+		return NewWorld(t, name, e, c)
+	}
+}
+
+// EachEngine runs a test as a single server does, and as one in a cluster.
+func EachEngine(t *testing.T, name string, test func(*testing.T, *World)) {
+	t.Run("local", func(t *testing.T) { test(t, Local(t, name)) })
+	t.Run("etcd", func(t *testing.T) { test(t, Cluster(t, name)()) })
+}
+
+// Open returns the collection, until the test ends.
+func (w *World) Open() *collection.Collection {
+	c, err := collection.Open(w.t.Context(), w.name, w.Options)
+	testkit.Must(w.t, err)
+	w.t.Cleanup(func() { testkit.Must(w.t, c.Close()) })
+	return c
+}

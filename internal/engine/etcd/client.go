@@ -1,0 +1,258 @@
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/syncx"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/status"
+
+	"github.com/nextid-project/nextid/internal/engine"
+)
+
+const (
+	// Timeout bounds a call, with all its attempts.
+	Timeout = 3 * time.Second
+	// firstAttempt is how long a member has before the next is tried. Each attempt doubles it.
+	firstAttempt = 500 * time.Millisecond
+	retryPause   = 25 * time.Millisecond
+)
+
+var (
+	denials = []error{rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrAuthFailed}
+	// refusals are the errors that etcd gives for a request that it has not applied.
+	refusals = slices.Concat(denials, staleLogins, []error{
+		rpctypes.ErrNoLeader, rpctypes.ErrTooManyRequests, rpctypes.ErrTooManyOps, rpctypes.ErrRequestTooLarge, rpctypes.ErrLeaseNotFound,
+	})
+	// finalErrors are those that another member would give too.
+	finalErrors = slices.Concat(denials, []error{rpctypes.ErrLeaseNotFound, rpctypes.ErrCompacted})
+)
+
+// Options say how to reach etcd.
+type Options struct {
+	Endpoints []string
+	// Prefix starts every key.
+	Prefix             string
+	TLS                *tls.Config
+	Username, Password string
+}
+
+// A Client talks to one member of etcd for as long as that answers, and then to
+// the next. etcd's own client takes them in turn, so one that is frozen or cut
+// off would leave a share of all commits in doubt.
+type Client struct {
+	options Options
+	members []member
+	turn    atomic.Pointer[turn]
+
+	failures atomic.Uint64
+	highest  atomic.Int64 // the highest revision seen
+	wentBack atomic.Bool
+}
+
+// A turn is the time during which one member is used.
+type turn struct {
+	member int
+	ctx    context.Context
+	end    context.CancelFunc
+}
+
+func newTurn(member int) *turn {
+	ctx, end := context.WithCancel(context.Background())
+	return &turn{member, ctx, end}
+}
+
+type member struct {
+	mu   sync.Mutex
+	conn *Conn
+}
+
+// NewClient connects when it is first used.
+func NewClient(options Options) *Client {
+	c := &Client{options: options, members: make([]member, len(options.Endpoints))}
+	c.turn.Store(newTurn(rand.N(len(c.members))))
+	return c
+}
+
+// Close ends the connections. No call may be running.
+func (c *Client) Close() error {
+	for i := range c.members {
+		if conn := c.members[i].conn; conn != nil {
+			_ = conn.client.Close() // It reports only that it was cancelled.
+		}
+	}
+	return nil
+}
+
+// Failures counts the attempts that have failed.
+func (c *Client) Failures() uint64 { return c.failures.Load() }
+
+// Retry makes a call that is safe to make twice. Its error is a [engine.ErrUnavailable].
+func (c *Client) Retry(ctx context.Context, call func(context.Context, *Conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	var cause error
+	for patience := firstAttempt; ctx.Err() == nil; {
+		err := c.attempt(ctx, patience, call)
+		switch {
+		case err == nil:
+			return nil
+		case isAny(err, finalErrors):
+			return unavailable(err)
+		case errors.Is(err, context.DeadlineExceeded):
+			patience *= 2
+		default:
+			cause = err
+			time.Sleep(retryPause)
+		}
+	}
+	if cause == nil {
+		cause = ctx.Err()
+	}
+	return unavailable(cause)
+}
+
+// Read runs a transaction that changes nothing.
+func (c *Client) Read(ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op) (response *clientv3.TxnResponse, err error) {
+	seen := c.highest.Load()
+	err = c.Retry(ctx, func(ctx context.Context, conn *Conn) (err error) {
+		response, err = conn.Txn(ctx).If(conditions...).Then(reads...).Commit()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if response.Header.Revision < seen {
+		c.wentBack.Store(true)
+	}
+	syncx.Raise(&c.highest, response.Header.Revision)
+	return response, nil
+}
+
+// Write sends a transaction once. Its error is a [engine.ErrUnavailable] or a [engine.ErrUncertain].
+func (c *Client) Write(ctx context.Context, conditions []clientv3.Cmp, then []clientv3.Op, otherwise ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	var response *clientv3.TxnResponse
+	sent := false
+	send := func(ctx context.Context, conn *Conn) (err error) {
+		if err := conn.awaitReady(ctx); err != nil {
+			return err
+		}
+		sent = true
+		response, err = conn.Txn(ctx).If(conditions...).Then(then...).Else(otherwise...).Commit()
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	err := c.attempt(ctx, Timeout, send)
+	for others := len(c.members) - 1; others > 0 && err != nil && !sent && ctx.Err() == nil; others-- {
+		err = c.attempt(ctx, Timeout, send)
+	}
+	switch {
+	case err == nil:
+		syncx.Raise(&c.highest, response.Header.Revision)
+		return response, nil
+	case !sent || isAny(err, refusals):
+		return nil, unavailable(err)
+	}
+	return nil, fmt.Errorf("%w: %w", engine.ErrUncertain, described(err))
+}
+
+// Watch calls changed for each key in a range that is put or deleted, until ctx
+// ends. It calls it with nil each time that it begins, which it does on each new member.
+func (c *Client) Watch(ctx context.Context, span engine.Range, changed func(*clientv3.Event)) {
+	for ; ctx.Err() == nil; time.Sleep(4 * retryPause) {
+		turn := c.turn.Load()
+		conn, err := c.connect(turn.member)
+		if err != nil {
+			continue
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		stop := context.AfterFunc(turn.ctx, cancel)
+		_ = conn.use(ctx, func(ctx context.Context, conn *Conn) error { // Other calls report what is wrong.
+			for response := range conn.watcher.Watch(ctx, span.From, clientv3.WithRange(span.To), clientv3.WithCreatedNotify()) {
+				if response.Created && !response.Canceled {
+					changed(nil)
+				}
+				for _, event := range response.Events {
+					changed(event)
+				}
+			}
+			return nil
+		})
+		stop()
+		cancel()
+	}
+}
+
+// WentBack reports whether etcd has answered from a revision below one that it had shown before.
+func (c *Client) WentBack() bool { return c.wentBack.Load() }
+
+// ForgetRevisions accepts etcd as it now is.
+func (c *Client) ForgetRevisions() {
+	c.highest.Store(0)
+	c.wentBack.Store(false)
+}
+
+func (c *Client) attempt(ctx context.Context, patience time.Duration, call func(context.Context, *Conn) error) error {
+	current := c.turn.Load()
+	conn, err := c.connect(current.member)
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		err = conn.use(ctx, call)
+	}
+	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
+		return err
+	}
+	c.failures.Add(1)
+	if c.turn.CompareAndSwap(current, newTurn((current.member+1)%len(c.members))) {
+		current.end()
+	}
+	return err
+}
+
+func (c *Client) connect(index int) (conn *Conn, err error) {
+	m := &c.members[index]
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.conn == nil {
+		m.conn, err = dial(c.options.Endpoints[index], c.options)
+	}
+	return m.conn, err
+}
+
+// IsDenial reports whether etcd has refused the login or its rights, which waiting will not mend.
+func IsDenial(err error) bool { return isAny(err, denials) }
+
+func isAny(err error, targets []error) bool {
+	for _, target := range targets {
+		if errors.Is(err, target) {
+			return true
+		}
+	}
+	return false
+}
+
+func unavailable(cause error) error {
+	return fmt.Errorf("%w: %w", engine.ErrUnavailable, described(cause))
+}
+
+func described(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errors.New("etcd does not answer")
+	}
+	if rpc, ok := status.FromError(err); ok {
+		return fmt.Errorf("etcd: %s", rpc.Message())
+	}
+	return err
+}

@@ -1,0 +1,52 @@
+package etcd
+
+import (
+	"errors"
+	"net"
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/enginetest"
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
+)
+
+func TestDeadAndSilentMembersAreLeft(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	testkit.Must(t, err)
+	defer silent.Close()
+	e := open(t, nil, harness.Loopback(harness.FreePort()), silent.Addr().String(), startEtcd(t).Address)
+	e.client.turn.Load().member = 0
+
+	s := enginetest.Subject{Engine: e, T: t}
+	s.Get("a")
+	failures := e.client.Failures()
+	for range 10 {
+		s.Put("a", "1")
+	}
+	if now := e.client.Failures(); failures != 2 || now != 2 {
+		t.Fatalf("%d attempts failed, and then %d; want one for each bad member", failures, now)
+	}
+}
+
+func TestCommitThatWasNeverSentIsNotInDoubt(t *testing.T) {
+	e := open(t, nil, harness.Loopback(harness.FreePort()))
+	testkit.Is(t, e.Update(t.Context(), enginetest.Puts("a", "1")), engine.ErrUnavailable)
+}
+
+func TestRevisionsThatGoBackAreNotBelieved(t *testing.T) {
+	etcd := startEtcd(t)
+	e := open(t, nil, etcd.Address)
+	testkit.Must(t, e.Update(t.Context(), enginetest.Puts("a", "1")))
+
+	etcd.Stop()
+	etcd.Config.Dir = t.TempDir()
+	testkit.Must(t, etcd.Start())
+	testkit.Eventually(t, "a read is refused", func() bool {
+		entry, err := engine.Get(t.Context(), e, "a")
+		if err == nil {
+			t.Fatalf("read %v from an empty etcd", entry)
+		}
+		return errors.Is(err, errUntrusted)
+	})
+}

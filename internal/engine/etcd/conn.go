@@ -1,0 +1,103 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/namespace"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/metadata"
+)
+
+// staleLogins are the errors with which etcd turns a request away until there is a new login.
+var staleLogins = []error{rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision, rpctypes.ErrUserEmpty}
+
+// A Conn is a connection to one member. Its keys are under the prefix.
+type Conn struct {
+	clientv3.KV
+	clientv3.Lease
+	watcher clientv3.Watcher
+	client  *clientv3.Client
+
+	// The login is our own business. etcd's client sends its stale token along
+	// with a new login, which etcd 3.4 refuses, and then never recovers.
+	username, password string
+	token              atomic.Pointer[string]
+}
+
+// dial does not wait for the connection.
+func dial(endpoint string, options Options) (*Conn, error) {
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: []string{endpoint}, TLS: options.TLS, Logger: zap.NewNop(),
+		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: Timeout,
+		DialOptions: []grpc.DialOption{
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+			grpc.WithConnectParams(grpc.ConnectParams{
+				Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+				MinConnectTimeout: Timeout,
+			}),
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Without the client's own call options, a call fails at once if there is no connection, and says why.
+	kv := clientv3.NewKVFromKVClient(pb.NewKVClient(client.ActiveConnection()), nil)
+	return &Conn{
+		KV: namespace.NewKV(kv, options.Prefix), Lease: client.Lease, watcher: namespace.NewWatcher(client.Watcher, options.Prefix),
+		client: client, username: options.Username, password: options.Password,
+	}, nil
+}
+
+// use makes a call, logging in first or again if need be.
+func (c *Conn) use(ctx context.Context, call func(context.Context, *Conn) error) (err error) {
+	ctx = clientv3.WithRequireLeader(ctx)
+	if c.username == "" {
+		return call(ctx, c)
+	}
+	for range 2 {
+		token := c.token.Load()
+		if token == nil {
+			if token, err = c.logIn(ctx); err != nil {
+				return err
+			}
+		}
+		if err = call(metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, *token), c); !isAny(err, staleLogins) {
+			break
+		}
+		c.token.CompareAndSwap(token, nil)
+	}
+	return err
+}
+
+func (c *Conn) logIn(ctx context.Context) (*string, error) {
+	response, err := pb.NewAuthClient(c.client.ActiveConnection()).Authenticate(ctx, &pb.AuthenticateRequest{Name: c.username, Password: c.password})
+	if err = clientv3.ContextError(ctx, err); err != nil && !errors.Is(err, rpctypes.ErrAuthNotEnabled) {
+		return nil, err
+	}
+	token := response.GetToken()
+	c.token.Store(&token)
+	return &token, nil
+}
+
+// awaitReady fails if nothing could be sent, so that its caller knows that nothing was.
+func (c *Conn) awaitReady(ctx context.Context) error {
+	link := c.client.ActiveConnection()
+	for state := link.GetState(); state != connectivity.Ready; state = link.GetState() {
+		link.Connect()
+		if state == connectivity.TransientFailure || !link.WaitForStateChange(ctx, state) {
+			return fmt.Errorf("there is no connection to %s", c.client.Endpoints()[0])
+		}
+	}
+	return nil
+}

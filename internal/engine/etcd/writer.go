@@ -1,0 +1,245 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
+)
+
+const (
+	largestBatch = 256
+	// largestPrefetch is how many keys a batch may ask for before it takes no more updates.
+	largestPrefetch = 512
+	// longestTurn is how long the others hold back for a server that has the turn, and shows no progress.
+	longestTurn = time.Second
+	turnPoll    = time.Millisecond
+)
+
+var (
+	errContended = command.TryAgain.Errorf("other servers kept changing the same keys")
+	errBehind    = fmt.Errorf("%w: it is not keeping up", engine.ErrUnavailable)
+	errClosed    = fmt.Errorf("%w: it is closed", engine.ErrUnavailable)
+)
+
+// A request is an update that the writer must answer.
+type request struct {
+	ctx     context.Context
+	fn      engine.Func
+	mode    engine.Mode
+	giveUp  time.Time
+	outcome chan error
+	err     error // the function's own
+}
+
+func (e *Engine) submit(ctx context.Context, mode engine.Mode, fn engine.Func) error {
+	r := &request{ctx: ctx, fn: fn, mode: mode, giveUp: time.Now().Add(Timeout), outcome: make(chan error, 1)}
+	select {
+	case e.requests <- r:
+		return <-r.outcome
+	case <-ctx.Done():
+		return unavailable(ctx.Err())
+	case <-time.After(Timeout):
+		return errBehind
+	case <-e.stopped:
+		return errClosed
+	}
+}
+
+// write is the one goroutine that runs updates.
+func (e *Engine) write(ctx context.Context) {
+	defer close(e.stopped)
+	var queue []*request
+	for {
+		if len(queue) == 0 {
+			select {
+			case r := <-e.requests:
+				queue = append(queue, r)
+			case <-ctx.Done():
+				return
+			}
+		}
+		queue = e.commitSome(e.topUp(ctx, queue))
+		// The callers just answered are queued behind this goroutine, and under load would not run until it was preempted.
+		runtime.Gosched()
+	}
+}
+
+func (e *Engine) topUp(ctx context.Context, queue []*request) []*request {
+	for len(queue) < largestBatch && ctx.Err() == nil {
+		select {
+		case r := <-e.requests:
+			queue = append(queue, r)
+		default:
+			return queue
+		}
+	}
+	return queue
+}
+
+// commitSome answers the first requests, or after a conflict only those that have had their time. It returns the rest.
+func (e *Engine) commitSome(queue []*request) []*request {
+	began, ctx := time.Now(), context.Background()
+	r := e.newReader(ctx)
+	b, err := e.runToEnd(queue, r)
+	if err == nil {
+		err = b.syncFirst.Persist()
+	}
+	if err == nil {
+		err = e.store(ctx, &b.changeSet, r)
+	}
+	b.hooks.End(outcomeOf(err))
+	if errors.Is(err, ErrConflict) {
+		e.backOff(ctx, b, time.Since(began))
+		return refuseOverdue(queue, errContended)
+	}
+	for _, each := range b.requests {
+		if err != nil { // Even a refusal may rest on an earlier update in the batch, so it shares that one's fate.
+			each.err = err
+		}
+		each.outcome <- each.err
+	}
+	return refuseOverdue(slices.Delete(queue, 0, len(b.requests)), errBehind)
+}
+
+func outcomeOf(err error) engine.Outcome {
+	switch {
+	case err == nil:
+		return engine.Committed
+	case errors.Is(err, engine.ErrUncertain):
+		return engine.Unknown
+	}
+	return engine.Aborted
+}
+
+func refuseOverdue(queue []*request, err error) []*request {
+	now := time.Now()
+	return slices.DeleteFunc(queue, func(r *request) bool {
+		isOverdue := now.After(r.giveUp)
+		if isOverdue {
+			r.outcome <- err
+		}
+		return isOverdue
+	})
+}
+
+// backOff follows a conflict.
+func (e *Engine) backOff(ctx context.Context, b *batch, took time.Duration) {
+	var turns []engine.Entry
+	for _, c := range e.heads(&b.changeSet) {
+		turns = append(turns, engine.Entry{Key: c.turn, Value: []byte(e.self)})
+	}
+	if len(turns) > 0 {
+		_, _ = e.send(ctx, nil, turns) // If this fails, so will the next read.
+	} else {
+		time.Sleep(rand.N(took + 1)) // so that two servers do not stay in step
+	}
+}
+
+// A batch is updates that share a commit.
+type batch struct {
+	changeSet
+	requests  []*request
+	hooks     engine.Hooks
+	syncFirst engine.Syncers
+	missed    bool
+}
+
+// runToEnd runs the first requests again and again, until none has missed a key.
+func (e *Engine) runToEnd(queue []*request, r *reader) (*batch, error) {
+	for {
+		b := e.runOnce(queue, r)
+		if queue = b.requests; !b.missed {
+			return b, nil
+		}
+		b.hooks.End(engine.Aborted)
+		if b.hooks = nil; time.Since(queue[0].giveUp) > Timeout {
+			return b, errBehind
+		}
+		if err := r.fetch(); err != nil {
+			return b, err
+		}
+		if err := e.awaitTurns(r); err != nil {
+			return b, err
+		}
+	}
+}
+
+// runOnce takes at least one request. The writes of a prefetch stay, since they lead the next update to the keys that it will need.
+func (e *Engine) runOnce(queue []*request, r *reader) *batch {
+	b, tx := &batch{changeSet: changeSet{reads: readSet{}}}, new(engine.Tx)
+	for len(b.requests) < len(queue) && len(r.missing) < largestPrefetch {
+		next, isFirst := queue[len(b.requests)], len(b.requests) == 0
+		if !isFirst && (next.mode == engine.Exclusive || queue[0].mode == engine.Exclusive) {
+			break
+		}
+		s := e.newSource(r, &b.writes)
+		result, effects := tx.Run(s, limits, next.mode, e.clock.Now(), next.run)
+		if !result.Missed && result.Needs > next.mode {
+			next.mode = result.Needs
+			continue
+		}
+		reads := s.reads
+		if effects.Writes.Len() == 0 && !s.sawEarlier { // It takes its place at the reads' revision, ahead of the batch.
+			reads = reads.only(engine.InEveryCommit)
+		}
+		if !isFirst && !e.mayJoin(&b.changeSet, reads, &effects.Writes) {
+			effects.Hooks.End(engine.Aborted)
+			break
+		}
+		b.add(reads, effects)
+		b.syncFirst.Add(effects.SyncFirst...)
+		b.requests, b.hooks = append(b.requests, next), append(b.hooks, effects.Hooks...)
+		next.err, b.missed = result.Err, b.missed || result.Missed
+	}
+	return b
+}
+
+// run spares a client that has gone, whose lock nobody would release.
+func (r *request) run(tx *engine.Tx) error {
+	if err := r.ctx.Err(); err != nil {
+		return unavailable(err)
+	}
+	return r.fn(tx)
+}
+
+func (all readSet) only(reliance engine.Reliance) readSet {
+	kept := readSet{}
+	for key, r := range all {
+		if r.reliance == reliance {
+			kept[key] = r
+		}
+	}
+	return kept
+}
+
+func (e *Engine) mustYield(r *reader, turn engine.Entry) bool {
+	return turn.Exists() && string(turn.Value) != e.self && !slices.Contains(r.ignoredTurns, turn.Revision)
+}
+
+// awaitTurns reads again for as long as another writer has the turn of a collection that was read, and makes progress.
+func (e *Engine) awaitTurns(r *reader) error {
+	for _, c := range e.collections {
+		giveUp, seen, patience := time.Now().Add(Timeout), int64(-1), time.Time{}
+		for turn := r.entries[c.turn]; e.mustYield(r, turn); turn = r.entries[c.turn] {
+			if head := r.entries[c.head].Revision; head != seen {
+				seen, patience = head, time.Now().Add(longestTurn)
+			}
+			if now := time.Now(); now.After(patience) || now.After(giveUp) {
+				r.ignoredTurns = append(r.ignoredTurns, turn.Revision)
+				break
+			}
+			time.Sleep(turnPoll)
+			if err := r.refetch(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package job
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/syncx"
+)
+
+const (
+	// wallCheck is how soon a schedule notices a step of the wall clock.
+	wallCheck = time.Second
+	// failurePause is the rest after background work has failed.
+	failurePause = 500 * time.Millisecond
+)
+
+// A scheduler follows the stored queues and schedules, and acts on each when its time comes.
+//
+//   - What it knows is only a hint. The work that it starts reads the records again, and does only what is due by them.
+//   - Every server has one, and the first to commit wins. The others then find nothing to do.
+//   - An item has at most one piece of work under way, and is read again after each, so none is forgotten.
+//   - It wakes one waiting worker whenever a queue is seen to have a due job. That worker's claim wakes more.
+type scheduler struct {
+	jobs   *Jobs
+	mirror *collection.Mirror
+
+	mu      sync.Mutex
+	items   map[string]*item // by key
+	shift   clock.Time
+	working sync.WaitGroup
+	ctx     context.Context
+	stop    context.CancelFunc
+}
+
+// An item is a queue or a schedule.
+type item struct {
+	key, name string
+	queue     queue
+	dueTimer  *time.Timer
+
+	// untilWork is the time until it is worth looking again. At 0 or less, there is work.
+	untilWork            func() time.Duration
+	work                 func(tx *jobTx, name string)
+	workTimer            *time.Timer
+	isWorking, isFailing bool
+}
+
+func startScheduler(js *Jobs) *scheduler {
+	s := &scheduler{jobs: js, items: map[string]*item{}}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mirror = js.records.Mirror(scheduledPrefix, s.update)
+	return s
+}
+
+func (s *scheduler) close() {
+	s.mirror.Close()
+	s.mu.Lock()
+	s.stop()
+	for _, it := range s.items {
+		it.stopTimers()
+	}
+	s.mu.Unlock()
+	s.working.Wait()
+}
+
+func (it *item) stopTimers() {
+	it.dueTimer.Stop()
+	it.workTimer.Stop()
+}
+
+func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	it := s.itemAt(entry.Key)
+	if !entry.Exists() {
+		it.stopTimers()
+		delete(s.items, entry.Key)
+		return
+	}
+	c := s.jobs.records.Clock
+	s.shift = shift
+	// Whatever uses a damaged record reports it.
+	if strings.HasPrefix(entry.Key, schedulePrefix) {
+		p, _ := engine.Decode[progress](entry)
+		next := time.UnixMilli(min(p.NextMs, clock.LastUnixMs))
+		it.work, it.untilWork = (*jobTx).fire, func() time.Duration { return min(next.Sub(c.Wall()), wallCheck) }
+	} else {
+		it.queue, _ = decodeQueue(entry)
+		it.work, it.untilWork = (*jobTx).maintain, func() time.Duration { return c.Until(it.queue.maintenanceAt() - shift) }
+		if until := c.Until(it.queue[waiting].due() - shift); until > 0 {
+			it.dueTimer.Reset(until)
+		} else {
+			s.jobs.waiters.Call(it.name)
+		}
+	}
+	it.workTimer.Reset(it.untilWork())
+}
+
+func (s *scheduler) itemAt(key string) *item {
+	it := s.items[key]
+	if it == nil {
+		it = &item{key: key, name: key[len(queuePrefix):]}
+		it.dueTimer = time.AfterFunc(clock.Longest, func() { s.jobs.waiters.Call(it.name) })
+		it.workTimer = time.AfterFunc(clock.Longest, func() { s.startWork(it) })
+		s.items[key] = it
+	}
+	return it
+}
+
+func (s *scheduler) startWork(it *item) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if it.isWorking || s.ctx.Err() != nil || s.items[it.key] != it {
+		return
+	}
+	if until := it.untilWork(); until > 0 {
+		it.workTimer.Reset(until)
+		return
+	}
+	it.isWorking = true
+	work := it.work
+	s.working.Go(func() {
+		err := s.jobs.background(func(tx *jobTx) { work(tx, it.name) })
+		s.endWork(it, err)
+	})
+}
+
+func (s *scheduler) endWork(it *item, err error) {
+	if err != nil {
+		if !it.isFailing {
+			s.jobs.Logger.Warn("background work on a queue or schedule failed, and will be tried again", "name", it.name, "error", err)
+		}
+		syncx.Sleep(s.ctx, failurePause)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	it.isWorking, it.isFailing = false, err != nil
+	s.mirror.Refresh(it.key)
+}
+
+// queues returns them by name, with the collection's time.
+func (s *scheduler) queues() (queues map[string]queue, now clock.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	queues = map[string]queue{}
+	for key, it := range s.items {
+		if strings.HasPrefix(key, queuePrefix) {
+			queues[it.name] = it.queue
+		}
+	}
+	return queues, s.jobs.records.Clock.Now() + s.shift
+}

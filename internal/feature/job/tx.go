@@ -1,0 +1,135 @@
+package job
+
+import (
+	"fmt"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/collection"
+)
+
+const (
+	// stepWrites is room for one job's step, and for the tidying that follows the last.
+	stepWrites = 20
+	// mostSteps keeps a transaction short where the engine sets no near limit. stepBytes of payload count as a step.
+	mostSteps = 128
+	stepBytes = 16 << 10
+)
+
+// What a job is charged in etcd besides the user's bytes.
+const (
+	jobOverhead     = 1000
+	attemptOverhead = 150
+	parentOverhead  = 200
+)
+
+// A jobTx is the jobs and their indexes, within a transaction. Its methods keep these invariants.
+//
+//   - Each job has one entry in the index, under its queue, its state and its place.
+//   - A queue's record counts those entries, and exists only while there are any.
+//   - What a job has been charged is in its record, and is given back when it is removed.
+//   - Each attempt takes its token from one counter, which only rises.
+type jobTx struct {
+	*collection.Tx
+	jobs  *Jobs
+	steps int
+
+	// The queue that was last used, since one command comes back to it often.
+	lastName  string
+	lastQueue queue
+}
+
+// mayStep reports whether there is room for work on one more job, and counts that.
+func (tx *jobTx) mayStep() bool {
+	tx.steps++
+	return tx.steps <= mostSteps && tx.HasRoom(stepWrites)
+}
+
+type totals struct {
+	Token     int64 `json:"token"`
+	Queues    int64 `json:"queues"`
+	Schedules int64 `json:"schedules"`
+}
+
+func (tx *jobTx) changeTotals(change func(*totals)) (t totals) {
+	in, out := collection.Decoder(tx.Get(totalsKey).Value), collection.Encoder(64)
+	t.layout(&in)
+	if !in.Matched() {
+		t, _ = collection.Load[totals](tx.Tx, totalsKey)
+	}
+	change(&t)
+	t.layout(&out)
+	tx.Put(totalsKey, out.Bytes())
+	return t
+}
+
+func (tx *jobTx) job(id int64) *job {
+	j, err := decodeJob(tx.Get(jobKey(id)))
+	tx.Fail(err)
+	j.id = id
+	return &j
+}
+
+// jobAt fails if the index and the job disagree.
+func (tx *jobTx) jobAt(s state, p place) *job {
+	j := tx.job(p.ID)
+	if !j.exists() || j.State != s || j.At != p.At {
+		tx.Fail(fmt.Errorf("the record of job %d is damaged", p.ID))
+	}
+	return j
+}
+
+func (tx *jobTx) prefetchJobs(ids []int64) {
+	for _, id := range ids {
+		tx.Prefetch(jobKey(id))
+	}
+}
+
+func (j *job) place() place { return place{j.At, j.id} }
+
+func (tx *jobTx) save(j *job) { tx.Put(jobKey(j.id), j.encode()) }
+
+func (tx *jobTx) charge(j *job, bytes int) {
+	j.Charged += int64(bytes)
+	tx.Charge(0, bytes)
+}
+
+// insert saves a new job.
+func (tx *jobTx) insert(j *job) {
+	tx.changeQueue(j.Queue, func(q *queue) { q[j.State].enter(j.place()) })
+	tx.Put(indexKey(j.Queue, j.State, j.place()), nil)
+	tx.Charge(1, 0)
+	tx.save(j)
+}
+
+// move saves a job in another state or place.
+func (tx *jobTx) move(j *job, to state, at clock.Time) {
+	tx.Delete(indexKey(j.Queue, j.State, j.place()))
+	tx.changeQueue(j.Queue, func(q *queue) {
+		q[j.State].leave(j.place())
+		j.State, j.At = to, at
+		q[to].enter(j.place())
+	})
+	tx.Put(indexKey(j.Queue, to, j.place()), nil)
+	tx.save(j)
+}
+
+// remove takes a job that has no blocked child.
+func (tx *jobTx) remove(j *job) {
+	if j.State == blocked {
+		tx.dropEdges(j, waits, holds)
+	}
+	tx.changeQueue(j.Queue, func(q *queue) { q[j.State].leave(j.place()) })
+	tx.Delete(indexKey(j.Queue, j.State, j.place()))
+	tx.Delete(jobKey(j.id))
+	tx.Delete(payloadPrefix + hexOf(j.id))
+	if j.HasResult {
+		tx.Delete(resultPrefix + hexOf(j.id))
+	}
+	if j.Parents > 0 {
+		tx.Delete(parentsPrefix + hexOf(j.id))
+	}
+	if j.Unique != nil {
+		tx.Delete(uniqueKey(j.Queue, j.Unique))
+	}
+	tx.Charge(-1, -int(j.Charged))
+}

@@ -1,0 +1,184 @@
+package sequence
+
+import (
+	"context"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/syncx"
+	"github.com/nextid-project/nextid/internal/transact"
+)
+
+const (
+	// A client waits this often, and this long, for a busy counter before it starts a transaction of its own.
+	// Starting one at once would hold the counter against the others, who would then all start theirs.
+	mostWaits   = 3
+	longestWait = 100 * time.Millisecond
+)
+
+// add serves from memory if it can.
+func (s *Sequences) add(call *command.Call, amount int64) error {
+	for waits := 0; amount >= 0 && !call.FollowsWrites; waits++ {
+		taken := s.take(call, amount)
+		if taken.isTaken {
+			return nil
+		}
+		if !taken.isLoaded {
+			break
+		}
+		busy := s.counters.busy(call.Bytes(keyArg))
+		_, err := call.Block()
+		if err != nil {
+			s.stalls.Add(1) // A request comes this way only once.
+		}
+		if busy == nil || waits == mostWaits {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case <-busy:
+		case <-time.After(longestWait):
+		}
+		call.Now = time.Now() // The key may have expired meanwhile.
+	}
+	return s.runner.Update(call, func(call *command.Call, tx *transact.Tx) error { return s.addInTx(call, &tx.Keys, amount) })
+}
+
+// take answers a pipeline of the same request all at once, if it can.
+func (s *Sequences) take(call *command.Call, amount int64) (taken taking) {
+	key, now, repeats := call.Bytes(keyArg), s.keys.Clock.At(call.Now), int64(call.Repeats())
+	if repeats > 0 && amount <= math.MaxInt32 {
+		taken = s.counters.take(key, uint64(amount*(1+repeats)), now)
+	}
+	if !taken.isTaken {
+		taken, repeats = s.counters.take(key, uint64(amount), now), 0
+	}
+	if taken.isTaken {
+		for later := repeats; later >= 0; later-- {
+			call.Reply.Int(taken.last - later*amount*taken.step)
+		}
+		call.Answered(int(repeats))
+	}
+	return taken
+}
+
+// addInTx is for a sequence that is new, unloaded or used up, for a plain string, and in a MULTI or a script.
+func (s *Sequences) addInTx(call *command.Call, tx *keyspace.Tx, amount int64) error {
+	key := call.Bytes(keyArg)
+	record := tx.Get(key)
+	if err := tx.Engine.Writable(); err != nil {
+		return err
+	}
+	if amount < 0 || amount == 0 && record.Kind != keyspace.Sequence { // Adding nothing to a plain string leaves it plain.
+		return lower(call, tx, record, amount)
+	}
+	if record.Kind != keyspace.Sequence {
+		value, err := integerOf(tx, key, record)
+		if err == nil {
+			err = create(tx, key, After(value), record.Deadline)
+		}
+		if err != nil {
+			return err
+		}
+		record = tx.Get(key)
+	}
+	last, err := s.advance(tx, key, record, uint64(amount))
+	call.Reply.Int(last)
+	return err
+}
+
+// advance gives so many values of a sequence, and returns the last. It loads the sequence, if there is room.
+func (s *Sequences) advance(tx *keyspace.Tx, name []byte, record keyspace.Record, steps uint64) (last int64, err error) {
+	now := tx.Now()
+	if record.Reserved > now {
+		err = reserved{s.keys.Clock, record.Reserved}
+		tx.Engine.Fail(err)
+		return 0, err
+	}
+	before := NewShare(stored(tx, name, record))
+	c := s.counters.hold(tx.Engine, name, true)
+	if s.serves(c, record) {
+		before.Own = c.State
+	} else if c != nil {
+		*c = newCounter(before.Own)
+	}
+	after, err := before.Advance(steps, func(next State) uint64 {
+		if c == nil {
+			return 0
+		}
+		return c.nextRange(next, now)
+	})
+	if err != nil {
+		return 0, err
+	}
+	mustStore := after.Stored != before.Stored
+	if c != nil {
+		c.set(after.Own)
+		c.deadline, c.incarnation = record.Deadline, s.leases.Incarnation(record)
+		if after.Own.Reserved() > 0 && (mustStore || now >= c.lease.renewAt) {
+			c.lease.renewAt, c.lease.until = s.leases.Grant(&record, now)
+			mustStore = true
+		}
+	}
+	if tx.Loosen(name); mustStore {
+		record.Value = after.Stored.Encode()
+		tx.Amend(name, record, false)
+	}
+	return after.Own.Last, nil
+}
+
+// reserved is the [transact.Precondition] of a sequence whose name's earlier ranges may still be served.
+type reserved struct {
+	clock *clock.Clock
+	until keyspace.Time
+}
+
+// longestReservation is above any lease. Only a wild clock makes a longer one.
+const longestReservation = 4 * time.Second
+
+func (reserved) Error() string { return "an earlier sequence of this name may still be served" }
+
+func (r reserved) Meet(ctx context.Context) error {
+	syncx.Sleep(ctx, min(r.clock.Until(r.until+1), longestReservation))
+	return ctx.Err()
+}
+
+// integerOf reads a key as Redis's arithmetic does: an absent one is 0.
+func integerOf(tx *keyspace.Tx, key []byte, record keyspace.Record) (int64, error) {
+	if !tx.HasText(record) {
+		return 0, keyspace.ErrWrongType
+	}
+	value, ok := command.ParseInt(tx.Text(key, record))
+	if !ok && record.Exists() {
+		return 0, command.ErrNotInteger
+	}
+	return value, nil
+}
+
+func (s *Sequences) subtract(call *command.Call) error {
+	amount := call.Int(amountArg)
+	if amount == math.MinInt64 {
+		return command.Errorf("decrement would overflow")
+	}
+	return s.add(call, -amount)
+}
+
+// lower works on a plain string. On a sequence, overwrite refuses it.
+func lower(call *command.Call, tx *keyspace.Tx, record keyspace.Record, amount int64) error {
+	key := call.Bytes(keyArg)
+	value, err := integerOf(tx, key, record)
+	if err != nil {
+		return err
+	}
+	if value < math.MinInt64-amount {
+		return ErrOverflow
+	}
+	call.Reply.Int(value + amount)
+	return tx.Put(key, keyspace.Record{Kind: keyspace.String, Value: strconv.AppendInt(nil, value+amount, 10), Deadline: record.Deadline})
+}

@@ -1,0 +1,115 @@
+package sequence
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+// keyType is how the commands on keys and strings treat a sequence.
+func (s *Sequences) keyType() keyspace.Type {
+	return keyspace.Type{Text: s.text, Overwrite: s.overwrite, Changing: s.changing}
+}
+
+// stored is the state in a sequence's record.
+func stored(tx *keyspace.Tx, name []byte, record keyspace.Record) State {
+	state, ok := Decode(record.Value)
+	if !ok {
+		tx.Engine.Fail(fmt.Errorf("the record of the key %.80q is damaged", name))
+		return After(0)
+	}
+	return state
+}
+
+// serves reports whether a counter, which may be nil, is that of a record. Another server may have replaced the key.
+func (s *Sequences) serves(c *counter, record keyspace.Record) bool {
+	return c != nil && c.isLoaded() && record.Kind == keyspace.Sequence && c.incarnation == s.leases.Incarnation(record)
+}
+
+// current is a sequence as a reader is told it. Where other servers take values too, the high-water mark passes for the last.
+func (s *Sequences) current(tx *keyspace.Tx, name []byte, record keyspace.Record) State {
+	var c *counter
+	switch {
+	case !s.leases.AreExclusive():
+	case tx.Engine.Mode() == engine.ReadOnly:
+		c = new(s.counters.pin(tx.Engine, name))
+	default:
+		c = s.counters.hold(tx.Engine, name, false)
+	}
+	if s.serves(c, record) {
+		return c.State
+	}
+	return stored(tx, name, record)
+}
+
+func (s *Sequences) text(tx *keyspace.Tx, name []byte, record keyspace.Record) []byte {
+	return strconv.AppendInt(nil, s.current(tx, name, record).Last, 10)
+}
+
+// overwrite is the one guard on writing anything else over a sequence.
+// A number that it allows raises the sequence, which keeps its settings.
+func (s *Sequences) overwrite(tx *keyspace.Tx, name []byte, with keyspace.Record, from []byte) error {
+	if err := tx.Engine.Writable(); err != nil {
+		return err
+	}
+	record := tx.Get(name)
+	state := s.current(tx, name, record)
+	value, isInteger := command.ParseInt(with.Value)
+	if with.Kind == keyspace.Sequence {
+		source := s.current(tx, from, with)
+		if value = source.Last; source.Step != state.Step {
+			return command.Errorf("the key is a sequence with another STEP, which cannot change; DEL it first")
+		}
+	} else if with.Kind != keyspace.String || !isInteger {
+		return command.Errorf("the key is a sequence, and the new value is not an integer; DEL resets it")
+	}
+	state, err := state.Raise(value)
+	if err != nil {
+		return err
+	}
+	c := s.counters.hold(tx.Engine, name, false)
+	isServed := s.serves(c, record)
+	record.Deadline, record.Value = with.Deadline, state.Encode()
+	s.leases.EndRanges(&record) // They are below the value.
+	if isServed {
+		c.set(state)
+		c.deadline, c.incarnation = record.Deadline, s.leases.Incarnation(record)
+	} else if c != nil {
+		*c = counter{}
+	}
+	tx.Amend(name, record, true)
+	return nil
+}
+
+// changing keeps a counter in step with what other commands do to its key.
+func (s *Sequences) changing(tx *keyspace.Tx, change *keyspace.Change) {
+	// A reserved name may have a counter whose sequence another server has deleted.
+	isInvolved := change.Old.Kind == keyspace.Sequence || change.New.Kind == keyspace.Sequence || change.Old.Reserved != keyspace.Never
+	if !isInvolved || change.Cause == keyspace.ByAmend || tx.Engine.Mode() == engine.ReadOnly {
+		return
+	}
+	name := []byte(change.Name)
+	if change.Cause == keyspace.BySetDeadline {
+		if c := s.counters.hold(tx.Engine, name, false); s.serves(c, change.Old) {
+			c.deadline = change.New.Deadline
+		} else if c != nil {
+			*c = counter{}
+		}
+		return
+	}
+	s.leases.Succeed(change.Old, &change.New)
+	var successor counter
+	if change.Cause == keyspace.ByRename {
+		if c := s.counters.hold(tx.Engine, []byte(change.From), false); s.serves(c, change.New) {
+			successor = *c
+		}
+	}
+	if c := s.counters.hold(tx.Engine, name, successor.isLoaded()); c != nil {
+		*c = successor
+	} else if successor.isLoaded() { // The table is full, so the range is handed back.
+		change.New.Value = Share{stored(tx, name, change.New), successor.State}.HandBack().Encode()
+	}
+}

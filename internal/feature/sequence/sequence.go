@@ -1,0 +1,139 @@
+// Package sequence is INCR and its kin: sequences that never repeat.
+//
+// A sequence's record holds a high-water mark, and the server gives the values below it from memory.
+// The mark is raised before they run out. It comes down only when a server hands back values that it alone had.
+package sequence
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/syncx"
+	"github.com/nextid-project/nextid/internal/transact"
+)
+
+// Sequences serves the sequences in a keyspace.
+type Sequences struct {
+	runner   *transact.Runner
+	keys     *keyspace.Keyspace
+	leases   Leases
+	counters table
+	fullest  fullest
+
+	refills, stalls atomic.Uint64
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// New must be called before the keyspace is loaded.
+func New(runner *transact.Runner, leases Leases) *Sequences {
+	keys := runner.Keys
+	s := &Sequences{
+		runner: runner, keys: keys, leases: leases, fullest: fullest{keys: keys},
+		counters: table{clockSkew: keys.ClockSkew, slots: map[string]*slot{}, hasDue: syncx.NewSignal()},
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	keys.Register(keyspace.Sequence, s.keyType())
+	keys.Observe(&s.fullest)
+	return s
+}
+
+// Start begins to refill the sequences that are busy, and to unload those that are idle.
+func (s *Sequences) Start() {
+	s.workers.Go(s.keepRefilled)
+	s.workers.Go(s.unloadIdle)
+}
+
+// Close hands back all that is reserved, so that the next start leaves no gap. No command may be running.
+func (s *Sequences) Close() error {
+	s.stop()
+	s.workers.Wait()
+	return s.unload(context.Background(), func(*counter) bool { return true })
+}
+
+var (
+	keyArg    = &command.Arg{Name: "key", Kind: command.Key}
+	amountArg = &command.Arg{Name: "n", Kind: command.Integer}
+	startArg  = &command.Arg{Name: "n", Token: "START", Kind: command.Integer}
+	stepArg   = &command.Arg{Name: "n", Token: "STEP", Kind: command.Integer, Min: 1, Max: command.MaxExact}
+	maxArg    = &command.Arg{Name: "n", Token: "MAX", Kind: command.Integer}
+	cacheArg  = &command.Arg{Name: "n", Token: "CACHE", Kind: command.Integer, Min: 1, Max: 1_000_000_000}
+)
+
+// Family describes the commands.
+func (s *Sequences) Family() command.Family {
+	const writes = command.Writes | command.LikeRedis
+	return command.Family{
+		Group: "sequence",
+		Title: "Sequences",
+		Intro: "A key becomes a sequence at its first INCR. GET then gives its last value, and SET can only raise it. " +
+			"See [Sequences](sequences.md).",
+		Scope:     transact.KeyScope,
+		InfoTitle: "Sequences",
+		Info:      s.serverInfo,
+		Metrics:   s.metrics,
+		Specs: []command.Spec{{
+			Name:    "INCR",
+			Summary: "Gives the next value, which has never been given before.",
+			Args:    []*command.Arg{keyArg},
+			Flags:   writes,
+			Run:     func(call *command.Call) error { return s.add(call, 1) },
+		}, {
+			Name:    "INCRBY",
+			Summary: "Takes the next n values, and gives the last of them.",
+			Details: "With a `STEP`, it moves on by n steps. A negative n is DECRBY.",
+			Args:    []*command.Arg{keyArg, amountArg},
+			Flags:   writes,
+			Run:     func(call *command.Call) error { return s.add(call, call.Int(amountArg)) },
+		}, {
+			Name:    "DECR",
+			Summary: "Subtracts 1 from a string that is not a sequence, and gives the result.",
+			Args:    []*command.Arg{keyArg},
+			Flags:   writes,
+			Run:     func(call *command.Call) error { return s.add(call, -1) },
+		}, {
+			Name:    "DECRBY",
+			Summary: "Is DECR by n.",
+			Args:    []*command.Arg{keyArg, amountArg},
+			Flags:   writes,
+			Run:     s.subtract,
+		}, {
+			Name:    "SEQ.CREATE",
+			Summary: "Makes a sequence with its own settings, on a key that is free, and gives OK.",
+			Details: "Its values are `START` (1), `START` + `STEP` (1), and so on, up to `MAX` (2^63-1). " +
+				"With `CACHE`, a crash skips fewer than n values; `CACHE 1` syncs every one.",
+			Args:  []*command.Arg{keyArg, startArg, stepArg, maxArg, cacheArg},
+			Flags: command.Writes,
+			Run:   s.runner.Updating(createWithSettings),
+		}, {
+			Name:    "SEQ.INFO",
+			Summary: "Gives a map of a sequence's settings and state, or null if the key is absent.",
+			Details: "Fields: `start`, `step`, `max`, `cache` (0 if ranges follow the rate), `last`, `reserved` (the durable mark) and " +
+				"`left` (how many values). All but `step` and `cache` are bulk strings, as they may exceed 2^53.",
+			Args: []*command.Arg{keyArg},
+			Run:  s.runner.Viewing(s.info),
+		}},
+	}
+}
+
+func (s *Sequences) serverInfo() []command.InfoField {
+	return []command.InfoField{
+		command.Field("sequences_loaded", s.counters.size()),
+		command.Field("sequence_refills", s.refills.Load()),
+		command.Field("sequence_stalls", s.stalls.Load()),
+	}
+}
+
+func (s *Sequences) metrics() command.Metrics {
+	return command.Metrics{
+		command.Gauge("nextid_sequences_loaded", "Sequences that have a range in memory.", s.counters.size),
+		command.Counter("nextid_sequence_refills_total", "Ranges reserved in the background.", s.refills.Load),
+		command.Counter("nextid_sequence_stalls_total", "Times that a client found a loaded sequence used up or busy, and waited.", s.stalls.Load),
+		command.Gauge("nextid_sequence_max_used_ratio", "The largest share of the values from START to MAX that any sequence has given.", s.mostUsed),
+	}
+}

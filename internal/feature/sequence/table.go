@@ -1,0 +1,227 @@
+package sequence
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/syncx"
+)
+
+const (
+	// maxLoaded bounds memory. Beyond it a sequence still works, with a commit for each INCR.
+	maxLoaded = 150_000
+	// visitedAtOnce bounds how long an INCR waits for a walk over the table.
+	visitedAtOnce = 256
+)
+
+// A table has the counters, by name. Its invariants are these.
+//
+//   - A published counter is below a durable high-water mark, so it gives values without a transaction.
+//   - A transaction that must know or change a counter holds it. The published one then stands still, and the
+//     transaction works on a copy, which the next transaction copies in turn. A commit publishes its copy, and
+//     an abort throws it away. After an unknown outcome the counter is unloaded, and its values are skipped.
+//   - A View pins the published counter, so that all its reads are of one moment.
+//   - A refill holds nothing. What it adds reaches the copies at once, and the published counter at its commit.
+type table struct {
+	clockSkew keyspace.Time
+
+	mu     sync.Mutex
+	slots  map[string]*slot
+	due    []string // for a refill
+	hasDue syncx.Signal
+}
+
+type slot struct {
+	name      string
+	published counter
+	holds     []*counter // the copies, in the order of their transactions
+	pins      int
+	isDue     bool
+	refill    *extension    // until its commit
+	released  chan struct{} // closed when a hold or a refill ends, if anyone waits for that
+}
+
+// A taking is the answer to a request for values from memory.
+type taking struct {
+	last, step        int64
+	isTaken, isLoaded bool
+}
+
+func (t *table) take(name []byte, steps uint64, now keyspace.Time) taking {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.slots[string(name)]
+	if s == nil {
+		return taking{}
+	}
+	c := &s.published
+	// Near its deadline, another server may already have found the key expired.
+	if !c.isLoaded() || now >= c.lease.until || c.deadline != keyspace.Never && now+t.clockSkew >= c.deadline {
+		return taking{}
+	}
+	if len(s.holds) > 0 || s.pins > 0 || !c.take(steps) {
+		return taking{isLoaded: true}
+	}
+	if !s.isDue && (c.isLow() || now >= c.lease.renewAt) {
+		s.isDue, t.due = true, append(t.due, s.name)
+		t.hasDue.Send()
+	}
+	return taking{last: c.Last, step: c.Step, isTaken: true, isLoaded: true}
+}
+
+// busy returns a channel that closes when a hold or a refill has ended, or nil if waiting would bring no values.
+func (t *table) busy(name []byte) <-chan struct{} {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.slots[string(name)]
+	if s == nil || len(s.holds) == 0 && !s.isDue || s.published.Cache == 1 {
+		return nil
+	}
+	if s.released == nil {
+		s.released = make(chan struct{})
+	}
+	return s.released
+}
+
+// release needs mu.
+func (t *table) release(s *slot) {
+	if s.released != nil {
+		close(s.released)
+		s.released = nil
+	}
+	if !s.published.isLoaded() && len(s.holds) == 0 && t.slots[s.name] == s {
+		delete(t.slots, s.name)
+	}
+}
+
+// hold returns a transaction's copy of a counter. It is nil if the name has none, unless one may be added and there is room.
+func (t *table) hold(tx *engine.Tx, name []byte, mayAdd bool) *counter {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.slots[string(name)]
+	if s == nil {
+		if !mayAdd || len(t.slots) >= maxLoaded {
+			return nil
+		}
+		s = &slot{name: string(name)}
+		t.slots[s.name] = s
+	}
+	held := new(s.published)
+	if len(s.holds) > 0 {
+		*held = *s.holds[len(s.holds)-1]
+	} else if s.refill != nil {
+		held.extend(s.refill)
+	}
+	s.holds = append(s.holds, held)
+	tx.OnEnd(func(outcome engine.Outcome) { t.endHold(s, held, outcome) })
+	return held
+}
+
+func (t *table) endHold(s *slot, held *counter, outcome engine.Outcome) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	place := slices.Index(s.holds, held)
+	switch {
+	case place < 0: // While the disk was stalled, a later transaction that wrote nothing has overtaken it.
+		return
+	case outcome == engine.Committed:
+		s.published = *held
+		clear(s.holds[:place+1])
+		s.holds = s.holds[place+1:]
+	case outcome == engine.Unknown:
+		s.published = counter{}
+		fallthrough
+	default:
+		s.holds = slices.Delete(s.holds, place, place+1)
+	}
+	t.release(s)
+}
+
+// pin returns the published counter, which then stands still until the View has ended.
+func (t *table) pin(tx *engine.Tx, name []byte) (published counter) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.slots[string(name)]
+	if s == nil { // The hook still tells the engine that the View rests on memory.
+		s = &slot{}
+	}
+	s.pins++
+	tx.OnEnd(func(engine.Outcome) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		s.pins--
+	})
+	return s.published
+}
+
+// takeDue removes some names from the queue. The caller must then call endRefills.
+func (t *table) takeDue(most int) (names []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	count := min(most, len(t.due))
+	names, t.due = t.due[:count:count], t.due[count:]
+	return names
+}
+
+// refill asks plan, with mu, for the extension of a counter that no transaction holds. It may answer nil.
+func (t *table) refill(tx *engine.Tx, name string, plan func(*counter) *extension) (isPlanned bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.slots[name]
+	if s == nil || len(s.holds) > 0 || s.refill != nil {
+		return false
+	}
+	if s.refill = plan(&s.published); s.refill == nil {
+		return false
+	}
+	tx.OnEnd(func(outcome engine.Outcome) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if outcome == engine.Committed {
+			s.published.extend(s.refill)
+		}
+		s.refill = nil
+	})
+	return true
+}
+
+func (t *table) endRefills(names []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, name := range names {
+		if s := t.slots[name]; s != nil {
+			s.isDue = false
+			t.release(s)
+		}
+	}
+}
+
+// loaded visits the published counters, with mu.
+func (t *table) loaded(visit func(name string, c *counter) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	visited := 0
+	for name, s := range t.slots {
+		if s.published.isLoaded() && !visit(name, &s.published) {
+			return
+		}
+		if visited++; visited%visitedAtOnce == 0 {
+			t.giveWay()
+		}
+	}
+}
+
+func (t *table) giveWay() {
+	t.mu.Unlock()
+	defer t.mu.Lock()
+	runtime.Gosched()
+}
+
+func (t *table) size() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.slots)
+}

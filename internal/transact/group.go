@@ -1,0 +1,256 @@
+package transact
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
+)
+
+const (
+	// A group that is not exclusive holds up reads, so it has only so many steps, and so long.
+	quickSteps = 128
+	quickTime  = 2 * time.Millisecond
+	// roomForStep is more keys than any command uses besides those that it names.
+	roomForStep = 24
+)
+
+// A group runs commands in order in one Tx, and then what they left for later in order too, with their locks held.
+//
+// Usually that follows the commit. But something may be written on the strength of such work,
+// as when a filter is filled and then renamed. A MULTI then does the work before its commit,
+// and a pipeline ends its group before that write.
+type group struct {
+	tx      Tx
+	steps   []command.Step
+	watches []command.Watch
+	taken   int // of the steps, in the last run
+
+	client sharingClient
+	inner  command.Call
+	spans  []struct{ start, end int } // of each step's reply
+	early  *waiter                    // set once the later steps have run ahead of the commit
+}
+
+func (r *Runner) newGroup(call *command.Call, steps []command.Step, how sharing) *group {
+	g := &group{tx: Tx{runner: r, sharing: how}, steps: steps, spans: make([]struct{ start, end int }, len(steps))}
+	g.client.tx, g.client.replies.RESP3 = &g.tx, call.Reply.RESP3
+	g.inner = g.client.newCall(call)
+	return g
+}
+
+// Transact implements [command.Transactor].
+func (r *Runner) Transact(call *command.Call, steps []command.Step, watches []command.Watch) error {
+	err := r.transact(call, steps, watches)
+	if errors.Is(err, engine.ErrTooLarge) && slices.ContainsFunc(steps, isOutsideKeys) {
+		err = r.transactApart(call, steps, watches)
+	}
+	if errors.Is(err, engine.ErrTooLarge) {
+		return command.Code("EXECABORT").Errorf("Transaction discarded, because its strings must be one commit, and %v", err)
+	}
+	return err
+}
+
+func isOutsideKeys(step command.Step) bool { return step.Command.Scope != KeyScope }
+
+func (r *Runner) transact(call *command.Call, steps []command.Step, watches []command.Watch) error {
+	ctx, err := call.Block()
+	if err == nil {
+		err = checkKeyCount(steps...)
+	}
+	if err != nil {
+		return err
+	}
+	g := r.newGroup(call, steps, isolated)
+	g.watches = watches
+	err = g.execute(ctx, r.Keys.Engine)
+	if away, ok := errors.AsType[elsewhere](err); ok {
+		if len(watches) > 0 {
+			return errWatchElsewhere
+		}
+		return away.server.Forward(call, steps, true)
+	}
+	return err
+}
+
+// transactApart is for a MULTI that is too large for one commit. Stock clients wrap every pipeline
+// in one, so it must still run: the commands on keys together, and then each of the others by itself.
+func (r *Runner) transactApart(call *command.Call, steps []command.Step, watches []command.Watch) error {
+	onKeys := slices.DeleteFunc(slices.Clone(steps), isOutsideKeys)
+	if err := r.transact(call, onKeys, watches); err != nil {
+		return err
+	}
+	for i, step := range steps {
+		if !isOutsideKeys(step) {
+			steps[i], onKeys = onKeys[0], onKeys[1:]
+		} else if err := r.transact(call, steps[i:i+1], nil); err != nil {
+			command.FailAll(steps[i:i+1], err)
+		}
+	}
+	return nil
+}
+
+// Pipeline implements [command.Transactor]. It takes the first steps that can share a commit, or a trip to another server.
+func (r *Runner) Pipeline(call *command.Call, steps iter.Seq[command.Step]) (taken []command.Step, err error) {
+	if taken, err = r.pipeline(call, steps); errors.Is(err, errSeveralServers) || errors.As(err, new(elsewhere)) {
+		return r.pipeline(call, steps) // The routes are known now.
+	}
+	return taken, err
+}
+
+func (r *Runner) pipeline(call *command.Call, offered iter.Seq[command.Step]) (steps []command.Step, err error) {
+	var server Server
+	for step := range offered {
+		next := r.route(call, step)
+		if len(step.Words) > quickWords && next == nil || len(steps) > 0 && (next != server || step.Command.Scope != steps[0].Command.Scope) {
+			break
+		}
+		steps, server = append(steps, step), next
+	}
+	ctx, err := call.Block()
+	if len(steps) < 2 || err != nil {
+		return nil, err
+	}
+	if server != nil {
+		if err := server.Forward(call, steps, false); err != nil { // One by one, each would wait as long to fail.
+			command.FailAll(steps, err)
+		}
+		return steps, nil
+	}
+	g := r.newGroup(call, steps, pipelined)
+	g.taken = len(steps)
+	err = g.execute(ctx, r.engineOf(steps[0].Command))
+	if command.CodeOf(err) == command.TryAgain {
+		command.FailAll(steps[:g.taken], err)
+		err = nil
+	}
+	return steps[:g.taken], err
+}
+
+// execute gives the steps that it has taken their outcomes, or fails as a whole.
+func (g *group) execute(ctx context.Context, e engine.Engine) error {
+	mode := engine.ReadOnly
+	if slices.ContainsFunc(g.steps, writesRecords) {
+		mode = engine.ReadWrite
+	}
+	err := execute(ctx, e, mode, g.run)
+	g.tx.waiter.hold(func() {
+		if err == nil {
+			g.client.tx = nil // The engine's Tx is somebody else's by now.
+			g.runLaterSteps()
+		}
+	})
+	if g.early != nil {
+		if g.early.release(); err != nil {
+			return command.Uncertain.Errorf("the transaction's filter commands ran, but its other changes are not confirmed: %v", err)
+		}
+	}
+	for i := 0; i < g.taken && err == nil; i++ {
+		g.steps[i].Reply = g.client.replies.Buffer[g.spans[i].start:g.spans[i].end]
+	}
+	return err
+}
+
+// writesRecords leaves out the commands on filters, which seldom do.
+func writesRecords(step command.Step) bool {
+	return step.Command.Flags.Has(command.Writes) && !step.Command.Flags.Has(command.AtOwner)
+}
+
+var errRanEarly = errors.New("another server changed the same keys")
+
+func (g *group) run(inner *engine.Tx) error {
+	tx := &g.tx
+	if g.early != nil {
+		return errRanEarly
+	}
+	tx.begin(inner)
+	g.client.replies.Truncate(0)
+	if len(g.steps) > quickSteps && inner.Mode() == engine.ReadWrite {
+		return inner.Exclusive()
+	}
+	if slices.ContainsFunc(g.watches, func(w command.Watch) bool { return !w.(*watch).holdsIn(tx) }) {
+		tx.Fail(command.ErrChanged) // The steps still run, so that a prefetch names their keys.
+	}
+	if tx.sharing == pipelined {
+		g.runWhileInOrder()
+		return tx.finish()
+	}
+	mustWorkEarly := g.runAll()
+	if mustWorkEarly {
+		_ = tx.Exclusive()
+	}
+	if err := tx.finish(); err != nil || !mustWorkEarly || tx.Failed() {
+		return err
+	}
+	return g.workEarly()
+}
+
+func (g *group) runAll() (mustWorkEarly bool) {
+	tx, began := &g.tx, time.Now()
+	for tx.step = 0; tx.step < len(g.steps) && (!tx.Failed() || tx.IsPrefetch()); tx.step++ {
+		mustWorkEarly = g.runNextStep() || mustWorkEarly
+		if tx.Mode() == engine.ReadWrite && (mustWorkEarly || time.Since(began) > quickTime) {
+			_ = tx.Exclusive()
+		}
+	}
+	g.taken = len(g.steps)
+	return mustWorkEarly
+}
+
+// runWhileInOrder stops before the first step that cannot share the commit.
+func (g *group) runWhileInOrder() {
+	tx, began := &g.tx, time.Now()
+	for tx.step = 0; tx.step < len(g.steps); tx.step++ {
+		step := g.steps[tx.step]
+		isFull := !tx.HasRoom(len(step.Command.Keys(step.Words))+roomForStep) || tx.Mode() == engine.ReadWrite && time.Since(began) > quickTime
+		if tx.step > 0 && (isFull || tx.Failed() && !tx.IsPrefetch()) {
+			break
+		}
+		point := tx.savepoint()
+		if g.runNextStep() || tx.wantsAlone {
+			tx.rollback(point)
+			break
+		}
+	}
+	g.taken = tx.step
+}
+
+// runNextStep reports whether the step wrote, other than to make an object for its own use, while earlier work is still to be done.
+func (g *group) runNextStep() (overtakes bool) {
+	tx := &g.tx
+	point := tx.savepoint()
+	g.runStep(tx.step, g.steps[tx.step].Command.Run)
+	return point.later > 0 && len(tx.later) == point.later && tx.WroteSince(point.inner)
+}
+
+func (g *group) runStep(i int, handler func(*command.Call) error) {
+	g.spans[i].start = g.client.replies.Len()
+	g.steps[i].Err = g.inner.RunWith(handler, g.steps[i].Command, g.steps[i].Words)
+	g.spans[i].end = g.client.replies.Len()
+}
+
+func (g *group) runLaterSteps() {
+	for _, later := range g.tx.later {
+		g.runStep(later.step, later.run)
+	}
+}
+
+// workEarly runs the later steps within the transaction, once nothing but the commit itself can fail.
+func (g *group) workEarly() error {
+	tx := &g.tx
+	if err := tx.CheckSize(); err != nil {
+		return err
+	}
+	g.early, tx.waiter = tx.waiter, nil
+	g.early.enqueue()
+	g.early.await()
+	g.runLaterSteps()
+	for _, lock := range g.early.locks {
+		tx.SyncFirst(lock.Log)
+	}
+	return nil
+}

@@ -1,0 +1,165 @@
+package transact
+
+import (
+	"errors"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+// A Tx is an engine's transaction, as commands see it.
+type Tx struct {
+	*engine.Tx
+	Keys keyspace.Tx
+
+	runner  *Runner
+	sharing sharing
+	onLoop  bool
+
+	step       int // of those that share it
+	wantsAlone bool
+	later      []laterStep
+	waiter     *waiter // for the locks of the later steps, unless those have run
+	servers    servers
+	began      time.Time
+}
+
+// sharing is how commands come to have one Tx.
+type sharing uint8
+
+const (
+	unshared sharing = iota
+	pipelined
+	isolated
+)
+
+func (tx *Tx) begin(inner *engine.Tx) {
+	tx.Keys.Begin(tx.runner.Keys, inner)
+	tx.Tx, tx.later, tx.waiter, tx.servers, tx.wantsAlone, tx.began = inner, nil, nil, servers{}, false, time.Time{}
+}
+
+func (tx *Tx) finish() error {
+	if err := tx.servers.check(); err != nil {
+		return err
+	}
+	if len(tx.later) > 0 { // This hook comes before the Types', so the locks are taken before anyone can find a new object.
+		tx.waiter = tx.runner.newWaiter(tx.later, tx.sharing == isolated)
+		tx.OnCommit(tx.waiter.enqueue)
+	}
+	return tx.Keys.Finish()
+}
+
+type savepoint struct {
+	inner          engine.Savepoint
+	changes, later int
+}
+
+func (tx *Tx) savepoint() savepoint {
+	return savepoint{tx.Savepoint(), len(tx.Keys.Changes()), len(tx.later)}
+}
+
+func (tx *Tx) rollback(point savepoint) {
+	tx.Rollback(point.inner)
+	tx.Keys.Forget(point.changes)
+	tx.later = tx.later[:point.later]
+}
+
+// Attempt runs a Body, and undoes it if it fails. In a prefetch its writes stay, to lead later Bodies to the keys that they will need.
+func (tx *Tx) Attempt(call *command.Call, body Body) error {
+	point := tx.savepoint()
+	err := body(call, tx)
+	if err == nil || tx.IsPrefetch() {
+		return err
+	}
+	if _, isUnmet := errors.AsType[Precondition](err); isUnmet {
+		tx.Fail(err)
+	}
+	tx.rollback(point)
+	return err
+}
+
+// A laterStep is the part of a command that runs after the commit.
+type laterStep struct {
+	step  int
+	run   func(*command.Call) error
+	locks []*Lock
+}
+
+// Then leaves the rest of the command, and its reply, for after the commit, with some locks held.
+// It is for work on objects in memory that can be neither undone nor done twice.
+func (tx *Tx) Then(run func(*command.Call) error, locks ...*Lock) {
+	if tx.onLoop {
+		tx.Fail(engine.ErrWouldBlock)
+	}
+	tx.later = append(tx.later, laterStep{tx.step, run, locks})
+}
+
+// HasLaterSteps reports whether earlier commands have left work for later.
+func (tx *Tx) HasLaterSteps() bool { return len(tx.later) > 0 }
+
+// Began is when it was first asked in this command or MULTI, for a limit on time that a MULTI's commands share.
+func (tx *Tx) Began() time.Time {
+	if tx.began.IsZero() || tx.sharing != isolated {
+		tx.began = time.Now()
+	}
+	return tx.began
+}
+
+// sharingClient is the Client of the commands that share a Tx. It is how Update finds that.
+type sharingClient struct {
+	command.Client
+	tx       *Tx
+	replies  command.Reply
+	isNested bool
+}
+
+// Reserve counts the replies so far, which will all be copied to the connection's.
+func (c *sharingClient) Reserve(size int) error { return c.Client.Reserve(c.replies.Len() + size) }
+
+// Repeats offers none, since the connection's next requests may be steps of the same group.
+func (*sharingClient) Repeats() int { return 0 }
+
+func sharedTx(call *command.Call) *Tx {
+	if client, isShared := call.Client.(*sharingClient); isShared {
+		return client.tx
+	}
+	return nil
+}
+
+func (c *sharingClient) newCall(outer *command.Call) command.Call {
+	c.Client = outer.Client
+	return command.Call{Client: c, Reply: &c.replies, Now: outer.Now, FollowsWrites: true}
+}
+
+// Nested returns a Call for running other commands within the Tx. Their replies are in RESP2.
+func (tx *Tx) Nested(outer *command.Call) *command.Call {
+	return new((&sharingClient{tx: tx, isNested: true}).newCall(outer))
+}
+
+var errWantsAlone = errors.New("the command must run by itself")
+
+// Alone reports whether a command has no Tx but its own, so that it may wait, or take long. In a MULTI
+// or a script it has. If it only happens to share one with a pipeline, Alone fails, and it is run again by itself.
+func Alone(call *command.Call) (bool, error) {
+	client, isShared := call.Client.(*sharingClient)
+	switch {
+	case !isShared:
+		return true, nil
+	case client.isNested || client.tx == nil || client.tx.sharing == isolated:
+		return false, nil
+	}
+	client.tx.wantsAlone = true
+	return false, errWantsAlone
+}
+
+// Afterwards is for what a command does after Update, such as counting. Where
+// commands share a Tx, it is done only if that is committed.
+func Afterwards(call *command.Call, work func()) {
+	if tx := sharedTx(call); tx != nil {
+		tx.OnCommit(work)
+	} else {
+		work()
+	}
+}

@@ -1,0 +1,68 @@
+package transact
+
+import (
+	"sync/atomic"
+
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+var errWatchesStrings = command.Code("WRONGTYPE").Errorf("WATCH is for plain strings: a sequence or a filter changes without a commit")
+
+// A watch is a key as WATCH found it.
+type watch struct {
+	name    string
+	version int64
+	// An absent key has no revision to show that it came and went.
+	touched atomic.Bool
+	stop    func()
+}
+
+func (w *watch) Close() {
+	if w.stop != nil {
+		w.stop()
+	}
+}
+
+// Watch implements [command.Transactor].
+func (r *Runner) Watch(call *command.Call) ([]command.Watch, error) {
+	var watches []*watch
+	err := r.View(call, func(call *command.Call, tx *Tx) error {
+		watches = nil
+		for _, key := range call.Command.Keys(call.Words) {
+			if tx.Keys.Get(key).Kind > keyspace.String {
+				return errWatchesStrings
+			}
+			watches = append(watches, &watch{name: string(key), version: max(0, versionOf(tx, key))})
+			if tx.Keys.Get(key).Exists() && versionOf(tx, key) < 0 { // It has no revision until its batch is committed.
+				return tx.Exclusive()
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	opened := make([]command.Watch, len(watches))
+	for i, w := range watches {
+		if opened[i] = w; w.version == 0 {
+			w.stop = r.Keys.Notify(w.name, func(isSure bool) { w.touched.CompareAndSwap(false, isSure) })
+		}
+	}
+	return opened, nil
+}
+
+// versionOf is a key's revision, 0 if it is absent, or -1 if its last change has yet to be committed.
+func versionOf(tx *Tx, name []byte) int64 {
+	switch record, stored := tx.Keys.Get(name), tx.Keys.Stored(name); {
+	case record.Exists():
+		return record.Revision
+	case !stored.IsStored() && stored.Revision != 0:
+		return -1
+	}
+	return 0
+}
+
+func (w *watch) holdsIn(tx *Tx) bool {
+	return versionOf(tx, []byte(w.name)) == w.version && !w.touched.Load()
+}
