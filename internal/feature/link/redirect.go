@@ -1,9 +1,11 @@
 package link
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -154,9 +156,24 @@ func (l *Links) showFailure(request *fasthttp.RequestCtx, err error, linkExists 
 
 func (l *Links) refuse(request *fasthttp.RequestCtx, err error) {
 	if _, isTooLong := errors.AsType[*fasthttp.ErrSmallBuffer](err); isTooLong {
+		skipHeader(request.Conn())
 		l.show(request, longHeader)
 	} else {
 		l.show(request, badRequest)
+	}
+}
+
+// skipHeader reads the rest of a header, within bounds. To close a connection
+// that has unread bytes resets it, and the browser may then never see the answer.
+func skipHeader(conn net.Conn) {
+	if err := conn.SetReadDeadline(time.Now().Add(time.Second)); err != nil {
+		return
+	}
+	lines := bufio.NewScanner(io.LimitReader(conn, 4*largestHeader))
+	for lines.Scan() {
+		if len(lines.Bytes()) == 0 {
+			return
+		}
 	}
 }
 
