@@ -20,10 +20,14 @@ import (
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
+// quietKeyMemory is small, since work at rest reads each record once.
+const quietKeyMemory = 32 << 20
+
 // newQuietApp is for work on a data folder that no server is using.
 func newQuietApp(config *conf.Config) *app {
 	quiet := *config
 	quiet.LogLevel, quiet.MaxMemory = max(config.LogLevel, slog.LevelWarn), 0
+	quiet.KeyMemory, quiet.Shown = quietKeyMemory, map[string]string{}
 	return newApp(&quiet, os.Stderr)
 }
 
