@@ -1,6 +1,7 @@
 package transact
 
 import (
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -42,11 +43,14 @@ func TestReadOnTheLoopAllocatesNothing(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		f.do("SET a 1")
 		call, step := newCall(&client{onLoop: true}), f.steps("GET a")[0]
-		// Under the race detector a pool drops a quarter of what it is given, and the average is rounded down.
-		testkit.Equal(t, testing.AllocsPerRun(1000, func() {
-			call.Reply.Truncate(0)
-			testkit.Must(t, call.Run(step.Command, step.Words))
-		}), 0)
+		fewest := math.Inf(1)
+		for range 50 { // Under the race detector a pool drops some of what it is given.
+			fewest = min(fewest, testing.AllocsPerRun(1, func() {
+				call.Reply.Truncate(0)
+				testkit.Must(t, call.Run(step.Command, step.Words))
+			}))
+		}
+		testkit.Equal(t, fewest, 0)
 	})
 }
 

@@ -85,6 +85,23 @@ func TestOutcomesWaitForWhatTheyRestOn(t *testing.T) {
 	})
 }
 
+func TestExclusiveStartsOnceEarlierUpdatesHaveEnded(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		syncs := f.holdUp(isLogSync)
+		defer syncs.open()
+		f.start(enginetest.Puts("a", "1"))
+		var hasRun atomic.Bool
+		exclusive := f.start(func(tx *engine.Tx) error {
+			hasRun.Store(tx.Exclusive() == nil)
+			return nil
+		})
+		testkit.Equal(t, hasRun.Load(), false)
+		syncs.open()
+		testkit.Must(t, <-exclusive)
+		testkit.Equal(t, hasRun.Load(), true)
+	})
+}
+
 func TestFullBatchMakesUpdatesWait(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		syncs := f.holdUp(isLogSync)
@@ -141,6 +158,7 @@ func TestFailingDiskIsOutlasted(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					f := newFixture(t, c.memory)
 					f.Put("k/before", "1")
+					f.options.Timeout = 2 * time.Second // Pebble repeats a failed flush for all that time.
 					f.restart()
 					fault(f.disk).Store(true)
 					defer fault(f.disk).Store(false)
