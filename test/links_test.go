@@ -32,6 +32,7 @@ type answer struct {
 	location, caching, body string
 }
 
+// browser may send a request twice, so a test that counts visits through a fault needs a visitor.
 var browser = &http.Transport{MaxIdleConnsPerHost: 32}
 
 func (n linkNode) try(method, path string) (answer, error) {
@@ -207,31 +208,6 @@ func TestRedirects(t *testing.T) {
 	if status, _ := bufio.NewReader(raw).ReadString('\n'); !strings.Contains(status, " 400 ") {
 		t.Errorf("a request that is not HTTP got %q", status)
 	}
-}
-
-// spendVisits opens a link from many browsers until it has ended, and counts the redirects, and the requests whose answer was lost.
-func spendVisits(nodes []linkNode, key string, meanwhile func(redirects *atomic.Int64)) (redirects, lost int64) {
-	var served, cutOff atomic.Int64
-	var browsers sync.WaitGroup
-	for i := range 8 {
-		browsers.Go(func() {
-			for wasUp := true; ; {
-				a, err := nodes[i%len(nodes)].try(http.MethodGet, key)
-				if a.status == http.StatusGone {
-					return
-				}
-				if a.status == http.StatusFound {
-					served.Add(1)
-				} else if wasUp {
-					cutOff.Add(1)
-				}
-				wasUp = err == nil
-			}
-		})
-	}
-	meanwhile(&served)
-	browsers.Wait()
-	return served.Load(), cutOff.Load()
 }
 
 func TestLinksAndMaxVisitsSurviveKills(t *testing.T) {
