@@ -20,7 +20,7 @@ func awaitWaiters(t *testing.T, c *testkit.Conn, count int) {
 }
 
 func TestLockCommands(t *testing.T) {
-	c := startNode(t).dial()
+	c, began := startNode(t).dial(), time.Now()
 	c.Script(`
 		LOCK.INFO l                     -> $-1
 		LOCK.ACQUIRE l ann 1000000      -> :1
@@ -30,10 +30,11 @@ func TestLockCommands(t *testing.T) {
 		GET l                           -> $ann
 		LOCK.ACQUIRE l ann 5            -> :1
 		LOCK.INFO l                     -> [$owner $ann $token :1 $ttl_ms :9… $waiters :0]
-		LOCK.ACQUIRE l ann 5000000      -> :1
-		TTL l                           -> :5000
-		LOCK.RENEW l 1 2000000          -> +OK
-		TTL l                           -> :2000
+		LOCK.ACQUIRE l ann 5000000      -> :1`)
+	expectTTL(t, c, "l", 5000, began)
+	c.Script("LOCK.RENEW l 1 2000000 -> +OK")
+	expectTTL(t, c, "l", 2000, began)
+	c.Script(`
 		LOCK.RENEW l 2 1000             -> -NOTHELD…
 		LOCK.RELEASE l 2                -> :0
 		PERSIST l                       -> :1

@@ -17,7 +17,7 @@ import (
 )
 
 func TestSequenceCommands(t *testing.T) {
-	c := startNode(t).dial()
+	c, began := startNode(t).dial(), time.Now()
 	c.Script(`
 		INCR a                       -> :1
 		INCRBY a 100                 -> :101
@@ -27,8 +27,9 @@ func TestSequenceCommands(t *testing.T) {
 		SET b 1000 EX 500            -> +OK
 		SEQ.INFO absent              -> $-1
 		SEQ.INFO b                   -> -ERR the key is a plain string…
-		INCR b                       -> :1001
-		TTL b                        -> :500
+		INCR b                       -> :1001`)
+	expectTTL(t, c, "b", 500, began)
+	c.Script(`
 		DECR plain                   -> :-1
 		DECRBY plain 0               -> :-1
 		INCRBY plain -9              -> :-10

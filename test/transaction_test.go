@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
 )
@@ -28,14 +29,15 @@ func each(template string, count int) (commands []string) {
 }
 
 func TestTransactionRunsInOrder(t *testing.T) {
-	c := startNode(t).dial()
+	c, began := startNode(t).dial(), time.Now()
 	reply, err := transact(c, "BF.ADD f a", "TYPE f", "RENAME f g", "BF.EXISTS g a", "BF.EXISTS f a", "PING", "GET g",
 		"DEL g", "BF.ADD g a", "EXPIRE g 100", "SET f v", "BF.ADD f a", "BF.MERGE h g", "BF.CARD h")
 	want := "[:1 +MBbloom-- +OK :1 :0 +PONG -WRONGTYPE :1 :1 :1 +OK -WRONGTYPE +OK :1]"
 	if got := strings.ReplaceAll(reply.String(), " Operation against a key holding the wrong kind of value", ""); got != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if c.Script("TTL g -> :100"); c.Info("filters") != "2" {
+	expectTTL(t, c, "g", 100, began)
+	if c.Info("filters") != "2" {
 		t.Errorf("%s filters are in memory", c.Info("filters"))
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/nextid-project/nextid/internal/testkit"
 )
 
 func TestWatch(t *testing.T) {
@@ -35,7 +37,10 @@ func TestWatch(t *testing.T) {
 		}
 	}
 
-	c.Script("SET k v PX 500 -> +OK\nWATCH k -> +OK")
+	testkit.Eventually(t, "a key is watched before it expires", func() bool {
+		c.Script("UNWATCH -> +OK\nSET k v PX 500 -> +OK\nWATCH k -> +OK")
+		return other.Int("EXISTS", "k") == 1
+	})
 	time.Sleep(501 * time.Millisecond)
 	c.Script(`
 		HELLO 3    -> {…

@@ -4,6 +4,7 @@ package test
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -60,15 +61,19 @@ func TestWorkerDrainsAndStops(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
-	const obeys = `trap "echo stopped; exit 1" TERM; echo "running $NEXTID_JOB_ID"; seconds=$(cat); sleep "$seconds" & wait`
-	quick, endless, deleted, untouched := addJob(c, "q 1"), addJob(c, "q 60"), addJob(c, "q 60"), addJob(c, "q 0")
-	w := n.worker("-c 3 --lease 3s", "sh", "-c", obeys)
+	// A job runs until the file that it names exists. One that ended before the signal would free a place for the fourth.
+	const obeys = `trap "echo stopped; exit 1" TERM; echo "running $NEXTID_JOB_ID"; file=$1/$(cat)
+		for i in $(seq 600); do test -e "$file" && exit; sleep 0.1; done`
+	quick, endless, deleted, untouched := addJob(c, "q soon"), addJob(c, "q never"), addJob(c, "q never"), addJob(c, "q soon")
+	dir := t.TempDir()
+	w := n.worker("-c 3 --lease 3s", "sh", "-c", obeys, "sh", dir)
 	for _, id := range []string{quick, endless, deleted} {
 		said(t, w, "running "+id)
 	}
 	w.Signal(syscall.SIGTERM)
 	c.Script("JOB.DEL " + deleted + " -> :1")
 	said(t, w, "stopped")
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "soon"), nil, 0o600))
 	awaitState(t, c, quick, "done")
 	w.Signal(syscall.SIGINT)
 	if code := w.Wait(); code != 0 {
