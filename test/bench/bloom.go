@@ -18,15 +18,16 @@ const randomItems = "-r 2000000000 "
 
 func bloomSuite(b *bench) error {
 	if b.bloomModule == "" {
-		fmt.Println("\nThe rows beside RedisBloom were skipped: give its module with --redisbloom.")
+		if b.wants("BF.ADD beside RedisBloom's") || b.wants("BF.EXISTS beside RedisBloom's") {
+			fmt.Println("\nThe rows beside RedisBloom were skipped: give its module with --redisbloom.")
+		}
 		return nil
 	}
 	module, err := filepath.Abs(b.bloomModule)
-	nextid, err1 := b.startNextid()
-	redis, err2 := b.startRedis("--loadmodule", module, "--appendonly", "yes")
-	if err := errors.Join(err, err1, err2); err != nil {
+	if err != nil {
 		return err
 	}
+	nextid, redis := b.nextid(), b.redis("--loadmodule", module, "--appendonly", "yes")
 	rows := []row{
 		{load: fiftyClients, ratio: 1.1},
 		{load: load{pipelined.options, 1_600_000}, ratio: 1.3},
@@ -39,8 +40,8 @@ func bloomSuite(b *bench) error {
 		title := name + " beside RedisBloom's with appendonly yes"
 		err := b.compare(comparison{
 			title: title,
-			ours:  contender{nextid, command, fresh},
-			peer:  contender{redis, command, fresh},
+			ours:  side{nextid, command, fresh},
+			peer:  side{redis, command, fresh},
 			reply: ":1\r\n",
 			rows:  rows,
 		})

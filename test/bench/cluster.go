@@ -3,7 +3,6 @@
 package main
 
 import (
-	"errors"
 	"os"
 	"time"
 
@@ -25,36 +24,30 @@ func (b *bench) startEtcd() (string, error) {
 }
 
 func clusterSuite(b *bench) error {
-	etcd, err := b.startEtcd()
-	if err != nil {
-		return err
-	}
-	member, err1 := b.startNextid("--etcd", etcd)
-	home, err2 := b.startNextid("--etcd", etcd)
-	single, err3 := b.startNextid()
-	if err := errors.Join(err1, err2, err3); err != nil {
-		return err
-	}
 	const reserve = "BF.RESERVE f 0.01 20000000"
-	if err := errors.Join(home.ask(reserve), single.ask(reserve)); err != nil {
+	etcd := b.etcd()
+	member, home, single := b.member(etcd), b.member(etcd).asked(reserve), b.nextid()
+	forwarder := member.prepared(func(target) error {
+		_, err := home()
 		return err
-	}
+	})
 	hot := []row{{load: oneClient, ratio: 0.95}, {load: fiftyClients, ratio: 0.95}, {load: pipelined, ratio: 0.95}}
 	stored := []row{{load: load{oneClient.options, 2000}}, {load: load{fiftyClients.options, 30_000}}}
 	for _, table := range []struct {
 		name, command string
+		ours, peer    lazy
 		rows          []row
 	}{
-		{"NEXTID", "NEXTID", hot},
-		{"INCR", "INCR counter", hot},
-		{"SET", "-r 100000 SET key:__rand_int__ value", stored},
-		{"GET", "-r 100000 GET key:__rand_int__", stored},
-		{"Forwarded BF.ADD", "-r 100000000 BF.ADD f __rand_int__", []row{stored[1], {load: load{pipelined.options, 400_000}}}},
+		{"NEXTID", "NEXTID", member, single, hot},
+		{"INCR", "INCR counter", member, single, hot},
+		{"SET", "-r 100000 SET key:__rand_int__ value", member, single, stored},
+		{"GET", "-r 100000 GET key:__rand_int__", member, single, stored},
+		{"Forwarded BF.ADD", "-r 100000000 BF.ADD f __rand_int__", forwarder, single.asked(reserve), []row{stored[1], {load: load{pipelined.options, 400_000}}}},
 	} {
 		err := b.compare(comparison{
 			title: table.name + " in a cluster, beside a single server",
-			ours:  contender{target: member, command: table.command},
-			peer:  contender{target: single, command: table.command},
+			ours:  side{server: table.ours, command: table.command},
+			peer:  side{server: table.peer, command: table.command},
 			reply: ":12345678\r\n",
 			rows:  table.rows,
 		})

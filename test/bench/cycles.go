@@ -44,7 +44,7 @@ func (c conn) do(words ...string) (testkit.Value, error) {
 	}
 	reply, err := c.receive()
 	if err != nil {
-		err = fmt.Errorf("%q: %w", words, err)
+		err = fmt.Errorf("%q: %w", words[:min(len(words), 8)], err)
 	}
 	return reply, err
 }
@@ -93,16 +93,12 @@ func (b *bench) cyclesPerSecond(clients int, connect cycler) trial {
 	}
 }
 
-func printRatesHeader(subject string) {
-	fmt.Printf("\n| %s | nextid | peer | ratio | beside Valkey | target |\n|---|--:|--:|--:|--:|---|\n", subject)
-}
-
 // onPeers makes a trial of Redis, and of its twin if it has one.
-func onPeers(redis target, of func(target) trial) []trial {
-	if redis.twin == nil {
-		return []trial{of(redis)}
+func (b *bench) onPeers(redis lazy, of func(target) trial) []trial {
+	if b.valkey == "" {
+		return []trial{redis.trial(of)}
 	}
-	return []trial{of(redis), of(*redis.twin)}
+	return []trial{redis.trial(of), redis.trial(func(peer target) trial { return of(*peer.twin) })}
 }
 
 // compareRates prints a row. A goal of 0 means none. A second peer is Valkey.
@@ -125,6 +121,7 @@ func (b *bench) compareRates(title string, goal float64, ours trial, peers ...tr
 	if goal > 0 {
 		verdict = fmt.Sprintf("%g× %s", goal, met(ratio >= goal))
 	}
+	b.under("| a second | nextid | peer | ratio | beside Valkey | target |\n|---|--:|--:|--:|--:|---|")
 	fmt.Printf("| %s | %s | %s | %.2f× | %s | %s |\n",
 		title, thousands(results[0].median(rate)), thousands(results[1].median(rate)), ratio, besideValkey(results[0], results[2:]), verdict)
 	return nil

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/nextid-project/nextid/test/harness"
@@ -15,9 +14,6 @@ import (
 
 // growthSuite makes a usual number of each thing through one pipeline, and then ten times as many, on a new server.
 func growthSuite(b *bench) error {
-	printHeader := sync.OnceFunc(func() {
-		fmt.Print("\n| made by | count | µs each | peak MB | disk MB | next start in ms |\n|---|--:|--:|--:|--:|--:|\n")
-	})
 	for _, family := range []struct {
 		request string
 		usual   float64
@@ -32,7 +28,7 @@ func growthSuite(b *bench) error {
 			if !b.wants("Growth " + family.request) {
 				continue
 			}
-			printHeader()
+			b.under("| made by | count | µs each | peak MB | disk MB | next start in ms |\n|---|--:|--:|--:|--:|--:|")
 			if err := b.reportGrowth(family.request, int(count*b.scale)); err != nil {
 				return err
 			}

@@ -17,15 +17,10 @@ var (
 )
 
 func idSuite(b *bench) error {
-	nextid, err1 := b.startNextid()
-	redis, err2 := b.startRedis()
-	if err := errors.Join(err1, err2); err != nil {
-		return err
-	}
-	incr := contender{target: redis, command: "INCR counter"}
+	incr := side{server: b.redis(), command: "INCR counter"}
 	err := b.compare(comparison{
 		title: "NEXTID beside Redis's INCR with no persistence",
-		ours:  contender{target: nextid, command: "NEXTID"},
+		ours:  side{server: b.nextid(), command: "NEXTID"},
 		peer:  incr,
 		reply: "$18\r\n924220497409867787\r\n",
 		rows: []row{
@@ -58,10 +53,11 @@ func reportIdle(b *bench) error {
 	return errors.Join(err1, err2, err3)
 }
 
-func compareBatches(b *bench, incr contender) error {
+func compareBatches(b *bench, peerSide side) error {
 	const batch, goal = 1000, 25
-	wide, err := b.startNextid("--layout", "time:41,node:2,seq:20")
-	if err != nil {
+	wide, err1 := b.startNextid("--layout", "time:41,node:2,seq:20")
+	incr, err2 := peerSide.start()
+	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
 	results, err := b.alternate(load{"-c 50", 40_000}, contender{target: wide, command: fmt.Sprint("NEXTIDS ", batch)}, incr)

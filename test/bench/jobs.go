@@ -137,10 +137,13 @@ func receive[T any](ctx context.Context, from <-chan T, count int) (all []T, err
 }
 
 // reportLateness times jobs from when they are due, or with no delay from when JOB.ADD is sent, until a waiting worker has them.
-func (b *bench) reportLateness(title string, server target, hasTarget bool) error {
-	count := int(1000 * b.scale)
-	c, err := server.dial()
-	if err != nil || !b.wants(title) {
+func (b *bench) reportLateness(title string, start lazy, hasTarget bool) error {
+	if !b.wants(title) {
+		return nil
+	}
+	count := b.scaled(1000)
+	server, c, err := start.dial()
+	if err != nil {
 		return err
 	}
 	defer c.Close()
@@ -172,6 +175,7 @@ func (b *bench) reportLateness(title string, server target, hasTarget bool) erro
 		if hasTarget {
 			verdict = met(all[0] >= 0 && median(all) <= 2 && all[count*99/100] <= 10)
 		}
+		b.under("| ms | least | median | p99 | target |\n|---|--:|--:|--:|---|")
 		fmt.Printf("| %s, %s | %.2f | %.2f | %.2f | %s |\n", title, kind, all[0], median(all), all[count*99/100], verdict)
 	}
 	return errors.Join(err, stop())
@@ -185,36 +189,23 @@ func (b *bench) nextidRate(server target) trial {
 }
 
 func jobSuite(b *bench) error {
-	if !slices.ContainsFunc([]string{"Jobs beside asynq", "Jobs on etcd", "Jobs over a million", "Lateness"}, b.wants) {
-		return nil
-	}
-	etcd, err := b.startEtcd()
-	if err != nil {
-		return err
-	}
-	single, err1 := b.startNextid()
-	crowded, err2 := b.startNextid()
-	member, err3 := b.startNextid("--etcd", etcd)
-	redis, err4 := b.startRedis("--appendonly", "yes", "--appendfsync", "always")
-	if err = errors.Join(err1, err2, err3, err4); err == nil && b.wants("Jobs over a million") {
-		err = crowded.fill(int(1e6*b.scale), func(i int) []string {
+	single, member := b.nextid(), b.member(b.etcd())
+	crowded := b.nextid().prepared(func(server target) error {
+		return server.fill(b.scaled(1_000_000), func(i int) []string {
 			return []string{"JOB.ADD", "q", jobPayload, "DELAY", strconv.Itoa(86_400_000 + i*7919%86_400_000)}
 		}, func(string) {})
+	})
+	jobs := func(server lazy, count int) trial {
+		return server.trial(func(server target) trial { return b.jobsPerSecond(nextidJobs{server}, count) })
 	}
-	if err != nil {
-		return err
-	}
-	peers := onPeers(redis, func(peer target) trial {
+	peers := b.onPeers(b.durableRedis(), func(peer target) trial {
 		return b.jobsPerSecond(asynqJobs{asynq.RedisClientOpt{Addr: harness.Loopback(peer.port), PoolSize: 2 * jobWorkers}}, 4000)
 	})
-	printRatesHeader("a second")
-	err = errors.Join(
-		b.compareRates("Jobs beside asynq", 1, b.jobsPerSecond(nextidJobs{single}, 10_000), peers...),
-		b.compareRates("Jobs on etcd, beside asynq", 0, b.jobsPerSecond(nextidJobs{member}, 3000), peers[0]),
-		b.compareRates("Jobs over a million delayed ones, beside none", 0, b.jobsPerSecond(nextidJobs{crowded}, 10_000), b.jobsPerSecond(nextidJobs{single}, 10_000)),
-		b.compareRates("Jobs over a million: NEXTID, beside none", 0, b.nextidRate(crowded), b.nextidRate(single)))
-	fmt.Print("\n| ms | least | median | p99 | target |\n|---|--:|--:|--:|---|\n")
-	return errors.Join(err,
+	return errors.Join(
+		b.compareRates("Jobs beside asynq", 1, jobs(single, 10_000), peers...),
+		b.compareRates("Jobs on etcd, beside asynq", 0, jobs(member, 3000), peers[0]),
+		b.compareRates("Jobs over a million delayed ones, beside none", 0, jobs(crowded, 10_000), jobs(single, 10_000)),
+		b.compareRates("Jobs over a million: NEXTID, beside none", 0, crowded.trial(b.nextidRate), single.trial(b.nextidRate)),
 		b.reportLateness("Lateness", single, true),
 		b.reportLateness("Lateness with Jobs over a million", crowded, true),
 		b.reportLateness("Lateness on etcd", member, false))

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/test/harness"
 )
 
@@ -30,24 +29,25 @@ http {
 
 func linkSuite(b *bench) error {
 	site := harness.Loopback(harness.FreePort())
-	nextid, err1 := b.startNextid("--link-addr", site)
-	redis, err2 := b.startRedis("--appendonly", "yes", "--appendfsync", "always")
-	if err := errors.Join(err1, err2); err != nil {
-		return err
-	}
+	nextid := b.nextid("--link-addr", site)
 	return errors.Join(b.compareRedirects(nextid, site), b.compare(comparison{
-		title: "LINK.ADD of new URLs, beside SET with appendfsync always",
-		ours:  contender{target: nextid, command: "-r 2000000000 LINK.ADD " + longURL + "__rand_int__"},
-		peer:  contender{target: redis, command: "-r 2000000000 SET link:__rand_int__ " + longURL + "__rand_int__"},
-		reply: "$7\r\nabcdefg\r\n",
-		rows:  []row{{load: load{oneClient.options, 3000}, ratio: 0.5}, {load: load{fiftyClients.options, 50_000}, ratio: 0.5}},
+		title:  "LINK.ADD of new URLs, beside SET with appendfsync always",
+		ours:   side{server: nextid, command: "-r 2000000000 LINK.ADD " + longURL + "__rand_int__"},
+		peer:   side{server: b.durableRedis(), command: "-r 2000000000 SET link:__rand_int__ " + longURL + "__rand_int__"},
+		reply:  "$7\r\nabcdefg\r\n",
+		rows:   []row{{load: load{oneClient.options, 3000}, ratio: 0.9}, {load: load{fiftyClients.options, 50_000}, ratio: 0.9}},
+		strict: true,
 	}))
 }
 
-func (b *bench) compareRedirects(nextid target, site string) error {
+func (b *bench) compareRedirects(server lazy, site string) error {
 	const title = "Hot redirects under wrk, beside nginx's fixed 302"
 	if !b.wants(title) {
 		return nil
+	}
+	nextid, err := server()
+	if err != nil {
+		return err
 	}
 	port := harness.FreePort()
 	config := filepath.Join(b.dir, "nginx.conf")
@@ -59,7 +59,6 @@ func (b *bench) compareRedirects(nextid target, site string) error {
 		return err
 	}
 	defer nginx.Stop() // Killing it would leave its workers.
-	printRatesHeader("a second")
 	return b.compareRates(title, 0.6, b.wrk(site), b.wrk(harness.Loopback(port)))
 }
 
@@ -111,28 +110,4 @@ func manyLinksSuite(b *bench) error {
 			thousands(float64(count)), thousands(addRate), peak/1e6, harness.DiskUse(server.dir)/1e6, 1e6/alone, thousands(together), memory/1e6)
 	}
 	return nil
-}
-
-// fill sends many requests in pipelines.
-func (t target) fill(count int, request func(i int) []string, use func(reply string)) error {
-	const atOnce = 1000
-	c, err := t.dial()
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	for first := 0; first < count && err == nil; first += atOnce {
-		var pipeline []byte
-		for i := first; i < min(count, first+atOnce); i++ {
-			pipeline = append(pipeline, testkit.Request(request(i)...)...)
-		}
-		_, err = c.Write(pipeline)
-		for i := first; i < min(count, first+atOnce) && err == nil; i++ {
-			var reply testkit.Value
-			if reply, err = c.receive(); err == nil {
-				use(reply.Text)
-			}
-		}
-	}
-	return err
 }

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -38,6 +37,26 @@ func scriptedCycle(c conn, name string) error {
 	return err
 }
 
+// etcdMutex tries etcd's own lock, with fifty sessions on one client.
+func (b *bench) etcdMutex(etcd func() (string, error)) trial {
+	return func() (float64, error) {
+		address, err := etcd()
+		if err != nil {
+			return 0, err
+		}
+		client, err := clientv3.New(clientv3.Config{Endpoints: []string{address}, Logger: zap.NewNop()})
+		if err != nil {
+			return 0, err
+		}
+		defer client.Close()
+		_, err = client.Get(b.ctx, "/mutex") // It connects before the timing begins.
+		if err != nil {
+			return 0, err
+		}
+		return b.cyclesPerSecond(50, b.etcdLocker(client))()
+	}
+}
+
 func (b *bench) etcdLocker(client *clientv3.Client) cycler {
 	return func() (func(string) error, func() error, error) {
 		session, err := concurrency.NewSession(client)
@@ -49,10 +68,13 @@ func (b *bench) etcdLocker(client *clientv3.Client) cycler {
 }
 
 // reportHandOver times a queue of waiters that each release at once.
-func (b *bench) reportHandOver(title string, server target) error {
+func (b *bench) reportHandOver(title string, start lazy) error {
 	const waiters = 1000
-	holder, err := server.dial()
-	if err != nil || !b.wants(title) {
+	if !b.wants(title) {
+		return nil
+	}
+	server, holder, err := start.dial()
+	if err != nil {
 		return err
 	}
 	defer holder.Close()
@@ -86,31 +108,16 @@ func (b *bench) reportHandOver(title string, server target) error {
 }
 
 func lockSuite(b *bench) error {
-	etcd, err := b.startEtcd()
-	if err != nil {
-		return err
-	}
-	single, err1 := b.startNextid()
-	member, err2 := b.startNextid("--etcd", etcd)
-	redis, err3 := b.startRedis("--appendonly", "yes", "--appendfsync", "always")
-	client, err4 := clientv3.New(clientv3.Config{Endpoints: []string{etcd}, Logger: zap.NewNop()})
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
-		return err
-	}
-	defer client.Close()
-	load := "SCRIPT LOAD '" + releaseScript + "'"
-	if err := errors.Join(redis.ask(load), single.ask(load), cmp.Or(redis.twin, &redis).ask(load)); err != nil {
-		return err
-	}
-	if b.wants("Locks") {
-		printRatesHeader("acquire and release, a second")
-	}
-	fifty := func(connect cycler) trial { return b.cyclesPerSecond(50, connect) }
-	peers := onPeers(redis, func(peer target) trial { return fifty(peer.cycler(scriptedCycle)) })
+	const load = "SCRIPT LOAD '" + releaseScript + "'"
+	etcd := b.etcd()
+	single, member := b.nextid().asked(load), b.member(etcd)
+	fenced := func(server target) trial { return b.cyclesPerSecond(50, server.cycler(fencedCycle)) }
+	scripted := func(server target) trial { return b.cyclesPerSecond(50, server.cycler(scriptedCycle)) }
+	peers := b.onPeers(b.durableRedis().asked(load), scripted)
 	return errors.Join(
-		b.compareRates("Locks beside Redis", 1, fifty(single.cycler(fencedCycle)), peers...),
-		b.compareRates("Locks by SET NX and the script, on both", 0, fifty(single.cycler(scriptedCycle)), peers...),
-		b.compareRates("Locks on etcd, beside its own mutex", 0, fifty(member.cycler(fencedCycle)), fifty(b.etcdLocker(client))),
+		b.compareRates("Locks beside Redis", 1, single.trial(fenced), peers...),
+		b.compareRates("Locks by SET NX and the script, on both", 1, single.trial(scripted), peers...),
+		b.compareRates("Locks on etcd, beside its own mutex", 0, member.trial(fenced), b.etcdMutex(etcd)),
 		b.reportHandOver("Locks with 1,000 waiters", single),
 		b.reportHandOver("Locks with 1,000 waiters, on etcd", member))
 }

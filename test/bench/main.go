@@ -1,7 +1,7 @@
 //go:build linux
 
 // Bench runs redis-benchmark against nextid and its peer in turn, and prints
-// the medians. It needs redis-server, redis-benchmark, etcd, nginx and wrk on the PATH.
+// the medians. It needs Redis's programs on the PATH, and for some rows etcd, nginx, wrk or strace.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
@@ -28,13 +29,20 @@ type bench struct {
 	rounds      int
 	scale       float64
 	only        *regexp.Regexp
+	matched     bool // whether only has let any row run
 	serverArgs  []string
 	bloomModule string
 	valkey      string
 	running     []*harness.Process
+	// lastHeader is that of the table which is being printed.
+	lastHeader string
 }
 
-var suites = []func(*bench) error{idSuite, sequenceSuite, bloomSuite, largeFilterSuite, smallFiltersSuite, clusterSuite, lockSuite, linkSuite, manyLinksSuite, jobSuite, neighbourSuite, growthSuite}
+var suites = []func(*bench) error{
+	idSuite, sequenceSuite, manySequencesSuite, getSuite, setSuite, memorySuite, bloomSuite, largeFilterSuite, smallFiltersSuite,
+	clusterSuite, lockSuite, linkSuite, manyLinksSuite, jobSuite, claimCostSuite,
+	neighbourSuite, slowDiskSuite, largeDeleteSuite, floodSuite, growthSuite,
+}
 
 func main() {
 	if err := run(); err != nil {
@@ -52,6 +60,7 @@ func run() (err error) {
 	pflag.Float64Var(&b.scale, "scale", 1, "multiplies the number of requests in a run")
 	only := pflag.String("only", "", "run just the rows that match this regular expression")
 	parent := pflag.String("dir", "", "where to keep the servers' data (default: the system's temporary folder)")
+	pflag.StringVar(&b.binary, "binary", "", "the path of a nextid to measure (default: build this source)")
 	pflag.StringArrayVar(&b.serverArgs, "server-flag", nil, "a flag for nextid, for experiments")
 	pflag.StringVar(&b.bloomModule, "redisbloom", "", "the path of RedisBloom 8's module, redisbloom.so")
 	pflag.StringVar(&b.valkey, "valkey", "", "the path of valkey-server, for a second peer")
@@ -73,18 +82,30 @@ func run() (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
-	if b.binary, err = harness.Build(b.dir, "nextid"); err != nil {
+	if b.binary == "" {
+		b.binary, err = harness.Build(b.dir, "nextid")
+	} else {
+		b.binary, err = filepath.Abs(b.binary) // A bare name would be looked for on the PATH.
+	}
+	if err != nil {
 		return err
 	}
 	for _, suite := range suites {
 		err := suite(b)
 		b.stopAll()
+		b.lastHeader = ""
 		if err != nil {
 			return err
 		}
 	}
+	if !b.matched {
+		return fmt.Errorf("no row matches --only %q", *only)
+	}
 	return nil
 }
+
+// scaled applies --scale to a count.
+func (b *bench) scaled(count int) int { return max(1, int(float64(count)*b.scale)) }
 
 func describeMachine() error {
 	var peer []byte

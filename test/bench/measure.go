@@ -31,13 +31,17 @@ type sample struct {
 	rate      float64 // requests a second
 	p99Ms     float64
 	cpuMicros float64 // the server's, per request
+	// Only a probe measures these.
+	p50Ms, longestMs float64
 }
 
 type samples []sample
 
-func rate(s sample) float64 { return s.rate }
-func p99(s sample) float64  { return s.p99Ms }
-func cpu(s sample) float64  { return s.cpuMicros }
+func rate(s sample) float64    { return s.rate }
+func p50(s sample) float64     { return s.p50Ms }
+func longest(s sample) float64 { return s.longestMs }
+func p99(s sample) float64     { return s.p99Ms }
+func cpu(s sample) float64     { return s.cpuMicros }
 
 func (all samples) median(of func(sample) float64) float64 {
 	values := make([]float64, len(all))
@@ -81,7 +85,7 @@ func (b *bench) measure(l load, c contender) (sample, error) {
 	if err := c.ask(c.before...); err != nil {
 		return sample{}, err
 	}
-	requests := max(1, int(float64(l.requests)*b.scale))
+	requests := b.scaled(l.requests)
 	args := strings.Fields(fmt.Sprintf("-p %s -n %d --csv %s %s", c.port, requests, l.options, c.command))
 	var complaints strings.Builder
 	run := exec.CommandContext(b.ctx, "redis-benchmark", args...)

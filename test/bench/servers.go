@@ -19,6 +19,7 @@ type target struct {
 	*harness.Process
 	port string
 	dir  string
+	web  string // where nextid has its metrics
 	// twin is Valkey with the same settings, if this is Redis and there is one.
 	twin *target
 }
@@ -47,14 +48,18 @@ func (b *bench) startNextid(args ...string) (target, error) {
 }
 
 func (b *bench) startNextidIn(dir string, args ...string) (target, error) {
-	port := harness.FreePort()
-	started, err := b.start(port, nil, b.binary, slices.Concat(
-		[]string{"--port", port, "--http-addr", harness.Loopback(harness.FreePort()), "--dir", dir}, b.serverArgs, args)...)
-	started.dir = dir
+	return b.startNextidBy([]string{b.binary}, dir, args...)
+}
+
+// startNextidBy takes a command line that ends with the binary.
+func (b *bench) startNextidBy(program []string, dir string, args ...string) (target, error) {
+	port, web := harness.FreePort(), harness.Loopback(harness.FreePort())
+	started, err := b.start(port, nil, program[0], slices.Concat(
+		program[1:], []string{"--port", port, "--http-addr", web, "--dir", dir}, b.serverArgs, args)...)
+	started.dir, started.web = dir, web
 	return started, err
 }
 
-// startRedis has no persistence, unless args turn it on.
 func (b *bench) startRedis(args ...string) (target, error) {
 	redis, err := b.startPeer("redis-server", args)
 	if err != nil || b.valkey == "" || slices.Contains(args, "--loadmodule") {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,10 +15,12 @@ const atLimit = 0.95
 // A comparison is a table: our command beside the peer's, under several loads.
 type comparison struct {
 	title      string
-	ours, peer contender
+	ours, peer side
 	// reply is a typical reply of ours, for the responder to send.
 	reply string
 	rows  []row
+	// strict means that only the ratio meets a target, and reaching the limit does not.
+	strict bool
 }
 
 // A row is a load and its target. Zero means no target.
@@ -30,7 +33,30 @@ type row struct {
 	cpuRatio float64
 }
 
-func (b *bench) wants(name string) bool { return b.only.MatchString(name) }
+func (b *bench) wants(name string) bool {
+	wanted := b.only.MatchString(name)
+	b.matched = b.matched || wanted
+	return wanted
+}
+
+// under begins a table, unless the last row was of that table. So one with no rows is not printed.
+func (b *bench) under(header string) {
+	if header != b.lastHeader {
+		fmt.Print("\n", header, "\n")
+	}
+	b.lastHeader = header
+}
+
+// compareEach stops at the first error.
+func (b *bench) compareEach(all ...comparison) error {
+	for _, c := range all {
+		err := b.compare(c)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // compare prints a table in Markdown.
 func (b *bench) compare(c comparison) error {
@@ -38,16 +64,16 @@ func (b *bench) compare(c comparison) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	responder, err := b.startResponder(c.reply)
-	if err != nil {
+	nextid, err1 := c.ours.start()
+	redis, err2 := c.peer.start()
+	responder, err3 := b.startResponder(c.reply)
+	if err := errors.Join(err1, err2, err3); err != nil {
 		return err
 	}
-	fmt.Printf("\n%s\n\n", c.title)
-	fmt.Println("| load | nextid /s | peer /s | ratio | beside Valkey | of limit | p99 ms | CPU µs | target |")
-	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|---|")
-	contenders := []contender{c.ours, c.peer, {target: responder, command: c.ours.command}}
-	if twin := c.peer.twin; twin != nil {
-		contenders = append(contenders, contender{*twin, c.peer.command, c.peer.before})
+	b.under(c.title + "\n\n| load | nextid /s | peer /s | ratio | beside Valkey | of limit | p99 ms | CPU µs | target |\n|---|--:|--:|--:|--:|--:|--:|--:|---|")
+	contenders := []contender{nextid, redis, {target: responder, command: c.ours.command}}
+	if redis.twin != nil {
+		contenders = append(contenders, contender{*redis.twin, redis.command, redis.before})
 	}
 	for _, r := range rows {
 		results, err := b.alternate(r.load, contenders...)
@@ -57,7 +83,7 @@ func (b *bench) compare(c comparison) error {
 		ours, peer, limit := results[0], results[1], results[2]
 		fmt.Printf("| `%s` | %s | %s | %.2f× | %s | %.0f%% | %.2f / %.2f | %.2f / %.2f | %s |\n", r.options,
 			thousands(ours.median(rate)), thousands(peer.median(rate)), ours.ratio(peer, rate), besideValkey(ours, results[3:]), 100*ours.ratio(limit, rate),
-			ours.median(p99), peer.median(p99), ours.median(cpu), peer.median(cpu), r.verdict(ours, peer, limit))
+			ours.median(p99), peer.median(p99), ours.median(cpu), peer.median(cpu), r.verdict(ours, peer, limit, c.strict))
 	}
 	return nil
 }
@@ -69,7 +95,7 @@ func besideValkey(ours samples, valkey []samples) string {
 	return fmt.Sprintf("%.2f×", ours.ratio(valkey[0], rate))
 }
 
-func (r row) verdict(ours, peer, limit samples) string {
+func (r row) verdict(ours, peer, limit samples, strict bool) string {
 	if r.ratio == 0 {
 		return "none"
 	}
@@ -79,7 +105,7 @@ func (r row) verdict(ours, peer, limit samples) string {
 		speed = "met"
 	case r.orRate > 0 && ours.median(rate) >= r.orRate:
 		speed = "met at the layout's rate"
-	case ours.ratio(limit, rate) >= atLimit:
+	case !strict && ours.ratio(limit, rate) >= atLimit:
 		speed = "met at the limit"
 	}
 	verdicts := []string{fmt.Sprintf("%g× %s", r.ratio, speed)}
