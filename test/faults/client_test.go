@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -68,8 +69,24 @@ type exchange struct {
 
 func (c *client) do(words ...string) exchange { return c.pipeline(words)[0] }
 
+// These errors begin the right answers to some requests.
+const (
+	noSuchKey    = "ERR no such key"
+	noSuchFilter = "ERR not found"
+	wouldFall    = "ERR the key is a sequence at"
+)
+
+// doAllowing takes an error that begins with one of the texts as an answer.
+func (c *client) doAllowing(allowed []string, words ...string) exchange {
+	return c.pipelineAllowing(allowed, words)[0]
+}
+
 // pipeline fails the test at any error that a fault does not explain.
 func (c *client) pipeline(requests ...[]string) []exchange {
+	return c.pipelineAllowing(nil, requests...)
+}
+
+func (c *client) pipelineAllowing(allowed []string, requests ...[]string) []exchange {
 	exchanges, called := make([]exchange, len(requests)), now()
 	var raw strings.Builder
 	for _, words := range requests {
@@ -91,6 +108,7 @@ func (c *client) pipeline(requests ...[]string) []exchange {
 			e.outcome = lost
 			c.hangUp()
 		case e.Kind != '-' || code == "NOTHELD":
+		case slices.ContainsFunc(allowed, func(text string) bool { return strings.HasPrefix(e.Text, text) }):
 		case code == "TRYAGAIN":
 			e.outcome = refused
 		case code == "UNCERTAIN":

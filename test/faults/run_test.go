@@ -52,19 +52,24 @@ type workload interface {
 	check(t *testing.T, w *world) string
 }
 
+func (w *world) everyWorkload() []workload {
+	return []workload{
+		newIDs(), newSequences(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs(),
+		newRenamedStrings(), newRenamedSequence(w), newRenamedFilters(), newShuttles(w),
+	}
+}
+
 func TestCluster(t *testing.T) {
 	if _, err := exec.LookPath("etcd"); *installed && err != nil {
 		t.Fatal(err)
 	}
 	w := newWorld(t)
-	w.run(func(random *rand.Rand) { w.makeFaults(clusterFaults, random, *duration) },
-		1, newIDs(), newSequences(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs())
+	w.run(func(random *rand.Rand) { w.makeFaults(clusterFaults, random, *duration) }, 1, w.everyWorkload()...)
 }
 
 func TestSingleServer(t *testing.T) {
 	w := newSingleWorld(t)
-	w.run(func(random *rand.Rand) { w.makeFaults(serverFaults, random, *duration/4) },
-		3, newIDs(), newSequences(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs())
+	w.run(func(random *rand.Rand) { w.makeFaults(serverFaults, random, *duration/4) }, 3, w.everyWorkload()...)
 }
 
 // run gives each workload some clients on each server.

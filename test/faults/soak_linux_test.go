@@ -50,7 +50,7 @@ func TestSoak(t *testing.T) {
 		w.makeFaults(slices.Concat(serverFaults, hardships), random, *soak/2)
 		samples = nil
 		w.makeFaults(hardships, random, *soak/2)
-	}, 2, newIDs(), newSequences(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs(), churn{site})
+	}, 2, append(w.everyWorkload(), churn{site})...)
 
 	// The first quarter is left out, as caches fill.
 	quarter := (len(samples) + 3) / 4

@@ -15,10 +15,11 @@ import (
 
 // A ledger holds values that must all differ, and increase on each connection.
 type ledger struct {
-	name   string
-	mu     sync.Mutex
-	values []int64
-	last   map[[2]int]int64
+	name      string
+	unordered bool // the values need only differ
+	mu        sync.Mutex
+	values    []int64
+	last      map[[2]int]int64
 }
 
 func newLedger(name string) *ledger { return &ledger{name: name, last: map[[2]int]int64{}} }
@@ -35,7 +36,7 @@ func (l *ledger) add(c *client, value int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	connection := [2]int{c.id, c.connection}
-	if value <= l.last[connection] {
+	if !l.unordered && value <= l.last[connection] {
 		c.t.Errorf("%s: client %d got %d after %d", l.name, c.id, value, l.last[connection])
 	}
 	l.values, l.last[connection] = append(l.values, value), value
