@@ -111,7 +111,7 @@ func TestFamiliesOnEtcd(t *testing.T) {
 		TestSequenceAcrossStopsAndKills, TestIdleSequencesUnloadWithNoGap,
 
 		TestTransactionRunsInOrder, TestTransactionIsOneCommitOrRefused, TestTransactionsAreIsolated, TestPipelinedWritesStayInOrder,
-		TestCommandsSeeWhatEarlierOnesLeft,
+		TestCommandsSeeWhatEarlierOnesLeft, TestTransactionAcrossFamiliesIsOneCommit, TestListingsRunInOrderInATransaction, TestNothingWaitsInsideExec,
 
 		TestLockCommands, TestTokensRiseForEver, TestWaitersAreServedInOrder, TestWaiterThatLeavesOrResends, TestLockIsFreedAtItsDeadline,
 		TestScriptsAnswerAsRedisDoes, TestScriptIsOneCommit, TestWatch, TestWatchedCounterLosesNoUpdate,

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/nextid-project/nextid/internal/testkit"
 )
 
 // A limit is tried with a request of just its size, and one more. The server's own tests try those on framing and connections.
@@ -109,7 +107,7 @@ func TestEachLimitJustInsideAndOutside(t *testing.T) {
 
 	for format, existing := range map[string]int{"JOB.ADD queue%d p": 3, "CRON.SET schedule%d @yearly q p": 1} {
 		replies := repeat(c, 10_000-existing+1, numbered(format))
-		if first := slices.IndexFunc(replies, func(v testkit.Value) bool { return v.Kind == '-' }); first != len(replies)-1 || !strings.Contains(replies[first].Text, "10000") {
+		if first := slices.IndexFunc(replies, isError); first != len(replies)-1 || !strings.Contains(replies[first].Text, "10000") {
 			t.Errorf("%s: request %d was the first refused", format, first)
 		}
 	}

@@ -62,7 +62,7 @@ func TestTransactionIsOneCommitOrRefused(t *testing.T) {
 	commands := slices.Concat(each("SET k# v EX 100", written), each("GET other#", read), each("NEXTID", 3000),
 		each("BF.ADD one #", 3000), each("BF.ADD f# a", 1000), each("EXPIRE f# 100", 1000))
 	reply, _ := transact(c, commands...)
-	if len(reply.Items) != len(commands) || slices.ContainsFunc(reply.Items, func(v testkit.Value) bool { return v.Kind == '-' }) {
+	if len(reply.Items) != len(commands) || slices.ContainsFunc(reply.Items, isError) {
 		t.Errorf("got %.200v", reply)
 	}
 	c.Script("DBSIZE -> :" + strconv.Itoa(written+1001))
