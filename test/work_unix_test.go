@@ -62,8 +62,9 @@ func TestWorkerDrainsAndStops(t *testing.T) {
 	n := startNode(t)
 	c := n.dial()
 	// A job runs until the file that it names exists. One that ended before the signal would free a place for the fourth.
+	// The shell would report a sleep in the foreground as "Terminated", which would join the reason.
 	const obeys = `trap "echo stopped; exit 1" TERM; echo "running $NEXTID_JOB_ID"; file=$1/$(cat)
-		for i in $(seq 600); do test -e "$file" && exit; sleep 0.1; done`
+		for i in $(seq 600); do test -e "$file" && exit; sleep 0.1 & wait; done`
 	quick, endless, deleted, untouched := addJob(c, "q soon"), addJob(c, "q never"), addJob(c, "q never"), addJob(c, "q soon")
 	dir := t.TempDir()
 	w := n.worker("-c 3 --lease 3s", "sh", "-c", obeys, "sh", dir)
