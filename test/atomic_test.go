@@ -58,6 +58,7 @@ func (with companion) transactUntilCut(t *testing.T, c *testkit.Conn, client str
 func isError(v testkit.Value) bool { return v.Kind == '-' }
 
 func TestTransactionAcrossFamiliesIsOneCommit(t *testing.T) {
+	t.Parallel()
 	for family, with := range companions {
 		t.Run(family, func(t *testing.T) {
 			n, random := startNode(t), rand.New(rand.NewPCG(7, 8))
@@ -103,6 +104,7 @@ func (with companion) expectBothOrNeither(t *testing.T, c *testkit.Conn, client 
 }
 
 func TestListingsRunInOrderInATransaction(t *testing.T) {
+	t.Parallel()
 	c := startNode(t).dial()
 	c.Script("SET old v -> +OK")
 	for listing, want := range map[string]string{
@@ -121,6 +123,7 @@ func TestListingsRunInOrderInATransaction(t *testing.T) {
 
 // The waits are far longer than a test's patience, so a reply shows that there was none.
 func TestNothingWaitsInsideExec(t *testing.T) {
+	t.Parallel()
 	c := startNode(t).dial()
 	c.Script("LOCK.ACQUIRE held ann 1000000 -> :…")
 	const claim = "JOB.CLAIM q 1000000 WAIT 1000000"
@@ -142,6 +145,7 @@ func msetOwnNames(c *testkit.Conn, keys []string) testkit.Value {
 }
 
 func TestSingleServerTakesALargeMSET(t *testing.T) {
+	t.Parallel()
 	n, keys := startNode(t), items("key", 100_000)
 	reply := msetOwnNames(n.dial(), keys)
 	if reply.String() != "+OK" {
@@ -157,6 +161,7 @@ func TestSingleServerTakesALargeMSET(t *testing.T) {
 }
 
 func TestClusterRefusesAnMSETBeyondEtcdsLimit(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t).start().dial()
 	reply := msetOwnNames(c, items("key", 129))
 	if !isError(reply) || !strings.Contains(reply.Text, "128") {
@@ -168,6 +173,7 @@ func TestClusterRefusesAnMSETBeyondEtcdsLimit(t *testing.T) {
 }
 
 func TestRenamedKeyAlwaysHasOneName(t *testing.T) {
+	t.Parallel()
 	for kind, making := range map[string]string{"sequence": "INCR a -> :1", "string": "SET a v -> +OK", "filter": "BF.ADD a x -> :1"} {
 		t.Run(kind, func(t *testing.T) {
 			n := startNode(t)

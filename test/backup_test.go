@@ -149,6 +149,7 @@ func TestDiskSnapshotIsRestoredWithoutBeingStarted(t *testing.T) {
 }
 
 func TestOneBackupAtATime(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	first, second := n.dial(), n.dial()
 	pipeline(first, "SET %s "+strings.Repeat("v", 20_000), items("large", 300))

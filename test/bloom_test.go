@@ -124,6 +124,7 @@ func TestFilterCommands(t *testing.T) {
 }
 
 func TestAtMostOneClientIsToldNew(t *testing.T) {
+	t.Parallel()
 	eachDriver(t, func(t *testing.T, driver string) {
 		n, all := startNode(t, driver), items("item", 20_000)
 		told := make([]atomic.Int32, len(all))

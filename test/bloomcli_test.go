@@ -15,6 +15,7 @@ func (n *node) bloom(code int, says string, args ...string) {
 }
 
 func TestBloomImportAndExport(t *testing.T) {
+	t.Parallel()
 	n, all := startNode(t, "--requirepass", "secret"), items("item", 5000)
 	c, dir := n.dial(), t.TempDir()
 	c.Script("AUTH secret -> +OK\nBF.RESERVE large 0.01 10000000 HASH GUAVA -> +OK") // That is three chunks.

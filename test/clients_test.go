@@ -130,6 +130,7 @@ func TestNodeClients(t *testing.T) {
 }
 
 func TestRedisPy(t *testing.T) {
+	t.Parallel()
 	needs(t, "redis-py", "python3", "-c", "import redis")
 	contains(t, runTool(t, "", "python3", "redis_py.py", startNode(t).port), "RESP2 passed", "RESP3 passed")
 }

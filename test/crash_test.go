@@ -97,6 +97,7 @@ func addUntilCut(c *testkit.Conn, prefix string, progress *atomic.Int64) (acknow
 }
 
 func TestKillLoopForgetsNoItem(t *testing.T) {
+	t.Parallel()
 	eachDriver(t, func(t *testing.T, driver string) {
 		n, random := startNode(t, driver), rand.New(rand.NewPCG(5, 6))
 		n.dial().Script("BF.RESERVE f 1e-9 100 -> +OK")

@@ -29,6 +29,7 @@ func TestScheduleCommands(t *testing.T) {
 }
 
 func TestMissedTicksAndOverlap(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	for _, policy := range []string{"ONCE", "SKIP", "ALL"} {
@@ -54,6 +55,7 @@ func TestMissedTicksAndOverlap(t *testing.T) {
 }
 
 func TestTwoServersAndOneTriggerGiveOneRun(t *testing.T) {
+	t.Parallel()
 	cluster := newCluster(t)
 	nodes := []*node{cluster.start(), cluster.start()}
 	conns := []*testkit.Conn{nodes[0].dial(), nodes[1].dial()}

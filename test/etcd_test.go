@@ -85,7 +85,7 @@ func newProxy(t *testing.T, target string) *harness.Proxy {
 }
 
 // onEtcd reports whether a family's test is running under TestFamiliesOnEtcd.
-func onEtcd(t *testing.T) bool { return strings.HasPrefix(t.Name(), "TestFamiliesOnEtcd/") }
+func onEtcd(t *testing.T) bool { return strings.HasPrefix(t.Name(), "TestFamiliesOnEtcd") }
 
 // byBackend chooses between what a single server does, and what one in a cluster does.
 func byBackend[T any](t *testing.T, alone, inCluster T) T {
@@ -108,7 +108,7 @@ func TestFamiliesOnEtcd(t *testing.T) {
 		TestPersistedKeyNeverSeemsExpired, TestClockStepExpiresNothing,
 
 		TestSequenceCommands, TestCrashSkipsFewValues, TestPipelinedRepeats, TestOneGuardCoversEveryWrite,
-		TestSequenceAcrossStopsAndKills, TestIdleSequencesUnloadWithNoGap,
+		TestSequenceAcrossStopsAndKills,
 
 		TestTransactionRunsInOrder, TestTransactionIsOneCommitOrRefused, TestTransactionsAreIsolated, TestPipelinedWritesStayInOrder,
 		TestCommandsSeeWhatEarlierOnesLeft, TestTransactionAcrossFamiliesIsOneCommit, TestListingsRunInOrderInATransaction, TestNothingWaitsInsideExec,
@@ -128,3 +128,6 @@ func TestFamiliesOnEtcd(t *testing.T) {
 		t.Run(name, test)
 	}
 }
+
+// This one waits far longer than the others, which would all have to wait with it.
+func TestFamiliesOnEtcdWhenIdle(t *testing.T) { TestIdleSequencesUnloadWithNoGap(t) }

@@ -64,6 +64,7 @@ const everyRead = `
 	EXEC                       -> [$durable $7 :1 $http://a]`
 
 func TestEveryReadWorksOnAFullDisk(t *testing.T) {
+	t.Parallel()
 	for name, restarts := range map[string]bool{"as written": false, "after a restart": true} {
 		t.Run(name, func(t *testing.T) {
 			n := withLinks(newNode(t))

@@ -151,6 +151,7 @@ func TestNextUUID(t *testing.T) {
 }
 
 func TestNarrowLayoutMakesCallersWait(t *testing.T) {
+	t.Parallel()
 	eachDriver(t, func(t *testing.T, driver string) {
 		n := startNode(t, driver, "--layout", "time:41,seq:4", "--max-ahead", "0")
 		c := n.dial()

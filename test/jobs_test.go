@@ -90,6 +90,7 @@ func TestTwoFailuresThenSuccessIsDoneAtAttemptThree(t *testing.T) {
 }
 
 func TestDeadParentBlocksItsChildUntilRetried(t *testing.T) {
+	t.Parallel()
 	c := startNode(t, "--job-retention", "1s").dial()
 	early, parent := addJob(c, "early p"), addJob(c, "q p ATTEMPTS 1")
 	child, witness := addJob(c, "next p AFTER "+early+" AFTER "+parent+" AFTER "+parent), addJob(c, "early p UNIQUE u")
@@ -131,6 +132,7 @@ func numbered(format string) func(int) string {
 }
 
 func TestWideFansAndLargePayloads(t *testing.T) {
+	t.Parallel()
 	const width = 300
 	n := startNode(t)
 	c := n.dial()
@@ -163,6 +165,7 @@ func TestWideFansAndLargePayloads(t *testing.T) {
 }
 
 func TestDueJobIsNeverEarlyAndWakesAWorker(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	const workers = 20

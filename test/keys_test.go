@@ -57,6 +57,7 @@ func randomKeyCommand(random *rand.Rand) []string {
 }
 
 func TestKeyCommandsAnswerAsRedisDoes(t *testing.T) {
+	t.Parallel()
 	redis, ours, random := startRedis(t), startNode(t).dial(), rand.New(rand.NewPCG(3, 4))
 	both := func(words ...string) {
 		if got, want := ours.Do(words...).String(), redis.Do(words...).String(); got != want {
@@ -93,6 +94,7 @@ func expectTTL(t *testing.T, c *testkit.Conn, key string, seconds int64, since t
 }
 
 func TestStrings(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c, began := n.dial(), time.Now()
 	c.Script(`
@@ -118,6 +120,7 @@ func TestStrings(t *testing.T) {
 }
 
 func TestSetNXHasOneWinner(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	var wins atomic.Int64
 	var clients sync.WaitGroup
@@ -148,6 +151,7 @@ func pipeline(c *testkit.Conn, format string, keys []string) {
 }
 
 func TestScanAndKeys(t *testing.T) {
+	t.Parallel()
 	c, keys := startNode(t).dial(), items("user:", 500)
 	pipeline(c, "SET %s v", keys)
 	c.Script("BF.ADD user:f x -> :1\nSET gone v PXAT 1 -> +OK")
@@ -187,6 +191,7 @@ func folderSize(dir string) (size int64) {
 }
 
 func TestExpiredKeysAreFreedUntouched(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	addAll(c, "f", items("item", 100_000))
@@ -203,6 +208,7 @@ func TestExpiredKeysAreFreedUntouched(t *testing.T) {
 }
 
 func TestClockStepExpiresNothing(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	c.Script("SET before v EX 1000 -> +OK\nBF.ADD f x -> :1\nEXPIRE f 1000 -> :1")

@@ -11,6 +11,7 @@ import (
 )
 
 func TestCommandLine(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	n.exits(0, "--node-id", "--help")
 	n.exits(0, "nextid ", "--version")
@@ -32,6 +33,7 @@ func TestStartUpLog(t *testing.T) {
 }
 
 func TestRefusedStarts(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	n.refusesToStart("choose another with --port")
 	n.refusesToStart("choose another with --http-addr", "--port", harness.FreePort())
@@ -52,6 +54,7 @@ func TestMinID(t *testing.T) {
 }
 
 func TestSIGTERMDrains(t *testing.T) {
+	t.Parallel()
 	eachDriver(t, func(t *testing.T, driver string) {
 		n := startNode(t, driver, "--layout", "time:41,seq:7", "--max-ahead", "0")
 		c, other := n.dial(), n.dial()
@@ -71,6 +74,7 @@ func TestSIGTERMDrains(t *testing.T) {
 }
 
 func TestMetricsAndProbes(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	c.Script(`

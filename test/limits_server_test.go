@@ -38,6 +38,7 @@ func statusWithin(t *testing.T, c net.Conn, wait time.Duration) int {
 }
 
 func TestLimitsOfTheHTTPListeners(t *testing.T) {
+	t.Parallel()
 	n := withLinks(newNode(t, "--maxclients", "8"))
 	for size, want := range map[int]int{16 << 10: http.StatusNotFound, 16<<10 + 1: http.StatusRequestHeaderFieldsTooLarge} {
 		c := ask(t, n.site, "/absent", size)
@@ -65,6 +66,7 @@ func TestLimitsOfTheHTTPListeners(t *testing.T) {
 }
 
 func TestLimitsOfTransactionsAndPages(t *testing.T) {
+	t.Parallel()
 	c := startNode(t).dial()
 	const overhead = 256 + 2*32 + len("ECHO")
 	for extra, want := range []string{"+QUEUED", "-ERR the transaction is larger than the limit of 64 MiB"} {
@@ -103,6 +105,7 @@ func TestLimitsOfAFiltersSize(t *testing.T) {
 }
 
 func TestLimitsOfSettings(t *testing.T) {
+	t.Parallel()
 	write := func(text string, size int) string {
 		path := filepath.Join(t.TempDir(), "file")
 		testkit.Must(t, os.WriteFile(path, []byte(text+strings.Repeat("x", size-len(text))), 0o600))
@@ -125,6 +128,7 @@ func TestLimitsOfSettings(t *testing.T) {
 
 // Most of the servers are only their records in etcd.
 func TestLimitOfServersInACluster(t *testing.T) {
+	t.Parallel()
 	cluster := newCluster(t)
 	cluster.start()
 	etcd := dialSharedEtcd(t)

@@ -16,6 +16,7 @@ func tempFile(t *testing.T, content string) string {
 }
 
 func TestLinkExportAndImport(t *testing.T) {
+	t.Parallel()
 	from, to := withLinks(newNode(t)), startNode(t)
 	keys := addLinks(from.dial(), 1500)
 	from.dial().Script(`

@@ -162,6 +162,7 @@ func TestLinkPipelinesAndScan(t *testing.T) {
 }
 
 func TestRedirects(t *testing.T) {
+	t.Parallel()
 	n := withLinks(newNode(t))
 	c := n.dial()
 	c.Script(`
@@ -211,6 +212,7 @@ func TestRedirects(t *testing.T) {
 }
 
 func TestLinksAndMaxVisitsSurviveKills(t *testing.T) {
+	t.Parallel()
 	const maxVisits = 2000
 	n := withLinks(newNode(t))
 	n.dial().Script(fmt.Sprint("LINK.ADD http://a ALIAS few MAXVISITS ", maxVisits, " -> $few"))
@@ -231,6 +233,7 @@ func TestLinksAndMaxVisitsSurviveKills(t *testing.T) {
 }
 
 func TestLinksInACluster(t *testing.T) {
+	t.Parallel()
 	cluster := newCluster(t)
 	nodes := []linkNode{withLinks(cluster.node()), withLinks(cluster.node()), withLinks(cluster.node())}
 	lists := make([]string, 2*len(nodes))
@@ -275,6 +278,7 @@ func TestLinksLeaveRoomInEtcd(t *testing.T) {
 }
 
 func TestLinksAreNotServedLongWithoutEtcd(t *testing.T) {
+	t.Parallel()
 	proxy := newProxy(t, sharedEtcd().Address)
 	n := withLinks(clusterAt(t, proxy.Address).node())
 	n.dial().Script("LINK.ADD http://a ALIAS a -> $a")

@@ -139,6 +139,7 @@ func TestWaiterThatLeavesOrResends(t *testing.T) {
 }
 
 func TestLockIsFreedAtItsDeadline(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c, asked := n.dial(), time.Now()
 	c.Int("LOCK.ACQUIRE", "l", "ann", "400")

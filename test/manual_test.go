@@ -49,6 +49,7 @@ func TestExamplesInTheManualAreTheTestedOnes(t *testing.T) {
 
 // Each page's redis-cli lines are run on a new server. A reply may differ only in what is random or dated.
 func TestConsoleExamplesInTheManual(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("redis-cli"); err != nil {
 		testkit.Lacks(t, "redis-cli")
 	}

@@ -1,11 +1,16 @@
 // Package test runs the real binary, with real clients and real signals.
+//
+// A test that takes a while runs in parallel. Those that measure memory, depend on a script's 100 ms or on a short
+// TTL, or keep every core busy do not, and so have ended before the others begin.
 package test
 
 import (
+	"flag"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,7 +36,11 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	var err error
+	// Most parallel tests only wait, so two cores have room for more than two. The command line is parsed later, and wins.
+	err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0))))
+	if err != nil {
+		panic(err)
+	}
 	if buildDir, err = os.MkdirTemp("", "nextid-test"); err != nil {
 		panic(err)
 	}

@@ -11,6 +11,7 @@ import (
 )
 
 func TestEverySubcommandHasHelpAndCompletions(t *testing.T) {
+	t.Parallel()
 	n := newNode(t)
 	help, completions := n.launch("--help"), n.launch("completion", "bash")
 	help.Wait()

@@ -33,6 +33,7 @@ func (n *node) setDiskFull(full bool) {
 }
 
 func TestFailingDisk(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	n.setDiskFull(true)
@@ -56,6 +57,7 @@ func TestFailingDisk(t *testing.T) {
 }
 
 func TestFullDiskRefusesWritesAndGoesOnReading(t *testing.T) {
+	t.Parallel()
 	n := startNode(t, "--ceiling-window", "1m")
 	c := n.dial()
 	c.Script("BF.ADD f before -> :1\nSET s before -> +OK\nBF.ADD doomed x -> :1")
@@ -89,6 +91,7 @@ func TestFullDiskRefusesWritesAndGoesOnReading(t *testing.T) {
 }
 
 func TestFailingDiskServesWhatIsReserved(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	last := c.Int("INCR", "s")

@@ -44,6 +44,7 @@ func selfSigned(t *testing.T) (pair tls.Certificate, certFile, keyFile string) {
 }
 
 func TestTLS(t *testing.T) {
+	t.Parallel()
 	serverPair, certFile, keyFile := selfSigned(t)
 	trusted, caFile, _ := selfSigned(t)
 	stranger, _, _ := selfSigned(t)
@@ -104,6 +105,7 @@ func TestUnixSocketSurvivesAKill(t *testing.T) {
 }
 
 func TestNoCommandRunsWithoutThePassword(t *testing.T) {
+	t.Parallel()
 	n := newCluster(t, "--requirepass", "secret").start()
 	admin := n.dial()
 	admin.Script("AUTH secret -> +OK")

@@ -63,6 +63,7 @@ func TestSequenceCommands(t *testing.T) {
 }
 
 func TestCrashSkipsFewValues(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	n.dial().Script(`
 		SEQ.CREATE short MAX 30 -> +OK
@@ -93,6 +94,7 @@ func TestPipelinedRepeats(t *testing.T) {
 }
 
 func TestOneGuardCoversEveryWrite(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	cache := byBackend(t, "", "CACHE 1") // A cluster guards the mark, which is then the last value.
@@ -154,6 +156,7 @@ func takeValues(c *testkit.Conn, key string, depth, enough int, progress *atomic
 }
 
 func TestSequenceAcrossStopsAndKills(t *testing.T) {
+	t.Parallel()
 	eachDriver(t, func(t *testing.T, driver string) {
 		n, random := newNode(t, driver), rand.New(rand.NewPCG(7, 8))
 		var highest int64
@@ -218,6 +221,7 @@ var sequenceModel = porcupine.Model{
 }
 
 func TestSequenceIsLinearizable(t *testing.T) {
+	t.Parallel()
 	eachDriver(t, func(t *testing.T, driver string) {
 		n, began := startNode(t, driver), time.Now()
 		histories := make([][]porcupine.Operation, 5)

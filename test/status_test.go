@@ -44,6 +44,7 @@ func (n *node) statusOf(method, path string, prepare func(*http.Request)) int {
 }
 
 func TestStatusPageIsGuarded(t *testing.T) {
+	t.Parallel()
 	guarded, open := startNode(t, "--requirepass", "secret"), startNode(t)
 	as := func(password string) func(*http.Request) {
 		return func(r *http.Request) { r.SetBasicAuth("ann", password) }
@@ -82,6 +83,7 @@ func TestStatusPageNamesTheFullestFirst(t *testing.T) {
 }
 
 func TestJobMetricsHaveBoundedLabels(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	addJob(c, `q"} p ATTEMPTS 1`)
@@ -103,6 +105,7 @@ func TestJobMetricsHaveBoundedLabels(t *testing.T) {
 }
 
 func TestDashboardAndAlertsUseRealMetrics(t *testing.T) {
+	t.Parallel()
 	n := newCluster(t).start()
 	addJob(n.dial(), "q p")
 	texts := readProjectFile(t, "deploy/monitoring/grafana.json") + readProjectFile(t, "deploy/monitoring/alerts.yml")

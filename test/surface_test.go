@@ -30,6 +30,7 @@ var internalType = regexp.MustCompile(`([ (*\]])(?:command|keyspace|transact|wal
 //go:generate env UPDATE=1 go test -run TestNothingPromisedHasGone -count 1 .
 
 func TestNothingPromisedHasGone(t *testing.T) {
+	t.Parallel()
 	const file = "test/testdata/surface.txt"
 	s := surface{}
 	for _, n := range []*node{newNode(t), newCluster(t).node()} {

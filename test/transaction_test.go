@@ -69,6 +69,7 @@ func TestTransactionIsOneCommitOrRefused(t *testing.T) {
 }
 
 func TestTransactionsAreIsolated(t *testing.T) {
+	t.Parallel()
 	eachDriver(t, func(t *testing.T, driver string) {
 		n := startNode(t, driver)
 		n.dial().Script("BF.MADD rebuilt always -> [:1]\nBF.RESERVE pairs 1e-12 100000 -> +OK")
@@ -122,6 +123,7 @@ func TestTransactionsAreIsolated(t *testing.T) {
 }
 
 func TestPipelinedWritesStayInOrder(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c, reader := n.dial(), n.dial()
 	c.Script("BF.ADD live item -> :1")

@@ -11,6 +11,7 @@ import (
 )
 
 func TestWatch(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c, other := n.dial(), n.dial()
 	for _, test := range []struct{ before, between, want string }{
@@ -59,6 +60,7 @@ func TestWatch(t *testing.T) {
 }
 
 func TestWatchedCounterLosesNoUpdate(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	var clients sync.WaitGroup
 	for range 5 {
