@@ -73,8 +73,9 @@ func TestLimitsOfTransactionsAndPages(t *testing.T) {
 		c.Send("MULTI\r\n" + testkit.Request("ECHO", strings.Repeat("x", 64<<20-overhead+extra)) + "DISCARD\r\n")
 		c.Expect("+OK", want, "+OK")
 	}
+	member := newCluster(t).start().dial()
 	for count, want := range map[int]string{128: "[+OK", 129: "-EXECABORT"} {
-		reply, _ := transact(c, each("SET k# v", count)...)
+		reply, _ := transact(member, each("SET k# v", count)...)
 		expectReply(t, reply, want)
 	}
 

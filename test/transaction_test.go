@@ -49,6 +49,12 @@ func TestTransactionIsOneCommitOrRefused(t *testing.T) {
 		"bytes, and the limit is":          each("SET k# "+strings.Repeat("v", 60_000), 30),
 	} {
 		reply, _ := transact(c, append(commands, "BF.ADD f a", "NEXTID")...)
+		if !onEtcd(t) { // The limits are etcd's.
+			expectReply(t, reply, "[+OK")
+			c.Script("DBSIZE -> :" + strconv.Itoa(len(commands)+1))
+			c.Int(append([]string{"DEL", "f"}, items("k", len(commands))...)...)
+			continue
+		}
 		if expectReply(t, reply, "-EXECABORT"); !strings.Contains(reply.Text, want) {
 			t.Errorf("got %v", reply)
 		}
