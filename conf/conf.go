@@ -47,6 +47,9 @@ type Config struct {
 	MaxMemory       int64
 	BloomSyncAlways bool
 
+	// CounterKeys are glob patterns.
+	CounterKeys []string
+
 	Links        Links
 	JobRetention time.Duration
 

@@ -85,6 +85,8 @@ func (s *settings) declareKeys() {
 	s.add("key-memory", "", "the memory that keeps keys, links and jobs at hand, beyond which they are read from disk; 0 means all (default: an eighth of the machine's or the container's)",
 		size(&s.KeyMemory, 0))
 	s.KeyMemory = -1
+	s.add("counter-keys", "", "keys that INCR leaves as strings, which may go back, such as limit:*; repeat it, or put blanks between patterns",
+		patterns(&s.CounterKeys))
 }
 
 func (s *settings) declareFilters() {

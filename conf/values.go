@@ -63,6 +63,19 @@ func duration(target *time.Duration, least, most time.Duration) *value[time.Dura
 	return &value[time.Duration]{target, "duration", parse, time.Duration.String}
 }
 
+// patterns adds to those that it has, so its setting may be repeated.
+func patterns(target *[]string) *value[[]string] {
+	const most, longest = 256, 1024
+	parse := func(s string) ([]string, error) {
+		all := slices.Concat(*target, strings.Fields(s))
+		if len(all) > most || slices.ContainsFunc(all, func(pattern string) bool { return len(pattern) > longest }) {
+			return nil, fmt.Errorf("there may be %d patterns, of %d bytes each", most, longest)
+		}
+		return all, nil
+	}
+	return &value[[]string]{target, "glob", parse, func(all []string) string { return strings.Join(all, " ") }}
+}
+
 // sizeUnits are Redis's.
 var sizeUnits = map[string]int64{
 	"": 1, "b": 1, "k": 1e3, "kb": 1 << 10, "m": 1e6, "mb": 1 << 20, "g": 1e9, "gb": 1 << 30,

@@ -82,7 +82,8 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 	parts := newParts(b)
 	keys := parts.keys
 	runner := transact.New(transact.Options{Keys: keys, Engines: b.engines, Router: parts.router})
-	sequences, samples := sequence.New(runner, parts.leases), console.NewSamples(keys)
+	sequences := sequence.New(sequence.Options{Runner: runner, Leases: parts.leases, CounterKeys: a.config.CounterKeys})
+	samples := console.NewSamples(keys)
 
 	parts.filters.WAL, parts.locks.Runner = a.walOptions(dir), runner
 	a.config.Shown["maxmemory"] = strconv.FormatInt(parts.filters.WAL.MaxMemory, 10)

@@ -31,8 +31,8 @@ type Options struct {
 type Type struct {
 	// Text lets the kind pass for a string.
 	Text func(tx *Tx, name []byte, record Record) []byte
-	// Overwrite takes the place of a Put or a Rename onto a key of the kind. from is the key that is being renamed, or nil.
-	Overwrite func(tx *Tx, name []byte, with Record, from []byte) error
+	// Overwrite may take the place of a Put or a Rename onto a key of the kind. from is the key that is being renamed, or nil.
+	Overwrite func(tx *Tx, name []byte, with Record, from []byte) (isHandled bool, err error)
 	// Changing sees each change, whatever its kinds, before it is made, and may amend the New record.
 	Changing func(tx *Tx, change *Change)
 	// Finish sees all the changes of a transaction that has changed a key of the kind. It may refuse them.

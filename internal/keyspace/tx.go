@@ -114,11 +114,18 @@ func (tx *Tx) Loosen(name []byte) {
 func (tx *Tx) Put(name []byte, record Record) error {
 	old := tx.Stored(name)
 	kind := tx.kindOf(old)
-	if overwrite := tx.k.types[kind].Overwrite; overwrite != nil {
-		return overwrite(tx, name, record, nil)
+	isHandled, err := tx.overwrite(kind, name, record, nil)
+	if !isHandled {
+		tx.write(name, Change{Old: old, New: record}, kind == String || record.Kind == String)
 	}
-	tx.write(name, Change{Old: old, New: record}, kind == String || record.Kind == String)
-	return nil
+	return err
+}
+
+func (tx *Tx) overwrite(kind Kind, name []byte, with Record, from []byte) (isHandled bool, err error) {
+	if overwrite := tx.k.types[kind].Overwrite; overwrite != nil {
+		return overwrite(tx, name, with, from)
+	}
+	return false, nil
 }
 
 func (tx *Tx) kindOf(stored Record) Kind {
@@ -156,10 +163,12 @@ func (tx *Tx) Rename(from, to []byte) error {
 	source, target := tx.Stored(from), tx.Stored(to)
 	moved := source
 	moved.Tag, moved.Grace = 0, 0
-	if overwrite := tx.k.types[tx.kindOf(target)].Overwrite; overwrite == nil {
-		tx.write(to, Change{Old: target, New: moved, Cause: ByRename, From: string(from)}, true)
-	} else if err := overwrite(tx, to, moved, from); err != nil {
+	isHandled, err := tx.overwrite(tx.kindOf(target), to, moved, from)
+	if err != nil {
 		return err
+	}
+	if !isHandled {
+		tx.write(to, Change{Old: target, New: moved, Cause: ByRename, From: string(from)}, true)
 	}
 	tx.write(from, Change{Old: source}, true)
 	return nil

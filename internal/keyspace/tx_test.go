@@ -135,8 +135,10 @@ func TestTypeRules(t *testing.T) {
 	inBubble(t, Options{}, func(t *testing.T, f fixture) {
 		var judged []string
 		f.Register(Sequence, Type{
-			Text:      func(_ *Tx, name []byte, _ Record) []byte { return name },
-			Overwrite: func(_ *Tx, name []byte, _ Record, from []byte) error { return fmt.Errorf("%s<%s", name, from) },
+			Text: func(_ *Tx, name []byte, _ Record) []byte { return name },
+			Overwrite: func(_ *Tx, name []byte, _ Record, from []byte) (bool, error) {
+				return true, fmt.Errorf("%s<%s", name, from)
+			},
 			Finish: func(_ *Tx, changes []Change) error {
 				for _, c := range changes {
 					judged = append(judged, fmt.Sprint(c.Name, c.Cause))

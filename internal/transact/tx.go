@@ -138,6 +138,12 @@ func (tx *Tx) Nested(outer *command.Call) *command.Call {
 	return new((&sharingClient{tx: tx, isNested: true}).newCall(outer))
 }
 
+// IsIsolated reports whether a command is part of a MULTI or a script.
+func IsIsolated(call *command.Call) bool {
+	client, isShared := call.Client.(*sharingClient)
+	return isShared && (client.isNested || client.tx == nil || client.tx.sharing == isolated)
+}
+
 var errWantsAlone = errors.New("the command must run by itself")
 
 // Alone reports whether a command has no Tx but its own, so that it may wait, or take long. In a MULTI
@@ -147,7 +153,7 @@ func Alone(call *command.Call) (bool, error) {
 	switch {
 	case !isShared:
 		return true, nil
-	case client.isNested || client.tx == nil || client.tx.sharing == isolated:
+	case IsIsolated(call):
 		return false, nil
 	}
 	client.tx.wantsAlone = true

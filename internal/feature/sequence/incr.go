@@ -20,10 +20,15 @@ const (
 	longestWait = 100 * time.Millisecond
 )
 
+// A replier writes a value.
+type replier func(*command.Reply, int64)
+
+func asText(reply *command.Reply, value int64) { reply.Text(strconv.FormatInt(value, 10)) }
+
 // add serves from memory if it can.
-func (s *Sequences) add(call *command.Call, amount int64) error {
+func (s *Sequences) add(call *command.Call, amount int64, answer replier) error {
 	for waits := 0; amount >= 0 && !call.FollowsWrites; waits++ {
-		taken := s.take(call, amount)
+		taken := s.take(call, amount, answer)
 		if taken.isTaken {
 			return nil
 		}
@@ -47,11 +52,15 @@ func (s *Sequences) add(call *command.Call, amount int64) error {
 		}
 		call.Now = time.Now() // The key may have expired meanwhile.
 	}
-	return s.runner.Update(call, func(call *command.Call, tx *transact.Tx) error { return s.addInTx(call, &tx.Keys, amount) })
+	return s.runner.Update(call, func(call *command.Call, tx *transact.Tx) error {
+		value, err := s.addInTx(&tx.Keys, call.Bytes(keyArg), amount, transact.IsIsolated(call))
+		answer(call.Reply, value)
+		return err
+	})
 }
 
 // take answers a pipeline of the same request all at once, if it can.
-func (s *Sequences) take(call *command.Call, amount int64) (taken taking) {
+func (s *Sequences) take(call *command.Call, amount int64, answer replier) (taken taking) {
 	key, now, repeats := call.Bytes(keyArg), s.keys.Clock.At(call.Now), int64(call.Repeats())
 	if repeats > 0 && amount <= math.MaxInt32 {
 		taken = s.counters.take(key, uint64(amount*(1+repeats)), now)
@@ -61,47 +70,57 @@ func (s *Sequences) take(call *command.Call, amount int64) (taken taking) {
 	}
 	if taken.isTaken {
 		for later := repeats; later >= 0; later-- {
-			call.Reply.Int(taken.last - later*amount*taken.step)
+			answer(call.Reply, taken.last-later*amount*taken.step)
 		}
 		call.Answered(int(repeats))
 	}
 	return taken
 }
 
-// addInTx is for a sequence that is new, unloaded or used up, for a plain string, and in a MULTI or a script.
-func (s *Sequences) addInTx(call *command.Call, tx *keyspace.Tx, amount int64) error {
-	key := call.Bytes(keyArg)
-	record := tx.Get(key)
+// addInTx is for a counter, for a sequence that has no value in memory, and in a MULTI or a script, where it is isolated.
+func (s *Sequences) addInTx(tx *keyspace.Tx, name []byte, amount int64, isIsolated bool) (int64, error) {
+	record := tx.Get(name)
 	if err := tx.Engine.Writable(); err != nil {
-		return err
+		return 0, err
 	}
-	if amount < 0 || amount == 0 && record.Kind != keyspace.Sequence { // Adding nothing to a plain string leaves it plain.
-		return lower(call, tx, record, amount)
+	leavesString := amount == 0 && record.Kind != keyspace.Sequence
+	if amount < 0 || leavesString || s.isCounter(name, record) {
+		return addToString(tx, name, record, amount)
 	}
-	if record.Kind != keyspace.Sequence {
-		value, err := integerOf(tx, key, record)
-		if err == nil {
-			err = create(tx, key, After(value), record.Deadline)
-		}
-		if err != nil {
-			return err
-		}
-		record = tx.Get(key)
+	record, err := asSequence(tx, name, record)
+	if err != nil {
+		return 0, err
 	}
-	last, err := s.advance(tx, key, record, uint64(amount))
-	call.Reply.Int(last)
-	return err
-}
-
-// advance gives so many values of a sequence, and returns the last. It loads the sequence, if there is room.
-func (s *Sequences) advance(tx *keyspace.Tx, name []byte, record keyspace.Record, steps uint64) (last int64, err error) {
-	now := tx.Now()
-	if record.Reserved > now {
-		err = reserved{s.keys.Clock, record.Reserved}
+	if record.Reserved > tx.Now() {
+		err := reserved{s.keys.Clock, record.Reserved}
 		tx.Engine.Fail(err)
 		return 0, err
 	}
-	before := NewShare(stored(tx, name, record))
+	tx.Loosen(name)
+	state := stored(tx, name, record)
+	// What a script has read of a shared sequence is its high-water mark, so its values must follow that.
+	if !s.usesRanges(state, record) || isIsolated && !s.leases.AreExclusive() {
+		return s.advanceExactly(tx, name, record, uint64(amount))
+	}
+	return s.advance(tx, name, record, state, uint64(amount))
+}
+
+// advanceExactly gives the next values of all, and reserves no more.
+func (s *Sequences) advanceExactly(tx *keyspace.Tx, name []byte, record keyspace.Record, steps uint64) (last int64, err error) {
+	state, err := s.current(tx, name, record).Advance(steps)
+	if err != nil {
+		return 0, err
+	}
+	if state.IsPlain { // A server of the first release may still have a range of it.
+		s.leases.EndRanges(&record)
+	}
+	s.storeExactly(tx, name, record, state, false)
+	return state.Last, nil
+}
+
+// advance gives so many values of this server's range, and returns the last. It loads the sequence, if there is room.
+func (s *Sequences) advance(tx *keyspace.Tx, name []byte, record keyspace.Record, state State, steps uint64) (last int64, err error) {
+	now, before := tx.Now(), NewShare(state)
 	c := s.counters.hold(tx.Engine, name, true)
 	if s.serves(c, record) {
 		before.Own = c.State
@@ -126,7 +145,7 @@ func (s *Sequences) advance(tx *keyspace.Tx, name []byte, record keyspace.Record
 			mustStore = true
 		}
 	}
-	if tx.Loosen(name); mustStore {
+	if mustStore {
 		record.Value = after.Stored.Encode()
 		tx.Amend(name, record, false)
 	}
@@ -166,19 +185,18 @@ func (s *Sequences) subtract(call *command.Call) error {
 	if amount == math.MinInt64 {
 		return command.Errorf("decrement would overflow")
 	}
-	return s.add(call, -amount)
+	return s.add(call, -amount, (*command.Reply).Int)
 }
 
-// lower works on a plain string. On a sequence, overwrite refuses it.
-func lower(call *command.Call, tx *keyspace.Tx, record keyspace.Record, amount int64) error {
-	key := call.Bytes(keyArg)
-	value, err := integerOf(tx, key, record)
+// addToString is Redis's INCRBY. On a sequence, overwrite refuses it.
+func addToString(tx *keyspace.Tx, name []byte, record keyspace.Record, amount int64) (int64, error) {
+	value, err := integerOf(tx, name, record)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if value < math.MinInt64-amount {
-		return ErrOverflow
+	sum := value + amount
+	if (sum < value) != (amount < 0) {
+		return 0, ErrOverflow
 	}
-	call.Reply.Int(value + amount)
-	return tx.Put(key, keyspace.Record{Kind: keyspace.String, Value: strconv.AppendInt(nil, value+amount, 10), Deadline: record.Deadline})
+	return sum, tx.Put(name, keyspace.Record{Kind: keyspace.String, Value: strconv.AppendInt(nil, sum, 10), Deadline: record.Deadline})
 }

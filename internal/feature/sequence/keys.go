@@ -2,6 +2,7 @@ package sequence
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -22,6 +23,25 @@ func stored(tx *keyspace.Tx, name []byte, record keyspace.Record) State {
 		return After(0)
 	}
 	return state
+}
+
+// isCounter reports whether INCR must treat a key as Redis does, as a string that may go back.
+func (s *Sequences) isCounter(name []byte, record keyspace.Record) bool {
+	if record.Kind == keyspace.String && record.Deadline != keyspace.Never {
+		return true
+	}
+	isNamed := slices.ContainsFunc(s.counterKeys, func(pattern string) bool { return command.Match(pattern, string(name)) })
+	if !isNamed {
+		return false
+	}
+	state, isSequence := stateOf(&record)
+	return !isSequence || state.IsPlain
+}
+
+// usesRanges reports whether a sequence may be served from memory. A plain key may be only
+// where nobody could tell: not beside other servers, and not with a deadline, which marks a count that a crash must not raise.
+func (s *Sequences) usesRanges(state State, record keyspace.Record) bool {
+	return !state.IsPlain || s.leases.AreExclusive() && record.Deadline == keyspace.Never
 }
 
 // serves reports whether a counter, which may be nil, is that of a record. Another server may have replaced the key.
@@ -51,11 +71,18 @@ func (s *Sequences) text(tx *keyspace.Tx, name []byte, record keyspace.Record) [
 
 // overwrite is the one guard on writing anything else over a sequence.
 // A number that it allows raises the sequence, which keeps its settings.
-func (s *Sequences) overwrite(tx *keyspace.Tx, name []byte, with keyspace.Record, from []byte) error {
+func (s *Sequences) overwrite(tx *keyspace.Tx, name []byte, with keyspace.Record, from []byte) (isHandled bool, err error) {
+	record := tx.Get(name)
+	if s.isCounter(name, record) {
+		return false, nil
+	}
+	return true, s.raise(tx, name, record, with, from)
+}
+
+func (s *Sequences) raise(tx *keyspace.Tx, name []byte, record, with keyspace.Record, from []byte) error {
 	if err := tx.Engine.Writable(); err != nil {
 		return err
 	}
-	record := tx.Get(name)
 	state := s.current(tx, name, record)
 	value, isInteger := command.ParseInt(with.Value)
 	if with.Kind == keyspace.Sequence {
@@ -64,24 +91,27 @@ func (s *Sequences) overwrite(tx *keyspace.Tx, name []byte, with keyspace.Record
 			return command.Errorf("the key is a sequence with another STEP, which cannot change; DEL it first")
 		}
 	} else if with.Kind != keyspace.String || !isInteger {
-		return command.Errorf("the key is a sequence, and the new value is not an integer; DEL resets it")
+		return command.Errorf("the key is a sequence, and the new value is not an integer; %s", state.wayOut())
 	}
 	state, err := state.Raise(value)
 	if err != nil {
 		return err
 	}
-	c := s.counters.hold(tx.Engine, name, false)
-	isServed := s.serves(c, record)
-	record.Deadline, record.Value = with.Deadline, state.Encode()
+	record.Deadline = with.Deadline
 	s.leases.EndRanges(&record) // They are below the value.
-	if isServed {
-		c.set(state)
-		c.deadline, c.incarnation = record.Deadline, s.leases.Incarnation(record)
-	} else if c != nil {
+	s.storeExactly(tx, name, record, state, true)
+	return nil
+}
+
+// storeExactly makes a state's last value the high-water mark, and unloads the counter.
+// Where other servers take values, that must not be below the stored mark.
+func (s *Sequences) storeExactly(tx *keyspace.Tx, name []byte, record keyspace.Record, state State, isAtomic bool) {
+	if c := s.counters.hold(tx.Engine, name, false); c != nil {
 		*c = counter{}
 	}
-	tx.Amend(name, record, true)
-	return nil
+	record.Value = state.AtLast().Encode()
+	s.leases.Release(&record)
+	tx.Amend(name, record, isAtomic)
 }
 
 // changing keeps a counter in step with what other commands do to its key.
@@ -93,11 +123,7 @@ func (s *Sequences) changing(tx *keyspace.Tx, change *keyspace.Change) {
 	}
 	name := []byte(change.Name)
 	if change.Cause == keyspace.BySetDeadline {
-		if c := s.counters.hold(tx.Engine, name, false); s.serves(c, change.Old) {
-			c.deadline = change.New.Deadline
-		} else if c != nil {
-			*c = counter{}
-		}
+		s.setDeadline(tx, name, change)
 		return
 	}
 	s.leases.Succeed(change.Old, &change.New)
@@ -112,4 +138,20 @@ func (s *Sequences) changing(tx *keyspace.Tx, change *keyspace.Change) {
 	} else if successor.isLoaded() { // The table is full, so the range is handed back.
 		change.New.Value = Share{stored(tx, name, change.New), successor.State}.HandBack().Encode()
 	}
+}
+
+func (s *Sequences) setDeadline(tx *keyspace.Tx, name []byte, change *keyspace.Change) {
+	c := s.counters.hold(tx.Engine, name, false)
+	if c == nil {
+		return
+	}
+	isServed := s.serves(c, change.Old)
+	if isServed && s.usesRanges(c.State, change.New) {
+		c.deadline = change.New.Deadline
+		return
+	}
+	if isServed {
+		change.New.Value = Share{stored(tx, name, change.Old), c.State}.HandBack().Encode()
+	}
+	*c = counter{}
 }

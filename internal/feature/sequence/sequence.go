@@ -1,5 +1,8 @@
 // Package sequence is INCR and its kin: sequences that never repeat.
 //
+// INCR leaves a counter a string, as Redis does. Any other key it makes a plain sequence, which is guarded against
+// going back. SEQ.CREATE makes a ranged one, whose values need not be consecutive in a cluster.
+//
 // A sequence's record holds a high-water mark, and the server gives the values below it from memory.
 // The mark is raised before they run out. It comes down only when a server hands back values that it alone had.
 package sequence
@@ -15,13 +18,22 @@ import (
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
+// Options set up Sequences.
+type Options struct {
+	Runner *transact.Runner
+	Leases Leases
+	// CounterKeys are patterns of the keys that INCR does not guard.
+	CounterKeys []string
+}
+
 // Sequences serves the sequences in a keyspace.
 type Sequences struct {
-	runner   *transact.Runner
-	keys     *keyspace.Keyspace
-	leases   Leases
-	counters table
-	fullest  fullest
+	runner      *transact.Runner
+	keys        *keyspace.Keyspace
+	leases      Leases
+	counterKeys []string
+	counters    table
+	fullest     fullest
 
 	refills, stalls atomic.Uint64
 
@@ -31,10 +43,10 @@ type Sequences struct {
 }
 
 // New must be called before the keyspace is loaded.
-func New(runner *transact.Runner, leases Leases) *Sequences {
-	keys := runner.Keys
+func New(options Options) *Sequences {
+	keys := options.Runner.Keys
 	s := &Sequences{
-		runner: runner, keys: keys, leases: leases, fullest: fullest{keys: keys},
+		runner: options.Runner, keys: keys, leases: options.Leases, counterKeys: options.CounterKeys, fullest: fullest{keys: keys},
 		counters: table{clockSkew: keys.ClockSkew, slots: map[string]*slot{}, hasDue: syncx.NewSignal()},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
@@ -56,13 +68,16 @@ func (s *Sequences) Close() error {
 	return s.unload(context.Background(), func(*counter) bool { return true })
 }
 
+const largestCache = 1_000_000_000
+
 var (
-	keyArg    = &command.Arg{Name: "key", Kind: command.Key}
-	amountArg = &command.Arg{Name: "n", Kind: command.Integer}
-	startArg  = &command.Arg{Name: "n", Token: "START", Kind: command.Integer}
-	stepArg   = &command.Arg{Name: "n", Token: "STEP", Kind: command.Integer, Min: 1, Max: command.MaxExact}
-	maxArg    = &command.Arg{Name: "n", Token: "MAX", Kind: command.Integer}
-	cacheArg  = &command.Arg{Name: "n", Token: "CACHE", Kind: command.Integer, Min: 1, Max: 1_000_000_000}
+	keyArg         = &command.Arg{Name: "key", Kind: command.Key}
+	amountArg      = &command.Arg{Name: "n", Kind: command.Integer}
+	startArg       = &command.Arg{Name: "n", Token: "START", Kind: command.Integer}
+	stepArg        = &command.Arg{Name: "n", Token: "STEP", Kind: command.Integer, Min: 1, Max: command.MaxExact}
+	maxArg         = &command.Arg{Name: "n", Token: "MAX", Kind: command.Integer}
+	cacheArg       = &command.Arg{Name: "n", Token: "CACHE", Kind: command.Integer, Min: 1, Max: largestCache}
+	cacheOrAutoArg = &command.Arg{Name: "n|AUTO", Token: "CACHE"}
 )
 
 // Family describes the commands.
@@ -72,6 +87,7 @@ func (s *Sequences) Family() command.Family {
 		Group: "sequence",
 		Title: "Sequences",
 		Intro: "A key becomes a sequence at its first INCR. GET then gives its last value, and SET can only raise it. " +
+			"A key that had a deadline by then, or that matches `--counter-keys`, stays a string, as in Redis. " +
 			"See [Sequences](sequences.md).",
 		Scope:     transact.KeyScope,
 		InfoTitle: "Sequences",
@@ -79,23 +95,23 @@ func (s *Sequences) Family() command.Family {
 		Metrics:   s.metrics,
 		Specs: []command.Spec{{
 			Name:    "INCR",
-			Summary: "Gives the next value, which has never been given before.",
+			Summary: "Gives the next value, which a sequence has never given before.",
 			Args:    []*command.Arg{keyArg},
 			Flags:   writes,
-			Run:     func(call *command.Call) error { return s.add(call, 1) },
+			Run:     func(call *command.Call) error { return s.add(call, 1, (*command.Reply).Int) },
 		}, {
 			Name:    "INCRBY",
 			Summary: "Takes the next n values, and gives the last of them.",
 			Details: "With a `STEP`, it moves on by n steps. A negative n is DECRBY.",
 			Args:    []*command.Arg{keyArg, amountArg},
 			Flags:   writes,
-			Run:     func(call *command.Call) error { return s.add(call, call.Int(amountArg)) },
+			Run:     func(call *command.Call) error { return s.add(call, call.Int(amountArg), (*command.Reply).Int) },
 		}, {
 			Name:    "DECR",
 			Summary: "Subtracts 1 from a string that is not a sequence, and gives the result.",
 			Args:    []*command.Arg{keyArg},
 			Flags:   writes,
-			Run:     func(call *command.Call) error { return s.add(call, -1) },
+			Run:     func(call *command.Call) error { return s.add(call, -1, (*command.Reply).Int) },
 		}, {
 			Name:    "DECRBY",
 			Summary: "Is DECR by n.",
@@ -104,17 +120,31 @@ func (s *Sequences) Family() command.Family {
 			Run:     s.subtract,
 		}, {
 			Name:    "SEQ.CREATE",
-			Summary: "Makes a sequence with its own settings, on a key that is free, and gives OK.",
+			Summary: "Makes a ranged sequence with its own settings, on a key that is free, and gives OK.",
 			Details: "Its values are `START` (1), `START` + `STEP` (1), and so on, up to `MAX` (2^63-1). " +
 				"With `CACHE`, a crash skips fewer than n values; `CACHE 1` syncs every one.",
 			Args:  []*command.Arg{keyArg, startArg, stepArg, maxArg, cacheArg},
 			Flags: command.Writes,
 			Run:   s.runner.Updating(createWithSettings),
 		}, {
+			Name:    "SEQ.ALTER",
+			Summary: "Changes a sequence's settings, and gives OK.",
+			Details: "It also makes a plain key, or a string that holds an integer, a ranged sequence. " +
+				"`MAX` may not be below the last value. `CACHE AUTO` lets ranges follow the rate.",
+			Args:  []*command.Arg{keyArg, maxArg, cacheOrAutoArg},
+			Flags: command.Writes,
+			Run:   s.runner.Updating(s.alter),
+		}, {
+			Name:    "SEQ.NEXT",
+			Summary: "Is INCR, but gives a bulk string, which JavaScript cannot round.",
+			Args:    []*command.Arg{keyArg},
+			Flags:   command.Writes,
+			Run:     func(call *command.Call) error { return s.add(call, 1, asText) },
+		}, {
 			Name:    "SEQ.INFO",
 			Summary: "Gives a map of a sequence's settings and state, or null if the key is absent.",
-			Details: "Fields: `start`, `step`, `max`, `cache` (0 if ranges follow the rate), `last`, `reserved` (the durable mark) and " +
-				"`left` (how many values). All but `step` and `cache` are bulk strings, as they may exceed 2^53.",
+			Details: "Fields: `start`, `step`, `max`, `cache` (0 if ranges follow the rate), `last`, `reserved` (the durable mark), " +
+				"`left` (how many values) and `kind` (`plain` or `ranged`). All but `step` and `cache` are bulk strings, as they may exceed 2^53.",
 			Args: []*command.Arg{keyArg},
 			Run:  s.runner.Viewing(s.info),
 		}},

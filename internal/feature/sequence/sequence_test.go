@@ -25,7 +25,7 @@ type fixture struct {
 }
 
 func serve(t *testing.T, s *transacttest.Server, leases Leases) fixture {
-	sequences, keys := New(s.Runner, leases), kv.New(s.Runner)
+	sequences, keys := New(Options{Runner: s.Runner, Leases: leases, CounterKeys: []string{"count:*"}}), kv.New(s.Runner)
 	s.Start(sequences.Family(), keys.Family(), keys.StringFamily())
 	sequences.Start()
 	t.Cleanup(func() { testkit.Must(t, sequences.Close()) })
@@ -132,7 +132,7 @@ func TestAnAbortedTransactionTakesNoValue(t *testing.T) {
 		f.Script("INCR a -> :1")
 		errAbort := errors.New("abort")
 		err := f.Runner.Keys.Update(t.Context(), func(tx *keyspace.Tx) error {
-			_, err := f.sequences.advance(tx, []byte("a"), tx.Get([]byte("a")), 1000)
+			_, err := f.sequences.addInTx(tx, []byte("a"), 1000, true)
 			return errors.Join(err, errAbort)
 		})
 		if !errors.Is(err, errAbort) {
@@ -170,7 +170,7 @@ func TestAnIdleSequenceHandsItsRangeBack(t *testing.T) {
 
 func TestANewSequenceWaitsOutTheOldOnesLeases(t *testing.T) {
 	sharing(t, func(t *testing.T, a, b fixture) {
-		a.Script("INCR n -> :1")
+		a.Script("SEQ.CREATE n -> +OK\nINCR n -> :1")
 		b.Script("DEL n -> :1")
 		first := b.begin("INCR", "n")
 		time.Sleep(2 * time.Second)
@@ -185,7 +185,7 @@ func TestANewSequenceWaitsOutTheOldOnesLeases(t *testing.T) {
 
 func TestAServerThatWritesAReservedNameEndsItsOwnRange(t *testing.T) {
 	sharing(t, func(_ *testing.T, a, b fixture) {
-		a.Script("INCR n -> :1")
+		a.Script("SEQ.CREATE n -> +OK\nINCR n -> :1")
 		b.Script("DEL n -> :1")
 		a.Script("SET n 500 -> +OK\nINCR n -> :501")
 	})
@@ -193,6 +193,7 @@ func TestAServerThatWritesAReservedNameEndsItsOwnRange(t *testing.T) {
 
 func TestServersNeverGiveOneValueTwice(t *testing.T) {
 	sharing(t, func(t *testing.T, a, b fixture) {
+		a.Script("SEQ.CREATE n -> +OK")
 		random, given := rand.New(rand.NewPCG(1, 2)), map[int64]bool{}
 		for range 3000 {
 			amount := 1 + random.Int64N(20)

@@ -28,6 +28,56 @@ func create(tx *keyspace.Tx, name []byte, state State, deadline keyspace.Time) e
 	return tx.Put(name, keyspace.Record{Kind: keyspace.Sequence, Value: state.Encode(), Deadline: deadline})
 }
 
+// asSequence makes a key that is absent, or an integer, a plain sequence.
+func asSequence(tx *keyspace.Tx, name []byte, record keyspace.Record) (keyspace.Record, error) {
+	if record.Kind == keyspace.Sequence {
+		return record, nil
+	}
+	value, err := integerOf(tx, name, record)
+	if err == nil {
+		err = create(tx, name, After(value), record.Deadline)
+	}
+	return tx.Get(name), err
+}
+
+func (s *Sequences) alter(call *command.Call, tx *transact.Tx) error {
+	name, keys := call.Bytes(keyArg), &tx.Keys
+	record := keys.Get(name)
+	if !record.Exists() {
+		return command.Errorf("no such key")
+	}
+	record, err := asSequence(keys, name, record)
+	if err != nil {
+		return err
+	}
+	state := s.current(keys, name, record)
+	cache, err := cacheOf(call, state.Cache)
+	if err == nil {
+		state, err = state.Alter(call.IntOr(maxArg, state.Max), cache)
+	}
+	if err != nil {
+		return err
+	}
+	s.leases.EndRanges(&record) // The other servers' counters have the old settings.
+	s.storeExactly(keys, name, record, state, true)
+	call.Reply.OK()
+	return nil
+}
+
+func cacheOf(call *command.Call, absent int64) (int64, error) {
+	word := call.Bytes(cacheOrAutoArg)
+	cache, isInteger := command.ParseInt(word)
+	switch {
+	case !call.Has(cacheOrAutoArg):
+		return absent, nil
+	case command.IsWord(word, "AUTO"):
+		return 0, nil
+	case !isInteger || cache < 1 || cache > largestCache:
+		return 0, command.Errorf("CACHE must be AUTO, or an integer from 1 to %d", largestCache)
+	}
+	return cache, nil
+}
+
 func (s *Sequences) info(call *command.Call, tx *transact.Tx) error {
 	key := call.Bytes(keyArg)
 	record := tx.Keys.Get(key)
@@ -36,12 +86,12 @@ func (s *Sequences) info(call *command.Call, tx *transact.Tx) error {
 		call.Reply.Null()
 		return nil
 	case record.Kind == keyspace.String:
-		return command.Errorf("the key is a plain string; it becomes a sequence at its first INCR")
+		return command.Errorf("the key is a plain string; SEQ.ALTER makes it a sequence, and so does INCR unless it is a counter")
 	case record.Kind != keyspace.Sequence:
 		return keyspace.ErrWrongType
 	}
 	state, reply := s.current(&tx.Keys, key, record), call.Reply
-	reply.Map(7)
+	reply.Map(8)
 	reply.TextField("start", strconv.FormatInt(state.Start, 10))
 	reply.IntField("step", state.Step)
 	reply.TextField("max", strconv.FormatInt(state.Max, 10))
@@ -49,5 +99,10 @@ func (s *Sequences) info(call *command.Call, tx *transact.Tx) error {
 	reply.TextField("last", strconv.FormatInt(state.Last, 10))
 	reply.TextField("reserved", strconv.FormatInt(state.Mark, 10))
 	reply.TextField("left", strconv.FormatUint(state.Left(), 10))
+	kind := "ranged"
+	if state.IsPlain {
+		kind = "plain"
+	}
+	reply.TextField("kind", kind)
 	return nil
 }

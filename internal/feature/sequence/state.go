@@ -11,11 +11,13 @@ import (
 // ErrOverflow is in Redis's words.
 var ErrOverflow = errors.New("increment or decrement would overflow")
 
-// Settings never change once a sequence exists.
+// Settings are a sequence's. Its Start and Step never change.
 type Settings struct {
 	Start, Step, Max int64
 	// Cache is more than the values that a crash may skip. With 0, ranges follow the rate.
 	Cache int64
+	// IsPlain marks a key that INCR made, which must answer as in Redis. It has no other settings.
+	IsPlain bool
 }
 
 // A State is a sequence at one moment. Last and Mark are both Start plus a whole number of Steps.
@@ -43,7 +45,7 @@ func NewState(settings Settings) (State, error) {
 
 // After returns the sequence that INCR makes of a number.
 func After(last int64) State {
-	return State{Settings: Settings{Start: min(last, math.MaxInt64-1) + 1, Step: 1, Max: math.MaxInt64}, Last: last, Mark: last}
+	return State{Settings: Settings{Start: min(last, math.MaxInt64-1) + 1, Step: 1, Max: math.MaxInt64, IsPlain: true}, Last: last, Mark: last}
 }
 
 // stepsTo counts the whole steps from Last up to a value, which may be more than an int64 holds.
@@ -80,11 +82,20 @@ func (s State) Advance(steps uint64) (State, error) {
 	return s, nil
 }
 
+// Alter gives a sequence another Max and Cache, and makes a plain key a ranged one. Nothing stays reserved.
+func (s State) Alter(maximum, cache int64) (State, error) {
+	if maximum < max(s.Last, s.Start) {
+		return s, fmt.Errorf("MAX %d is below %d, where the sequence is", maximum, max(s.Last, s.Start))
+	}
+	s.Max, s.Cache, s.IsPlain = maximum, cache, false
+	return s.AtLast(), nil
+}
+
 // Raise is the guard on every other way of writing a sequence.
 func (s State) Raise(value int64) (State, error) {
 	switch {
 	case value < s.Last:
-		return s, fmt.Errorf("the key is a sequence at %d, and %d is lower, so values could repeat; DEL resets it", s.Last, value)
+		return s, fmt.Errorf("the key is a sequence at %d, and %d is lower, so values could repeat; %s", s.Last, value, s.wayOut())
 	case value > s.Max:
 		return s, fmt.Errorf("the key is a sequence, and %d is above its MAX, %d", value, s.Max)
 	case (uint64(value)-uint64(s.Last))%uint64(s.Step) != 0:
@@ -92,6 +103,14 @@ func (s State) Raise(value int64) (State, error) {
 	}
 	s.Last, s.Mark = value, max(s.Mark, value)
 	return s, nil
+}
+
+// wayOut ends the guard's errors.
+func (s State) wayOut() string {
+	if s.IsPlain {
+		return "DEL resets it, and --counter-keys names keys that INCR should not guard"
+	}
+	return "DEL resets it"
 }
 
 // Reserve raises the Mark to so many steps after Last, or as far as there are values.
@@ -112,16 +131,28 @@ func (s State) ReserveThrough(value int64) State {
 // AtMark is the sequence as the store has it, where every value up to the Mark counts as given.
 func (s State) AtMark() State { return s.at(s.Mark) }
 
+// AtLast is the sequence with its unused values handed back.
+func (s State) AtLast() State { return s.at(s.Last) }
+
+// A record's value ends with one of these. The first release wrote neither, and reads past them.
+const (
+	plainSuffix  = "p"
+	rangedSuffix = "r"
+)
+
 // Encode leaves out Last, which is what lets it change without a commit.
 func (s State) Encode() []byte {
-	data := make([]byte, 0, 24)
+	data, suffix := make([]byte, 0, 24), rangedSuffix
+	if s.IsPlain { // A server of the first release in the same cluster then takes no range of it either.
+		s.Cache, suffix = 1, plainSuffix
+	}
 	for _, n := range []int64{s.Start, s.Step, s.Max, s.Cache, s.Mark} {
 		data = binary.AppendVarint(data, n)
 	}
-	return data
+	return append(data, suffix...)
 }
 
-// Decode must assume that every value up to the Mark was given.
+// Decode must assume that every value up to the Mark was given. With no suffix, it takes for plain all that INCR could have made.
 func Decode(data []byte) (s State, ok bool) {
 	for _, n := range []*int64{&s.Start, &s.Step, &s.Max, &s.Cache, &s.Mark} {
 		size := 0
@@ -129,6 +160,10 @@ func Decode(data []byte) (s State, ok bool) {
 			return State{}, false
 		}
 		data = data[size:]
+	}
+	hasNoSettings := s.Step == 1 && s.Max == math.MaxInt64 && s.Cache == 0
+	if s.IsPlain = string(data) == plainSuffix || len(data) == 0 && hasNoSettings; s.IsPlain {
+		s.Cache = 0
 	}
 	s.Last = s.Mark
 	return s, s.Step > 0 && s.Mark <= s.Max
