@@ -157,9 +157,12 @@ func (e *Engine) store(ctx context.Context, c *changeSet, r *reader) error {
 	}
 	commits := e.plan(c)
 	for i, part := range commits {
-		compares := map[string]int64{}
+		compares, err := r.guardOfCommit()
+		if err != nil {
+			return err
+		}
 		for _, key := range part.compares {
-			compares[key] = c.reads[key].revision
+			compares = append(compares, AtRevision(key, c.reads[key].revision))
 		}
 		writes := e.withHeads(part.writes, c, r, i == len(commits)-1)
 		revision, err := e.send(ctx, compares, writes)

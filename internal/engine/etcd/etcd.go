@@ -5,6 +5,7 @@
 //   - All the reads of a batch, or of a View, are made at one revision of etcd.
 //   - A batch is updates that run one after another, each seeing those before it. Its commit compares
 //     the revision of every key that its writes rest on. If one has changed, the batch is run again.
+//   - A batch may leave out its read and go by the last batch's entries, if its commit compares all that it has used.
 //   - A compare cannot guard a range. So a collection has a head, which every commit that changes the
 //     collection rewrites, and which is compared in place of all that was read or scanned in it.
 //   - A server that loses a race for a head claims the next turn, so that a busy one cannot starve it.
@@ -53,6 +54,7 @@ type Engine struct {
 	requests chan *request
 	stop     context.CancelFunc
 	stopped  chan struct{}
+	recent   recentWrites
 
 	mu    sync.Mutex
 	forks []*Engine

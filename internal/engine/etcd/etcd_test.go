@@ -60,7 +60,7 @@ func TestWhatACommitRestsOn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, other := newServer(t, etcd), newServer(t, etcd)
-			s.Put("k/1", "")
+			other.Put("k/1", "")
 			s.beforeCommit(1, func() { other.Put(c.others, "theirs") })
 			runs := 0
 			s.Do(func(tx *engine.Tx) {

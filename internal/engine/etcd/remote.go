@@ -98,13 +98,9 @@ func (r *remote) read(ctx context.Context, reads ...clientv3.Op) (*clientv3.TxnR
 	return response, err
 }
 
-// send makes the writes if the keys are at their revisions, and returns the new revision.
-func (r *remote) send(ctx context.Context, compares map[string]int64, writes []engine.Entry) (int64, error) {
-	var conditions []clientv3.Cmp
+// send makes the writes if the conditions hold, and returns the new revision.
+func (r *remote) send(ctx context.Context, conditions []clientv3.Cmp, writes []engine.Entry) (int64, error) {
 	var changes []clientv3.Op
-	for key, revision := range compares {
-		conditions = append(conditions, AtRevision(key, revision))
-	}
 	for _, w := range writes {
 		if w.Deleted {
 			changes = append(changes, clientv3.OpDelete(w.Key))

@@ -21,6 +21,9 @@ type reader struct {
 	entries  map[string]engine.Entry
 	missing  map[string]bool
 	pages    []page
+	// recent entries may be assumed in a batch's first run.
+	recent     map[string]engine.Entry
+	hasAssumed bool
 	// ignoredTurns are the revisions of the turns that have been waited for long enough.
 	ignoredTurns []int64
 }
@@ -37,6 +40,10 @@ func (e *Engine) newReader(ctx context.Context) *reader {
 
 func (r *reader) lookUp(key string) (engine.Entry, error) {
 	entry, isRead := r.entries[key]
+	if recent, isRecent := r.recent[key]; !isRead && isRecent {
+		r.entries[recent.Key], r.hasAssumed = recent, true
+		return recent, nil
+	}
 	if !isRead {
 		r.missing[strings.Clone(key)] = true
 		return entry, engine.ErrNotInMemory
@@ -63,7 +70,7 @@ func (r *reader) refetch() error {
 	for key := range r.entries {
 		r.missing[key] = true
 	}
-	r.revision, r.pages = 0, nil
+	r.revision, r.pages, r.hasAssumed = 0, nil, false
 	return r.fetch()
 }
 

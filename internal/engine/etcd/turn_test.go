@@ -88,7 +88,7 @@ func TestTurnsOfADeadServerLapse(t *testing.T) {
 // releasedCommit makes one commit of a collection as the first release does: it compares and rewrites the head, and ends any turn.
 func releasedCommit(s *server, seen engine.Entry, newHead string, writes ...engine.Entry) error {
 	writes = append(writes, engine.Entry{Key: head, Value: []byte(newHead)}, engine.Entry{Key: turnKey, Deleted: true})
-	_, err := s.engine.send(s.T.Context(), map[string]int64{head: seen.Revision}, writes)
+	_, err := s.engine.send(s.T.Context(), []clientv3.Cmp{AtRevision(head, seen.Revision)}, writes)
 	return err
 }
 

@@ -87,6 +87,7 @@ func (e *Engine) topUp(ctx context.Context, queue []*request) []*request {
 func (e *Engine) commitSome(queue []*request) []*request {
 	began, ctx := time.Now(), context.Background()
 	r := e.newReader(ctx)
+	r.recent = e.recent.take(began)
 	b, err := e.runToEnd(queue, r)
 	if err == nil {
 		err = b.syncFirst.Persist()
@@ -95,7 +96,11 @@ func (e *Engine) commitSome(queue []*request) []*request {
 		err = e.store(ctx, &b.changeSet, r)
 	}
 	b.hooks.End(outcomeOf(err))
+	if err == nil && len(e.heads(&b.changeSet)) == 0 { // A collection's turn must be read.
+		e.recent.note(r)
+	}
 	if errors.Is(err, ErrConflict) {
+		e.recent.lostRace = time.Now()
 		e.backOff(ctx, b, time.Since(began))
 		return refuseOverdue(queue, errContended)
 	}
@@ -155,14 +160,18 @@ type batch struct {
 func (e *Engine) runToEnd(queue []*request, r *reader) (*batch, error) {
 	for {
 		b := e.runOnce(queue, r)
-		if queue = b.requests; !b.missed {
+		fetch, isFinal := r.fetch, !b.missed
+		if r.hasAssumed && !e.comparesAll(b, r) {
+			fetch, isFinal = r.refetch, false
+		}
+		if queue, r.recent = b.requests, nil; isFinal {
 			return b, nil
 		}
 		b.hooks.End(engine.Aborted)
 		if b.hooks = nil; time.Since(queue[0].giveUp) > Timeout {
 			return b, errBehind
 		}
-		if err := r.fetch(); err != nil {
+		if err := fetch(); err != nil {
 			return b, err
 		}
 		if err := e.awaitTurns(r); err != nil {
@@ -178,6 +187,9 @@ func (e *Engine) runOnce(queue []*request, r *reader) *batch {
 		next, isFirst := queue[len(b.requests)], len(b.requests) == 0
 		if !isFirst && (next.mode == engine.Exclusive || queue[0].mode == engine.Exclusive) {
 			break
+		}
+		if next.mode == engine.Exclusive && r.recent != nil { // It may do what cannot be undone.
+			*r = *e.newReader(r.ctx)
 		}
 		s := e.newSource(r, &b.writes)
 		result, effects := tx.Run(s, limits, next.mode, e.clock.Now(), next.run)
