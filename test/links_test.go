@@ -32,6 +32,7 @@ type answer struct {
 	location, caching, body string
 }
 
+// browser may send a request twice, so a test that counts visits through a fault needs a visitor.
 var browser = &http.Transport{MaxIdleConnsPerHost: 32}
 
 func (n linkNode) try(method, path string) (answer, error) {
@@ -161,6 +162,7 @@ func TestLinkPipelinesAndScan(t *testing.T) {
 }
 
 func TestRedirects(t *testing.T) {
+	t.Parallel()
 	n := withLinks(newNode(t))
 	c := n.dial()
 	c.Script(`
@@ -209,32 +211,8 @@ func TestRedirects(t *testing.T) {
 	}
 }
 
-// spendVisits opens a link from many browsers until it has ended, and counts the redirects, and the requests whose answer was lost.
-func spendVisits(nodes []linkNode, key string, meanwhile func(redirects *atomic.Int64)) (redirects, lost int64) {
-	var served, cutOff atomic.Int64
-	var browsers sync.WaitGroup
-	for i := range 8 {
-		browsers.Go(func() {
-			for wasUp := true; ; {
-				a, err := nodes[i%len(nodes)].try(http.MethodGet, key)
-				if a.status == http.StatusGone {
-					return
-				}
-				if a.status == http.StatusFound {
-					served.Add(1)
-				} else if wasUp {
-					cutOff.Add(1)
-				}
-				wasUp = err == nil
-			}
-		})
-	}
-	meanwhile(&served)
-	browsers.Wait()
-	return served.Load(), cutOff.Load()
-}
-
 func TestLinksAndMaxVisitsSurviveKills(t *testing.T) {
+	t.Parallel()
 	const maxVisits = 2000
 	n := withLinks(newNode(t))
 	n.dial().Script(fmt.Sprint("LINK.ADD http://a ALIAS few MAXVISITS ", maxVisits, " -> $few"))
@@ -255,6 +233,7 @@ func TestLinksAndMaxVisitsSurviveKills(t *testing.T) {
 }
 
 func TestLinksInACluster(t *testing.T) {
+	t.Parallel()
 	cluster := newCluster(t)
 	nodes := []linkNode{withLinks(cluster.node()), withLinks(cluster.node()), withLinks(cluster.node())}
 	lists := make([]string, 2*len(nodes))
@@ -299,6 +278,7 @@ func TestLinksLeaveRoomInEtcd(t *testing.T) {
 }
 
 func TestLinksAreNotServedLongWithoutEtcd(t *testing.T) {
+	t.Parallel()
 	proxy := newProxy(t, sharedEtcd().Address)
 	n := withLinks(clusterAt(t, proxy.Address).node())
 	n.dial().Script("LINK.ADD http://a ALIAS a -> $a")

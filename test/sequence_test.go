@@ -17,7 +17,7 @@ import (
 )
 
 func TestSequenceCommands(t *testing.T) {
-	c := startNode(t).dial()
+	c, began := startNode(t).dial(), time.Now()
 	c.Script(`
 		INCR a                       -> :1
 		INCRBY a 100                 -> :101
@@ -27,8 +27,9 @@ func TestSequenceCommands(t *testing.T) {
 		SET b 1000 EX 500            -> +OK
 		SEQ.INFO absent              -> $-1
 		SEQ.INFO b                   -> -ERR the key is a plain string…
-		INCR b                       -> :1001
-		TTL b                        -> :500
+		INCR b                       -> :1001`)
+	expectTTL(t, c, "b", 500, began)
+	c.Script(`
 		DECR plain                   -> :-1
 		DECRBY plain 0               -> :-1
 		INCRBY plain -9              -> :-10
@@ -62,6 +63,7 @@ func TestSequenceCommands(t *testing.T) {
 }
 
 func TestCrashSkipsFewValues(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	n.dial().Script(`
 		SEQ.CREATE short MAX 30 -> +OK
@@ -92,6 +94,7 @@ func TestPipelinedRepeats(t *testing.T) {
 }
 
 func TestOneGuardCoversEveryWrite(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	cache := byBackend(t, "", "CACHE 1") // A cluster guards the mark, which is then the last value.
@@ -153,6 +156,7 @@ func takeValues(c *testkit.Conn, key string, depth, enough int, progress *atomic
 }
 
 func TestSequenceAcrossStopsAndKills(t *testing.T) {
+	t.Parallel()
 	eachDriver(t, func(t *testing.T, driver string) {
 		n, random := newNode(t, driver), rand.New(rand.NewPCG(7, 8))
 		var highest int64
@@ -217,6 +221,7 @@ var sequenceModel = porcupine.Model{
 }
 
 func TestSequenceIsLinearizable(t *testing.T) {
+	t.Parallel()
 	eachDriver(t, func(t *testing.T, driver string) {
 		n, began := startNode(t, driver), time.Now()
 		histories := make([][]porcupine.Operation, 5)

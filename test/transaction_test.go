@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
 )
@@ -28,14 +29,15 @@ func each(template string, count int) (commands []string) {
 }
 
 func TestTransactionRunsInOrder(t *testing.T) {
-	c := startNode(t).dial()
+	c, began := startNode(t).dial(), time.Now()
 	reply, err := transact(c, "BF.ADD f a", "TYPE f", "RENAME f g", "BF.EXISTS g a", "BF.EXISTS f a", "PING", "GET g",
 		"DEL g", "BF.ADD g a", "EXPIRE g 100", "SET f v", "BF.ADD f a", "BF.MERGE h g", "BF.CARD h")
 	want := "[:1 +MBbloom-- +OK :1 :0 +PONG -WRONGTYPE :1 :1 :1 +OK -WRONGTYPE +OK :1]"
 	if got := strings.ReplaceAll(reply.String(), " Operation against a key holding the wrong kind of value", ""); got != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if c.Script("TTL g -> :100"); c.Info("filters") != "2" {
+	expectTTL(t, c, "g", 100, began)
+	if c.Info("filters") != "2" {
 		t.Errorf("%s filters are in memory", c.Info("filters"))
 	}
 }
@@ -47,6 +49,12 @@ func TestTransactionIsOneCommitOrRefused(t *testing.T) {
 		"bytes, and the limit is":          each("SET k# "+strings.Repeat("v", 60_000), 30),
 	} {
 		reply, _ := transact(c, append(commands, "BF.ADD f a", "NEXTID")...)
+		if !onEtcd(t) { // The limits are etcd's.
+			expectReply(t, reply, "[+OK")
+			c.Script("DBSIZE -> :" + strconv.Itoa(len(commands)+1))
+			c.Int(append([]string{"DEL", "f"}, items("k", len(commands))...)...)
+			continue
+		}
 		if expectReply(t, reply, "-EXECABORT"); !strings.Contains(reply.Text, want) {
 			t.Errorf("got %v", reply)
 		}
@@ -60,13 +68,14 @@ func TestTransactionIsOneCommitOrRefused(t *testing.T) {
 	commands := slices.Concat(each("SET k# v EX 100", written), each("GET other#", read), each("NEXTID", 3000),
 		each("BF.ADD one #", 3000), each("BF.ADD f# a", 1000), each("EXPIRE f# 100", 1000))
 	reply, _ := transact(c, commands...)
-	if len(reply.Items) != len(commands) || slices.ContainsFunc(reply.Items, func(v testkit.Value) bool { return v.Kind == '-' }) {
+	if len(reply.Items) != len(commands) || slices.ContainsFunc(reply.Items, isError) {
 		t.Errorf("got %.200v", reply)
 	}
 	c.Script("DBSIZE -> :" + strconv.Itoa(written+1001))
 }
 
 func TestTransactionsAreIsolated(t *testing.T) {
+	t.Parallel()
 	eachDriver(t, func(t *testing.T, driver string) {
 		n := startNode(t, driver)
 		n.dial().Script("BF.MADD rebuilt always -> [:1]\nBF.RESERVE pairs 1e-12 100000 -> +OK")
@@ -120,6 +129,7 @@ func TestTransactionsAreIsolated(t *testing.T) {
 }
 
 func TestPipelinedWritesStayInOrder(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c, reader := n.dial(), n.dial()
 	c.Script("BF.ADD live item -> :1")

@@ -6,9 +6,12 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/nextid-project/nextid/internal/testkit"
 )
 
 func TestWatch(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	c, other := n.dial(), n.dial()
 	for _, test := range []struct{ before, between, want string }{
@@ -35,7 +38,10 @@ func TestWatch(t *testing.T) {
 		}
 	}
 
-	c.Script("SET k v PX 500 -> +OK\nWATCH k -> +OK")
+	testkit.Eventually(t, "a key is watched before it expires", func() bool {
+		c.Script("UNWATCH -> +OK\nSET k v PX 500 -> +OK\nWATCH k -> +OK")
+		return other.Int("EXISTS", "k") == 1
+	})
 	time.Sleep(501 * time.Millisecond)
 	c.Script(`
 		HELLO 3    -> {…
@@ -54,6 +60,7 @@ func TestWatch(t *testing.T) {
 }
 
 func TestWatchedCounterLosesNoUpdate(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	var clients sync.WaitGroup
 	for range 5 {
