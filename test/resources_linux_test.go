@@ -2,6 +2,7 @@ package test
 
 import (
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -98,9 +99,11 @@ func TestFailingDiskServesWhatIsReserved(t *testing.T) {
 	n.setDiskFull(true)
 	c.Send("INCR new\r\nINCR s\r\n") // These share a commit, whose failure must not hold up what s has reserved.
 	c.Expect("-UNCERTAIN…", "-UNCERTAIN…")
+	last++ // The uncertain INCR has had its value.
 	reply := c.Do("INCR", "s")
 	for ; reply.Kind == ':'; reply = c.Do("INCR", "s") {
 		last++
+		expectReply(t, reply, ":"+strconv.FormatInt(last, 10))
 	}
 	if expectReply(t, reply, "-TRYAGAIN"); last != 33 {
 		t.Errorf("it gave values up to %d, of 33 reserved", last)

@@ -37,7 +37,7 @@ func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (ba
 		return b, fmt.Errorf("cannot use %s: %w", a.config.Dir, err)
 	}
 	config := a.generatorConfig()
-	config.Store = id.MarkStore(dir.Engine)
+	config.Store = id.MarkStore(dir.Engine.Aside())
 	b.mark = config.Store.Load
 	g, err := generator.New(ctx, config)
 	if err != nil {

@@ -16,6 +16,8 @@ type Source interface {
 	Scan(span Range, limit int) ([]Entry, error)
 	// AssumeAbsent is Get, except that it may answer "absent" without looking, if the commit then checks that.
 	AssumeAbsent(key string) (Entry, error)
+	// IsSettled is as [Tx.IsSettled].
+	IsSettled(key string) bool
 	Rely(key string, reliance Reliance)
 	// Compares counts the reads that would take up room in the commit.
 	Compares() int

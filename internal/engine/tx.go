@@ -123,6 +123,10 @@ func (tx *Tx) Create(key string, value []byte) (created bool) {
 	return true
 }
 
+// IsSettled reports whether it is sure that no update which has begun will put a key. So a View
+// may conclude something from the time, such as that a deadline has passed and will not be moved.
+func (tx *Tx) IsSettled(key string) bool { return tx.source.IsSettled(key) }
+
 // Rely says how far the commit relies on a key that the Tx has read being unchanged.
 func (tx *Tx) Rely(key string, reliance Reliance) { tx.source.Rely(key, reliance) }
 

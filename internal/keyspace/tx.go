@@ -80,7 +80,10 @@ func (tx *Tx) Get(name []byte) Record {
 		return Record{}
 	case record.ExpiredAt(tx.Now()):
 		// An update that is not yet durable may be moving the deadline.
-		if _ = tx.Engine.Writable(); tx.k.ClockSkew > 0 {
+		if !tx.Engine.IsSettled(tx.keyOf(name)) {
+			_ = tx.Engine.Writable()
+		}
+		if tx.k.ClockSkew > 0 {
 			tx.expired = append(tx.expired, string(name))
 		}
 		return Record{}

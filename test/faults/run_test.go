@@ -54,7 +54,7 @@ type workload interface {
 
 func (w *world) everyWorkload() []workload {
 	return []workload{
-		newIDs(), newSequences(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs(),
+		newIDs(), newSequences(w), newCounts(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs(),
 		newRenamedStrings(), newRenamedSequence(w), newRenamedFilters(), newShuttles(w),
 	}
 }

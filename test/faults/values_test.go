@@ -76,7 +76,7 @@ type sequences struct {
 }
 
 func newSequences(w *world) *sequences {
-	testkit.Dial(w.t, w.servers[0].address).Script("SEQ.CREATE small CACHE 10 -> +OK\nSEQ.CREATE ordered CACHE 1 -> +OK")
+	testkit.Dial(w.t, w.servers[0].address).Script("SEQ.CREATE free -> +OK\nSEQ.CREATE small CACHE 10 -> +OK\nSEQ.CREATE ordered CACHE 1 -> +OK")
 	s := &sequences{ledgers: map[string]*ledger{}}
 	for _, name := range []string{"free", "small", "ordered"} {
 		s.ledgers[name] = newLedger("values of " + name)

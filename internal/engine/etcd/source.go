@@ -197,6 +197,8 @@ func (s *source) Rely(key string, reliance engine.Reliance) {
 	}
 }
 
+func (*source) IsSettled(string) bool { return false }
+
 func (s *source) Compares() int { return len(s.reads) }
 
 func (s *source) CheckSize(effects *engine.Effects) error {

@@ -241,3 +241,42 @@ func TestCloseGivesUpOnAFailingDisk(t *testing.T) {
 		testkit.Is(t, <-write, engine.ErrUncertain)
 	})
 }
+
+func TestAnUpdateAsideDoesNotWaitForAnExclusiveOne(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		goOn := make(chan struct{})
+		exclusive := f.start(func(tx *engine.Tx) error {
+			if err := tx.Exclusive(); err != nil {
+				return err
+			}
+			<-goOn
+			tx.Put("long", []byte("1"))
+			return nil
+		})
+		testkit.Must(t, f.local.Aside().Update(t.Context(), enginetest.Puts("ceiling", "1")))
+		f.afterPowerCut().Holds("ceiling=1", "ceiling", "long")
+		close(goOn)
+		testkit.Must(t, <-exclusive)
+	})
+}
+
+func TestAKeyIsSettledUnlessAnUpdateMayPutIt(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		isSettled := func(key string) (is bool) {
+			testkit.Must(t, f.View(t.Context(), func(tx *engine.Tx) error { is = tx.IsSettled(key); return nil }))
+			return is
+		}
+		g := f.holdUp(isLogSync)
+		syncing := f.start(func(tx *engine.Tx) error { tx.Put("syncing", nil); tx.Delete("deleted"); return nil })
+		open := f.start(enginetest.Puts("open", ""))
+		testkit.Equal(t, [4]bool{isSettled("syncing"), isSettled("open"), isSettled("deleted"), isSettled("other")}, [4]bool{false, false, true, true})
+		g.open()
+		testkit.Must(t, errors.Join(<-syncing, <-open))
+		f.Do(func(tx *engine.Tx) {
+			if tx.Exclusive() == nil {
+				testkit.Equal(t, isSettled("other"), false)
+			}
+		})
+		testkit.Equal(t, isSettled("open"), true)
+	})
+}

@@ -63,15 +63,16 @@ type Engine struct {
 	// updates is held shared by a short update, and alone by an exclusive one, which takes mu only for each read.
 	updates sync.RWMutex
 
-	mu       sync.Mutex
-	table    *table
-	pages    pages
-	snapshot *snapshot // of the last durable revision
-	revision int64     // the latest, durable or not
-	open     *batch
-	syncing  *batch // empty unless it is being written
-	closed   bool
-	shortTx  shortTx
+	mu           sync.Mutex
+	table        *table
+	pages        pages
+	snapshot     *snapshot // of the last durable revision
+	revision     int64     // the latest, durable or not
+	open         *batch
+	syncing      *batch // empty unless it is being written
+	closed       bool
+	hasExclusive bool // one is running
+	shortTx      shortTx
 
 	// Nobody need wait for a revision up to either of these. They change under mu.
 	durable, abandoned atomic.Int64

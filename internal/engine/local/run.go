@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -36,6 +37,22 @@ func (e *Engine) View(ctx context.Context, fn engine.Func) error {
 // Update implements [engine.Engine].
 func (e *Engine) Update(ctx context.Context, fn engine.Func) error {
 	return e.run(ctx, engine.ReadWrite, fn).Err
+}
+
+// Aside is the Engine for keys that no other update reads or writes, such as the IDs' ceiling. Its updates
+// do not wait for exclusive ones, or for room in the batch. They may only write.
+func (e *Engine) Aside() engine.Engine { return aside{e} }
+
+type aside struct{ *Engine }
+
+func (e aside) Update(ctx context.Context, fn engine.Func) error {
+	e.mu.Lock()
+	a := e.runInMemory(engine.ReadWrite, fn, false)
+	e.mu.Unlock()
+	if !a.IsFinal(engine.ReadWrite) {
+		return engine.ErrWouldBlock
+	}
+	return cmp.Or(e.await(ctx, a.revision), a.Err)
 }
 
 // Try implements [engine.Engine].
@@ -159,6 +176,7 @@ func (e *Engine) runExclusive(ctx context.Context, fn engine.Func) (a attempt) {
 	if e.closed {
 		err = errClosed
 	}
+	e.hasExclusive = err == nil
 	e.mu.Unlock()
 	if err != nil {
 		return failed(err)
@@ -170,7 +188,7 @@ func (e *Engine) runExclusive(ctx context.Context, fn engine.Func) (a attempt) {
 	result, effects := new(engine.Tx).Run(source, limits, engine.Exclusive, e.clock.Now(), fn)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	a.Result = result
+	a.Result, e.hasExclusive = result, false
 	e.finish(&a, effects, source.sawUnsynced)
 	return a
 }

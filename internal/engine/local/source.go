@@ -61,6 +61,12 @@ func (s *memorySource) find(key string) (entry engine.Entry, isKnown bool) {
 	return s.e.table.get(key)
 }
 
+func (s *memorySource) IsSettled(key string) bool {
+	open, _ := s.e.open.find(key)
+	syncing, _ := s.e.syncing.find(key)
+	return !open.Exists() && !syncing.Exists() && !s.e.hasExclusive
+}
+
 // AssumeAbsent looks a cold key up under the mutex. A random key is nearly always
 // absent, which Pebble's Bloom filters tell from memory.
 func (s *memorySource) AssumeAbsent(key string) (engine.Entry, error) {
@@ -114,6 +120,8 @@ func (s *fetchingSource) Get(key string) (entry engine.Entry, err error) {
 	return entries[0], nil
 }
 
+func (*fetchingSource) IsSettled(string) bool { return false }
+
 func (s *fetchingSource) AssumeAbsent(key string) (engine.Entry, error) { return s.Get(key) }
 
 func (s *fetchingSource) Scan(span engine.Range, limit int) (found []engine.Entry, err error) {
@@ -150,6 +158,8 @@ func (s snapshotSource) Get(key string) (engine.Entry, error) {
 	}
 	return entries[0], nil
 }
+
+func (snapshotSource) IsSettled(string) bool { return false }
 
 func (s snapshotSource) AssumeAbsent(key string) (engine.Entry, error) { return s.Get(key) }
 
