@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/redcon"
 )
@@ -53,13 +54,16 @@ func (r *Reply) BulkSpace(size int) []byte {
 func (r *Reply) Text(text string) { r.Buffer = redcon.AppendBulkString(r.Buffer, text) }
 
 // Verbatim writes text that redis-cli should show as it is, line breaks and all.
-func (r *Reply) Verbatim(text string) {
+func (r *Reply) Verbatim(text string) { r.VerbatimAs("txt", text) }
+
+// VerbatimAs is Verbatim in a format whose name has up to three bytes.
+func (r *Reply) VerbatimAs(format, text string) {
 	if !r.RESP3 {
 		r.Text(text)
 		return
 	}
 	start := r.Len()
-	r.Text("txt:" + text)
+	r.Text((format + "   ")[:3] + ":" + text)
 	r.Buffer[start] = '='
 }
 
@@ -79,10 +83,19 @@ func (r *Reply) Bool(value bool) {
 }
 
 // Float writes a number that may have a fraction, which in RESP2 is a bulk string.
-func (r *Reply) Float(value float64) {
-	text := strconv.FormatFloat(value, 'g', -1, 64)
+func (r *Reply) Float(value float64) { r.FloatText(strconv.FormatFloat(value, 'g', -1, 64)) }
+
+// FloatText is Float for a number that is already formatted.
+func (r *Reply) FloatText(text string) { r.number(",", text) }
+
+// BigNumber writes an integer of any size, which in RESP2 is a bulk string. Line breaks become spaces.
+func (r *Reply) BigNumber(digits string) { r.number("(", lineBreaks.Replace(digits)) }
+
+var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
+
+func (r *Reply) number(kind, text string) {
 	if r.RESP3 {
-		r.Buffer = append(r.Buffer, ","+text+"\r\n"...)
+		r.Buffer = append(r.Buffer, kind+text+"\r\n"...)
 	} else {
 		r.Text(text)
 	}

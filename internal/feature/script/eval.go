@@ -25,10 +25,7 @@ const (
 	slowRun = 10 * time.Millisecond
 )
 
-var (
-	errUnknownCommand = command.Errorf("Unknown Redis command called from script; only those on keys, strings and sequences are allowed")
-	errNoTurn         = command.TryAgain.Errorf("the script did not run, as the connection is ending")
-)
+var errNoTurn = command.TryAgain.Errorf("the script did not run, as the connection is ending")
 
 func (s *Scripts) eval(call *command.Call, obtain func(*command.Call) (*entry, error)) error {
 	switch count := call.Int(keyCountArg); {
@@ -125,7 +122,8 @@ func (s *Scripts) resolve(declared, words [][]byte) (*command.Command, error) {
 	case cmd != nil && err != nil:
 		return nil, command.Errorf("Wrong number of args calling Redis command from script")
 	case cmd == nil || len(cmd.Keys(words)) == 0:
-		return nil, errUnknownCommand
+		return nil, command.Errorf("Unknown Redis command called from script: '%s'; only those on keys, strings and sequences are allowed",
+			command.Excerpt(words[0]))
 	}
 	for _, key := range cmd.Keys(words) {
 		if !slices.ContainsFunc(declared, func(name []byte) bool { return bytes.Equal(name, key) }) {

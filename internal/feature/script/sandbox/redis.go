@@ -1,14 +1,10 @@
 package sandbox
 
 import (
-	"math"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/redcon"
 	lua "github.com/yuin/gopher-lua"
-
-	"github.com/nextid-project/nextid/internal/command"
 )
 
 // commandCost counts a command's own work against the script's memory.
@@ -65,10 +61,7 @@ func (vm *machine) runCommand() lua.LValue {
 			vm.charge(len(value) + valueSize)
 			words[i] = []byte(value)
 		case lua.LNumber:
-			words[i] = strconv.AppendFloat(nil, float64(value), 'g', -1, 64)
-			if whole := int64(value); lua.LNumber(whole) == value {
-				words[i] = strconv.AppendInt(nil, whole, 10)
-			}
+			words[i] = []byte(formatArgument(float64(value)))
 		default:
 			return vm.tagged("err", "ERR Lua redis lib command arguments must be strings or integers")
 		}
@@ -82,7 +75,7 @@ func (vm *machine) runCommand() lua.LValue {
 func (vm *machine) valueOf(reply redcon.RESP) lua.LValue {
 	switch reply.Type {
 	case redcon.Integer:
-		return lua.LNumber(reply.Int())
+		return integerValue(reply.Int())
 	case redcon.String:
 		return vm.tagged("ok", reply.String())
 	case redcon.Error:
@@ -100,58 +93,4 @@ func (vm *machine) valueOf(reply redcon.RESP) lua.LValue {
 		return lua.LFalse
 	}
 	return lua.LString(reply.Data)
-}
-
-// write converts a script's result. A table may hold another many times over, so the reply is metered too.
-func (vm *machine) write(reply *command.Reply, value lua.LValue, depth int) {
-	if vm.spend(valueSize); depth > maxDepth {
-		vm.broken = errTooDeep
-	}
-	if text, isText := value.(lua.LString); isText {
-		vm.spend(len(text))
-	}
-	if vm.step(); vm.broken != nil {
-		return
-	}
-	switch value := value.(type) {
-	case lua.LString:
-		reply.Text(string(value))
-	case lua.LNumber:
-		if value >= -(1<<63) && value < 1<<63 {
-			reply.Int(int64(value))
-		} else {
-			reply.Int(math.MinInt64) // as C gives it
-		}
-	case *lua.LTable:
-		vm.writeTable(reply, value, depth)
-	default:
-		if value == lua.LTrue {
-			reply.Int(1)
-		} else {
-			reply.Null()
-		}
-	}
-}
-
-func (vm *machine) writeTable(reply *command.Reply, table *lua.LTable, depth int) {
-	start := reply.Len()
-	if text, isError := table.RawGetString("err").(lua.LString); isError {
-		reply.Error(errorOf(shortened(string(text))))
-	} else if text, isStatus := table.RawGetString("ok").(lua.LString); isStatus {
-		reply.Status(shortened(string(text)))
-	} else if number, isDouble := table.RawGetString("double").(lua.LNumber); isDouble {
-		reply.Float(float64(number))
-	}
-	if reply.Len() > start {
-		vm.spend(reply.Len() - start)
-		return
-	}
-	count := 0
-	for table.RawGetInt(count+1) != lua.LNil {
-		count++
-	}
-	reply.Array(count)
-	for i := 1; i <= count && vm.broken == nil; i++ {
-		vm.write(reply, table.RawGetInt(i), depth+1)
-	}
 }
