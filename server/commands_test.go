@@ -21,7 +21,8 @@ func TestConnectionCommands(t *testing.T) {
 		SELECT 0             -> +OK
 		SELECT 1             -> -ERR DB index is out of range
 		SELECT x             -> -ERR value is not an integer or out of range
-		AUTH secret          -> -ERR AUTH <password> called without any password…
+		AUTH secret          -> -ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?
+		AUTH a b c           -> -ERR syntax error
 		AUTH default any     -> +OK
 		CLIENT               -> -ERR wrong number of arguments for 'client' command
 		CLIENT NOPE          -> -ERR unknown subcommand 'NOPE'. CLIENT has CACHING, …

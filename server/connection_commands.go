@@ -3,6 +3,7 @@ package server
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"math"
 
 	"github.com/nextid-project/nextid/internal/command"
 )
@@ -19,7 +20,7 @@ var (
 	errHelloAuth = command.Code("NOAUTH").Errorf("HELLO must be called with the client already authenticated, " +
 		"or with its option AUTH <user> <pass>")
 	errNoPassword = command.Errorf("AUTH <password> called without any password configured for the default user. " +
-		"Start the server with --requirepass, or remove the password from the client.")
+		"Are you sure your configuration is correct?")
 )
 
 var (
@@ -65,8 +66,10 @@ func connectionCommands() command.Family {
 			Name:    "AUTH",
 			Summary: "Gives the password. The only user is `default`.",
 			Args:    []*command.Arg{usernameArg, passwordArg},
-			Flags:   command.NoAuth | command.NoMulti,
-			Run:     auth,
+			Flags:   command.NoAuth | command.NoMulti | command.LikeRedis,
+			// Too many words are a syntax error in Redis.
+			MaxWords: math.MaxInt,
+			Run:      auth,
 		}, {
 			Name:    "SELECT",
 			Summary: "Accepts database 0, the only one.",

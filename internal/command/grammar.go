@@ -97,6 +97,9 @@ func (c *Call) parse() error {
 func (c *Call) parseOption(words [][]byte) (used int, err error) {
 	options := c.Command.options
 	at := slices.IndexFunc(options, func(o option) bool { return IsWord(words[0], o.arg.Token) })
+	if at < 0 && c.Command.UnknownOptionPrefix != "" {
+		return 0, Errorf("%s%s", c.Command.UnknownOptionPrefix, Excerpt(words[0]))
+	}
 	if at < 0 {
 		return 0, cmp.Or(c.Command.UnknownOption, c.syntaxError("unknown option '"+Excerpt(words[0])+"'"))
 	}

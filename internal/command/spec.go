@@ -16,6 +16,8 @@ type Spec struct {
 	// MaxWords and UnknownOption are for matching another server's errors exactly.
 	MaxWords      int
 	UnknownOption error
+	// UnknownOptionPrefix is for such an error that ends with the option.
+	UnknownOptionPrefix string
 	// Run writes one reply, or returns an error, which replaces what it wrote.
 	Run func(*Call) error
 	// Warm, if set, sees this request and the unchecked ones pipelined after it,

@@ -63,7 +63,7 @@ func (k *Keys) expirySpecs() []command.Spec {
 
 func (k *Keys) expireSpec(name, summary string, form timeForm) command.Spec {
 	amountArg := &command.Arg{Name: form.name, Kind: command.Integer}
-	return k.writes(name, summary, func(call *command.Call, tx *transact.Tx) error {
+	spec := k.writes(name, summary, func(call *command.Call, tx *transact.Tx) error {
 		switch {
 		case call.Has(nxArg) && (call.Has(xxArg) || call.Has(gtArg) || call.Has(ltArg)):
 			return command.Errorf("NX and XX, GT or LT options at the same time are not compatible")
@@ -85,6 +85,8 @@ func (k *Keys) expireSpec(name, summary string, form timeForm) command.Spec {
 		call.Reply.Flag(allowed)
 		return nil
 	}, keyArg, amountArg, nxArg, xxArg, gtArg, ltArg)
+	spec.UnknownOptionPrefix = "Unsupported option "
+	return spec
 }
 
 func meetsConditions(call *command.Call, current, proposed keyspace.Time) bool {

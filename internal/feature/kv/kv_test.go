@@ -148,3 +148,9 @@ func TestLargeDeleteIsSplitOnlyOutsideATransaction(t *testing.T) {
 		}
 	})
 }
+
+func TestExpireNamesAnUnknownOption(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start(t).Dial().Script("EXPIRE k 1 NX Soon -> -ERR Unsupported option Soon")
+	})
+}
