@@ -40,6 +40,7 @@ type ceiling struct {
 	target   horizon
 	believed reading // the last reading that the ceiling followed
 	doubting bool
+	ending   endWarning
 }
 
 // start saves the first ceiling, and then keeps it ahead until close.
@@ -108,6 +109,7 @@ func (c *ceiling) raise(ctx context.Context) (raised bool, err error) {
 	g, old := c.g, c.state.Load()
 	head := g.head.Load()
 	now := c.believedTime()
+	c.ending.check(g, now, head)
 	target := c.target.advance(now, g.timeBefore(head))
 	tick := min(g.layout.tickAt(target)+1, g.ticks)
 	if g.layout.startOf(old.tick)-target < farAhead || !c.lower(tick) {

@@ -47,7 +47,8 @@ type Config struct {
 	MinID int64
 	// Store keeps the ceiling. With none, a restart is only as safe as the clock.
 	Store Store
-	// Logger hears of clock steps and Store failures. It defaults to [slog.Default].
+	// Logger hears of clock steps, Store failures and the layout's end.
+	// It defaults to [slog.Default].
 	Logger *slog.Logger
 	// WallClock replaces [time.Now], for tests. Durations are still measured on
 	// the monotonic clock.

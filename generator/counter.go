@@ -2,7 +2,6 @@ package generator
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"time"
 )
 
@@ -45,8 +44,9 @@ func (g *Generator) reserve(now reading, behind micros, atLeast, atMost int64) (
 			return run{}, delay{}, ErrClosed
 		}
 		start := head
-		if first := g.firstOf(tick); head < first {
-			start = first + rand.Int64N(g.spread)
+		if head < g.firstOf(tick) || head == g.firstHead {
+			fresh := max(tick, g.tickOf(head))
+			start = g.spread.within(g.firstOf(fresh), head, fresh+1 == g.ticks)
 		}
 		room, wait, err := g.roomAfter(head, start, atLeast, now)
 		if err != nil {

@@ -15,7 +15,7 @@ type Generator struct {
 	layout         Layout
 	ticks          uint64 // the usable ticks
 	nodeBits       uint64
-	spread         int64 // a tick's sequence starts at a random number below this
+	firstHead      position // the head before any ID is issued
 	longestRun     int64
 	refuseRollback bool
 	log            *slog.Logger
@@ -26,6 +26,7 @@ type Generator struct {
 	clock     clock
 	head      atomic.Int64 // the lowest position not handed out; it only rises
 	borrowing horizon
+	spread    spread
 	_         cacheLinePad
 	ceiling   ceiling
 }
@@ -63,7 +64,6 @@ func newGenerator(config Config) *Generator {
 		layout:   layout,
 		ticks:    min(layout.ticks(), math.MaxInt64>>layout.seq.bits),
 		nodeBits: layout.node.put(uint64(config.Node)),
-		spread:   min(perTick, max(16, min(perTick/64, 64))),
 		// What the lanes leave unused stays within about 3% of a tick.
 		longestRun:     max(1, min(perTick/32/int64(config.Lanes), 1024)),
 		refuseRollback: config.Rollback == Refuse,
@@ -72,6 +72,7 @@ func newGenerator(config Config) *Generator {
 		turn:           make(chan struct{}, 1),
 		clock:          clock{started: time.Now(), wallClock: config.WallClock, log: config.Logger},
 	}
+	g.spread.start(config)
 	for i := range g.lanes {
 		g.lanes[i].g = g
 	}
@@ -95,7 +96,9 @@ func (g *Generator) resume(mark Mark, config Config) (reading, error) {
 	if max(first, g.layout.tickAt(now.wall)) >= g.ticks {
 		return now, g.exhaustedError()
 	}
-	g.head.Store(g.firstOf(first))
+	g.firstHead = g.firstOf(first)
+	g.head.Store(g.firstHead)
+	g.spread.latest.Store(g.firstHead)
 	// The slack lets a caller that oversleeps catch up.
 	slack := max(3*g.layout.tickLength(), 6*millisecond)
 	g.borrowing.start(toMicros(config.MaxAhead), slack, now, g.layout.startOf(first))
@@ -130,15 +133,21 @@ type Status struct {
 	Headroom time.Duration
 	// StoreErr is why the last save of the ceiling failed, or nil.
 	StoreErr error
+	// Remaining is the ID time left in the layout, up to about 292 years.
+	// NearEnd reports that it is under a year, of which the Logger hears daily.
+	Remaining time.Duration
+	NearEnd   bool
 }
 
 // Status reports on the Generator without issuing an ID.
 func (g *Generator) Status() Status {
 	now, behind := g.clock.observe()
 	ceiling, head := g.ceiling.state.Load(), g.head.Load()
-	idTime := max(now.wall, g.layout.startOf(g.tickOf(max(head, 0))))
+	idTime, remaining := g.idTime(now, head), g.remaining(now, head)
 	status := Status{
 		StoreErr:  ceiling.err,
+		Remaining: remaining,
+		NearEnd:   remaining < endNotice,
 		Lanes:     len(g.lanes),
 		Rollbacks: g.clock.rollbacks.Load(),
 		Lead:      (idTime - now.wall).duration(),

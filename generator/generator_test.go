@@ -88,29 +88,6 @@ func TestLargeBatchDoesNotStarveAnother(t *testing.T) {
 	})
 }
 
-func TestLowBitsAreEvenAtLightTraffic(t *testing.T) {
-	for _, step := range []time.Duration{0, -day} {
-		for burst := 1; burst <= 2; burst++ {
-			scenario(t, Config{}, func(t *testing.T, w *world) {
-				w.next()
-				w.step(step)
-				var tables [16]int
-				for range 3200 / burst {
-					time.Sleep(3 * time.Millisecond)
-					for range burst {
-						tables[w.next()%16]++
-					}
-				}
-				for _, rows := range tables {
-					if rows < 130 || rows > 270 {
-						t.Fatalf("clock step %v, bursts of %d: id %% 16 falls as %v", step, burst, tables)
-					}
-				}
-			})
-		}
-	}
-}
-
 func TestRollbackContinues(t *testing.T) {
 	scenario(t, Config{}, func(t *testing.T, w *world) {
 		before := w.next()

@@ -3,6 +3,7 @@ package generator
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 )
@@ -96,9 +97,19 @@ func (l *Lane) take(uptime time.Duration, ids []int64, atLeast int) (int, delay,
 		if start, ok := l.takeFromRun(int64(len(ids))); ok {
 			return l.issue(ids, start), delay{}, nil
 		}
-		runLength = min(2*l.runLength.Load(), l.g.longestRun)
+		runLength = l.nextRunLength()
 	}
 	return l.takeNewRun(runLength, ids, atLeast)
+}
+
+// nextRunLength starts to double at a random moment. While IDs lead the clock, nothing else is random,
+// and regular bursts would leave the same remainders of id % n unused each time.
+func (l *Lane) nextRunLength() int64 {
+	last := l.runLength.Load()
+	if last == 1 && rand.IntN(2) == 0 {
+		return 1
+	}
+	return min(2*last, l.g.longestRun)
 }
 
 func (l *Lane) takeNewRun(runLength int64, ids []int64, atLeast int) (int, delay, error) {

@@ -36,6 +36,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is not raising its ceiling, and refuses IDs once it is reached. Check its disk or etcd."
 
+      - alert: NextidLayoutNearItsEnd
+        expr: min by (job) (nextid_layout_remaining_seconds) < 365 * 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The ID layout ends in {{ $value | humanizeDuration }}, and IDs are then refused. Plan the move to another."
+
+      - alert: NextidLayoutEnding
+        expr: min by (job) (nextid_layout_remaining_seconds) < 30 * 86400
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The ID layout ends in {{ $value | humanizeDuration }}, and IDs are then refused. Move to another now."
+
       - alert: NextidFilterOverItsRate
         expr: nextid_filters_max_rate_ratio > 1.25
         for: 5m

@@ -80,3 +80,22 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, used_by: links}
             exp_annotations: {summary: The links have used 90% of their space in etcd.}
+
+  - interval: 1m
+    input_series: # 29, 31 and 366 days
+      - {series: 'nextid_layout_remaining_seconds{job="late"}', values: 2505600+0x10}
+      - {series: 'nextid_layout_remaining_seconds{job="soon"}', values: 2678400+0x10}
+      - {series: 'nextid_layout_remaining_seconds{job="fine"}', values: 31622400+0x10}
+    alert_rule_test:
+      - alertname: NextidLayoutNearItsEnd
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: late}
+            exp_annotations: {summary: "The ID layout ends in 29d 0h 0m 0s, and IDs are then refused. Plan the move to another."}
+          - exp_labels: {severity: warning, job: soon}
+            exp_annotations: {summary: "The ID layout ends in 31d 0h 0m 0s, and IDs are then refused. Plan the move to another."}
+      - alertname: NextidLayoutEnding
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: late}
+            exp_annotations: {summary: "The ID layout ends in 29d 0h 0m 0s, and IDs are then refused. Move to another now."}

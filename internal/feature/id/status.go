@@ -1,6 +1,10 @@
 package id
 
 import (
+	"fmt"
+	"time"
+
+	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/command"
 )
 
@@ -18,6 +22,7 @@ func (ids *IDs) info() []command.InfoField {
 		command.Field("layout", ids.layout.String()),
 		command.Field("epoch", ids.layout.Epoch().Format(timeFormat)),
 		command.Field("last_usable_date", ids.layout.End().Add(-1).Format(timeFormat)),
+		command.Field("layout_status", layoutStatus(status)),
 		command.Field("lanes", status.Lanes),
 		command.Field("ids_issued", status.Issued),
 		command.Field("uuids_issued", ids.uuids.Load()),
@@ -26,6 +31,13 @@ func (ids *IDs) info() []command.InfoField {
 		command.Field("ceiling", status.Ceiling.Format(timeFormat)),
 		command.Field("ceiling_headroom_ms", status.Headroom.Milliseconds()),
 	}
+}
+
+func layoutStatus(status generator.Status) string {
+	if !status.NearEnd {
+		return "ok"
+	}
+	return fmt.Sprintf("near its end; days left before IDs are refused: %d", status.Remaining/(24*time.Hour))
 }
 
 func (ids *IDs) metrics() command.Metrics {
@@ -39,5 +51,6 @@ func (ids *IDs) metrics() command.Metrics {
 		command.Alarm("nextid_ceiling_save_failing", "1 while the ceiling cannot be saved.", func() bool { return status().StoreErr != nil }),
 		command.Gauge("nextid_node_id", "The node ID in new IDs.", func() int64 { return ids.source.Load().node }),
 		command.Gauge("nextid_layout_end_timestamp_seconds", "When the layout's time field runs out.", ids.layout.End().Unix),
+		command.Gauge("nextid_layout_remaining_seconds", "The ID time left before the layout ends.", func() float64 { return status().Remaining.Seconds() }),
 	}
 }

@@ -34,7 +34,7 @@ function clock(info) {
     "IDs dated ahead by": rated(span(Number(info.clock_lead_ms)), info.clock_lead_ms < 5000),
     "Left below the ceiling": rated(span(Number(info.ceiling_headroom_ms)), info.ceiling_headroom_ms > 500),
     "Layout": el("code", "", info.layout),
-    "Usable until": info.last_usable_date.slice(0, 10),
+    "Usable until": rated(info.last_usable_date.slice(0, 10), info.layout_status === "ok"),
     "etcd": info.etcd_status === "off" ? null : rated(info.etcd_status, info.etcd_status === "ok"),
   });
 }
@@ -54,7 +54,7 @@ export async function refreshVitals() {
   document.body.classList.toggle("offline", !info);
   if (!info) return;
 
-  const parts = { IDs: info.generator_status, Filters: info.filters_status, etcd: info.etcd_status };
+  const parts = { IDs: info.generator_status, Layout: info.layout_status, Filters: info.filters_status, etcd: info.etcd_status };
   const problems = Object.entries(parts).filter(([, state]) => state !== "ok" && state !== "off").map((pair) => pair.join(": "));
   if (info.generator_status !== "ok") health("bad", "refusing IDs", problems);
   else health(problems.length ? "warn" : "good", problems.length ? "degraded" : "issuing IDs", problems);
