@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -86,4 +87,22 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestPHPLineInTheREADME(t *testing.T) {
+	needs(t, "PHP with phpredis", "php", "-r", "new Redis;")
+	n := startNode(t)
+	c := n.dial()
+	before := c.Int("NEXTID")
+	connect := "$redis = new Redis; $redis->connect('127.0.0.1', " + n.port + ");\n"
+	program := connect + "try {\n" + codeBlock(t, "README.md", "php") + "var_export($id); } catch (Exception $e) { echo $e->getMessage(); }"
+	output := runTool(t, "", "php", "-r", program)
+	id, err := strconv.ParseInt(output, 10, 64)
+	if err != nil || id <= before {
+		t.Errorf("after the ID %d, it printed: %s", before, output)
+	}
+
+	// phpredis gives false for an ERR, which a bare cast would turn into the ID 0.
+	n.setClock(100 * 365 * day)
+	contains(t, runTool(t, "", "php", "-r", program), "it ends at 2089")
 }

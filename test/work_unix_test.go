@@ -80,10 +80,17 @@ func TestWorkerDrainsAndStops(t *testing.T) {
 func TestPythonWorkerInTheManual(t *testing.T) {
 	t.Parallel()
 	needs(t, "redis-py", "python3", "-c", "import redis")
+	for _, protocol := range []string{"2", "3"} {
+		t.Run("RESP"+protocol, func(t *testing.T) { runPythonWorker(t, protocol) })
+	}
+}
+
+func runPythonWorker(t *testing.T, protocol string) {
 	n := startNode(t)
 	c := n.dial()
 	bad, good := addJob(c, "emails bad ATTEMPTS 1"), addJob(c, "emails good")
-	program := "import redis\nr = redis.Redis(port=" + n.port + ")\ndef send(payload, idempotency_key): assert payload == b'good', 'bounced'\n"
+	program := "import redis\nr = redis.Redis(port=" + n.port + ", protocol=" + protocol + ")\n" +
+		"def send(payload, idempotency_key): assert payload == b'good', 'bounced'\n"
 	python, err := harness.Start(nil, "python3", "-c", program+codeBlock(t, "docs/jobs.md", "python"))
 	testkit.Must(t, err)
 	defer python.Kill()
