@@ -49,6 +49,8 @@ type Config struct {
 
 	Links        Links
 	JobRetention time.Duration
+	// CronDialect is spelt as CRON.SET spells it, or is empty.
+	CronDialect string
 
 	LogLevel slog.Level
 	LogJSON  bool

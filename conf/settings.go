@@ -40,6 +40,8 @@ func newSettings() *settings {
 	s.declareFilters()
 	s.declareLinks()
 	s.add("job-retention", "24h", "how long a job is kept once it is done, and its UNIQUE key with it", duration(&s.JobRetention, time.Second, 3650*24*time.Hour))
+	s.add("cron-dialect", "none", "how to read a new schedule's expression when it names no DIALECT", choice(&s.CronDialect,
+		named[string]{"none", ""}, named[string]{"unix", "UNIX"}, named[string]{"spring", "SPRING"}, named[string]{"quartz", "QUARTZ"}, named[string]{"aws", "AWS"}))
 	s.declareSecurity()
 	s.declareCluster()
 	s.declareLimits()

@@ -13,6 +13,7 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/feature/job"
+	"github.com/nextid-project/nextid/internal/feature/job/timetable"
 	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/transact"
 )
@@ -67,6 +68,7 @@ func (a *app) startJobs(ctx context.Context, b backend, runner *transact.Runner,
 		return nil, err
 	}
 	options := job.Options{Runner: runner, NewID: ids.Next, TryID: ids.TryNext, Retention: a.config.JobRetention, Logger: a.log}
+	options.CronDialect = timetable.Dialect(a.config.CronDialect)
 	if b.isShared {
 		options.LeaseMargin = clock.MaxLag
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/collection"
@@ -16,6 +17,7 @@ var (
 	nameArg    = &command.Arg{Name: "name"}
 	exprArg    = &command.Arg{Name: "expr"}
 	zoneArg    = &command.Arg{Name: "zone", Token: "TZ"}
+	dialectArg = &command.Arg{Name: "dialect", Token: "DIALECT", Kind: command.Choice, Choices: timetable.DialectNames()}
 	misfireArg = &command.Arg{Name: "misfire", Token: "MISFIRE", Kind: command.Choice, Choices: []string{fireOnce, skip, fireAll}}
 	overlapArg = &command.Arg{Name: "overlap", Token: "OVERLAP", Kind: command.Choice, Choices: []string{allow, skip}}
 )
@@ -30,8 +32,9 @@ func (js *Jobs) CronFamily() command.Family {
 			Name:    "CRON.SET",
 			Summary: "Makes or changes a schedule, which adds a job at each tick, and answers OK.",
 			Details: "The expression has five or six fields, or is `@daily` or its kin, or like `@every 250ms`. " +
-				"The next tick stays as it is unless the expression or the zone changes. The defaults are UTC, `ONCE` and `SKIP`.",
-			Args:  []*command.Arg{nameArg, exprArg, queueArg, payloadArg, zoneArg, misfireArg, overlapArg, attemptsArg, backoffArg},
+				"`DIALECT` reads it as [another scheduler](jobs.md#dialects) does. " +
+				"The next tick stays as it is unless the expression, its meaning or the zone changes. The defaults are UTC, `ONCE` and `SKIP`.",
+			Args:  []*command.Arg{nameArg, exprArg, queueArg, payloadArg, zoneArg, dialectArg, misfireArg, overlapArg, attemptsArg, backoffArg},
 			Flags: command.Writes,
 			Run:   js.updating((*jobTx).setSchedule),
 		}, {
@@ -44,8 +47,15 @@ func (js *Jobs) CronFamily() command.Family {
 			Name:    "CRON.LIST",
 			Summary: "Gives an array with a map for each schedule, by name.",
 			Details: "Fields: `name`, `expr`, `queue`, `tz`, `misfire`, `overlap`, `last_ms` and `last_job` (null before the first firing), " +
-				"`next_ms`, and `skips`, the times that a policy has passed over ticks.",
+				"`next_ms` (null after the last), `skips` (the times that a policy has passed over ticks), and `dialect` if it has one.",
 			Run: js.viewing((*jobTx).listSchedules),
+		}, {
+			Name:    "CRON.NEXT",
+			Summary: "Gives an array of an expression's next ticks, in Unix milliseconds, and stores nothing.",
+			Details: "It reads the expression as `CRON.SET` does for a new schedule. The ticks are later than `FROM`, which is now if it is 0 or absent. " +
+				"There are up to 1,000, and 10 by default; fewer if the expression's years end.",
+			Args: []*command.Arg{exprArg, zoneArg, dialectArg, fromArg, ticksArg},
+			Run:  js.viewing((*jobTx).nextTicks),
 		}},
 	}
 }
@@ -54,18 +64,54 @@ func (s *schedule) cost() int { return jobOverhead + s.PayloadBytes }
 
 func (tx *jobTx) nowMs() int64 { return tx.jobs.records.Clock.Wall().UnixMilli() }
 
+func zoneIn(call *command.Call) (*time.Location, error) {
+	return timetable.Zone(cmp.Or(call.Text(zoneArg), "UTC"))
+}
+
+// requestedSchedule lacks the timing, which depends on what is stored.
 func requestedSchedule(call *command.Call) (name string, s schedule, err error) {
 	name, nameErr := nameIn(call, nameArg)
 	queue, queueErr := nameIn(call, queueArg)
-	zone, zoneErr := timetable.Zone(cmp.Or(call.Text(zoneArg), "UTC"))
-	if err := cmp.Or(nameErr, queueErr, zoneErr, checkSize("a payload", call.Bytes(payloadArg), largestPayload)); err != nil {
+	if err := cmp.Or(nameErr, queueErr, checkSize("a payload", call.Bytes(payloadArg), largestPayload)); err != nil {
 		return "", s, err
 	}
 	return name, schedule{
-		timing: timing{timetable.Tidy(call.Text(exprArg)), zone.String()}, Queue: queue, PayloadBytes: len(call.Bytes(payloadArg)),
+		IsDialectNamed: call.Has(dialectArg), Queue: queue, PayloadBytes: len(call.Bytes(payloadArg)),
 		Misfire: cmp.Or(call.Choice(misfireArg), fireOnce), Overlap: cmp.Or(call.Choice(overlapArg), skip),
 		Attempts: call.IntOr(attemptsArg, defaultAttempts), Backoff: call.IntOr(backoffArg, defaultBackoff),
 	}, nil
+}
+
+// requestedTiming keeps the meaning of a stored expression that is sent again, whatever the server would make of it now.
+func (js *Jobs) requestedTiming(call *command.Call, old schedule) (timing, timetable.Dialect, error) {
+	zone, err := zoneIn(call)
+	if err != nil {
+		return timing{}, "", err
+	}
+	expression := old.expression()
+	isResent := !call.Has(dialectArg) && !old.IsDialectNamed && expression.Text == timetable.Tidy(call.Text(exprArg))
+	if !isResent {
+		expression, err = js.expressionIn(call)
+	}
+	if err == nil {
+		_, err = expression.Table(zone, 0)
+	}
+	if err != nil {
+		return timing{}, "", err
+	}
+	return timing{expression.Stored(zone), zone.String()}, expression.Dialect, nil
+}
+
+// warnOfOtherMeanings is for an expression that may have been pasted from a scheduler that reads it otherwise.
+func (js *Jobs) warnOfOtherMeanings(name string, expression timetable.Expression) {
+	if expression.Dialect != timetable.Native {
+		return
+	}
+	meaning, others := timetable.OtherMeanings(expression.Text)
+	if others != "" {
+		js.Logger.Warn("another dialect reads this schedule differently; add DIALECT to its CRON.SET to choose one",
+			"name", name, "expr", expression.Text, "meaning", meaning, "others", others)
+	}
 }
 
 func (tx *jobTx) setSchedule(call *command.Call) error {
@@ -75,6 +121,10 @@ func (tx *jobTx) setSchedule(call *command.Call) error {
 	}
 	tx.Prefetch(schedulePrefix+name, cronPrefix+name)
 	old, existed := collection.Load[schedule](tx.Tx, schedulePrefix+name)
+	s.timing, s.Dialect, err = tx.jobs.requestedTiming(call, old)
+	if err != nil {
+		return err
+	}
 	s.progress = old.progress
 	if s.timing != old.timing {
 		s.OriginMs, s.CatchUpMs = max(tx.nowMs(), old.LastMs), 0
@@ -83,6 +133,9 @@ func (tx *jobTx) setSchedule(call *command.Call) error {
 			return err
 		}
 		s.NextMs = table.After(s.OriginMs)
+		if s.NextMs == timetable.Never {
+			return command.Errorf("%w: its years have passed, or the clocks skip its times", timetable.ErrNever)
+		}
 	}
 	call.Reply.OK()
 	if s == old && bytes.Equal(call.Bytes(payloadArg), tx.Get(cronPrefix+name).Value) {
@@ -156,17 +209,29 @@ func (tx *jobTx) listSchedules(call *command.Call) error {
 		if err = cmp.Or(err, call.Reserve(len(entry.Value)+512)); err != nil {
 			return err
 		}
-		reply.Map(10)
+		expression := s.expression()
+		if expression.Dialect == timetable.Native {
+			reply.Map(10)
+		} else {
+			reply.Map(11)
+		}
 		reply.TextField("name", entry.Key[len(schedulePrefix):])
-		reply.TextField("expr", s.Expression)
+		reply.TextField("expr", expression.Text)
 		reply.TextField("queue", s.Queue)
 		reply.TextField("tz", s.Zone)
 		reply.TextField("misfire", strings.ToLower(s.Misfire))
 		reply.TextField("overlap", strings.ToLower(s.Overlap))
 		reply.IntOrNullField("last_ms", s.LastMs)
 		reply.IDField("last_job", s.LastJob)
-		reply.IntField("next_ms", min(s.NextMs, clock.LastUnixMs))
+		if s.NextMs == timetable.Never {
+			reply.IntOrNullField("next_ms", 0)
+		} else {
+			reply.IntField("next_ms", min(s.NextMs, clock.LastUnixMs))
+		}
 		reply.IntField("skips", s.Skips)
+		if expression.Dialect != timetable.Native {
+			reply.TextField("dialect", strings.ToLower(string(expression.Dialect)))
+		}
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/feature/job/timetable"
 	"github.com/nextid-project/nextid/internal/syncx/waitline"
 	"github.com/nextid-project/nextid/internal/transact"
 )
@@ -42,6 +43,8 @@ type Options struct {
 	Retention time.Duration
 	// LeaseMargin is added to each lease, for how far apart the clocks that judge it may be.
 	LeaseMargin clock.Time
+	// CronDialect is for an expression that names none.
+	CronDialect timetable.Dialect
 	Logger      *slog.Logger
 }
 

@@ -24,6 +24,10 @@ const (
 // A schedule is its record. Its times are Unix times, since it follows the wall clock.
 type schedule struct {
 	timing
+	// Dialect is how the expression was asked to be read. The ticks follow from timing alone, since an older server drops these two.
+	Dialect        timetable.Dialect `json:"dialect,omitempty"`
+	IsDialectNamed bool              `json:"dialect_named,omitempty"`
+
 	Queue        string `json:"queue"`
 	PayloadBytes int    `json:"payload_bytes"`
 	Misfire      string `json:"misfire"`
@@ -35,7 +39,7 @@ type schedule struct {
 }
 
 type timing struct {
-	Expression string `json:"expr"`
+	Expression string `json:"expr"` // as [timetable.Expression.Stored] spells it
 	Zone       string `json:"tz"`
 }
 
@@ -49,9 +53,16 @@ type progress struct {
 	CatchUpMs int64 `json:"catch_up_ms,omitempty"`
 }
 
+// expression is as the client sent it.
+func (s *schedule) expression() timetable.Expression {
+	e := timetable.FromStored(s.Expression)
+	e.Dialect = cmp.Or(e.Dialect, s.Dialect)
+	return e
+}
+
 func (s *schedule) table() (timetable.Table, error) {
 	zone, zoneErr := timetable.Zone(s.Zone)
-	table, err := timetable.Parse(s.Expression, zone, s.OriginMs)
+	table, err := timetable.FromStored(s.Expression).Table(zone, s.OriginMs)
 	return table, cmp.Or(zoneErr, err)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/feature/job/timetable"
 	"github.com/nextid-project/nextid/internal/syncx"
 )
 
@@ -42,6 +43,8 @@ type item struct {
 	key, name string
 	queue     queue
 	dueTimer  *time.Timer
+	// expression is a schedule's as last seen, so that the log speaks of it once.
+	expression timetable.Expression
 
 	// untilWork is the time until it is worth looking again. At 0 or less, there is work.
 	untilWork            func() time.Duration
@@ -88,8 +91,12 @@ func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
 	s.shift = shift
 	// Whatever uses a damaged record reports it.
 	if strings.HasPrefix(entry.Key, schedulePrefix) {
-		p, _ := engine.Decode[progress](entry)
-		next := time.UnixMilli(min(p.NextMs, clock.LastUnixMs))
+		record, _ := engine.Decode[schedule](entry)
+		if expression := record.expression(); expression != it.expression {
+			it.expression = expression
+			s.jobs.warnOfOtherMeanings(it.name, expression)
+		}
+		next := time.UnixMilli(min(record.NextMs, clock.LastUnixMs))
 		it.work, it.untilWork = (*jobTx).fire, func() time.Duration { return min(next.Sub(c.Wall()), wallCheck) }
 	} else {
 		it.queue, _ = decodeQueue(entry)

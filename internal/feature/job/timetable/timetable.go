@@ -22,9 +22,21 @@ const (
 	shortestEvery     = 10 * time.Millisecond
 	// The rarest days, such as a 29 February that is a Monday, are 40 years apart.
 	searchYears = 41
-	allHours    = 1<<24 - 1
-	allSixty    = 1<<60 - 1
+	daySeconds  = 24 * 60 * 60
 )
+
+// The library keeps each field as bits.
+const (
+	allSixty    = 1<<60 - 1
+	allHours    = 1<<24 - 1
+	allDays     = 1<<32 - 2
+	allMonths   = 1<<13 - 2
+	allWeekdays = 1<<7 - 1
+	starBit     = 1 << 63 // The field was * or ?.
+)
+
+// ErrNever refuses an expression that has no tick.
+var ErrNever = errors.New("the expression would never fire")
 
 // As in crontab, a day of the month and a day of the week are alternatives.
 var parser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
@@ -32,10 +44,20 @@ var parser = cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | 
 
 // A Table is either fields in a zone, or an interval from an origin.
 type Table struct {
-	fields *cron.SpecSchedule
-	zone   *time.Location
+	fields   *cron.SpecSchedule
+	zone     *time.Location
+	daylight daylightRule
 
 	everyMs, originMs int64
+}
+
+// A daylightRule says what becomes of the ticks in an hour that the clocks skip, or repeat.
+type daylightRule struct{ makesUpSkipped, ignoresRepeated bool }
+
+// A job that runs in every hour keeps its pace, and any other runs once.
+func nativeDaylightRule(fields *cron.SpecSchedule) daylightRule {
+	namesHours := fields.Hour&allHours != allHours
+	return daylightRule{makesUpSkipped: namesHours, ignoresRepeated: namesHours}
 }
 
 // Tidy makes two spellings of an expression the same.
@@ -47,20 +69,14 @@ func Tidy(expression string) string {
 	return strings.ToUpper(expression)
 }
 
-// Parse reads a tidy expression. An interval counts from originMs.
-func Parse(expression string, zone *time.Location, originMs int64) (Table, error) {
-	if len(expression) > longestExpression {
-		return Table{}, fmt.Errorf("an expression may have at most %d bytes", longestExpression)
-	}
+// parseNative must keep its meanings, since stored schedules and older servers rely on them.
+func parseNative(expression string) (Table, error) {
 	if text, isInterval := strings.CutPrefix(expression, "@every"); isInterval {
 		every, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
 		if err != nil || every < shortestEvery || every%time.Millisecond != 0 {
 			return Table{}, fmt.Errorf("@every takes whole milliseconds from %v up, such as 250ms, 90s or 24h", shortestEvery)
 		}
-		return Table{everyMs: every.Milliseconds(), originMs: originMs}, nil
-	}
-	if strings.Contains(expression, "=") {
-		return Table{}, errors.New("give the zone with TZ, not in the expression")
+		return Table{everyMs: every.Milliseconds()}, nil
 	}
 	parsed, err := parser.Parse(expression)
 	if err != nil {
@@ -71,10 +87,10 @@ func Parse(expression string, zone *time.Location, originMs int64) (Table, error
 		fields.Location = time.UTC
 	}
 	// The library takes a lone comma for a field that matches nothing, and would try every second for decades.
-	if !ok || fields.Second&allSixty == 0 || fields.Minute&allSixty == 0 || fields.Hour&allHours == 0 || fields.Next(time.UnixMilli(originMs)).IsZero() {
-		return Table{}, errors.New("the expression would never fire")
+	if !ok || fields.Second&allSixty == 0 || fields.Minute&allSixty == 0 || fields.Hour&allHours == 0 || fields.Next(time.Unix(0, 0)).IsZero() {
+		return Table{}, ErrNever
 	}
-	return Table{fields: fields, zone: zone}, nil
+	return Table{fields: fields, daylight: nativeDaylightRule(fields)}, nil
 }
 
 var (
@@ -102,14 +118,15 @@ func (t Table) After(ms int64) int64 {
 		return t.originMs + (max(0, ms-t.originMs)/t.everyMs+1)*t.everyMs
 	}
 	// The library reads the fields in UTC, which stands for the wall clock during one stretch of constant offset.
-	namesHours := t.fields.Hour&allHours != allHours
-	for from := ms/1000 + 1; ; {
+	// The search has an end, since every tick may fall in an hour that is skipped.
+	end := ms/1000 + int64(t.fields.MaxSearchYears)*366*daySeconds
+	for from := ms/1000 + 1; from < end; {
 		s := stretchAt(from, t.zone)
 		wallFrom := from + s.offset
-		if namesHours { // What a repeated hour shows has had its turn. What a skipped one would have shown has it as that ends.
-			if from == s.start {
-				wallFrom = s.start + s.earlierOffset
-			}
+		if t.daylight.makesUpSkipped && from == s.start { // What a skipped hour would have shown has its turn as that ends.
+			wallFrom = min(wallFrom, s.start+s.earlierOffset)
+		}
+		if t.daylight.ignoresRepeated { // What a repeated hour shows has had its turn.
 			wallFrom = max(wallFrom, s.start+s.earlierOffset)
 		}
 		wall := t.fields.Next(time.Unix(wallFrom-1, 0))
@@ -119,8 +136,15 @@ func (t Table) After(ms int64) int64 {
 		if tick := max(from, wall.Unix()-s.offset); tick < s.end {
 			return 1000 * tick
 		}
-		from = s.end
+		// No change of the clocks is as long as this, so the stretches until just before the match have no tick.
+		const margin = 2 * daySeconds
+		if s.end-from > margin {
+			from = max(s.end, wall.Unix()-margin)
+		} else {
+			from = s.end
+		}
 	}
+	return Never
 }
 
 // A stretch is a time during which a zone's offset does not change, in Unix seconds.
@@ -137,7 +161,7 @@ func stretchAt(unix int64, zone *time.Location) stretch {
 	}
 	// Beyond a zone's listed changes, Go ends each year's last stretch after 365 days, even in a leap year.
 	if s.end <= unix {
-		s.end = unix + 24*60*60
+		s.end = unix + daySeconds
 	}
 	return s
 }

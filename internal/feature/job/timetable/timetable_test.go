@@ -10,11 +10,20 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
+// parse reads an expression as CRON.SET does with no dialect.
+func parse(text string, zone *time.Location, originMs int64) (Table, error) {
+	expression, err := Infer(text)
+	if err != nil {
+		return Table{}, err
+	}
+	return expression.Table(zone, originMs)
+}
+
 func tableOf(t testing.TB, expression, zoneName string) Table {
 	t.Helper()
 	zone, err := Zone(zoneName)
 	testkit.Must(t, err)
-	table, err := Parse(Tidy(expression), zone, 0)
+	table, err := parse(Tidy(expression), zone, 0)
 	testkit.Must(t, err)
 	return table
 }
@@ -88,7 +97,7 @@ func TestRefusals(t *testing.T) {
 	for _, expression := range []string{
 		"", "* * * *", "* * * * * * *", "60 * * * *", "*/0 * * * *", "0 0 30 2 *", "@reboot", "@manual", "@every 9ms", "@every 1d", "@every -1s", "TZ=UTC @daily",
 	} {
-		if _, err := Parse(Tidy(expression), time.UTC, 0); err == nil {
+		if _, err := parse(Tidy(expression), time.UTC, 0); err == nil {
 			t.Errorf("%q was taken", expression)
 		}
 	}
@@ -100,14 +109,14 @@ func TestRefusals(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, expression := range []string{"*/15 9-17 * * MON-FRI", "1,2 0 22-2 L-3 NOV-FEB *", "0 0 15W * 5#L", "@every 1h30m", "@weekly", ", * * * * *"} {
+	for _, expression := range []string{"*/15 9-17 * * MON-FRI", "1,2 0 22-2 L-3 NOV-FEB *", "0 0 15W * 5#L", "@every 1h30m", "@weekly", ", * * * * *", "cron(0/5 22-2 ? * 6L 2030)", "0 0 9 LW * ? */2"} {
 		f.Add(expression, uint32(1798211169))
 	}
 	zone, err := Zone("Australia/Lord_Howe")
 	testkit.Must(f, err)
 	f.Fuzz(func(t *testing.T, expression string, seconds uint32) {
 		from := 1000 * int64(seconds)
-		table, err := Parse(Tidy(expression), zone, from)
+		table, err := parse(Tidy(expression), zone, from)
 		if err != nil {
 			return
 		}
@@ -119,7 +128,7 @@ func FuzzParse(f *testing.F) {
 
 func TestFieldThatMatchesNothingIsRefused(t *testing.T) {
 	for _, expression := range []string{", * * * * *", ", * * * *", "* , * * *", "* * , * *", "* * * , *", "* * * * ,"} {
-		if _, err := Parse(expression, time.UTC, 1798211261000); err == nil || !strings.Contains(err.Error(), "never fire") {
+		if _, err := parse(expression, time.UTC, 1798211261000); err == nil || !strings.Contains(err.Error(), "never fire") {
 			t.Errorf("%q: got %v", expression, err)
 		}
 	}

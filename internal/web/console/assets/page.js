@@ -66,10 +66,10 @@ const sections = {
     return [
       table(schedules.slice(0, mostRows), text ? "None has that name." : "None yet. CRON.SET makes one.", [
         ["Name", (s) => name(s.name)],
-        ["When", (s) => el("span", "", el("code", "", s.expr), s.tz === "UTC" ? null : el("span", "quiet optional", ` ${s.tz}`))],
+        ["When", (s) => el("span", "", el("code", "", s.expr), s.dialect ? el("span", "quiet optional", ` ${s.dialect}`) : null, s.tz === "UTC" ? null : el("span", "quiet optional", ` ${s.tz}`))],
         ["Queue", (s) => name(s.queue), "optional"],
         ["Last", (s) => (s.last_job ? jobLink(s.last_job, relative(s.last_ms)) : "–"), "number"],
-        ["Next", (s) => relative(s.next_ms), "number"],
+        ["Next", (s) => (s.next_ms ? relative(s.next_ms) : "–"), "number"],
       ]),
       firstOf(schedules),
     ];
