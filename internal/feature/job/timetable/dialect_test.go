@@ -13,17 +13,11 @@ import (
 )
 
 // read takes text as a command does: with no dialect, it is inferred.
-func read(dialect Dialect, text string) (Expression, Table, error) {
-	e := Expression{Tidy(text), dialect}
+func read(dialect Dialect, text string) (Table, error) {
 	if dialect == Native {
-		inferred, err := Infer(e.Text)
-		if err != nil {
-			return e, Table{}, err
-		}
-		e = inferred
+		return parse(Tidy(text), time.UTC, 0)
 	}
-	table, err := e.Table(time.UTC, 0)
-	return e, table, err
+	return Expression{Tidy(text), dialect}.Table(time.UTC, 0)
 }
 
 func TestDialectTicks(t *testing.T) {
@@ -113,7 +107,7 @@ func TestMeanings(t *testing.T) {
 		{Native, "0 0 9 1-7 * MON", "at 09:00:00 on day 1 to 7 of the month and also on Monday"},
 		{Native, "0 9 */10 * 1", "at 09:00:00 on day 1, 11, 21, 31 of the month and also on Monday"},
 	} {
-		_, table, err := read(test.dialect, test.text)
+		table, err := read(test.dialect, test.text)
 		if err != nil || table.words() != test.want {
 			t.Errorf("%s %s: got %q, %v; want %q", test.dialect, test.text, table.words(), err, test.want)
 		}
@@ -156,7 +150,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{AWS, "rate(999999 days)", "from 1 to 106751 days"},
 		{AWS, "rate(5 seconds)", "minutes, hours or days"},
 	} {
-		_, _, err := read(test.dialect, test.text)
+		_, err := read(test.dialect, test.text)
 		if err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s %s: got %v; want %q", test.dialect, test.text, err, test.want)
 		}
