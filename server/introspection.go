@@ -142,7 +142,7 @@ func writeCommandDocs(reply *command.Reply, commands []*command.Command) {
 }
 
 var argumentTypes = map[command.Kind]string{
-	command.Text: "string", command.Key: "key", command.Integer: "integer", command.Fraction: "double",
+	command.Text: "string", command.Key: "key", command.Integer: "integer", command.UnixMs: "integer", command.Fraction: "double",
 	command.Flag:   "pure-token",
 	command.Choice: "oneof", command.OneOf: "oneof", command.Block: "block",
 }

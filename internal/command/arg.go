@@ -13,6 +13,8 @@ const (
 	Key
 	// Integer is a 64-bit decimal number.
 	Integer
+	// UnixMs is an Integer that is a time. One of ten digits is refused, since it is surely in seconds.
+	UnixMs
 	// Fraction is a number between 0 and 1, both excluded.
 	Fraction
 	// Choice is one of Arg.Choices, in any letter case.
@@ -40,7 +42,7 @@ type Arg struct {
 	Multiple bool
 	// Repeats lets an option of Text be given again and again.
 	Repeats bool
-	// Min and Max bound an Integer, if either is set.
+	// Min and Max bound an Integer or a UnixMs, if either is set.
 	Min, Max int64
 	Choices  []string
 	Parts    []*Arg
@@ -86,7 +88,7 @@ func (a *Arg) syntax() string {
 		value = strings.Join(parts, " ")
 	case OneOf:
 		value = strings.Join(parts, " | ")
-	case Text, Key, Integer, Fraction:
+	case Text, Key, Integer, UnixMs, Fraction:
 	}
 	if a.Multiple {
 		value += "..."

@@ -35,6 +35,7 @@ func describe(call *Call) error {
 var testRegistry = NewRegistry(Family{Specs: []Spec{
 	{Name: "OURS", Args: testArgs, Run: describe},
 	{Name: "THEIRS", Args: testArgs, Flags: LikeRedis, Run: describe},
+	{Name: "WHEN", Args: []*Arg{{Name: "unix-ms", Token: "AT", Kind: UnixMs}}, Run: describe},
 	{Name: "LOGIN", Args: []*Arg{{Name: "user", Optional: true}, {Name: "password"}}, Run: describe},
 	{Name: "MERGE", Args: []*Arg{{Name: "to", Kind: Key}, {Name: "from", Kind: Key, Multiple: true}}, Run: describe},
 }})
@@ -49,6 +50,20 @@ func answer(request []byte) string {
 		call.Reply.Error(err)
 	}
 	return string(call.Reply.Buffer)
+}
+
+func TestSecondsAreRefusedForUnixMilliseconds(t *testing.T) {
+	for text, isRefused := range map[string]bool{
+		"0": false, "999999999": false, "1000000000": true, "9999999999": true, "10000000000": false, "1900000000000": false,
+	} {
+		want := "+unix-ms=[" + text + "]/" + text + "\r\n"
+		if isRefused {
+			want = "-ERR AT takes Unix milliseconds, and " + text + " looks like seconds; multiply it by 1000\r\n"
+		}
+		if got := answer([]byte("WHEN AT " + text)); got != want {
+			t.Errorf("got %q; want %q", got, want)
+		}
+	}
 }
 
 func TestGrammar(t *testing.T) {

@@ -128,7 +128,7 @@ func (c *Call) accept(arg *Arg, words [][]byte) error {
 	found := match{arg: arg, words: slices.Clip(words)}
 	valid, inRange := true, true
 	switch arg.Kind {
-	case Integer:
+	case Integer, UnixMs:
 		found.number, valid = ParseInt(words[0])
 		inRange = arg.Min == 0 && arg.Max == 0 || arg.Min <= found.number && found.number <= arg.Max
 	case Fraction:
@@ -139,6 +139,9 @@ func (c *Call) accept(arg *Arg, words [][]byte) error {
 		found.number = int64(slices.IndexFunc(arg.Choices, func(choice string) bool { return IsWord(words[0], choice) }))
 		valid = found.number >= 0
 	case Text, Key, Flag, Block, OneOf:
+	}
+	if arg.Kind == UnixMs && 1e9 <= found.number && found.number < 1e10 {
+		return Errorf("%s takes Unix milliseconds, and %d looks like seconds; multiply it by 1000", arg.label(), found.number)
 	}
 	if valid && !inRange && arg.OutOfRange != nil {
 		return arg.OutOfRange

@@ -16,7 +16,7 @@ var (
 	reasonArg  = &command.Arg{Name: "reason", Optional: true}
 
 	delayArg    = &command.Arg{Name: "ms", Token: "DELAY", Kind: command.Integer, Max: 36500 * dayMs}
-	atArg       = &command.Arg{Name: "unix-ms", Token: "AT", Kind: command.Integer, Min: 1e11, Max: clock.LastUnixMs} // so that seconds are refused
+	atArg       = &command.Arg{Name: "unix-ms", Token: "AT", Kind: command.UnixMs, Min: 1e11, Max: clock.LastUnixMs}
 	uniqueArg   = &command.Arg{Name: "key", Token: "UNIQUE"}
 	afterArg    = &command.Arg{Name: "id", Token: "AFTER", Repeats: true}
 	attemptsArg = &command.Arg{Name: "n", Token: "ATTEMPTS", Kind: command.Integer, Min: 1, Max: mostAttempts}

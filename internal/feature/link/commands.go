@@ -19,10 +19,10 @@ var (
 	newArg       = command.NewFlag("NEW")
 
 	kindArg      = &command.Arg{Name: "kind", Token: "KIND", Kind: command.Choice, Choices: kindWords[:]}
-	createdArg   = &command.Arg{Name: "unix-ms", Token: "CREATED", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
-	expiresArg   = &command.Arg{Name: "unix-ms", Token: "EXPIRES", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
+	createdArg   = &command.Arg{Name: "unix-ms", Token: "CREATED", Kind: command.UnixMs, Min: 1, Max: clock.LastUnixMs}
+	expiresArg   = &command.Arg{Name: "unix-ms", Token: "EXPIRES", Kind: command.UnixMs, Min: 1, Max: clock.LastUnixMs}
 	visitsArg    = &command.Arg{Name: "n", Token: "VISITS", Kind: command.Integer, Max: command.MaxExact}
-	lastVisitArg = &command.Arg{Name: "unix-ms", Token: "LASTVISIT", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
+	lastVisitArg = &command.Arg{Name: "unix-ms", Token: "LASTVISIT", Kind: command.UnixMs, Min: 1, Max: clock.LastUnixMs}
 
 	cursorArg = &command.Arg{Name: "cursor"}
 	matchArg  = &command.Arg{Name: "pattern", Token: "MATCH"}
