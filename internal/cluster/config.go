@@ -14,8 +14,8 @@ import (
 // ConfigKey holds the Config.
 const ConfigKey = "cluster/charter"
 
-// formatVersion is that of the records in etcd.
-const formatVersion = 1
+// FormatVersion is the latest version of the records in etcd that this build reads. A cluster starts at 1.
+const FormatVersion = 2
 
 // ErrBlocked means that etcd has lost data, so that nothing in it can be believed.
 var ErrBlocked = errors.New("the cluster is blocked until `nextid cluster repair` is run")
@@ -52,8 +52,8 @@ func (all Generations) Last() Generation {
 // Suits returns why a server with a layout may not use the cluster.
 func (c Config) Suits(layout generator.Layout) error {
 	switch {
-	case c.Format > formatVersion:
-		return fmt.Errorf("the cluster has format %d, from a newer nextid; this one reads up to format %d", c.Format, formatVersion)
+	case c.Format > FormatVersion:
+		return fmt.Errorf("the cluster has format %d, from a newer nextid; this one reads up to format %d", c.Format, FormatVersion)
 	case c.Layout != layout.String() || !c.Epoch.Equal(layout.Epoch()):
 		return fmt.Errorf("the cluster has --layout %s --epoch %s, and IDs with layout %v and epoch %s could repeat its own",
 			c.Layout, c.Epoch.Format(time.RFC3339Nano), layout, layout.Epoch().Format(time.RFC3339Nano))
@@ -79,7 +79,7 @@ func (c *Config) Unblock() {
 func Amend(ctx context.Context, e engine.Engine, layout generator.Layout, change func(*Config) error) (Config, error) {
 	return update(ctx, e, ConfigKey, func(c *Config) error {
 		if len(c.Generations) == 0 {
-			*c = Config{Format: formatVersion, Layout: layout.String(), Epoch: layout.Epoch(), Generations: Generations{newGeneration()}}
+			*c = Config{Format: 1, Layout: layout.String(), Epoch: layout.Epoch(), Generations: Generations{newGeneration()}}
 		}
 		return change(c)
 	})

@@ -3,6 +3,7 @@
 package datadir
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -20,8 +22,8 @@ import (
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
-// FormatVersion is the version of the folder that this build writes.
-const FormatVersion = 1
+// FormatVersion is the latest version of the folder that this build reads. A folder starts at 1; see [Dir.RaiseFormat].
+const FormatVersion = 2
 
 const (
 	lockName   = "LOCK"
@@ -56,6 +58,8 @@ type Dir struct {
 	disk vfs.FS
 	path string
 	lock io.Closer
+
+	version atomic.Int64
 }
 
 type format struct {
@@ -114,7 +118,9 @@ func (d *Dir) open(options Options) error {
 	case slices.Contains(names, filtersName), slices.Contains(names, storeName) && !slices.Contains(names, draftName):
 		err = fmt.Errorf("it has data but no %s file", formatName)
 	default:
-		err = d.writeDraft()
+		d.ID = uuid.New()
+		d.version.Store(1)
+		err = d.writeDraft(1)
 	}
 	if err != nil {
 		return err
@@ -150,16 +156,34 @@ func (d *Dir) readFormat() error {
 		return fmt.Errorf("it has format %d, from a newer nextid; this one reads up to format %d", found.Version, FormatVersion)
 	}
 	d.ID = found.ID
+	d.version.Store(int64(found.Version))
 	return nil
 }
 
-func (d *Dir) writeDraft() error {
-	d.ID = uuid.New()
+// Format is the folder's version.
+func (d *Dir) Format() int { return int(d.version.Load()) }
+
+// RaiseFormat comes before a record that older releases would misread, and shuts them out. Calls must not overlap.
+func (d *Dir) RaiseFormat(_ context.Context, version int) error {
+	if version <= d.Format() {
+		return nil
+	}
+	if err := d.writeDraft(version); err != nil {
+		return err
+	}
+	if err := errors.Join(d.disk.Rename(d.file(draftName), d.file(formatName)), d.syncFolders()); err != nil {
+		return err
+	}
+	d.version.Store(int64(version))
+	return nil
+}
+
+func (d *Dir) writeDraft(version int) error {
 	file, err := d.disk.Create(d.file(draftName), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	err = json.NewEncoder(file).Encode(format{FormatVersion, d.ID})
+	err = json.NewEncoder(file).Encode(format{version, d.ID})
 	return errors.Join(err, file.Sync(), file.Close(), d.syncFolders())
 }
 

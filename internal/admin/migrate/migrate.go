@@ -33,6 +33,8 @@ import (
 type Move struct {
 	Folder   engine.Engine
 	FolderID uuid.UUID
+	// Format is the folder's version, to which the cluster's is raised.
+	Format int
 	// Mark is the high-water mark of the folder's generator.
 	Mark    generator.Mark
 	Machine clock.Machine
@@ -81,6 +83,9 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 		if !checkpoint.Moving {
 			err = errors.Join(err, part.Check(ctx))
 		}
+	}
+	if err == nil {
+		err = member.RaiseFormat(ctx, to, layout, m.Format)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; nothing was moved", err)

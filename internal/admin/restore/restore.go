@@ -93,7 +93,7 @@ func (r Restore) Run(ctx context.Context, file io.Reader, target Target) error {
 		// The old server may have run for as long as the question stood.
 		mark.Ceiling = mark.Ceiling.Add(time.Since(began))
 		_, err = r.Apply(ctx, dir.Engine)
-		return errors.Join(err, target.RaiseMore(ctx, dir.Engine), id.MarkStore(dir.Engine).Save(ctx, mark))
+		return errors.Join(err, dir.RaiseFormat(ctx, plan.Format), target.RaiseMore(ctx, dir.Engine), id.MarkStore(dir.Engine).Save(ctx, mark))
 	})
 }
 

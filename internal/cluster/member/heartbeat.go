@@ -33,6 +33,8 @@ type heartbeat struct {
 	Address string    `json:"address"`
 	Version string    `json:"version"`
 	Ceiling time.Time `json:"ceiling"`
+	// Format is the latest that the server reads. Those that read only the first leave it out.
+	Format int `json:"format,omitempty"`
 	// Clock is nil while the server asks for the time. It was read after the server had heard the revision Heard.
 	Clock *clock.Reading `json:"clock,omitempty"`
 	Drift int64          `json:"drift_ms"`
@@ -50,7 +52,7 @@ func (m *Member) sendHeartbeat(ctx context.Context, reads ...clientv3.Op) (*clus
 	}
 	b := heartbeat{
 		Folder: m.FolderID, Node: s.checkpoint.Node, Address: m.Contact.Address, Version: m.Version,
-		Ceiling: s.checkpoint.Ceiling, Heard: m.heard.Load(),
+		Ceiling: s.checkpoint.Ceiling, Heard: m.heard.Load(), Format: cluster.FormatVersion,
 	}
 	if m.hasTime.Load() {
 		b.Clock, b.Drift = new(m.Clock.Read()), m.Clock.Drift()

@@ -105,6 +105,6 @@ func (m *Member) enterGeneration(ctx context.Context, local Checkpoint, c cluste
 			s.checkpoint.Prefix, s.checkpoint.Generations, s.checkpoint.Revision = m.Etcd.Prefix, c.Value.Generations, 0
 		})
 	}
-	m.change(func(s *standing) { s.configRevision = c.Revision })
+	m.change(func(s *standing) { s.configRevision, s.format = c.Revision, c.Value.Format })
 	return nil
 }

@@ -92,6 +92,7 @@ type Member struct {
 type standing struct {
 	checkpoint     Checkpoint
 	configRevision int64
+	format         int
 	lease          clientv3.LeaseID
 	epoch          leaseEpoch
 	err            error // why etcd is not to be used
