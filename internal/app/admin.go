@@ -29,7 +29,7 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) erro
 	if err != nil {
 		return err
 	}
-	move := migrate.Move{Folder: dir.Engine, FolderID: dir.ID, Mark: mark, Machine: machine(), Collections: collectionSpaces(config.Etcd)}
+	move := migrate.Move{Folder: dir.Engine, FolderID: dir.ID, Format: dir.Format(), Mark: mark, Machine: machine(), Collections: collectionSpaces(config.Etcd)}
 	moved, err := move.Run(ctx, etcd)
 	if err == nil {
 		fmt.Fprintf(out, "Moved %d keys, %d links and %d jobs. Start the server with the same --dir, where its filters stay, and with --etcd.\n",

@@ -46,6 +46,7 @@ func (a *app) writeBackup(ctx context.Context, dir *datadir.Dir, b backend, filt
 	if err != nil {
 		return err
 	}
+	c.Format = b.format.Format() // It is read after the snapshot, so that it covers all the records.
 	c.Mark, err = b.mark(ctx)
 	if err != nil {
 		return err
@@ -57,7 +58,7 @@ func (a *app) writeBackup(ctx context.Context, dir *datadir.Dir, b backend, filt
 }
 
 func newCopy(dir *datadir.Dir) backup.Copy {
-	return backup.Copy{Header: backup.Header{Format: datadir.FormatVersion, Version: Version(), Folder: dir.ID}}
+	return backup.Copy{Header: backup.Header{Format: dir.Format(), Version: Version(), Folder: dir.ID}}
 }
 
 // BackUpFolder writes a backup that is dated when the folder was last in use.

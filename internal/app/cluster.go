@@ -47,7 +47,7 @@ func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (b
 	a.log.Info("joined the cluster", "prefix", options.Etcd.Prefix, "advertise", options.Contact.Address, "folder", dir.ID)
 	b := backend{
 		engine: m.Engine(), engines: map[string]engine.Engine{}, clock: a.clock, isShared: true, member: m,
-		roster: clusterRoster{m}, peerPassword: options.Contact.Password, mark: m.HighWaterMark,
+		roster: clusterRoster{m}, peerPassword: options.Contact.Password, mark: m.HighWaterMark, format: m,
 	}
 	for _, name := range collections {
 		b.engines[name] = m.Engine().Fork()

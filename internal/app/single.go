@@ -13,6 +13,7 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/id"
+	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/feature/node"
 )
 
@@ -27,12 +28,14 @@ type backend struct {
 	member       *member.Member
 	roster       node.Roster
 	peerPassword string
+	// format is the version of the stored records: the folder's, or the cluster's.
+	format link.Format
 	// mark is above all the IDs issued so far.
 	mark func(context.Context) (generator.Mark, error)
 }
 
 func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (backend, error) {
-	b := backend{engine: dir.Engine, clock: a.clock}
+	b := backend{engine: dir.Engine, clock: a.clock, format: dir}
 	if err := member.RefuseFolder(ctx, dir.Engine); err != nil {
 		return b, fmt.Errorf("cannot use %s: %w", a.config.Dir, err)
 	}

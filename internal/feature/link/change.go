@@ -1,7 +1,9 @@
 package link
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/clock"
@@ -73,7 +75,7 @@ func (l *Links) addAlias(tx *collection.Tx, text string, k link) (key string, er
 
 // create makes a link under a key that the client has chosen.
 func (l *Links) create(tx *collection.Tx, key string, k link) error {
-	if err := checkAlias(key); err != nil {
+	if err := l.Site.checkAlias(key); err != nil {
 		return err
 	}
 	switch old := loadLink(tx, key); {
@@ -86,7 +88,24 @@ func (l *Links) create(tx *collection.Tx, key string, k link) error {
 	}
 	tx.Put(linkPrefix+key, k.encode())
 	tx.Charge(1, linkOverhead+len(k.url))
-	return tx.CheckSpace()
+	if err := tx.CheckSpace(); err != nil || isPlainKey(key) {
+		return err
+	}
+	return l.allowPathKeys(tx)
+}
+
+// allowPathKeys shuts out the releases that would answer 404 for such a key. It is safe to run again.
+func (l *Links) allowPathKeys(tx *collection.Tx) error {
+	if l.Format.Format() >= pathKeysFormat {
+		return nil
+	}
+	if err := tx.Lengthy(); err != nil {
+		return err
+	}
+	if err := l.Format.RaiseFormat(context.Background(), pathKeysFormat); err != nil {
+		return fmt.Errorf("a key with more than ASCII letters, digits, - and _ cannot be stored yet: %w", err)
+	}
+	return nil
 }
 
 func (l *Links) restore(call *command.Call, tx *collection.Tx) error {

@@ -43,7 +43,7 @@ func (l *Links) Family() command.Family {
 			Name:    "LINK.ADD",
 			Summary: "Gives the key of a link to a URL.",
 			Details: "With no option, a URL gets the same key each time. Any option makes a separate link. " +
-				"An alias has 1 to 64 letters, digits, `-` and `_`; one that is taken is an error, unless the request is the same.",
+				"An alias has 1 to 64 letters of any script, digits, `-`, `_`, `.`, `~` and `/`; one that is taken is an error, unless the request is the same.",
 			Args:  []*command.Arg{urlArg, aliasArg, ttlArg, maxVisitsArg, permanentArg, newArg},
 			Flags: command.Writes,
 			Run:   l.updating(l.add),

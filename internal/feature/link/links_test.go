@@ -19,15 +19,17 @@ import (
 
 func start(t testing.TB, world *collectiontest.World, finder func(*collection.Collection) Finder) *Links {
 	records := world.Open()
-	l := Start(records, Options{Runner: world.Runner, Finder: finder(records), Site: testSite(t), Logger: testkit.Quiet})
+	l := Start(records, Options{Runner: world.Runner, Finder: finder(records), Site: testSite(t), Format: &testFormat{}, Logger: testkit.Quiet})
 	t.Cleanup(func() { testkit.Must(t, l.Close()) })
 	return l
 }
 
 // visitA opens the link "a", and gives the Location, or else the status.
-func (l *Links) visitA() string {
+func (l *Links) visitA() string { return l.visit("/a") }
+
+func (l *Links) visit(uri string) string {
 	var request fasthttp.RequestCtx
-	request.Request.SetRequestURI("/a")
+	request.Request.SetRequestURI(uri)
 	l.answer(&request)
 	if status := request.Response.StatusCode(); status != http.StatusFound {
 		return strconv.Itoa(status)

@@ -5,6 +5,8 @@ import (
 	"math/big"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
@@ -55,7 +57,7 @@ func (l *Links) info(call *command.Call, tx *collection.Tx) error {
 func (l *Links) describe(reply *command.Reply, tx *collection.Tx, key string, k link, visits tally) {
 	var shortURL string
 	if l.Site.base != "" {
-		shortURL = l.Site.base + key
+		shortURL = l.Site.base + escape(key)
 	}
 	reply.Map(11)
 	reply.TextField("key", key)
@@ -75,7 +77,7 @@ func (l *Links) describe(reply *command.Reply, tx *collection.Tx, key string, k 
 // A cursor is the last key that was seen, as a number.
 func parseCursor(text string) (key string, err error) {
 	var number big.Int
-	if len(text) <= 3*longestAlias {
+	if len(text) <= 3*longestAliasBytes {
 		if _, ok := number.SetString(text, 10); ok && (text == "0" || isKey(string(number.Bytes()))) {
 			return string(number.Bytes()), nil
 		}
@@ -91,7 +93,7 @@ func (l *Links) scan(call *command.Call, tx *collection.Tx) error {
 	if err := tx.Lengthy(); err != nil {
 		return err
 	}
-	count, pattern := int(min(call.IntOr(countArg, defaultScanCount), largestScanCount)), call.Text(matchArg)
+	count, pattern := int(min(call.IntOr(countArg, defaultScanCount), largestScanCount)), norm.NFC.String(call.Text(matchArg))
 	entries := linksAfter(tx, after, count)
 	var keys []string
 	for _, entry := range entries {

@@ -112,14 +112,13 @@ func (l *Links) answer(request *fasthttp.RequestCtx) {
 	l.redirect(request, k, now)
 }
 
-// keyAt takes a path with or without the base URL's own, which a proxy may have removed. The result shares the bytes.
+// keyAt takes a request's target. The result may share the bytes.
 func (s Site) keyAt(uri []byte) string {
-	path := unsafe.String(unsafe.SliceData(uri), len(uri))
+	path, _, _ := strings.Cut(unsafe.String(unsafe.SliceData(uri), len(uri)), "?")
 	if _, afterScheme, isAbsolute := strings.Cut(path, "://"); isAbsolute && path[0] != '/' {
-		_, path, _ = strings.Cut(afterScheme, "/")
+		path = strings.TrimLeftFunc(afterScheme, func(r rune) bool { return r != '/' })
 	}
-	path, _, _ = strings.Cut(path, "?")
-	return strings.Trim(strings.TrimPrefix(strings.TrimSuffix(path, "/"), s.pathPrefix), "/")
+	return s.keyInPath(path)
 }
 
 func (l *Links) redirect(request *fasthttp.RequestCtx, k link, now clock.Time) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -61,10 +62,27 @@ func (s Site) target(text string) (string, error) {
 	return a.String(), nil
 }
 
-// keyIn takes a key or a short URL. What it returns may still be no key.
+// keyInPath takes a path with or without the base URL's own, which a proxy may have removed.
+func (s Site) keyInPath(path string) string {
+	return strings.Trim(strings.TrimPrefix(strings.TrimSuffix(decodePath(path), "/"), s.pathPrefix), "/")
+}
+
+var hostAndSlash = regexp.MustCompile(`^(?i:[^/]+\.(\pL[\pL\pM]+|xn--[^/.]+)\.?|localhost|\d+(\.\d+){3}|[^/]*:[^/]*)/`)
+
+// StartsWithHost tells a short URL that lacks its scheme, such as bit.ly/abc, from a key, such as docs/start or v1.2/notes.
+func StartsWithHost(text string) bool { return hostAndSlash.MatchString(text) }
+
+// keyIn takes a key, a path or a short URL. What it returns may still be no key.
 func (s Site) keyIn(text string) (string, error) {
-	if text = trim(text); !strings.Contains(strings.TrimPrefix(text, "/"), "/") {
-		return strings.TrimPrefix(text, "/"), nil
+	if text = trim(text); !strings.Contains(text, "/") {
+		return decodePath(text), nil
+	}
+	isURL := strings.Contains(text, "://") || StartsWithHost(strings.TrimLeft(text, "/"))
+	if !isURL && !s.startsWithOwnHost(text) {
+		if text[0] == '/' {
+			return s.keyInPath(text), nil
+		}
+		return decodePath(strings.TrimSuffix(text, "/")), nil
 	}
 	if !strings.Contains(text, "://") {
 		text = "http://" + text
@@ -76,7 +94,13 @@ func (s Site) keyIn(text string) (string, error) {
 	case err == nil && (s.holds(a) || mayBePeers):
 		return strings.TrimPrefix(a.path(), cmp.Or(s.pathPrefix, "/")), nil
 	case s.base == "":
-		return "", errors.New("a key has no slash, and a whole short URL needs --link-base-url")
+		return "", errors.New("that starts with a host's name, which a key cannot, and a whole short URL needs --link-base-url")
 	}
 	return "", fmt.Errorf("that is neither a key nor a short URL of this server's, which start with %s", s.base)
+}
+
+// startsWithOwnHost is for a host with no dot, as in go/docs.
+func (s Site) startsWithOwnHost(text string) bool {
+	a, err := parseAddress("http://" + text)
+	return err == nil && s.holds(a)
 }

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -184,9 +183,8 @@ func (a address) origin() string {
 // path is where a browser would go, less any slash at the end.
 func (a address) path() string {
 	raw := a.rest[:strings.IndexAny(a.rest+"?", "?#")]
-	decoded, _ := url.PathUnescape(raw)
 	var segments []string
-	for segment := range strings.SplitSeq(cmp.Or(decoded, raw), "/") {
+	for segment := range strings.SplitSeq(decodePath(raw), "/") {
 		if segment == ".." {
 			segments = segments[:max(0, len(segments)-1)]
 		} else if segment != "." && segment != "" {
