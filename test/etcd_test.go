@@ -118,6 +118,7 @@ func TestFamiliesOnEtcd(t *testing.T) {
 		TestRedsync, TestRedislock, TestRedisPyLock, TestNodeRedlock,
 
 		TestLinkCommands, TestLinkPipelinesAndScan, TestRedirects, TestLinksAndMaxVisitsSurviveKills,
+		TestAliasesThatArePaths, TestLinkImportFromBitly,
 
 		TestJobCommands, TestTwoFailuresThenSuccessIsDoneAtAttemptThree, TestDeadParentBlocksItsChildUntilRetried, TestWideFansAndLargePayloads,
 		TestDueJobIsNeverEarlyAndWakesAWorker, TestJobsSurviveAKillAndClockSteps, TestScheduleCommands, TestMissedTicksAndOverlap,

@@ -20,7 +20,7 @@ var linkCommand = subcommand{
 
 Usage:
   nextid link export FILE
-  nextid link import FILE
+  nextid link import FILE [--date-order dmy|mdy|ymd]
 
 An import needs a header with a url column, and keeps the keys in a key column. It changes
 no link that the server has, so it is safe to run again. It reports each bad row by its line,
@@ -34,9 +34,14 @@ const linksAtOnce = 1000
 
 func declareLink(flags *pflag.FlagSet) action {
 	server := serverFlags(flags)
+	dateOrder := flags.String("date-order", "", "how an import reads a date such as 01/02/2027: dmy, mdy or ymd (default: refuse one that could be two days)")
 	return func(ctx context.Context, line commandLine) error {
 		if len(line.args) != 1 {
 			return usageErrorf("expected one FILE")
+		}
+		order, err := linkcsv.ParseDateOrder(*dateOrder)
+		if err != nil {
+			return usageErrorf("--date-order %v", err)
 		}
 		client, err := server.connect(ctx)
 		if err != nil {
@@ -46,7 +51,7 @@ func declareLink(flags *pflag.FlagSet) action {
 		if line.verb == "export" {
 			return writeFile(line.args[0], func(file io.Writer) error { return exportLinks(ctx, client, file) })
 		}
-		return readFile(line.args[0], func(file io.Reader) error { return importLinks(ctx, client, file) })
+		return readFile(line.args[0], func(file io.Reader) error { return importLinks(ctx, client, file, order) })
 	}
 }
 
@@ -109,8 +114,8 @@ type linkImport struct {
 	imported, kept, bad int
 }
 
-func importLinks(ctx context.Context, client *redis.Client, file io.Reader) error {
-	rows, err := linkcsv.Read(file)
+func importLinks(ctx context.Context, client *redis.Client, file io.Reader, order linkcsv.DateOrder) error {
+	rows, err := linkcsv.Read(file, order)
 	if err != nil {
 		return fmt.Errorf("the file cannot be imported: %w", err)
 	}

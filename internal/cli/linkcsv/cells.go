@@ -2,27 +2,40 @@ package linkcsv
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
+
+	"github.com/nextid-project/nextid/internal/feature/link"
 )
 
+// How databases, spreadsheets and data frames write a cell that has no value. Most of those words could be a key or a password.
+var (
+	noValue    = regexp.MustCompile(`(?i)^(|\\N|null|\(null\)|<null>|\[null\]|nil|none|nan|nat|na|<na>|#?n/a|-|–|—)$`)
+	noKey      = regexp.MustCompile(`^(|\\N|#N/A)$`)
+	noPassword = regexp.MustCompile(`^(|\\N|NULL|null)$`)
+)
+
+// readKey takes a key, or the path of a short URL, which the server decodes.
 func readKey(key *string, cell string) error {
 	*key = strings.TrimPrefix(cell, "'")
-	if _, afterScheme, isShortURL := strings.Cut(*key, "://"); isShortURL {
-		afterScheme, _, _ = strings.Cut(afterScheme, "?")
-		_, path, _ := strings.Cut(afterScheme, "/")
-		*key = strings.TrimSuffix(path, "/")
+	_, shortURL, hasScheme := strings.Cut(*key, "://")
+	if !hasScheme {
+		shortURL = *key
 	}
-	if strings.Contains(*key, "/") {
-		return errors.New("has a slash, which a key cannot")
+	if !hasScheme && !link.StartsWithHost(shortURL) {
+		return nil
+	}
+	_, path, _ := strings.Cut(shortURL[:strings.IndexAny(shortURL+"?", "?#")], "/")
+	if *key = strings.TrimSuffix(path, "/"); *key == "" {
+		return errors.New("is a short URL with nothing after its host")
 	}
 	return nil
 }
 
 // readBar refuses a link that its old shortener kept people from.
-func readBar(_ *Link, cell string) error {
+func readBar(_ *Link, cell string, _ DateOrder) error {
 	var isBarred bool
 	if readYesNo(&isBarred, cell) != nil || isBarred {
 		return errors.New("is set, and here anyone could open the link; clear that cell to import it")
@@ -45,10 +58,20 @@ var (
 	// Neither 1.000 nor 1,000 can be a fraction of a visit, so three digits after a mark are thousands.
 	groupedCount = regexp.MustCompile(`^\d{1,3}([., '\x{a0}\x{202f}\x{2019}]\d{3})+$`)
 	emptyCents   = regexp.MustCompile(`[.,]00?$`)
+	exponent     = regexp.MustCompile(`^(\d)(?:[.,](\d+))?[eE]\+?(\d\d?)$`)
 	notDigits    = regexp.MustCompile(`\D`)
 )
 
 func parseCount(cell string) (int64, error) {
+	if parts := exponent.FindStringSubmatch(cell); parts != nil {
+		point, _ := strconv.Atoi(parts[3])
+		if point > len(parts[2]) {
+			return 0, fmt.Errorf("%.40q may have been rounded; format that column as whole numbers, and save it again", cell)
+		}
+		if strings.Trim(parts[2][point:], "0") == "" {
+			cell = parts[1] + parts[2][:point]
+		}
+	}
 	count, err := strconv.ParseUint(cell, 10, 53)
 	if err != nil {
 		if cell = emptyCents.ReplaceAllString(cell, ""); groupedCount.MatchString(cell) {
@@ -57,18 +80,7 @@ func parseCount(cell string) (int64, error) {
 		count, err = strconv.ParseUint(cell, 10, 53)
 	}
 	if err != nil {
-		return 0, errors.New("is not a whole number")
+		return 0, fmt.Errorf("%.40q is not a whole number", cell)
 	}
 	return int64(count), nil
-}
-
-// parseTime takes UTC if no zone is given. It refuses 01/02/2026, which could be either of two days.
-func parseTime(cell string) (unixMs int64, err error) {
-	cell = strings.Replace(strings.ToUpper(cell), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.Parse(layout, cell); err == nil && t.UnixMilli() > 0 {
-			return t.UnixMilli(), nil
-		}
-	}
-	return 0, errors.New("is not a time after 1970 written like 2026-12-31 or 2026-12-31T23:59:00Z")
 }

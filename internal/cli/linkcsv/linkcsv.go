@@ -18,25 +18,29 @@ type Link struct {
 	CreatedMs, ExpiresMs, LastVisitMs int64
 }
 
-// A column has our name for it first, and then those of Shlink, YOURLS and Kutt, as squeeze leaves them.
+// A column has our name for it first, and then those of Bitly, Shlink, YOURLS and Kutt, as squeeze leaves them.
 type column struct {
 	names []string
+	empty *regexp.Regexp
 	write func(Link) string
-	read  func(link *Link, cell string) error
+	read  func(link *Link, cell string, order DateOrder) error
 }
 
 var columns = []column{
 	{
-		[]string{"key", "alias", "shortcode", "keyword", "address", "slug", "code", "shorturl", "shortlink"},
-		func(l Link) string { return asText(l.Key) }, func(l *Link, cell string) error { return readKey(&l.Key, cell) },
+		[]string{"key", "alias", "shortcode", "keyword", "address", "slug", "code", "shorturl", "shortlink", "bitlink", "link"},
+		noKey,
+		func(l Link) string { return asText(l.Key) }, func(l *Link, cell string, _ DateOrder) error { return readKey(&l.Key, cell) },
 	},
-	textColumn(func(l *Link) *string { return &l.URL }, "url", "longurl", "target", "originalurl", "destination"),
+	textColumn(func(l *Link) *string { return &l.URL }, "url", "longurl", "target", "originalurl", "destination", "destinationurl"),
 	textColumn(func(l *Link) *string { return &l.Kind }, "kind"),
 	{
 		[]string{"permanent"},
-		func(l Link) string { return map[bool]string{true: "yes", false: "no"}[l.Permanent] }, func(l *Link, cell string) error { return readYesNo(&l.Permanent, cell) },
+		noValue,
+		func(l Link) string { return map[bool]string{true: "yes", false: "no"}[l.Permanent] },
+		func(l *Link, cell string, _ DateOrder) error { return readYesNo(&l.Permanent, cell) },
 	},
-	countColumn(func(l *Link) *int64 { return &l.Visits }, "visits", "clicks", "visitcount"),
+	countColumn(func(l *Link) *int64 { return &l.Visits }, "visits", "clicks", "visitcount", "totalclicks"),
 	countColumn(func(l *Link) *int64 { return &l.MaxVisits }, "max_visits"),
 	timeColumn(func(l *Link) *int64 { return &l.CreatedMs }, "created", "createdat", "datecreated", "timestamp"),
 	timeColumn(func(l *Link) *int64 { return &l.ExpiresMs }, "expires", "expiresat", "validuntil", "expirein"),
@@ -44,40 +48,45 @@ var columns = []column{
 }
 
 // readColumns has also those that are never written.
-var readColumns = append(slices.Clip(columns), column{names: []string{"password"}, read: readBar}, column{names: []string{"banned"}, read: readBar})
+var readColumns = append(slices.Clip(columns),
+	column{names: []string{"password"}, empty: noPassword, read: readBar}, column{names: []string{"banned"}, empty: noValue, read: readBar})
+
+// customKeys is Bitly's column for a link's other short URLs.
+var customKeys = column{names: []string{"custombitlink", "custombitlinks", "customlink", "customlinks"}}
 
 const keyColumn, urlColumn = 0, 1
 
 func textColumn(field func(*Link) *string, names ...string) column {
-	return column{names, func(l Link) string { return *field(&l) }, func(l *Link, cell string) error {
+	return column{names, noValue, func(l Link) string { return *field(&l) }, func(l *Link, cell string, _ DateOrder) error {
 		*field(l) = cell
 		return nil
 	}}
 }
 
 func countColumn(field func(*Link) *int64, names ...string) column {
-	return numberColumn(field, names, parseCount, func(n int64) string { return strconv.FormatInt(n, 10) })
+	parse := func(cell string, _ DateOrder) (int64, error) { return parseCount(cell) }
+	return numberColumn(field, names, parse, func(n int64) string { return strconv.FormatInt(n, 10) })
 }
 
 func timeColumn(field func(*Link) *int64, names ...string) column {
 	return numberColumn(field, names, parseTime, func(ms int64) string { return time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05.000Z") })
 }
 
-func numberColumn(field func(*Link) *int64, names []string, parse func(string) (int64, error), format func(int64) string) column {
+func numberColumn(field func(*Link) *int64, names []string, parse func(string, DateOrder) (int64, error), format func(int64) string) column {
 	write := func(l Link) string {
 		if *field(&l) == 0 {
 			return ""
 		}
 		return format(*field(&l))
 	}
-	return column{names, write, func(l *Link, cell string) (err error) {
-		*field(l), err = parse(cell)
+	return column{names, noValue, write, func(l *Link, cell string, order DateOrder) (err error) {
+		*field(l), err = parse(cell, order)
 		return err
 	}}
 }
 
 // notText is the keys that a spreadsheet might take for a formula, a number, a date or a truth value.
-var notText = regexp.MustCompile(`(?i)^([^a-z]|(true|false|wahr|falsch|vrai|faux)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*-?\d)`)
+var notText = regexp.MustCompile(`(?i)^([^a-z]|(true|false|wahr|falsch|vrai|faux)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-./]?\d)`)
 
 func asText(key string) string {
 	if notText.MatchString(key) {

@@ -9,11 +9,12 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
 func read(text string) ([]Row, error) {
-	rows, err := Read(strings.NewReader(text))
+	rows, err := Read(strings.NewReader(text), "")
 	if err != nil {
 		return nil, err
 	}
@@ -40,10 +41,54 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func expectLinks(t *testing.T, text string, want ...Link) {
+	t.Helper()
+	rows, err := read(text)
+	if err != nil || !slices.EqualFunc(rows, want, func(row Row, link Link) bool { return row.Err == nil && row.Link == link }) {
+		t.Errorf("%q: got %+v, %v; want %+v", text, rows, err, want)
+	}
+}
+
+func TestKeysInShortURLs(t *testing.T) {
+	for cell, key := range map[string]string{
+		"bit.ly/3xYzAb": "3xYzAb", "https://bit.ly/3xYzAb?x#y": "3xYzAb", "go.example.com/docs/start/": "docs/start", "https://s.test/caf%C3%A9": "caf%C3%A9",
+		"menu.pdf": "menu.pdf", "docs/start": "docs/start", "v1.2/notes": "v1.2/notes", "NULL": "NULL", `\N`: "",
+	} {
+		expectLinks(t, "Bitlink,Long URL,Title\n"+cell+",http://a,Menu\n", Link{Key: key, URL: "http://a"})
+	}
+}
+
+func TestBitlysCustomLinksAreKept(t *testing.T) {
+	for _, header := range []string{"Bitlink,Custom Bitlink,Long URL,Clicks", "Link,Custom Link,Destination URL,Total Clicks"} {
+		expectLinks(t, header+"\nbit.ly/a,\"bit.ly/b, my.link/c\",http://a,5\nbit.ly/d,bit.ly/d,http://d,\nbit.ly/e,,http://e,",
+			Link{Key: "a", URL: "http://a", Visits: 5}, Link{Key: "b", URL: "http://a"}, Link{Key: "c", URL: "http://a"},
+			Link{Key: "d", URL: "http://d"}, Link{Key: "e", URL: "http://e"})
+	}
+}
+
+func TestEmptyCells(t *testing.T) {
+	for _, cell := range []string{"", "NULL", "null", `\N`, "N/A", "#N/A", "NaN", "NaT", "None", "-"} {
+		expectLinks(t, "key,url,kind,permanent,visits,expires,banned,password\na,http://a,"+strings.Repeat(cell+",", 5)+"NULL", Link{Key: "a", URL: "http://a"})
+	}
+}
+
+func TestCountsWithAnExponent(t *testing.T) {
+	for cell, want := range map[string]int64{"1.200E+03": 1200, "3E+00": 3, "1,2000e3": 1200} {
+		if got, err := parseCount(cell); got != want || err != nil {
+			t.Errorf("%s: got %d, %v", cell, got, err)
+		}
+	}
+	for cell, cause := range map[string]string{"1.2E+03": "rounded", "1.25E+01": "not a whole number"} {
+		if got, err := parseCount(cell); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %d, %v; want %q", cell, got, err, cause)
+		}
+	}
+}
+
 func TestBadRowsAreNamedByLine(t *testing.T) {
 	rows, err := read("key,url,expires\na,http://a,01/02/2026\nb,,\n,http://c,2026-01-02\nd,\"http://d\"x,\ne,http://e,\nf,\"" + strings.Repeat("x", 2<<20))
 	testkit.Must(t, err)
-	for i, want := range []string{"2 its expires is not a time", "3 it has no url", "4 it has no key", "5 a quote", "6 <nil>", "7 the row is longer"} {
+	for i, want := range []string{`2 its expires "01/02/2026" could be`, "3 it has no url", "4 it has no key", "5 a quote", "6 <nil>", "7 the row is longer"} {
 		if got := fmt.Sprint(rows[i].Line, " ", rows[i].Err); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q; want %q", got, want)
 		}
@@ -62,7 +107,7 @@ func TestLongestRow(t *testing.T) {
 
 func TestNothingIsLostInSilence(t *testing.T) {
 	for _, text := range []string{
-		"ref,url\nabc,http://a", "key,url\nblog/2024,http://a", "key,url\nhttps://s.test/blog/2024,http://a",
+		"ref,url\nabc,http://a", "key,url\nbit.ly/,http://a", "key,url\nhttps://s.test,http://a", "key,url,password\na,http://a,none",
 		"address,target,password\na,http://a,$2a$12$x", "address,target,banned\na,http://a,t",
 	} {
 		if rows, err := read(text); err == nil && rows[0].Err == nil {
@@ -72,7 +117,7 @@ func TestNothingIsLostInSilence(t *testing.T) {
 }
 
 func TestKeysStayTextInASpreadsheet(t *testing.T) {
-	for _, key := range []string{"-A1", "0012345", "1E10000", "MARCH1", "sep-2", "True", "1-2"} {
+	for _, key := range []string{"-A1", "0012345", "1E10000", "MARCH1", "sep-2", "jan/2", "mar.5", "1/2", ".5", "True", "1-2"} {
 		if asText(key) != "'"+key {
 			t.Errorf("%s would be converted", key)
 		}
@@ -87,7 +132,8 @@ func FuzzRead(f *testing.F) {
 		rows, _ := read(text)
 		for _, row := range rows {
 			cells := row.Key + row.URL + row.Kind
-			if row.Err != nil || row.Key == "" || strings.ContainsFunc(cells, func(r rune) bool { return r <= ' ' || r > '~' }) {
+			if row.Err != nil || row.Key == "" || strings.Contains(row.Key, ":") || link.StartsWithHost(row.Key) ||
+				strings.ContainsFunc(cells, func(r rune) bool { return r <= ' ' || r > '~' }) {
 				continue
 			}
 			var file strings.Builder

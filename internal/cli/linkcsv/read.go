@@ -38,12 +38,13 @@ type layout struct {
 	comma      rune
 	headerLine int
 	places     []int // of each column, or -1
+	customKeys int   // the place of that column, or -1
 	width      int
 	named      int // the header's cells that are not blank
 }
 
 // Read finds the header, and returns the rows below it. A row's error is also the last if the file cannot be read on.
-func Read(file io.Reader) (iter.Seq[Row], error) {
+func Read(file io.Reader, order DateOrder) (iter.Seq[Row], error) {
 	text := bufio.NewReaderSize(transform.NewReader(file, textunicode.BOMOverride(encoding.Nop.NewDecoder())), preview)
 	top, err := text.Peek(preview)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -72,10 +73,15 @@ func Read(file io.Reader) (iter.Seq[Row], error) {
 				return
 			default:
 				row.Line, _ = rows.FieldPos(0)
-				row.Link, row.Err = l.read(cells)
+				row.Link, row.Err = l.read(cells, order)
 			}
-			if row.Line > l.headerLine && (isSyntax || !isBlank(cells)) && !visit(row) {
-				return
+			if row.Line <= l.headerLine || !isSyntax && isBlank(cells) {
+				continue
+			}
+			for _, each := range l.withCustomKeys(row, cells) {
+				if !visit(each) {
+					return
+				}
 			}
 		}
 	}, nil
@@ -135,7 +141,7 @@ func headerIn(rows *csv.Reader) (l layout, count int) {
 		if errors.Is(err, io.EOF) {
 			return l, 0
 		}
-		l, count = layout{comma: rows.Comma, width: len(cells)}, 0
+		l, count = layout{comma: rows.Comma, width: len(cells), customKeys: customKeys.placeIn(cells)}, 0
 		for _, c := range readColumns {
 			if l.places = append(l.places, c.placeIn(cells)); l.places[len(l.places)-1] >= 0 {
 				count++
@@ -169,15 +175,15 @@ func squeeze(name string) string {
 
 func isBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
 
-func (l layout) read(cells []string) (link Link, err error) {
+func (l layout) read(cells []string, order DateOrder) (link Link, err error) {
 	// Otherwise a URL would be cut short in silence.
 	if len(cells) > l.width && !isBlank(cells[l.width:]) {
 		return link, fmt.Errorf("it has %d cells, and the header has %d; put a URL that has a %q in quotes", len(cells), l.width, l.comma)
 	}
 	for i, c := range readColumns {
 		if at := l.places[i]; at >= 0 && at < len(cells) {
-			if cell := strings.TrimSpace(cells[at]); cell != "" {
-				if err := c.read(&link, cell); err != nil {
+			if cell := strings.TrimSpace(cells[at]); !c.empty.MatchString(cell) {
+				if err := c.read(&link, cell, order); err != nil {
 					return link, fmt.Errorf("its %s %w", c.names[0], err)
 				}
 			}
@@ -190,4 +196,23 @@ func (l layout) read(cells []string) (link Link, err error) {
 		return link, errors.New("it has no key, which only a row with nothing but a url may lack")
 	}
 	return link, nil
+}
+
+// withCustomKeys adds a link for each of a row's other short URLs. The visits stay with the first, so none counts twice.
+func (l layout) withCustomKeys(row Row, cells []string) []Row {
+	rows := []Row{row}
+	if row.Err != nil || l.customKeys < 0 || l.customKeys >= len(cells) || noValue.MatchString(strings.TrimSpace(cells[l.customKeys])) {
+		return rows
+	}
+	for cell := range strings.FieldsFuncSeq(cells[l.customKeys], func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;|", r) }) {
+		other := row
+		other.Visits, other.LastVisitMs = 0, 0
+		if err := readKey(&other.Key, cell); err != nil {
+			other.Err = fmt.Errorf("its custom link %w", err)
+		}
+		if other.Key != row.Key {
+			rows = append(rows, other)
+		}
+	}
+	return rows
 }
