@@ -19,10 +19,10 @@ var (
 	newArg       = command.NewFlag("NEW")
 
 	kindArg      = &command.Arg{Name: "kind", Token: "KIND", Kind: command.Choice, Choices: kindWords[:]}
-	createdArg   = &command.Arg{Name: "unix-ms", Token: "CREATED", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
-	expiresArg   = &command.Arg{Name: "unix-ms", Token: "EXPIRES", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
+	createdArg   = &command.Arg{Name: "unix-ms", Token: "CREATED", Kind: command.UnixMs, Min: 1, Max: clock.LastUnixMs}
+	expiresArg   = &command.Arg{Name: "unix-ms", Token: "EXPIRES", Kind: command.UnixMs, Min: 1, Max: clock.LastUnixMs}
 	visitsArg    = &command.Arg{Name: "n", Token: "VISITS", Kind: command.Integer, Max: command.MaxExact}
-	lastVisitArg = &command.Arg{Name: "unix-ms", Token: "LASTVISIT", Kind: command.Integer, Min: 1, Max: clock.LastUnixMs}
+	lastVisitArg = &command.Arg{Name: "unix-ms", Token: "LASTVISIT", Kind: command.UnixMs, Min: 1, Max: clock.LastUnixMs}
 
 	cursorArg = &command.Arg{Name: "cursor"}
 	matchArg  = &command.Arg{Name: "pattern", Token: "MATCH"}
@@ -43,7 +43,7 @@ func (l *Links) Family() command.Family {
 			Name:    "LINK.ADD",
 			Summary: "Gives the key of a link to a URL.",
 			Details: "With no option, a URL gets the same key each time. Any option makes a separate link. " +
-				"An alias has 1 to 64 letters, digits, `-` and `_`; one that is taken is an error, unless the request is the same.",
+				"An alias has 1 to 64 letters of any script, digits, `-`, `_`, `.`, `~` and `/`; one that is taken is an error, unless the request is the same.",
 			Args:  []*command.Arg{urlArg, aliasArg, ttlArg, maxVisitsArg, permanentArg, newArg},
 			Flags: command.Writes,
 			Run:   l.updating(l.add),
