@@ -14,15 +14,12 @@ const (
 )
 
 var (
-	fromArg  = &command.Arg{Name: "unix-ms", Token: "FROM", Kind: command.Integer, Max: clock.LastUnixMs}
+	fromArg  = &command.Arg{Name: "unix-ms", Token: "FROM", Kind: command.UnixMs, Max: clock.LastUnixMs}
 	ticksArg = &command.Arg{Name: "n", Token: "COUNT", Kind: command.Integer, Min: 1, Max: mostTicks}
 )
 
 func (tx *jobTx) nextTicks(call *command.Call) error {
 	fromMs := cmp.Or(call.Int(fromArg), tx.nowMs())
-	if fromMs >= 1e9 && fromMs < 1e10 {
-		return command.Errorf("FROM takes Unix milliseconds, and %d looks like seconds", fromMs)
-	}
 	// The ticks of a rare day take a search through centuries.
 	if _, err := call.Block(); err != nil {
 		return err
