@@ -17,6 +17,9 @@ const (
 	// long. So a client that sends one request does not wait for all those that send thousands.
 	quickRead    = 1024
 	turnsInRound = 500 * time.Microsecond
+	// A data loop waits this long for a commit, if the last took less. The commit then runs on
+	// the loop's own thread, and spares two wake-ups that would cost as much as a quick disk's sync.
+	quickCommit = 750 * time.Microsecond
 )
 
 // A loop drives many sessions from one goroutine. Without pipelining, most of a
@@ -37,9 +40,15 @@ type loop struct {
 	yield     bool // a blocked command has just been started
 	scratch   [readSize]byte
 
+	commitBegan time.Time     // zero unless replies wait for one
+	lastCommit  time.Duration // what the last one took
+	commitTimer *time.Timer
+
 	mu       sync.Mutex
 	tasks    []func()
 	hasTasks atomic.Bool
+	isParked bool // it waits on posted, and not in the poller
+	posted   chan struct{}
 	stopping bool
 	stopped  chan struct{}
 }
@@ -57,7 +66,7 @@ func startLoops(options Options) ([]*loop, error) {
 		pollers = append(pollers, p)
 	}
 	start := func(p *poller, dataLoop *loop) *loop {
-		l := &loop{poller: p, busyPoll: options.BusyPoll, dataLoop: dataLoop, waiting: map[*socket]struct{}{}, stopped: make(chan struct{})}
+		l := &loop{poller: p, busyPoll: options.BusyPoll, dataLoop: dataLoop, waiting: map[*socket]struct{}{}, stopped: make(chan struct{}), posted: make(chan struct{}, 1), commitTimer: time.NewTimer(0)}
 		go l.run()
 		return l
 	}
@@ -95,7 +104,11 @@ func (l *loop) post(task func()) {
 		return
 	}
 	l.tasks = append(l.tasks, task)
-	if !l.hasTasks.Swap(true) {
+	switch {
+	case l.hasTasks.Swap(true):
+	case l.isParked:
+		l.posted <- struct{}{}
+	default:
 		l.poller.wake()
 	}
 }
@@ -111,6 +124,7 @@ func (l *loop) run() {
 		l.giveTurns()
 		l.sealAll()
 		l.sweep()
+		l.awaitCommit()
 		if l.yield {
 			l.yield = false
 			runtime.Gosched() // Sooner than waking another thread for them.
@@ -140,6 +154,33 @@ func (l *loop) await() []unix.EpollEvent {
 	events := l.poller.sleep(timeout)
 	l.hot = time.Since(began) < 2*l.busyPoll
 	return events
+}
+
+func (l *loop) awaitCommit() {
+	if l.commitBegan.IsZero() || l.dataLoop != nil || len(l.turns) > 0 || l.lastCommit > quickCommit {
+		return
+	}
+	left := quickCommit - time.Since(l.commitBegan)
+	l.mu.Lock()
+	l.isParked = left > 0 && !l.hasTasks.Load()
+	l.mu.Unlock()
+	if !l.isParked {
+		return
+	}
+	l.commitTimer.Reset(left)
+	select {
+	case <-l.posted:
+	case <-l.commitTimer.C:
+	}
+	l.commitTimer.Stop()
+	l.mu.Lock()
+	l.isParked = false
+	if len(l.posted) > 0 {
+		<-l.posted
+	}
+	l.mu.Unlock()
+	l.hot = true
+	l.runTasks()
 }
 
 func (l *loop) runTasks() {

@@ -20,6 +20,7 @@ type socket struct {
 	running  bool // its command is on another goroutine
 	stuck    bool // its output has not moved for a while
 	closed   bool
+	awaitsCommit bool
 	done     func()    // ends a block, from any goroutine
 	progress time.Time // when it last moved, if it is in loop.waiting
 	lingered time.Time // when it began to close
@@ -160,7 +161,12 @@ func (s *socket) takeNextStep() {
 			s.done = func() { s.loop.post(resume) }
 		}
 		// Polling would take a core from the command, or from the disk's writer.
-		s.loop.hot, s.loop.yield = false, s.startBlocked(s.done) || s.loop.yield
+		s.loop.hot = false
+		if s.startBlocked(s.done) {
+			s.loop.yield = true
+		} else if s.awaitsCommit = true; s.loop.commitBegan.IsZero() {
+			s.loop.commitBegan = time.Now()
+		}
 	case s.step == needClose && !s.isLingering():
 		s.lingered = time.Now()
 		if unix.Shutdown(s.fd, unix.SHUT_WR) != nil {
@@ -177,7 +183,10 @@ func (s *socket) queueTurn() {
 }
 
 func (s *socket) resume() {
-	s.running = false
+	if l := s.loop; s.awaitsCommit && !l.commitBegan.IsZero() {
+		l.lastCommit, l.commitBegan = time.Since(l.commitBegan), time.Time{}
+	}
+	s.running, s.awaitsCommit = false, false
 	if s.unblock(); s.closed {
 		s.release()
 		return

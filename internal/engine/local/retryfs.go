@@ -80,6 +80,9 @@ func (fs *retryingFS) open(name string, open func() (vfs.File, error)) (vfs.File
 	if err != nil {
 		return nil, err
 	}
+	if strings.HasSuffix(name, ".log") {
+		file.File = newPaddedFile(file.File)
+	}
 	return file, nil
 }
 

@@ -45,13 +45,19 @@ func openStore(options Options) (s *store, revision int64, err error) {
 }
 
 func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
-	log := options.Logger
+	const blockCache = 24 << 20
+	log, memTable := options.Logger, min(max(options.Memory/16, 4<<20), 16<<20)
 	o := &pebble.Options{
 		FS:               disk,
 		ErrorIfNotExists: !options.Create,
 		// Pinned, because a newer Pebble would otherwise upgrade the folder unasked.
 		FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize:          32 << 20,
+		CacheSize:          blockCache + 2*memTable, // Memtables count against it.
+		MemTableSize:       uint64(memTable),
+		// Reads seldom reach Pebble, and keys are hashed, so that each compaction rewrites a whole level. Hence few and large ones.
+		L0CompactionThreshold: 16,
+		L0StopWritesThreshold: 48,
+		LBaseMaxBytes:         256 << 20,
 		Logger:             pebbleLogger{log},
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) { log.Error("the store's background work failed", "error", err) },
