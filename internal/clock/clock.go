@@ -104,7 +104,9 @@ func (c *Clock) At(now time.Time) Time {
 }
 
 // Now is the time.
-func (c *Clock) Now() Time { return c.At(time.Now()) }
+func (c *Clock) Now() Time {
+	return Time((c.origin.Load() + time.Since(c.started).Microseconds()) / 1000)
+}
 
 // Until is how long it is until Now reaches a time.
 func (c *Clock) Until(t Time) time.Duration {

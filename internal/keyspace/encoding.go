@@ -109,10 +109,11 @@ func appendCursor(key []byte, cursor uint64) []byte {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(key, uint16(cursor>>32)), uint32(cursor))
 }
 
-func appendKey(key, name []byte) []byte { return append(appendCursor(key, Hash(name)), name...) }
+// AppendKey is KeyOf into a buffer.
+func AppendKey(key, name []byte) []byte { return append(appendCursor(key, Hash(name)), name...) }
 
 // KeyOf is the engine's key for a name.
-func KeyOf(name string) string { return string(appendKey(nil, []byte(name))) }
+func KeyOf(name string) string { return string(AppendKey(nil, []byte(name))) }
 
 // NameOf undoes KeyOf.
 func NameOf(key string) string { return key[len(storePrefix)+cursorSize:] }

@@ -50,8 +50,9 @@ type Observer interface {
 // A Keyspace is the set of keys.
 type Keyspace struct {
 	Options
-	types     [kinds]Type
-	observers []Observer
+	types      [kinds]Type
+	observers  []Observer
+	changeLogs sync.Pool
 
 	keys, expiring atomic.Int64
 	isCounted      atomic.Bool
@@ -68,6 +69,7 @@ type Keyspace struct {
 func New(options Options) *Keyspace {
 	k := &Keyspace{Options: options, loaded: make(chan struct{})}
 	k.deadlines.init()
+	k.changeLogs.New = func() any { return k.newChangeLog() }
 	k.ctx, k.stop = context.WithCancel(context.Background())
 	return k
 }
@@ -118,6 +120,28 @@ func (k *Keyspace) Size() (keys, expiring int64) {
 
 // Expired counts the keys removed in the background since the start.
 func (k *Keyspace) Expired() uint64 { return k.removed.Load() }
+
+// A changeLog keeps a transaction's changes until it ends. It is reused, since it would be most of a write's garbage.
+type changeLog struct {
+	changes []Change
+	end     func(engine.Outcome)
+}
+
+func (k *Keyspace) newChangeLog() *changeLog {
+	const longestKept = 8
+	log := new(changeLog)
+	log.end = func(outcome engine.Outcome) {
+		if outcome == engine.Committed {
+			k.noteCommitted(log.changes)
+		}
+		if cap(log.changes) <= longestKept {
+			clear(log.changes)
+			log.changes = log.changes[:0]
+			k.changeLogs.Put(log)
+		}
+	}
+	return log
+}
 
 func (k *Keyspace) noteCommitted(changes []Change) {
 	for i := range changes {

@@ -38,7 +38,8 @@ type Tx struct {
 	k      *Keyspace
 
 	changes  []Change
-	expired  []string // names that it has found so
+	log      *changeLog // where changes has its memory
+	expired  []string   // names that it has found so
 	isAtomic bool
 	key      []byte // reused, so that a read allocates nothing
 }
@@ -61,7 +62,7 @@ func (tx *Tx) keyOf(name []byte) string {
 		tx.Engine.Fail(ErrNameTooLong)
 		name = nil
 	}
-	tx.key = appendKey(tx.key[:0], name)
+	tx.key = AppendKey(tx.key[:0], name)
 	return unsafe.String(unsafe.SliceData(tx.key), len(tx.key))
 }
 
@@ -179,6 +180,10 @@ func (tx *Tx) Rename(from, to []byte) error {
 
 func (tx *Tx) write(name []byte, change Change, isAtomic bool) {
 	key := strings.Clone(tx.keyOf(name))
+	if tx.log == nil {
+		tx.log = tx.k.changeLogs.Get().(*changeLog)
+		tx.changes = tx.log.changes
+	}
 	tx.changes = append(tx.changes, change)
 	c := &tx.changes[len(tx.changes)-1]
 	c.Name, c.New.Reserved, c.New.Revision = NameOf(key), c.Old.Reserved, engine.Uncommitted
@@ -244,7 +249,8 @@ func (tx *Tx) Finish() error {
 	if slices.ContainsFunc(changes, func(c Change) bool { return c.New.Deadline != c.Old.Deadline && c.New.Exists() }) {
 		tx.saveClockStep()
 	}
-	tx.Engine.OnCommit(func() { k.noteCommitted(changes) })
+	tx.log.changes = changes
+	tx.Engine.OnEnd(tx.log.end)
 	return nil
 }
 

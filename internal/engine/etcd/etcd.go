@@ -148,5 +148,8 @@ func (e *Engine) Watch(span engine.Range, hint func(key string)) (stop func()) {
 	return stop
 }
 
+// Warm implements [engine.Engine].
+func (*Engine) Warm([][]byte) {}
+
 // Limits implements [engine.Engine].
 func (*Engine) Limits() engine.Limits { return limits }

@@ -113,6 +113,13 @@ func Open(options Options) (*Engine, error) {
 // Limits implements [engine.Engine].
 func (*Engine) Limits() engine.Limits { return limits }
 
+// Warm implements [engine.Engine].
+func (e *Engine) Warm(keys [][]byte) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.table.warm(keys)
+}
+
 // Memory is what the table takes, and what it may.
 func (e *Engine) Memory() (used, limit int64) {
 	e.mu.Lock()

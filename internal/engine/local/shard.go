@@ -61,6 +61,21 @@ func (s *shard) find(key string, hash uint32) (place int, r record) {
 	return place, record{}
 }
 
+// touch loads the record that a hash most likely names, or else the place where the next will go.
+func (s *shard) touch(hash uint32) byte {
+	const cacheLine = 64
+	if s.count == 0 {
+		return 0
+	}
+	mask, last := len(s.index)-1, len(s.arena)-1
+	for place := int(hash) & mask; s.index[place] != 0; place = (place + 1) & mask {
+		if slot := s.index[place]; uint32(slot>>32) == hash {
+			return s.arena[offsetIn(slot)] + s.arena[min(offsetIn(slot)+cacheLine-1, last)]
+		}
+	}
+	return s.arena[last]
+}
+
 func (s *shard) get(key string, hash uint32) (entry engine.Entry, found bool) {
 	entry.Key = key
 	if s.count == 0 {

@@ -46,7 +46,7 @@ func openStore(options Options) (s *store, revision int64, err error) {
 
 func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
 	const blockCache = 24 << 20
-	log, memTable := options.Logger, min(max(options.Memory/16, 4<<20), 16<<20)
+	log, memTable := options.Logger, min(max(options.Memory/16, 4<<20), 8<<20)
 	o := &pebble.Options{
 		FS:               disk,
 		ErrorIfNotExists: !options.Create,
@@ -55,10 +55,10 @@ func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
 		CacheSize:          blockCache + 2*memTable, // Memtables count against it.
 		MemTableSize:       uint64(memTable),
 		// Reads seldom reach Pebble, and keys are hashed, so that each compaction rewrites a whole level. Hence few and large ones.
-		L0CompactionThreshold: 16,
-		L0StopWritesThreshold: 48,
+		L0CompactionThreshold: 24,
+		L0StopWritesThreshold: 72,
 		LBaseMaxBytes:         256 << 20,
-		Logger:             pebbleLogger{log},
+		Logger:                pebbleLogger{log},
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) { log.Error("the store's background work failed", "error", err) },
 			DataCorruption: func(info pebble.DataCorruptionInfo) {

@@ -2,6 +2,7 @@ package local
 
 import (
 	"hash/maphash"
+	"unsafe"
 
 	"github.com/nextid-project/nextid/internal/engine"
 )
@@ -25,6 +26,7 @@ type table struct {
 	favored engine.Range
 	seed    maphash.Seed
 	parts   [2]part
+	warmed  byte // keeps the compiler from dropping warm's loads
 }
 
 type part struct {
@@ -55,6 +57,23 @@ func (t *table) get(key string) (entry engine.Entry, isKnown bool) {
 	_, s, hash := t.locate(key)
 	entry, found := s.get(key, hash)
 	return entry, found || s.isComplete
+}
+
+// warm takes each step of a lookup for all the keys before the next, so that their cache misses overlap.
+func (t *table) warm(keys [][]byte) {
+	var shards [engine.WarmBatch]*shard
+	var hashes [engine.WarmBatch]uint32
+	for i, key := range keys {
+		_, shards[i], hashes[i] = t.locate(unsafe.String(unsafe.SliceData(key), len(key)))
+	}
+	for i, s := range shards[:len(keys)] {
+		if len(s.index) > 0 {
+			t.warmed += byte(s.index[int(hashes[i])&(len(s.index)-1)])
+		}
+	}
+	for i, s := range shards[:len(keys)] {
+		t.warmed += s.touch(hashes[i])
+	}
 }
 
 // put takes an entry of the commit that has just become durable.

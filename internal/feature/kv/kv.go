@@ -22,11 +22,11 @@ var (
 )
 
 func (k *Keys) reads(name, summary string, body transact.Body, args ...*command.Arg) command.Spec {
-	return command.Spec{Name: name, Summary: summary, Args: args, Flags: command.LikeRedis, Run: k.runner.Viewing(body)}
+	return command.Spec{Name: name, Summary: summary, Args: args, Flags: command.LikeRedis, Warm: k.runner.Warm, Run: k.runner.Viewing(body)}
 }
 
 func (k *Keys) writes(name, summary string, body transact.Body, args ...*command.Arg) command.Spec {
-	return command.Spec{Name: name, Summary: summary, Args: args, Flags: command.LikeRedis | command.Writes, Run: k.runner.Updating(body)}
+	return command.Spec{Name: name, Summary: summary, Args: args, Flags: command.LikeRedis | command.Writes, Warm: k.runner.Warm, Run: k.runner.Updating(body)}
 }
 
 // Family describes the commands on keys of any type.

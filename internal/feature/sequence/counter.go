@@ -11,8 +11,9 @@ const (
 	growthLimit = 8
 	// A range is at most this fraction of the values left, so that a crash cannot use a short sequence up.
 	crashesToExhaust = 100
-	// A counter that holds this many times what it used in a period is better unloaded.
+	// A counter that holds this many times what it used in a period is better unloaded, unless a crash would skip few values anyway.
 	idleFactor = 16
+	smallGap   = 1024
 )
 
 // A counter gives the values between a sequence's Last and its durable Mark. The zero counter is not loaded.
@@ -96,5 +97,5 @@ func (c *counter) nextRange(state State, now keyspace.Time) uint64 {
 func (c *counter) isIdle() bool {
 	used, wasYoung := (uint64(c.Last)-uint64(c.checked))/uint64(c.Step), c.isYoung
 	c.checked, c.isYoung = c.Last, false
-	return !wasYoung && (used == 0 || c.Cache == 0 && used < c.Reserved()/idleFactor)
+	return !wasYoung && (used == 0 || c.Cache == 0 && c.Reserved() > max(smallGap, used*idleFactor))
 }

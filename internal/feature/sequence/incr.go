@@ -1,13 +1,16 @@
 package sequence
 
 import (
+	"bytes"
 	"context"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/syncx"
 	"github.com/nextid-project/nextid/internal/transact"
@@ -59,6 +62,17 @@ func (s *Sequences) add(call *command.Call, amount int64, answer replier) error 
 	})
 }
 
+func (s *Sequences) warm(call *command.Call, requests [][][]byte) int {
+	requests = requests[:min(len(requests), engine.WarmBatch)]
+	if slices.EqualFunc(requests[0], requests[1], bytes.Equal) { // They are likely to be taken at once.
+		return 1
+	}
+	if s.counters.warm(requests) && !call.FollowsWrites {
+		return len(requests)
+	}
+	return s.runner.Warm(call, requests)
+}
+
 // take answers a pipeline of the same request all at once, if it can.
 func (s *Sequences) take(call *command.Call, amount int64, answer replier) (taken taking) {
 	key, now, repeats := call.Bytes(keyArg), s.keys.Clock.At(call.Now), int64(call.Repeats())
@@ -87,7 +101,7 @@ func (s *Sequences) addInTx(tx *keyspace.Tx, name []byte, amount int64, isIsolat
 	if amount < 0 || leavesString || s.isCounter(name, record) {
 		return addToString(tx, name, record, amount)
 	}
-	record, err := asSequence(tx, name, record)
+	record, err := s.asSequence(tx, name, record)
 	if err != nil {
 		return 0, err
 	}

@@ -9,6 +9,7 @@ package sequence
 
 import (
 	"context"
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 
@@ -47,7 +48,7 @@ func New(options Options) *Sequences {
 	keys := options.Runner.Keys
 	s := &Sequences{
 		runner: options.Runner, keys: keys, leases: options.Leases, counterKeys: options.CounterKeys, fullest: fullest{keys: keys},
-		counters: table{clockSkew: keys.ClockSkew, slots: map[string]*slot{}, hasDue: syncx.NewSignal()},
+		counters: table{clockSkew: keys.ClockSkew, seed: maphash.MakeSeed(), slots: map[uint64]*slot{}, hasDue: syncx.NewSignal()},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	keys.Register(keyspace.Sequence, s.keyType())
@@ -98,6 +99,7 @@ func (s *Sequences) Family() command.Family {
 			Summary: "Gives the next value, which a sequence has never given before.",
 			Args:    []*command.Arg{keyArg},
 			Flags:   writes,
+			Warm:    s.warm,
 			Run:     func(call *command.Call) error { return s.add(call, 1, (*command.Reply).Int) },
 		}, {
 			Name:    "INCRBY",
@@ -105,6 +107,7 @@ func (s *Sequences) Family() command.Family {
 			Details: "With a `STEP`, it moves on by n steps. A negative n is DECRBY.",
 			Args:    []*command.Arg{keyArg, amountArg},
 			Flags:   writes,
+			Warm:    s.warm,
 			Run:     func(call *command.Call) error { return s.add(call, call.Int(amountArg), (*command.Reply).Int) },
 		}, {
 			Name:    "DECR",
@@ -139,6 +142,7 @@ func (s *Sequences) Family() command.Family {
 			Summary: "Is INCR, but gives a bulk string, which JavaScript cannot round.",
 			Args:    []*command.Arg{keyArg},
 			Flags:   command.Writes,
+			Warm:    s.warm,
 			Run:     func(call *command.Call) error { return s.add(call, 1, asText) },
 		}, {
 			Name:    "SEQ.INFO",

@@ -148,7 +148,7 @@ func TestAnUnknownOutcomeUnloadsTheCounter(t *testing.T) {
 		counters := &f.sequences.counters
 		testkit.Must(t, f.Runner.Keys.Engine.Update(t.Context(), func(tx *engine.Tx) error {
 			held := counters.hold(tx, []byte("a"), false)
-			counters.endHold(counters.slots["a"], held, engine.Unknown)
+			counters.endHold(counters.find([]byte("a")), held, engine.Unknown)
 			return nil
 		}))
 		f.Script("INCR a -> :" + strconv.FormatInt(f.mark(t, "a")+1, 10))

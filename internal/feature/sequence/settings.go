@@ -28,9 +28,16 @@ func create(tx *keyspace.Tx, name []byte, state State, deadline keyspace.Time) e
 	return tx.Put(name, keyspace.Record{Kind: keyspace.Sequence, Value: state.Encode(), Deadline: deadline})
 }
 
-// asSequence makes a key that is absent, or an integer, a plain sequence.
-func asSequence(tx *keyspace.Tx, name []byte, record keyspace.Record) (keyspace.Record, error) {
+var unusedKey = After(0).Encode()
+
+// asSequence makes a key that is absent, or an integer, a plain sequence. Its caller must go on to store the record.
+func (s *Sequences) asSequence(tx *keyspace.Tx, name []byte, record keyspace.Record) (keyspace.Record, error) {
 	if record.Kind == keyspace.Sequence {
+		return record, nil
+	}
+	if !record.Exists() && !tx.Stored(name).IsStored() { // It replaces nothing, so it need not be written twice.
+		record = keyspace.Record{Kind: keyspace.Sequence, Value: unusedKey}
+		s.leases.Succeed(keyspace.Record{}, &record)
 		return record, nil
 	}
 	value, err := integerOf(tx, name, record)
@@ -46,7 +53,7 @@ func (s *Sequences) alter(call *command.Call, tx *transact.Tx) error {
 	if !record.Exists() {
 		return command.Errorf("no such key")
 	}
-	record, err := asSequence(keys, name, record)
+	record, err := s.asSequence(keys, name, record)
 	if err != nil {
 		return err
 	}

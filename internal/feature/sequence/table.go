@@ -1,6 +1,7 @@
 package sequence
 
 import (
+	"hash/maphash"
 	"runtime"
 	"slices"
 	"sync"
@@ -27,21 +28,57 @@ const (
 //   - A refill holds nothing. What it adds reaches the copies at once, and the published counter at its commit.
 type table struct {
 	clockSkew keyspace.Time
+	seed      maphash.Seed
 
 	mu     sync.Mutex
-	slots  map[string]*slot
-	due    []string // for a refill
+	slots  map[uint64]*slot // by a hash of the name, so that a pipeline's lookups can overlap
+	warmed int64            // keeps the compiler from dropping warm's loads
+	due    []string         // for a refill
 	hasDue syncx.Signal
 }
 
 type slot struct {
 	name      string
-	published counter
 	holds     []*counter // the copies, in the order of their transactions
-	pins      int
+	pins      int32
 	isDue     bool
+	published counter
+	hash      uint64
 	refill    *extension    // until its commit
 	released  chan struct{} // closed when a hold or a refill ends, if anyone waits for that
+}
+
+// find needs mu.
+func (t *table) find(name []byte) *slot {
+	if s := t.slots[maphash.Bytes(t.seed, name)]; s != nil && s.name == string(name) {
+		return s
+	}
+	return nil
+}
+
+// warm takes each step of a lookup for all of a pipeline's keys before the next. It reports whether all seem to be loaded.
+func (t *table) warm(requests [][][]byte) (areLoaded bool) {
+	var hashes [engine.WarmBatch]uint64
+	for i, words := range requests {
+		hashes[i] = maphash.Bytes(t.seed, words[min(1, len(words)-1)])
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	found := make([]*slot, 0, engine.WarmBatch)
+	for _, hash := range hashes[:len(requests)] {
+		if s := t.slots[hash]; s != nil {
+			found = append(found, s)
+		}
+	}
+	for _, s := range found {
+		t.warmed += int64(len(s.name)) + s.published.Last + int64(s.published.lowWater)
+	}
+	for _, s := range found {
+		if s.name != "" {
+			t.warmed += int64(s.name[0])
+		}
+	}
+	return len(found) == len(requests)
 }
 
 // A taking is the answer to a request for values from memory.
@@ -53,7 +90,7 @@ type taking struct {
 func (t *table) take(name []byte, steps uint64, now keyspace.Time) taking {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.slots[string(name)]
+	s := t.find(name)
 	if s == nil {
 		return taking{}
 	}
@@ -76,7 +113,7 @@ func (t *table) take(name []byte, steps uint64, now keyspace.Time) taking {
 func (t *table) busy(name []byte) <-chan struct{} {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.slots[string(name)]
+	s := t.find(name)
 	if s == nil || len(s.holds) == 0 && !s.isDue || s.published.Cache == 1 {
 		return nil
 	}
@@ -92,8 +129,8 @@ func (t *table) release(s *slot) {
 		close(s.released)
 		s.released = nil
 	}
-	if !s.published.isLoaded() && len(s.holds) == 0 && t.slots[s.name] == s {
-		delete(t.slots, s.name)
+	if !s.published.isLoaded() && len(s.holds) == 0 && t.slots[s.hash] == s {
+		delete(t.slots, s.hash)
 	}
 }
 
@@ -101,13 +138,14 @@ func (t *table) release(s *slot) {
 func (t *table) hold(tx *engine.Tx, name []byte, mayAdd bool) *counter {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.slots[string(name)]
+	s := t.find(name)
 	if s == nil {
-		if !mayAdd || len(t.slots) >= maxLoaded {
+		hash := maphash.Bytes(t.seed, name)
+		if !mayAdd || len(t.slots) >= maxLoaded || t.slots[hash] != nil {
 			return nil
 		}
-		s = &slot{name: string(name)}
-		t.slots[s.name] = s
+		s = &slot{name: string(name), hash: hash}
+		t.slots[hash] = s
 	}
 	held := new(s.published)
 	if len(s.holds) > 0 {
@@ -144,7 +182,7 @@ func (t *table) endHold(s *slot, held *counter, outcome engine.Outcome) {
 func (t *table) pin(tx *engine.Tx, name []byte) (published counter) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.slots[string(name)]
+	s := t.find(name)
 	if s == nil { // The hook still tells the engine that the View rests on memory.
 		s = &slot{}
 	}
@@ -170,7 +208,7 @@ func (t *table) takeDue(most int) (names []string) {
 func (t *table) refill(tx *engine.Tx, name string, plan func(*counter) *extension) (isPlanned bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.slots[name]
+	s := t.find([]byte(name))
 	if s == nil || len(s.holds) > 0 || s.refill != nil {
 		return false
 	}
@@ -192,7 +230,7 @@ func (t *table) endRefills(names []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, name := range names {
-		if s := t.slots[name]; s != nil {
+		if s := t.find([]byte(name)); s != nil {
 			s.isDue = false
 			t.release(s)
 		}
@@ -204,8 +242,8 @@ func (t *table) loaded(visit func(name string, c *counter) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	visited := 0
-	for name, s := range t.slots {
-		if s.published.isLoaded() && !visit(name, &s.published) {
+	for _, s := range t.slots {
+		if s.published.isLoaded() && !visit(s.name, &s.published) {
 			return
 		}
 		if visited++; visited%visitedAtOnce == 0 {
