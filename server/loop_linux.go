@@ -19,7 +19,9 @@ const (
 	turnsInRound = 500 * time.Microsecond
 	// A data loop waits this long for a commit, if the last took less. The commit then runs on
 	// the loop's own thread, and spares two wake-ups that would cost as much as a quick disk's sync.
-	quickCommit = 750 * time.Microsecond
+	quickCommit = time.Millisecond
+	// mostLooks bounds how long replies wait for more requests to share their commit.
+	mostLooks = 4
 )
 
 // A loop drives many sessions from one goroutine. Without pipelining, most of a
@@ -115,11 +117,8 @@ func (l *loop) post(task func()) {
 
 func (l *loop) run() {
 	for !l.stopping {
-		for _, event := range l.await() {
-			if fd := int(event.Fd); fd < len(l.sockets) && l.sockets[fd] != nil {
-				l.sockets[fd].handle(event.Events)
-			}
-		}
+		l.handle(l.await())
+		l.gather()
 		l.runTasks()
 		l.giveTurns()
 		l.sealAll()
@@ -135,6 +134,22 @@ func (l *loop) run() {
 	l.poller.close()
 	l.poller = nil
 	close(l.stopped)
+}
+
+func (l *loop) handle(events []unix.EpollEvent) {
+	for _, event := range events {
+		if fd := int(event.Fd); fd < len(l.sockets) && l.sockets[fd] != nil {
+			l.sockets[fd].handle(event.Events)
+		}
+	}
+}
+
+// gather lets the requests that have come during a round share its write of the log.
+func (l *loop) gather() {
+	for before, looks := 1, 0; len(l.unsealed) > before && looks < mostLooks; looks++ {
+		before = len(l.unsealed)
+		l.handle(l.poller.check())
+	}
 }
 
 func (l *loop) await() []unix.EpollEvent {
@@ -156,6 +171,7 @@ func (l *loop) await() []unix.EpollEvent {
 	return events
 }
 
+// awaitCommit leaves the sockets alone while a commit that is likely to be quick runs. The loop for IDs never does.
 func (l *loop) awaitCommit() {
 	if l.commitBegan.IsZero() || l.dataLoop != nil || len(l.turns) > 0 || l.lastCommit > quickCommit {
 		return

@@ -15,15 +15,15 @@ type socket struct {
 	fd       int
 	interest uint32
 
-	hasTurn  bool // it is in loop.turns
-	unsealed bool // it is in loop.unsealed
-	running  bool // its command is on another goroutine
-	stuck    bool // its output has not moved for a while
-	closed   bool
-	awaitsCommit bool
-	done     func()    // ends a block, from any goroutine
-	progress time.Time // when it last moved, if it is in loop.waiting
-	lingered time.Time // when it began to close
+	hasTurn      bool // it is in loop.turns
+	unsealed     bool // it is in loop.unsealed
+	running      bool // its command is on another goroutine
+	awaitsCommit bool // it is running only in that its replies are held
+	stuck        bool // its output has not moved for a while
+	closed       bool
+	done         func()    // ends a block, from any goroutine
+	progress     time.Time // when it last moved, if it is in loop.waiting
+	lingered     time.Time // when it began to close
 }
 
 // post has the socket's loop run a task, even if it moves meanwhile.
@@ -161,10 +161,9 @@ func (s *socket) takeNextStep() {
 			s.done = func() { s.loop.post(resume) }
 		}
 		// Polling would take a core from the command, or from the disk's writer.
-		s.loop.hot = false
-		if s.startBlocked(s.done) {
-			s.loop.yield = true
-		} else if s.awaitsCommit = true; s.loop.commitBegan.IsZero() {
+		usesGoroutine := s.startBlocked(s.done)
+		s.loop.hot, s.loop.yield, s.awaitsCommit = false, s.loop.yield || usesGoroutine, !usesGoroutine
+		if s.awaitsCommit && s.loop.commitBegan.IsZero() {
 			s.loop.commitBegan = time.Now()
 		}
 	case s.step == needClose && !s.isLingering():

@@ -86,6 +86,7 @@ func TestSequencesAcrossServers(t *testing.T) {
 	cluster := newCluster(t)
 	servers := []*node{cluster.start(), cluster.start(), cluster.start()}
 	taken := make([][]int64, len(servers))
+	servers[0].dial().Script("SEQ.CREATE s -> +OK")
 	var clients sync.WaitGroup
 	for i, n := range servers {
 		c := n.dial()

@@ -24,11 +24,13 @@ func TestSequenceCommands(t *testing.T) {
 		INCRBY a 0                   -> :101
 		DECRBY a -2                  -> :103
 		TYPE a                       -> +string
-		SET b 1000 EX 500            -> +OK
+		SET b 1000                   -> +OK
 		SEQ.INFO absent              -> $-1
 		SEQ.INFO b                   -> -ERR the key is a plain string…
-		INCR b                       -> :1001`)
-	expectTTL(t, c, "b", 500, began)
+		INCR b                       -> :1001
+		SET timed 1000 EX 500        -> +OK
+		INCR timed                   -> :1001`)
+	expectTTL(t, c, "timed", 500, began)
 	c.Script(`
 		DECR plain                   -> :-1
 		DECRBY plain 0               -> :-1
@@ -55,10 +57,10 @@ func TestSequenceCommands(t *testing.T) {
 		INCRBY s 0                   -> :8`)
 	c.Script(byBackend(t, `
 		MGET a b   -> [$103 $1001]
-		SEQ.INFO b -> [$start $1001 $step :1 $max $9223372036854775807 $cache :0 $last $1001 $reserved $1033 $left $9223372036854774806]
-		SEQ.INFO s -> [$start $2 $step :3 $max $15 $cache :2 $last $8 $reserved $11 $left $2]`, `
-		GET b      -> $1033
-		SEQ.INFO s -> [$start $2 $step :3 $max $15 $cache :2 $last $11 $reserved $11 $left $1]`))
+		SEQ.INFO b -> [$start $1001 $step :1 $max $9223372036854775807 $cache :0 $last $1001 $reserved $1033 $left $9223372036854774806 $kind $plain]
+		SEQ.INFO s -> [$start $2 $step :3 $max $15 $cache :2 $last $8 $reserved $11 $left $2 $kind $ranged]`, `
+		MGET a b   -> [$103 $1001]
+		SEQ.INFO s -> [$start $2 $step :3 $max $15 $cache :2 $last $11 $reserved $11 $left $1 $kind $ranged]`))
 	c.Script("INCRBY s 2 -> :14\nINCR s -> -ERR increment or decrement would overflow…")
 }
 
@@ -68,11 +70,12 @@ func TestCrashSkipsFewValues(t *testing.T) {
 	n.dial().Script(`
 		SEQ.CREATE short MAX 30 -> +OK
 		INCR short              -> :1
+		SEQ.CREATE seeded       -> +OK
 		INCR seeded             -> :1
 		SET seeded 1000000      -> +OK
 		INCR seeded             -> :1000001
 		INCRBY seeded 1000000   -> :2000001`)
-	if stalls := n.metric("nextid_sequence_stalls_total"); stalls != 2 {
+	if stalls := n.metric("nextid_sequence_stalls_total"); stalls != 1 {
 		t.Errorf("%v stalls were counted", stalls)
 	}
 	n.Kill()
@@ -263,10 +266,12 @@ func TestIdleSequencesUnloadWithNoGap(t *testing.T) {
 	t.Parallel() // It is mostly waiting.
 	n := startNode(t)
 	c := n.dial()
-	c.Script("SEQ.CREATE short MAX 100 -> +OK\nINCRBY short 90 -> :90")
-	if reply, _ := transact(c, each("INCR s#", 1000)...); len(reply.Items) != 1000 {
+	c.Script("SEQ.CREATE short MAX 100 -> +OK\nINCRBY short 90 -> :90\nSEQ.CREATE hot -> +OK")
+	if reply, _ := transact(c, each("SEQ.CREATE s#", 1000)...); len(reply.Items) != 1000 {
 		t.Fatalf("got %.100v", reply)
 	}
+	c.Send(strings.Join(each("INCR s#", 1000), "\r\n") + "\r\n")
+	c.Expect(slices.Repeat([]string{":1"}, 1000)...)
 	takeValues(c, "hot", 100, 5000, new(atomic.Int64))
 	if loaded, refills := n.metric("nextid_sequences_loaded"), n.metric("nextid_sequence_refills_total"); loaded != 1002 || refills == 0 {
 		t.Errorf("%v are loaded, after %v refills", loaded, refills)

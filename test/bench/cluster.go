@@ -24,11 +24,11 @@ func (b *bench) startEtcd() (string, error) {
 }
 
 func clusterSuite(b *bench) error {
-	const reserve = "BF.RESERVE f 0.01 20000000"
+	const reserve, create = "BF.RESERVE f 0.01 20000000", "SEQ.CREATE ranged"
 	etcd := b.etcd()
-	member, home, single := b.member(etcd), b.member(etcd).asked(reserve), b.nextid()
+	member, owner, single := b.member(etcd), b.member(etcd).asked(reserve), b.nextid()
 	forwarder := member.prepared(func(target) error {
-		_, err := home()
+		_, err := owner()
 		return err
 	})
 	hot := []row{{load: oneClient, ratio: 0.95}, {load: fiftyClients, ratio: 0.95}, {load: pipelined, ratio: 0.95}}
@@ -39,7 +39,8 @@ func clusterSuite(b *bench) error {
 		rows          []row
 	}{
 		{"NEXTID", "NEXTID", member, single, hot},
-		{"INCR", "INCR counter", member, single, hot},
+		{"INCR on a ranged sequence", "INCR ranged", member.asked(create), single.asked(create), hot},
+		{"INCR on a plain key", "INCR plain", member, single, []row{stored[0], {load: load{fiftyClients.options, 100_000}, ratio: 0.5}}},
 		{"SET", "-r 100000 SET key:__rand_int__ value", member, single, stored},
 		{"GET", "-r 100000 GET key:__rand_int__", member, single, stored},
 		{"Forwarded BF.ADD", "-r 100000000 BF.ADD f __rand_int__", forwarder, single.asked(reserve), []row{stored[1], {load: load{pipelined.options, 400_000}}}},

@@ -112,7 +112,7 @@ func (s *Sequences) addInTx(tx *keyspace.Tx, name []byte, amount int64, isIsolat
 	}
 	tx.Loosen(name)
 	state := stored(tx, name, record)
-	// What a script has read of a shared sequence is its high-water mark, so its values must follow that.
+	// A script's values must follow what it has read, and this server's range may be below other servers'.
 	if !s.usesRanges(state, record) || isIsolated && !s.leases.AreExclusive() {
 		return s.advanceExactly(tx, name, record, uint64(amount))
 	}

@@ -49,20 +49,21 @@ func (s *Sequences) serves(c *counter, record keyspace.Record) bool {
 	return c != nil && c.isLoaded() && record.Kind == keyspace.Sequence && c.incarnation == s.leases.Incarnation(record)
 }
 
-// current is a sequence as a reader is told it. Where other servers take values too, the high-water mark passes for the last.
+// current is a sequence as a reader is told it. Where other servers may have ranges, its last value is
+// the high-water mark, less what this server could hand back. That is at or above every value given.
 func (s *Sequences) current(tx *keyspace.Tx, name []byte, record keyspace.Record) State {
 	var c *counter
 	switch {
-	case !s.leases.AreExclusive():
-	case tx.Engine.Mode() == engine.ReadOnly:
-		c = new(s.counters.pin(tx.Engine, name))
-	default:
+	case tx.Engine.Mode() != engine.ReadOnly:
 		c = s.counters.hold(tx.Engine, name, false)
+	case s.leases.AreExclusive():
+		c = new(s.counters.pin(tx.Engine, name))
 	}
+	state := stored(tx, name, record)
 	if s.serves(c, record) {
-		return c.State
+		state.Last = Share{state, c.State}.HandBack().Last
 	}
-	return stored(tx, name, record)
+	return state
 }
 
 func (s *Sequences) text(tx *keyspace.Tx, name []byte, record keyspace.Record) []byte {
@@ -103,8 +104,7 @@ func (s *Sequences) raise(tx *keyspace.Tx, name []byte, record, with keyspace.Re
 	return nil
 }
 
-// storeExactly makes a state's last value the high-water mark, and unloads the counter.
-// Where other servers take values, that must not be below the stored mark.
+// storeExactly makes a state's last value the high-water mark, and unloads the counter. The state must follow from current.
 func (s *Sequences) storeExactly(tx *keyspace.Tx, name []byte, record keyspace.Record, state State, isAtomic bool) {
 	if c := s.counters.hold(tx.Engine, name, false); c != nil {
 		*c = counter{}

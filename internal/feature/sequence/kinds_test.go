@@ -78,9 +78,13 @@ func TestAPlainKeyIsConsecutiveThroughAllServers(t *testing.T) {
 func TestATransactionGoesOnFromWhatItReads(t *testing.T) {
 	sharing(t, func(_ *testing.T, a, b fixture) {
 		a.Script("SEQ.CREATE n CACHE 10 -> +OK\nINCR n -> :1")
-		a.Script("MULTI -> +OK\nGET n -> +QUEUED\nINCRBY n 3 -> +QUEUED\nEXEC -> [$10 :13]")
-		b.Script("MULTI -> +OK\nGET n -> +QUEUED\nINCRBY n 3 -> +QUEUED\nEXEC -> [$13 :16]")
-		a.Script("INCR n -> :17")
+		b.Script("INCR n -> :11")
+		const readThenIncrement = "MULTI -> +OK\nGET n -> +QUEUED\nINCRBY n 3 -> +QUEUED\nEXEC -> "
+		a.Script(readThenIncrement + "[$20 :23]")
+		b.Script(readThenIncrement + "[$23 :26]")
+		a.Script("INCR n -> :27")
+		a.Script(readThenIncrement + "[$27 :30]") // Its own range was the highest, so nothing is skipped.
+		b.Script("INCR n -> :31")
 	})
 }
 
