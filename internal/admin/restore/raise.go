@@ -44,7 +44,7 @@ func hasValuesLeft(record keyspace.Record) bool {
 
 // Apply returns the number of sequences that it has raised. No server may be using the engine.
 func (r Raise) Apply(ctx context.Context, e engine.Engine) (count int, err error) {
-	if err := lock.SkipTokens(ctx, e, r.Skip); err != nil {
+	if err := lock.SkipTokens(ctx, e, r.Token); err != nil {
 		return 0, err
 	}
 	err = r.rewriteAll(ctx, e, func(name string, record keyspace.Record) (keyspace.Record, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
@@ -16,8 +15,6 @@ const (
 	floorKey     = "tokens"
 	spreadPrefix = floorKey + "/"
 	spreadCount  = 1 << 16
-	// largestSkip keeps a generous skip from using the tokens up.
-	largestSkip = 1 << 40
 )
 
 var errNoMoreTokens = command.Errorf("the tokens have reached 2^53")
@@ -73,16 +70,13 @@ func decodeCounter(entry engine.Entry) (int64, error) {
 	return engine.Decode[int64](entry)
 }
 
-// SkipTokens puts all later tokens above those that a restored engine may have
-// forgotten, if no counter has given more than skip since it was stored.
-func SkipTokens(ctx context.Context, e engine.Engine, skip uint64) error {
+// SkipTokens puts all later tokens above those that a restored engine may have forgotten. raise is given the highest that it has.
+func SkipTokens(ctx context.Context, e engine.Engine, raise func(highest int64) int64) error {
 	highest, err := highestToken(ctx, e)
 	if err != nil {
 		return err
 	}
-	// After a wipe nothing says how far tokens had got, but no counter has risen by one every microsecond.
-	byTime := min(time.Now().UnixMicro(), command.MaxExact/2)
-	return raiseFloor(ctx, e, max(highest+int64(min(skip, largestSkip)), byTime))
+	return raiseFloor(ctx, e, raise(highest))
 }
 
 // CarryTokens puts all the later tokens of one engine above those that either it or another has given.

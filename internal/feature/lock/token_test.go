@@ -1,10 +1,8 @@
 package lock
 
 import (
-	"fmt"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
@@ -44,23 +42,11 @@ func TestCarriedTokensStayAboveBothEngines(t *testing.T) {
 	})
 }
 
-func TestSkipTokens(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		micros := time.Now().UnixMicro()
-		for _, test := range []struct {
-			stored, want int64
-			skip         uint64
-		}{
-			{stored: 7, skip: 100, want: micros},
-			{stored: micros + 7, skip: 100, want: micros + 107},
-			{stored: micros, skip: 1 << 63, want: micros + largestSkip},
-		} {
-			e := enginetest.Local(t, nil)
-			testkit.Must(t, engine.Save(t.Context(), e, "tokens/00ff", test.stored))
-			testkit.Must(t, SkipTokens(t.Context(), e, test.skip))
-			expectStored(t, e, floorKey, fmt.Sprint(test.want))
-		}
-	})
+func TestSkipTokensRaisesTheFloorFromTheHighestCounter(t *testing.T) {
+	e := enginetest.Local(t, nil)
+	testkit.Must(t, engine.Save(t.Context(), e, "tokens/00ff", 7))
+	testkit.Must(t, SkipTokens(t.Context(), e, func(highest int64) int64 { return highest + 100 }))
+	expectStored(t, e, floorKey, "107")
 }
 
 func TestNoGrantWithoutAnExactToken(t *testing.T) {
