@@ -138,17 +138,21 @@ func (c *Catalog) listed(name []byte) *listing {
 	return l
 }
 
-// list needs mu. It takes the place of the filter's earlier listing.
-func (c *Catalog) list(f *Filter, name string, deadline keyspace.Time) {
+// list needs mu.
+func (c *Catalog) list(f *Filter, key Key) { c.setListing(f, c.addListing(f, key)) }
+
+// addListing needs mu. It gives an invalid filter none. The listing is not used until setListing.
+func (c *Catalog) addListing(f *Filter, key Key) *listing {
 	c.hasHadOwn.Store(true)
-	if !f.isInvalid {
-		l := &listing{name, deadline, f}
-		c.listings.Store(name, l)
-		c.setListing(f, l)
+	if f.isInvalid {
+		return nil
 	}
+	l := &listing{key.Name, key.Deadline, f}
+	c.listings.Store(key.Name, l)
+	return l
 }
 
-// setListing needs mu.
+// setListing needs mu. It removes the filter's earlier listing.
 func (c *Catalog) setListing(f *Filter, l *listing) {
 	if old := f.listing.Swap(l); old != nil {
 		c.listings.CompareAndDelete(old.name, old)

@@ -2,7 +2,11 @@ package catalog_test
 
 import (
 	"context"
+	"fmt"
+	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -173,5 +177,40 @@ func TestALostFilterIsNeverSilent(t *testing.T) {
 		close(loads)
 		synctest.Wait()
 		f.Script("BF.EXISTS a x -> -ERR the key names a filter…")
+	})
+}
+
+func TestANameThatPassesBetweenFiltersAlwaysHasOne(t *testing.T) {
+	const pairs = 300
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, testkit.NewDisk(), nil)
+		swaps := [][]string{{"MULTI"}}
+		for i := range pairs {
+			f.Script(fmt.Sprintf("BF.ADD a%d x -> :1\nBF.ADD b%[1]d x -> :1", i))
+			swaps = append(swaps, []string{"RENAME", fmt.Sprint("a", i), fmt.Sprint("swap", i)})
+		}
+		for i := range pairs { // Each a is given up long before it is taken again.
+			a, b := fmt.Sprint("a", i), fmt.Sprint("b", i)
+			swaps = append(swaps, []string{"RENAME", b, a}, []string{"RENAME", fmt.Sprint("swap", i), b})
+		}
+		var isOver atomic.Bool
+		var reader sync.WaitGroup
+		exists := f.OnLoop("BF.EXISTS", "a0", "x")
+		reader.Go(func() {
+			for ; !isOver.Load(); runtime.Gosched() {
+				if reply, err := exists(); err == nil && string(reply) != ":1\r\n" {
+					t.Errorf("got %q", reply)
+					return
+				}
+			}
+		})
+		for range 10 {
+			for _, words := range swaps {
+				f.Do(words...)
+			}
+			f.Script("EXEC -> [+OK…")
+		}
+		isOver.Store(true)
+		reader.Wait()
 	})
 }

@@ -45,7 +45,7 @@ func (c *Catalog) Revalidate(key Key) {
 	defer c.mu.Unlock()
 	if f := c.filters[IDOf(key.Record)]; f != nil {
 		f.isInvalid = false
-		c.list(f, key.Name, key.Deadline)
+		c.list(f, key)
 	}
 }
 

@@ -110,7 +110,7 @@ func (c *Catalog) adopt(l *loading, restored []*wal.Filter, options Options) err
 	for _, key := range l.found {
 		// A filter that has a listing, or has gone, was changed after the start.
 		if f := c.filters[IDOf(key.Record)]; f != nil && f.listing.Load() == nil {
-			c.list(f, key.Name, key.Deadline)
+			c.list(f, key)
 		}
 	}
 	if options.Owner != nil { // A key may be from a restored etcd, and then only its filter is refused.

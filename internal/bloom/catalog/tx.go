@@ -162,18 +162,23 @@ func (c *Catalog) end(moves []Move, filters []*Filter, outcome engine.Outcome) {
 	}
 }
 
-// publish drops last, so that a name whose filter is replaced always has a listing.
+// publish adds all the new listings before it removes any, so that a name which passes from one filter to another always has one.
 func (c *Catalog) publish(moves []Move, filters []*Filter) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	listings := make([]*listing, len(moves))
 	for i, m := range moves {
 		if filters[i] != nil && !m.isRemoval() {
-			c.list(filters[i], m.New.Name, m.New.Deadline)
+			listings[i] = c.addListing(filters[i], m.New)
 		}
 	}
 	for i, m := range moves {
-		if filters[i] != nil && m.isRemoval() {
+		switch {
+		case filters[i] == nil:
+		case m.isRemoval():
 			c.drop(filters[i])
+		default:
+			c.setListing(filters[i], listings[i])
 		}
 	}
 }
