@@ -29,7 +29,7 @@ func scanDump(call *command.Call, f *filter) error {
 	call.Reply.Array(2)
 	if iterator == 0 {
 		call.Reply.Int(headerIterator)
-		call.Reply.Bytes(design.AppendHeader(nil))
+		call.Reply.Bytes(design.DumpHeader())
 		return nil
 	}
 	layer, offset := design.Locate(iterator - 1)

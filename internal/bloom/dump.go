@@ -1,6 +1,7 @@
 package bloom
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -29,15 +30,30 @@ const (
 	option64BitHash  = 4
 	optionNonScaling = 8
 	redisOptions     = optionNoRounding | option64BitHash | optionNonScaling
-	// RedisBloom refuses options that it does not know. Without this one, it
-	// would load our bitmaps, hash differently, and give false negatives.
+	// optionOurs says that each layer names its hashing.
 	optionOurs      = 1 << 8
 	optionRedisHash = 1 << 9
 	optionUnbounded = 1 << 10
 	ourOptions      = redisOptions | optionOurs | optionRedisHash | optionUnbounded
 )
 
-// AppendHeader encodes the design as the first chunk of a dump.
+// dumpTrailer ends a header that a client is given. RedisBloom would load our bitmaps, hash differently, and give
+// false negatives. Its older versions ignore unknown options, but all refuse a header of the wrong length.
+const dumpTrailer = "nextid"
+
+// DumpHeader encodes the design as the first chunk of a dump.
+func (d Design) DumpHeader() []byte { return append(d.AppendHeader(nil), dumpTrailer...) }
+
+// TrimTrailer gives a dump's header in the form that every release of nextid reads. RedisBloom must not be sent it.
+func TrimTrailer(header []byte) []byte {
+	trimmed, _ := bytes.CutSuffix(header, []byte(dumpTrailer))
+	if len(trimmed)%dumpLayerSize != dumpHeaderSize {
+		return header
+	}
+	return trimmed
+}
+
+// AppendHeader encodes the design for our own files, with no trailer.
 func (d Design) AppendHeader(data []byte) []byte {
 	header := dumpHeader{Layers: uint32(len(d.Layers)), Expansion: d.Expansion}
 	_, header.Items = d.Counts()
@@ -61,6 +77,7 @@ func (d Design) AppendHeader(data []byte) []byte {
 
 // ParseHeader reads and checks the first chunk of our dump or RedisBloom's. It allocates no bitmap.
 func ParseHeader(data []byte) (Design, error) {
+	data = TrimTrailer(data)
 	var header dumpHeader
 	if _, err := binary.Decode(data, binary.LittleEndian, &header); err != nil ||
 		header.Layers == 0 || int64(len(data)) != dumpHeaderSize+dumpLayerSize*int64(header.Layers) {

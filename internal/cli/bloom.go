@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
@@ -79,6 +80,9 @@ func (f *bloomFlags) run(ctx context.Context, line commandLine) error {
 }
 
 func load(ctx context.Context, from source, client *redis.Client, key string) error {
+	if err := refuseOtherServer(ctx, client); err != nil {
+		return err
+	}
 	begun := false
 	err := copyDump(ctx, from, func(iterator int64, chunk []byte) error {
 		if err := client.BFLoadChunk(ctx, key, iterator, chunk).Err(); err != nil {
@@ -93,6 +97,18 @@ func load(ctx context.Context, from source, client *redis.Client, key string) er
 	return err
 }
 
+// refuseOtherServer keeps a header with no trailer from RedisBloom.
+func refuseOtherServer(ctx context.Context, client *redis.Client) error {
+	info, err := client.Info(ctx, "server").Result()
+	if err != nil {
+		return fmt.Errorf("asking %s what it is: %w", client.Options().Addr, err)
+	}
+	if !strings.Contains(info, "nextid_version:") {
+		return fmt.Errorf("%s is not nextid, and could misread the filter; name a nextid server with --server", client.Options().Addr)
+	}
+	return nil
+}
+
 func copyDump(ctx context.Context, from source, to sink) error {
 	header, err := from.header(ctx)
 	if err != nil {
@@ -102,7 +118,7 @@ func copyDump(ctx context.Context, from source, to sink) error {
 	if err != nil {
 		return fmt.Errorf("the filter cannot be moved: %w", err)
 	}
-	err = to(1, header)
+	err = to(1, bloom.TrimTrailer(header))
 	p := newProgress(design.Bytes(), "bytes")
 	defer p.show()
 	for p.done < p.total && err == nil {
