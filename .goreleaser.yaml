@@ -34,6 +34,7 @@ nfpms:
     section: database
     suggests: [redis-tools]
     dependencies: [passwd]
+    recommends: [ca-certificates]
     contents:
       - {src: deploy/debian/nextid.service, dst: /usr/lib/systemd/system/nextid.service}
       - {src: deploy/debian/nextid.conf, dst: /etc/nextid/nextid.conf, type: config|noreplace, file_info: {mode: 0640}}

@@ -7,6 +7,7 @@ RUN CGO_ENABLED=0 go build -ldflags="-s -w" -o /out/nextid . && mkdir /out/data
 
 FROM scratch
 COPY --from=build /out/nextid /usr/local/bin/nextid
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
 # Protected mode stays on: set NEXTID_REQUIREPASS, or NEXTID_PROTECTED_MODE=no on a trusted network.
