@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"sort"
 	"strings"
 	"time"
-	_ "time/tzdata" // A container may have no zones of its own.
 
 	cron "github.com/netresearch/go-cron"
 )
@@ -91,25 +89,6 @@ func parseNative(expression string) (Table, error) {
 		return Table{}, ErrNever
 	}
 	return Table{fields: fields, daylight: nativeDaylightRule(fields)}, nil
-}
-
-var (
-	zoneName  = regexp.MustCompile(`^[\w+-]{1,32}(/[\w+-]{1,32}){0,2}$`)
-	wordStart = regexp.MustCompile(`(^|[/_-])[a-z]`)
-)
-
-// Zone finds a zone by its IANA name. Most work in any letter case.
-func Zone(name string) (*time.Location, error) {
-	name = strings.TrimSpace(name)
-	for _, spelling := range []string{name, wordStart.ReplaceAllStringFunc(strings.ToLower(name), strings.ToUpper), strings.ToUpper(name)} {
-		// The machine's own zone could differ between a cluster's servers.
-		if zoneName.MatchString(spelling) && !strings.HasPrefix(strings.ToLower(spelling), "local") {
-			if zone, err := time.LoadLocation(spelling); err == nil {
-				return zone, nil
-			}
-		}
-	}
-	return nil, fmt.Errorf("unknown zone %.64q; give a name such as Europe/Berlin", name)
 }
 
 // After is the first tick that is later than a time.
