@@ -41,6 +41,8 @@ type Config struct {
 
 	// Generator lacks only its Store and Logger.
 	Generator generator.Config
+	// ClockLeapWait is how long a leap forward must last to be followed.
+	ClockLeapWait time.Duration
 
 	// KeyMemory and MaxMemory are negative if unset, and 0 for all that there is.
 	KeyMemory       int64

@@ -81,6 +81,8 @@ func (s *settings) declareGenerator() {
 		duration(&g.Window, 100*time.Millisecond, 2*time.Hour))
 	s.add("clock-rollback", "continue", "what to do while the clock is behind an earlier reading", choice(&g.Rollback,
 		named[generator.RollbackPolicy]{"continue", generator.Continue}, named[generator.RollbackPolicy]{"refuse", generator.Refuse}))
+	s.add("clock-leap-wait", "5m", "how long a leap of the clock by an hour or more must last before IDs and schedules follow it",
+		duration(&s.ClockLeapWait, 0, 24*time.Hour))
 }
 
 func (s *settings) declareKeys() {

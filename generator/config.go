@@ -50,7 +50,7 @@ type Config struct {
 	// Logger hears of clock steps, Store failures and the layout's end.
 	// It defaults to [slog.Default].
 	Logger *slog.Logger
-	// WallClock replaces [time.Now], for tests. Durations are still measured on
+	// WallClock replaces [time.Now]. Durations are still measured on
 	// the monotonic clock.
 	WallClock func() time.Time
 }

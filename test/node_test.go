@@ -98,7 +98,10 @@ func (n *node) launch(args ...string) *harness.Process {
 	n.t.Helper()
 	binary, err := n.binary()
 	testkit.Must(n.t, err)
-	process, err := harness.Start([]string{"STEPPED_CLOCK_FILE=" + n.clockFile, "STEPPED_CLOCK_BOOT=" + n.boot, "GORACE=atexit_sleep_ms=0"}, binary, args...)
+	process, err := harness.Start([]string{
+		"STEPPED_CLOCK_FILE=" + n.clockFile, "STEPPED_CLOCK_BOOT=" + n.boot, "GORACE=atexit_sleep_ms=0",
+		"NEXTID_CLOCK_LEAP_WAIT=0s", // Tests step the clock to make days pass.
+	}, binary, args...)
 	testkit.Must(n.t, err)
 	n.t.Cleanup(func() {
 		process.Kill()

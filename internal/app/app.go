@@ -43,6 +43,7 @@ type app struct {
 	cleanups []func() error
 
 	clock       *clock.Clock
+	wall        *clock.LeapGuard
 	filterOwner atomic.Pointer[filterowner.Owner] // nil until the keys are opened in a cluster
 	addresses   []string
 	linkSite    link.Site
@@ -83,6 +84,8 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 	}
 	a := &app{config: config, disk: vfs.Default, clock: clock.New(machine()), log: slog.New(handler), metrics: prometheus.NewRegistry()}
 	a.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	a.wall = clock.NewLeapGuard(machine(), config.ClockLeapWait, a.log)
+	a.metrics.MustRegister(command.Gauge("nextid_clock_leap_seconds", "A leap of the wall clock that IDs and schedules have not followed yet.", a.wall.Held))
 	a.setNotReady("starting")
 	return a
 }
@@ -118,7 +121,7 @@ func (a *app) start(ctx context.Context) error {
 	a.onStop(dir.Close)
 	a.log.Info("nextid is starting", "version", Version(), "dir", a.config.Dir, "new_dir", dir.IsNew)
 
-	ids, connect := id.New(a.config.Generator.Layout, a.log), a.startAlone
+	ids, connect := id.New(a.config.Generator.Layout, a.wall.Now, a.log), a.startAlone
 	if len(a.config.Etcd.Endpoints) > 0 {
 		connect = a.joinCluster
 	}

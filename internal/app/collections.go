@@ -68,13 +68,22 @@ func (a *app) startJobs(ctx context.Context, b backend, runner *transact.Runner,
 		return nil, err
 	}
 	options := job.Options{Runner: runner, NewID: ids.Next, TryID: ids.TryNext, Retention: a.config.JobRetention, Logger: a.log}
-	options.CronDialect = timetable.Dialect(a.config.CronDialect)
+	options.CronDialect, options.Wall = timetable.Dialect(a.config.CronDialect), a.wall.Now
 	if b.isShared {
 		options.LeaseMargin = clock.MaxLag
 	}
+	go a.loadZones()
 	jobs := job.Start(records, options)
 	a.onStop(jobs.Close)
 	return []command.Family{jobs.Family(), jobs.CronFamily()}, nil
+}
+
+// loadZones spares the first schedule the wait.
+func (a *app) loadZones() {
+	if err := timetable.LoadZones(); err != nil {
+		a.log.Warn("schedules use this machine's zone data, which may differ from other servers'; "+
+			"make the binary readable, or set ZONEINFO to the same data on each", "error", err)
+	}
 }
 
 // skipJobsAhead is for an engine that no server is using.

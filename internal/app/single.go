@@ -87,7 +87,7 @@ func (a *app) saveClock(ctx context.Context, e engine.Engine) error {
 
 func (a *app) generatorConfig() generator.Config {
 	config := a.config.Generator
-	config.Logger, config.WallClock = a.log, machine().Wall
+	config.Logger, config.WallClock = a.log, a.wall.Now
 	return config
 }
 

@@ -33,6 +33,7 @@ var serverFaults = []fault{
 		s.serve()
 	}},
 	{"clock step", func(_ *world, random *rand.Rand, s, _ *server) { s.stepClock(random) }},
+	{"leap forward", func(_ *world, _ *rand.Rand, s, _ *server) { s.leapForward() }},
 }
 
 var clusterFaults = append([]fault{

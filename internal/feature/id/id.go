@@ -4,6 +4,7 @@ package id
 import (
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/command"
@@ -17,10 +18,13 @@ type IDs struct {
 	layout generator.Layout
 	log    *slog.Logger
 	uuids  atomic.Uint64
+	v7     v7Clock
 }
 
-// New returns commands that may be served once Use has been called.
-func New(layout generator.Layout, log *slog.Logger) *IDs { return &IDs{layout: layout, log: log} }
+// New returns commands that may be served once Use has been called. UUIDs are dated by wall.
+func New(layout generator.Layout, wall func() time.Time, log *slog.Logger) *IDs {
+	return &IDs{layout: layout, log: log, v7: v7Clock{wall: wall}}
+}
 
 var (
 	countArg   = &command.Arg{Name: "count", Kind: command.Integer, Min: 1, Max: maxCount}

@@ -129,7 +129,7 @@ func (ids *IDs) shardBits(call *command.Call) (int64, error) {
 
 func (ids *IDs) nextUUID(call *command.Call) error {
 	const uuidReply = len("$36\r\n\r\n") + 36
-	newUUID, count := uuid.NewV7, int(call.IntOr(uuidCountArg, 1))
+	newUUID, count := ids.v7.newUUID, int(call.IntOr(uuidCountArg, 1))
 	if call.Has(v4Arg) {
 		newUUID = uuid.NewRandom
 	}

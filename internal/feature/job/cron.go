@@ -62,7 +62,7 @@ func (js *Jobs) CronFamily() command.Family {
 
 func (s *schedule) cost() int { return jobOverhead + s.PayloadBytes }
 
-func (tx *jobTx) nowMs() int64 { return tx.jobs.records.Clock.Wall().UnixMilli() }
+func (tx *jobTx) nowMs() int64 { return tx.jobs.Wall().UnixMilli() }
 
 func zoneIn(call *command.Call) (*time.Location, error) {
 	return timetable.Zone(cmp.Or(call.Text(zoneArg), "UTC"))

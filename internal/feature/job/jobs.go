@@ -45,7 +45,9 @@ type Options struct {
 	LeaseMargin clock.Time
 	// CronDialect is for an expression that names none.
 	CronDialect timetable.Dialect
-	Logger      *slog.Logger
+	// Wall is the time that schedules follow. It defaults to the collection's wall clock.
+	Wall   func() time.Time
+	Logger *slog.Logger
 }
 
 // Jobs serves the jobs in a collection.
@@ -59,6 +61,9 @@ type Jobs struct {
 
 // Start begins to end lapsed leases, to remove old jobs and to fire schedules.
 func Start(records *collection.Collection, options Options) *Jobs {
+	if options.Wall == nil {
+		options.Wall = records.Clock.Wall
+	}
 	js := &Jobs{Options: options, records: records, metrics: newMetrics()}
 	js.scheduler = startScheduler(js)
 	return js

@@ -97,7 +97,7 @@ func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
 			s.jobs.warnOfOtherMeanings(it.name, expression)
 		}
 		next := time.UnixMilli(min(record.NextMs, clock.LastUnixMs))
-		it.work, it.untilWork = (*jobTx).fire, func() time.Duration { return min(next.Sub(c.Wall()), wallCheck) }
+		it.work, it.untilWork = (*jobTx).fire, func() time.Duration { return min(next.Sub(s.jobs.Wall()), wallCheck) }
 	} else {
 		it.queue, _ = decodeQueue(entry)
 		it.work, it.untilWork = (*jobTx).maintain, func() time.Duration { return c.Until(it.queue.maintenanceAt() - shift) }
