@@ -4,7 +4,7 @@
 name: nextid
 
 x-etcd: &etcd
-  image: gcr.io/etcd-development/etcd:v3.6.5
+  image: gcr.io/etcd-development/etcd:v3.6.18
   restart: unless-stopped
   healthcheck:
     test: [CMD, etcdctl, endpoint, health]

@@ -26,6 +26,8 @@ const (
 	// firstAttempt is how long a member has before the next is tried. Each attempt doubles it.
 	firstAttempt = 500 * time.Millisecond
 	retryPause   = 25 * time.Millisecond
+	// absentKey is never put.
+	absentKey = "cluster/absent"
 )
 
 var (
@@ -122,18 +124,34 @@ func (c *Client) Retry(ctx context.Context, call func(context.Context, *Conn) er
 	return unavailable(cause)
 }
 
-// Read runs a transaction that changes nothing.
-func (c *Client) Read(ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op) (response *clientv3.TxnResponse, err error) {
+// Read runs a transaction that changes nothing. It confirms an answer that is older than an earlier one.
+func (c *Client) Read(ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op) (*clientv3.TxnResponse, error) {
 	seen := c.highest.Load()
+	response, err := c.read(ctx, conditions, reads, nil)
+	if err == nil && response.Header.Revision < seen && !c.WentBack() {
+		return c.ReadConfirmed(ctx, conditions, reads...)
+	}
+	return response, err
+}
+
+// ReadConfirmed is a Read that cannot be stale, as one can in some versions of etcd. It goes through
+// etcd's log like any write, but deletes only a key that is never there, so it takes no space.
+func (c *Client) ReadConfirmed(ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	seen := c.highest.Load()
+	response, err := c.read(ctx, conditions, reads, []clientv3.Op{clientv3.OpDelete(absentKey)})
+	if err == nil && response.Header.Revision < seen {
+		c.wentBack.Store(true)
+	}
+	return response, err
+}
+
+func (c *Client) read(ctx context.Context, conditions []clientv3.Cmp, then, otherwise []clientv3.Op) (response *clientv3.TxnResponse, err error) {
 	err = c.Retry(ctx, func(ctx context.Context, conn *Conn) (err error) {
-		response, err = conn.Txn(ctx).If(conditions...).Then(reads...).Commit()
+		response, err = conn.Txn(ctx).If(conditions...).Then(then...).Else(otherwise...).Commit()
 		return err
 	})
 	if err != nil {
 		return nil, err
-	}
-	if response.Header.Revision < seen {
-		c.wentBack.Store(true)
 	}
 	syncx.Raise(&c.highest, response.Header.Revision)
 	return response, nil
@@ -194,7 +212,7 @@ func (c *Client) Watch(ctx context.Context, span engine.Range, changed func(*cli
 	}
 }
 
-// WentBack reports whether etcd has answered from a revision below one that it had shown before.
+// WentBack reports whether etcd has answered a confirmed read from a revision below one that it had shown before.
 func (c *Client) WentBack() bool { return c.wentBack.Load() }
 
 // ForgetRevisions accepts etcd as it now is.
@@ -250,6 +268,9 @@ func unavailable(cause error) error {
 func described(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errors.New("etcd does not answer")
+	}
+	if IsDenial(err) {
+		return fmt.Errorf("%w; check --etcd-user and --etcd-password, and that user's rights to --etcd-prefix", err)
 	}
 	if rpc, ok := status.FromError(err); ok {
 		return fmt.Errorf("etcd: %s", rpc.Message())

@@ -40,6 +40,8 @@ func dial(endpoint string, options Options) (*Conn, error) {
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{endpoint}, TLS: options.TLS, Logger: zap.NewNop(),
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: Timeout,
+		// This counts the first attempt. The client's own retries would repeat a stale token until the deadline.
+		MaxUnaryRetries: 1,
 		DialOptions: []grpc.DialOption{
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 			grpc.WithConnectParams(grpc.ConnectParams{
@@ -63,7 +65,11 @@ func dial(endpoint string, options Options) (*Conn, error) {
 func (c *Conn) use(ctx context.Context, call func(context.Context, *Conn) error) (err error) {
 	ctx = clientv3.WithRequireLeader(ctx)
 	if c.username == "" {
-		return call(ctx, c)
+		err = call(ctx, c)
+		if errors.Is(err, rpctypes.ErrAuthOldRevision) { // A certificate is the login, and etcd's users have just changed.
+			err = call(ctx, c)
+		}
+		return err
 	}
 	for range 2 {
 		token := c.token.Load()
