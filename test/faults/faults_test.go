@@ -62,6 +62,7 @@ var clusterFaults = append([]fault{
 		defer during(harness.Stall, s.fromPeers)()
 		time.Sleep(time.Second)
 	}},
+	{"lease revoked", revokeLease},
 	{"leader killed", func(w *world, _ *rand.Rand, _, _ *server) {
 		leader := w.leader()
 		leader.Kill()

@@ -6,9 +6,10 @@
 //     reads the record at each use, until that change has landed or can no longer land.
 //   - Every such commit compares the owner's contact record. So by rewriting that, the owner fences
 //     off all commits that are on their way. The end of its lease does the same.
-//   - While an owner has no contact record, its filters may be deleted but not renamed, since
-//     it would not know where to look. It has stopped trusting its listings by then, and
-//     when its next lease epoch begins, it invalidates them all.
+//   - A lease can be revoked while its owner still trusts it. So an owner that has no contact record keeps
+//     its filters' keys as they are until its [peer.Term] has gone too, which another server has then waited out.
+//   - After that its filters may be deleted but not renamed, since it would not know where to look. It has
+//     stopped trusting its listings by then, and when its next lease epoch begins, it invalidates them all.
 //   - The owner's own commits compare its contact record too, and one whose outcome is unknown invalidates its filters.
 package filterowner
 
@@ -106,6 +107,7 @@ const (
 // Start begins to follow the lease, and to review what is invalid.
 func (o *Owner) Start() {
 	o.followEpoch()
+	o.workers.Go(o.endTerms)
 	o.workers.Go(func() {
 		for round := 1; syncx.Sleep(o.ctx, reviewPeriod); round++ {
 			o.followEpoch()
@@ -117,10 +119,11 @@ func (o *Owner) Start() {
 	})
 }
 
-// Close ends the work in the background.
+// Close ends the work in the background, and the trust in the listings.
 func (o *Owner) Close() error {
 	o.stop()
 	o.workers.Wait()
+	o.trustedUntil.Store(0)
 	return nil
 }
 

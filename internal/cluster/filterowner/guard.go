@@ -49,7 +49,9 @@ func (o *Owner) Guard(tx *keyspace.Tx, moves []catalog.Move) error {
 			isReady = false
 		case !contact.Exists() && wanted.newName != wanted.name:
 			tx.Engine.Fail(peer.ErrDown(folder))
-		case contact.Exists() && toldAt != contact.Revision:
+		case !contact.Exists():
+			refuseDuringTerm(tx, folder)
+		case toldAt != contact.Revision:
 			isReady, untold.owners[folder] = false, append(untold.owners[folder], wanted)
 		}
 	}
@@ -63,6 +65,21 @@ func relyOnContact(tx *keyspace.Tx, folder uuid.UUID) engine.Entry {
 	contact := tx.Engine.Get(peer.Key(folder))
 	tx.Engine.Rely(peer.Key(folder), engine.InEveryCommit)
 	return contact
+}
+
+// refuseDuringTerm is for an owner that has no contact record, and so cannot be told.
+func refuseDuringTerm(tx *keyspace.Tx, folder uuid.UUID) {
+	entry := tx.Engine.Get(peer.TermKey(folder))
+	tx.Engine.Rely(peer.TermKey(folder), engine.InEveryCommit)
+	if !entry.Exists() {
+		return
+	}
+	term, err := engine.Decode[peer.Term](entry)
+	if err == nil {
+		err = command.TryAgain.Errorf("the filter's home has lost its lease in etcd, but may still be serving; "+
+			"the key can be changed once that server is back, or in about %d s", term.Seconds)
+	}
+	tx.Engine.Fail(err)
 }
 
 // mustInvalidate is the [transact.Precondition] of a change to other servers' filters.

@@ -18,30 +18,52 @@ type inspection struct {
 	config  cluster.Stored[cluster.Config]
 	floor   cluster.Floor
 	contact cluster.Stored[peer.Contact]
+	// asked is before the read, and so before any end of the lease that it did not show.
+	asked time.Time
+	// saves are the folder's, as etcd has them.
+	saves int64
+	// lost is how etcd is behind the local checkpoint, or nil.
+	lost error
+}
+
+// A readFunc is [etcd.Client.Read] or [etcd.Client.ReadConfirmed].
+type readFunc func(context.Context, []clientv3.Cmp, ...clientv3.Op) (*clientv3.TxnResponse, error)
+
+func (m *Member) look(ctx context.Context, local Checkpoint, read readFunc) (inspection, error) {
+	asked := time.Now()
+	r, err := cluster.ReplyOf(read(ctx, nil, clientv3.OpGet(cluster.ConfigKey), clientv3.OpGet(cluster.FloorKey), clientv3.OpGet(peer.Key(m.FolderID)),
+		clientv3.OpGet(nodeid.CeilingKey(local.Node)), clientv3.OpGet(savesKey(m.FolderID))))
+	if err != nil {
+		return inspection{}, err
+	}
+	seen := inspection{
+		config: cluster.One[cluster.Config](r, 0), floor: cluster.One[cluster.Floor](r, 1).Value, contact: cluster.One[peer.Contact](r, 2),
+		asked: asked, saves: cluster.One[int64](r, 4).Value,
+	}
+	c := seen.config.Value
+	seen.lost = local.judge(c, cluster.One[nodeid.Ceiling](r, 3).Revision)
+	if seen.lost == nil && c.Generations.Last() == local.Generations.Last() && m.client.WentBack() {
+		seen.lost = lostError("etcd has gone back to an earlier revision, as after a restore")
+	}
+	return seen, r.Err
 }
 
 // inspect fails unless the cluster is fit to use. It blocks one whose etcd has lost data.
 func (m *Member) inspect(ctx context.Context) (inspection, error) {
 	local := m.current().checkpoint
-	r, err := m.read(ctx, clientv3.OpGet(cluster.ConfigKey), clientv3.OpGet(cluster.FloorKey), clientv3.OpGet(peer.Key(m.FolderID)),
-		clientv3.OpGet(nodeid.CeilingKey(local.Node)), clientv3.OpGet(savesKey(m.FolderID)))
-	if err != nil {
-		return inspection{}, err
+	seen, err := m.look(ctx, local, m.client.Read)
+	if err == nil && seen.lost != nil && local.Revision != neverReached { // One low reading may be only stale.
+		seen, err = m.look(ctx, local, m.client.ReadConfirmed)
 	}
-	seen := inspection{cluster.One[cluster.Config](r, 0), cluster.One[cluster.Floor](r, 1).Value, cluster.One[peer.Contact](r, 2)}
+	if err == nil && !m.joined {
+		err = m.checkStart(local, seen.config, seen.saves)
+	}
 	c := seen.config.Value
-	lost := local.judge(c, cluster.One[nodeid.Ceiling](r, 3).Revision)
-	if lost == nil && c.Generations.Last() == local.Generations.Last() && m.client.WentBack() {
-		lost = lostError("etcd has gone back to an earlier revision, as after a restore")
-	}
-	if saves := cluster.One[int64](r, 4).Value; r.Err == nil && !m.joined {
-		r.Err = m.checkStart(local, seen.config, saves)
-	}
 	switch {
-	case r.Err != nil:
-		return seen, r.Err
-	case lost != nil:
-		return seen, m.block(ctx, local, lost)
+	case err != nil:
+		return seen, err
+	case seen.lost != nil:
+		return seen, m.block(ctx, local, seen.lost)
 	case !seen.config.Exists():
 		_, err := cluster.Amend(ctx, m.unguarded, m.Generator.Layout, func(*cluster.Config) error { return nil })
 		if err != nil {

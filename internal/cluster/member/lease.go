@@ -19,7 +19,8 @@ import (
 //
 //   - A data folder has at most one lease, since an epoch begins by creating the folder's contact record.
 //   - A server revokes another process's lease on its folder only once that process has surely ended.
-//   - Until the epoch's time is up, etcd cannot have ended the lease, so every other server sees the folder as up.
+//   - Until the epoch's time is up, the lease cannot have expired. It may have been revoked, so an epoch also begins
+//     by writing the folder's [peer.Term]. Its time is up within that term of when its contact record was last there.
 //   - Each epoch and each Fence changes the contact record's revision. So a commit that compares
 //     an earlier one can never land afterwards, however long it has been on its way.
 type leaseEpoch struct {
@@ -31,10 +32,10 @@ type leaseEpoch struct {
 // maxServers bounds the heartbeats, which every server hears.
 const maxServers = 256
 
-// keepLease renews the lease, or takes a new one. contact is the folder's record, as just read.
-func (m *Member) keepLease(ctx context.Context, contact cluster.Stored[peer.Contact]) error {
+// keepLease renews the lease, or takes a new one. contact is the folder's record, as read just after asked.
+func (m *Member) keepLease(ctx context.Context, contact cluster.Stored[peer.Contact], asked time.Time) error {
 	if lease := m.current().lease; lease != clientv3.NoLease && contact.Lease == lease {
-		err := m.renew(ctx, lease, contact.Revision)
+		err := m.renew(ctx, lease, contact.Revision, asked)
 		if !errors.Is(err, rpctypes.ErrLeaseNotFound) {
 			return err
 		}
@@ -75,8 +76,7 @@ func (m *Member) checkGone(ctx context.Context, other peer.Contact) error {
 	return nil
 }
 
-func (m *Member) renew(ctx context.Context, lease clientv3.LeaseID, contactRevision int64) error {
-	asked := time.Now()
+func (m *Member) renew(ctx context.Context, lease clientv3.LeaseID, contactRevision int64, asked time.Time) error {
 	return m.client.Retry(ctx, func(ctx context.Context, conn *etcd.Conn) error {
 		renewed, err := conn.KeepAliveOnce(ctx, lease)
 		if err == nil {
@@ -104,8 +104,10 @@ func (m *Member) enrol(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	response, err := m.client.Write(ctx, []clientv3.Cmp{cluster.CreatedAt(key, 0)},
-		[]clientv3.Op{cluster.Put(key, m.Contact, granted.ID), clientv3.OpGet(peer.Prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())})
+	response, err := m.client.Write(ctx, []clientv3.Cmp{cluster.CreatedAt(key, 0)}, []clientv3.Op{
+		cluster.Put(key, m.Contact, granted.ID), clientv3.OpGet(peer.Prefix, clientv3.WithPrefix(), clientv3.WithCountOnly()),
+		cluster.Put(peer.TermKey(m.FolderID), peer.Term{Seconds: granted.TTL}, clientv3.NoLease),
+	})
 	switch {
 	case err != nil:
 		return err
@@ -128,6 +130,16 @@ func (m *Member) endEpoch() (had bool) {
 	})
 	m.node.Disown()
 	return had
+}
+
+// dropTerm tells the others that this server serves no more, so that they need not wait its term out.
+func (m *Member) dropTerm(ctx context.Context) {
+	lease := m.current().lease
+	if lease == clientv3.NoLease {
+		return
+	}
+	isHeld := clientv3.Compare(clientv3.LeaseValue(peer.Key(m.FolderID)), "=", lease)
+	_, _ = m.client.Write(ctx, []clientv3.Cmp{isHeld}, []clientv3.Op{clientv3.OpDelete(peer.TermKey(m.FolderID))}) // Otherwise they wait.
 }
 
 func (m *Member) revoke(ctx context.Context, lease clientv3.LeaseID) error {

@@ -128,6 +128,7 @@ func Join(ctx context.Context, options Options) (*Member, error) {
 		return nil, err
 	}
 	m.joined = true
+	m.workers.Go(func() { m.warnOfKnownFaults(background) })
 	m.workers.Go(func() { m.keepUp(background) })
 	m.workers.Go(func() { m.keepCheckpoint(background) })
 	return m, nil
@@ -188,7 +189,7 @@ func (m *Member) keepUp(ctx context.Context) {
 			m.Logger.Error("out of the cluster, and trying to get back", "error", err)
 		}
 		lastErr, wait = err, m.period
-		if isOutage(err) {
+		if isOutage(err) && !etcd.IsDenial(err) { // Each login costs etcd a password hash.
 			wait = retryPause
 		}
 	}
@@ -198,7 +199,7 @@ func (m *Member) keepUp(ctx context.Context) {
 func (m *Member) round(ctx context.Context) error {
 	seen, err := m.inspect(ctx)
 	if err == nil {
-		err = m.keepLease(ctx, seen.contact)
+		err = m.keepLease(ctx, seen.contact, seen.asked)
 	}
 	m.change(func(s *standing) { s.err = err })
 	if isBlocked(err) {
@@ -234,6 +235,7 @@ func (m *Member) Leave() error {
 		checkpoint.Ceiling = m.node.HighWater()
 		err = errors.Join(err, m.saveCheckpoint(ctx, checkpoint))
 	}
+	m.dropTerm(ctx)
 	return errors.Join(err, m.revoke(ctx, m.current().lease), m.client.Close())
 }
 
