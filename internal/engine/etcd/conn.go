@@ -33,6 +33,7 @@ type Conn struct {
 	// with a new login, which etcd 3.4 refuses, and then never recovers.
 	username, password string
 	token              atomic.Pointer[string]
+	loggingIn          chan struct{} // full during a login
 }
 
 // dial does not wait for the connection.
@@ -57,7 +58,7 @@ func dial(endpoint string, options Options) (*Conn, error) {
 	kv := clientv3.NewKVFromKVClient(pb.NewKVClient(client.ActiveConnection()), nil)
 	return &Conn{
 		KV: namespace.NewKV(kv, options.Prefix), Lease: client.Lease, watcher: namespace.NewWatcher(client.Watcher, options.Prefix),
-		client: client, username: options.Username, password: options.Password,
+		client: client, username: options.Username, password: options.Password, loggingIn: make(chan struct{}, 1),
 	}, nil
 }
 
@@ -86,7 +87,34 @@ func (c *Conn) use(ctx context.Context, call func(context.Context, *Conn) error)
 	return err
 }
 
+// logIn lets one login run at a time, and outlive its caller, since a password's hash can take etcd longer than an attempt.
 func (c *Conn) logIn(ctx context.Context) (*string, error) {
+	select {
+	case c.loggingIn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	var token *string
+	done := make(chan error, 1)
+	go func() {
+		defer func() { <-c.loggingIn }()
+		var err error
+		if token = c.token.Load(); token == nil {
+			token, err = c.authenticate(context.WithoutCancel(ctx))
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return token, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (c *Conn) authenticate(ctx context.Context) (*string, error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
 	response, err := pb.NewAuthClient(c.client.ActiveConnection()).Authenticate(ctx, &pb.AuthenticateRequest{Name: c.username, Password: c.password})
 	if err = clientv3.ContextError(ctx, err); err != nil && !errors.Is(err, rpctypes.ErrAuthNotEnabled) {
 		return nil, err

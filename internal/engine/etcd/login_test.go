@@ -1,11 +1,15 @@
 package etcd
 
 import (
+	"context"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/testkit"
@@ -15,9 +19,10 @@ import (
 func errorOf[T any](_ T, err error) error { return err }
 
 // startWithLogin returns a Client whose user has only its prefix, and a way to set that user's password.
-func startWithLogin(t *testing.T) (client *Client, setPassword func(string)) {
+func startWithLogin(t *testing.T, options ...grpc.ServerOption) (client *Client, setPassword func(string)) {
 	server := testetcd.New(t.TempDir())
 	server.Config.UnsafeNoFsync, server.Config.BcryptCost = true, 4
+	server.Config.GRPCAdditionalServerOptions = options
 	testkit.Must(t, server.Start())
 	t.Cleanup(server.Stop)
 	admin, err := clientv3.New(clientv3.Config{Endpoints: []string{server.Address}, Username: "root", Password: "root", Logger: zap.NewNop()})
@@ -56,4 +61,26 @@ func TestStaleTokenIsReplacedAtOnce(t *testing.T) {
 		setPassword("first")
 		testkit.Must(t, call())
 	}
+}
+
+// A busy etcd may take longer over a password's hash than one attempt lasts.
+func TestLoginOutlivesTheCallThatBeganIt(t *testing.T) {
+	t.Parallel()
+	first, giveUp := context.WithCancel(t.Context())
+	gaveUp := make(chan struct{})
+	var logins atomic.Int64
+	slowly := func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+		if login, isLogin := request.(*pb.AuthenticateRequest); isLogin && login.Name == "ids" {
+			logins.Add(1)
+			giveUp()
+			<-gaveUp
+		}
+		return handle(ctx, request)
+	}
+	client, _ := startWithLogin(t, grpc.ChainUnaryInterceptor(slowly))
+	_, err := client.Read(first, nil, clientv3.OpGet("k"))
+	close(gaveUp)
+	testkit.Is(t, err, engine.ErrUnavailable)
+	testkit.Must(t, errorOf(client.Read(t.Context(), nil, clientv3.OpGet("k"))))
+	testkit.Equal(t, logins.Load(), 1)
 }
