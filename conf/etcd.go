@@ -24,8 +24,8 @@ type Etcd struct {
 	CAFile, CertFile, KeyFile string
 	User, Password            string
 	Lease                     time.Duration
-	// LinksSpace and JobsSpace are how many bytes of etcd those may take.
-	LinksSpace, JobsSpace int64
+	// KeysSpace, LinksSpace and JobsSpace are how many bytes of etcd those may take.
+	KeysSpace, LinksSpace, JobsSpace int64
 }
 
 func (s *settings) declareCluster() {
@@ -36,6 +36,7 @@ func (s *settings) declareCluster() {
 	s.add("etcd-grace", "30s", "how long IDs go on while etcd is down; after a crash they may be dated about as far ahead",
 		duration(&s.grace, time.Second, time.Hour))
 	s.add("etcd-lease", "10s", "how long a server that has gone silent keeps its node ID", duration(&e.Lease, 2*time.Second, 10*time.Minute))
+	s.add("etcd-keys-space", "512mb", "how much of etcd the keys may take: strings, locks, and the records of sequences and filters", size(&e.KeysSpace, 1))
 	s.add("etcd-links-space", "512mb", "how much of etcd the links may take, which leaves the rest of its quota for IDs and locks", size(&e.LinksSpace, 1))
 	s.add("etcd-jobs-space", "256mb", "how much of etcd the jobs may take, including those that are done", size(&e.JobsSpace, 1))
 	s.add("etcd-ca-cert-file", "", "the authorities that sign etcd's certificates; this turns TLS on", path(&e.CAFile))

@@ -52,7 +52,10 @@ func (a *app) soleKeyParts(b backend) keyParts {
 }
 
 func (a *app) sharedKeyParts(b backend) keyParts {
-	keys := keyspace.New(keyspace.Options{Engine: b.engine, Clock: b.clock, ClockSkew: clock.MaxLag, RecountPeriod: recountPeriod, Logger: a.log})
+	keys := keyspace.New(keyspace.Options{
+		Engine: b.engine, Clock: b.clock, ClockSkew: clock.MaxLag, RecountPeriod: recountPeriod, Space: a.config.Etcd.KeysSpace, Logger: a.log,
+	})
+	a.metrics.MustRegister(keys.Metrics()...)
 	owner := filterowner.New(filterowner.Options{Keys: keys, Folder: b.member.FolderID, Member: b.member, Peers: b.member.Peers()})
 	a.filterOwner.Store(owner)
 	return keyParts{

@@ -119,7 +119,5 @@ func (c *Collection) Metrics() command.Metrics {
 	if c.Space == 0 {
 		return nil
 	}
-	used := command.Gauge("nextid_etcd_space_used_ratio", "How much of their space in etcd links or jobs have used.",
-		func() float64 { return float64(c.Usage().Bytes) / float64(c.Space) })
-	return command.Metrics{command.Labelled("used_by", c.name, used)}
+	return command.Metrics{command.SpaceUsed(c.name, func() float64 { return float64(c.Usage().Bytes) / float64(c.Space) })}
 }

@@ -44,6 +44,9 @@ func (c *Collection) Run(inner *engine.Tx, body Body) error {
 	if tx.err == nil && inner.WroteSince(start) {
 		inner.Put(c.headKey, tx.head.encode())
 		usage := tx.head.Usage
+		if usage.Bytes < h.Bytes {
+			inner.FreesSince(start)
+		}
 		inner.OnCommit(func() { c.noteCommit(usage) })
 	}
 	return tx.err

@@ -29,6 +29,11 @@ func Alarm(name, help string, holds func() bool) prometheus.Collector {
 	})
 }
 
+// SpaceUsed is how near one of etcd's users is to its limit there.
+func SpaceUsed(user string, ratio func() float64) prometheus.Collector {
+	return Labelled("used_by", user, Gauge("nextid_etcd_space_used_ratio", "How much of their space in etcd keys, links or jobs have used.", ratio))
+}
+
 // Labelled gives a metric a fixed label.
 func Labelled(label, value string, metric prometheus.Collector) prometheus.Collector {
 	return prometheus.WrapCollectorWith(prometheus.Labels{label: value}, metric)

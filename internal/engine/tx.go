@@ -96,12 +96,12 @@ func (tx *Tx) Delete(key string) { tx.Remove(key, Atomic) }
 
 // Write is Put with a Placement.
 func (tx *Tx) Write(key string, value []byte, placement Placement) {
-	tx.write(Write{Entry{Key: key, Value: value, Revision: Uncommitted}, placement})
+	tx.write(Write{Entry: Entry{Key: key, Value: value, Revision: Uncommitted}, Placement: placement})
 }
 
 // Remove is Delete with a Placement.
 func (tx *Tx) Remove(key string, placement Placement) {
-	tx.write(Write{Entry{Key: key, Revision: Uncommitted, Deleted: true}, placement})
+	tx.write(Write{Entry: Entry{Key: key, Revision: Uncommitted, Deleted: true}, Placement: placement})
 }
 
 func (tx *Tx) write(w Write) {
@@ -140,7 +140,7 @@ func (tx *Tx) HasRoom(keys int) bool {
 	return max(writes.Len(), tx.source.Compares())+keys <= tx.limits.Operations && writes.Bytes() <= tx.limits.Bytes/2
 }
 
-// CheckSize fails if the Tx, as it is now, would be refused as too large.
+// CheckSize fails if the Tx, as it is now, would be refused as too large, or for lack of space.
 func (tx *Tx) CheckSize() error {
 	err := tx.source.CheckSize(&tx.effects)
 	tx.missed = tx.missed || errors.Is(err, ErrNotInMemory)
@@ -199,6 +199,13 @@ func (tx *Tx) Savepoint() Savepoint {
 
 // WroteSince reports whether any write follows a Savepoint. The zero Savepoint is the start.
 func (tx *Tx) WroteSince(point Savepoint) bool { return len(tx.effects.Writes.log) > point.writes }
+
+// FreesSince says that the writes since a Savepoint are part of a deletion, so an engine that is short of space still takes them.
+func (tx *Tx) FreesSince(point Savepoint) {
+	for i := point.writes; i < len(tx.effects.Writes.log); i++ {
+		tx.effects.Writes.log[i].Frees = true
+	}
+}
 
 // Rollback undoes the writes since a Savepoint, and aborts the hooks.
 func (tx *Tx) Rollback(point Savepoint) {

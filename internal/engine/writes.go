@@ -23,6 +23,8 @@ const (
 type Write struct {
 	Entry
 	Placement Placement
+	// Frees says that a put is part of a deletion.
+	Frees bool
 }
 
 // Size is what a write counts for against [Limits.Bytes]. Its key may be compared too.

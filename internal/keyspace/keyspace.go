@@ -24,7 +24,9 @@ type Options struct {
 	ClockSkew Time
 	// RecountPeriod is how often all the keys are read, to learn of changes that were made elsewhere. 0 says that there are none.
 	RecountPeriod time.Duration
-	Logger        *slog.Logger
+	// Space bounds the bytes that the keys take, as far as they have been counted, unless it is 0.
+	Space  int64
+	Logger *slog.Logger
 }
 
 // A Type is the rules of a Kind. Any may be nil.
@@ -55,6 +57,7 @@ type Keyspace struct {
 	changeLogs sync.Pool
 
 	keys, expiring atomic.Int64
+	bytes          atomic.Int64
 	isCounted      atomic.Bool
 	deadlines      deadlines
 	removed        atomic.Uint64
@@ -146,7 +149,7 @@ func (k *Keyspace) newChangeLog() *changeLog {
 func (k *Keyspace) noteCommitted(changes []Change) {
 	for i := range changes {
 		c := &changes[i]
-		k.count(&c.Old, &c.New)
+		k.count(c.Name, &c.Old, &c.New)
 		k.deadlines.replace(c.Name, c.Old.End(), c.New.End())
 		for _, observer := range k.observers {
 			observer.Changed(c)
@@ -154,7 +157,10 @@ func (k *Keyspace) noteCommitted(changes []Change) {
 	}
 }
 
-func (k *Keyspace) count(old, current *Record) {
+func (k *Keyspace) count(name string, old, current *Record) {
+	if k.Space > 0 {
+		k.bytes.Add(sizeOf(name, current) - sizeOf(name, old))
+	}
 	k.keys.Add(oneIf(current.Exists()) - oneIf(old.Exists()))
 	k.expiring.Add(oneIf(current.Deadline != Never) - oneIf(old.Deadline != Never))
 }

@@ -26,7 +26,7 @@ func (k *Keyspace) Load(ctx context.Context, visit func(name string, record Reco
 		defer close(k.loaded)
 		if err == nil {
 			err = k.readAll(all, func(name string, record Record) error {
-				k.count(&Record{}, &record)
+				k.count(name, &Record{}, &record)
 				k.deadlines.replace(name, Never, record.End())
 				visit(name, record)
 				return nil
@@ -132,10 +132,11 @@ func (k *Keyspace) recount() (took time.Duration, err error) {
 		return 0, err
 	}
 	var expired []string
-	var keys, expiring int64
+	var keys, expiring, bytes int64
 	err = k.readAll(all, func(name string, record Record) error {
 		if !record.ExpiredAt(now) {
 			keys, expiring = keys+oneIf(record.Exists()), expiring+oneIf(record.Deadline != Never)
+			bytes += sizeOf(name, &record)
 			k.deadlines.replace(name, Never, record.End())
 		} else if expired = append(expired, name); len(expired) == k.BatchSize() {
 			paused, some := time.Now(), expired
@@ -149,6 +150,7 @@ func (k *Keyspace) recount() (took time.Duration, err error) {
 	}
 	if err == nil && k.RecountPeriod > 0 {
 		k.keys.Store(keys)
+		k.bytes.Store(bytes)
 		k.expiring.Store(expiring)
 	}
 	return took, err

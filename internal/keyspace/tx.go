@@ -205,7 +205,11 @@ func (tx *Tx) write(name []byte, change Change, isAtomic bool) {
 	}
 	encoded := c.New.Encode()
 	c.New.Value = encoded[len(encoded)-len(c.New.Value):]
+	before := tx.Engine.Savepoint()
 	tx.Engine.Write(key, encoded, placement)
+	if !c.New.Exists() {
+		tx.Engine.FreesSince(before)
+	}
 }
 
 // Atomically runs a function whose changes, and the keys that it names, must all be in one commit.
@@ -240,6 +244,7 @@ func (tx *Tx) Finish() error {
 	if len(changes) == 0 {
 		return nil
 	}
+	tx.Engine.Fail(k.checkSpace(changes))
 	for kind := range kinds {
 		finish := k.types[kind].Finish
 		if finish != nil && slices.ContainsFunc(changes, func(c Change) bool { return c.Old.Kind == kind || c.New.Kind == kind }) {

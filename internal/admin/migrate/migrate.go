@@ -67,7 +67,9 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 
 	client := etcd.NewClient(options)
 	defer client.Close()
-	to := etcd.New(client, etcd.EngineOptions{Collections: slices.Collect(maps.Keys(m.Collections))})
+	space := etcd.NewSpace(client)
+	_ = space.Measure(ctx) // An etcd that cannot be measured is not limited, as for a server.
+	to := etcd.New(client, etcd.EngineOptions{Space: space, Collections: slices.Collect(maps.Keys(m.Collections))})
 	defer to.Close()
 	config, err := cluster.Amend(ctx, to, layout, func(c *cluster.Config) error {
 		return errors.Join(c.Suits(layout), c.Blockage(), checkpoint.CheckCluster(options.Prefix, *c))

@@ -44,6 +44,38 @@ type heartbeat struct {
 // silence is how long a server that starts waits for others that may be dead.
 const silence = 2 * time.Second
 
+// longestIdle is the most time between the heartbeats of a server that has no news, if its lease is no shorter.
+const longestIdle = 10 * time.Second
+
+// A publication is when a round last sent a heartbeat, and how things stood.
+type publication struct {
+	at   time.Time
+	news news
+}
+
+// news is what calls for a heartbeat when it changes.
+type news struct {
+	lease         clientv3.LeaseID
+	node, written int64
+}
+
+// keepHeartbeat sends few while the server is idle, since etcd keeps each until it is compacted. The lease does not need them.
+func (m *Member) keepHeartbeat(ctx context.Context) (err error) {
+	s := m.current()
+	latest := publication{time.Now(), news{s.lease, s.checkpoint.Node, m.space.Written()}}
+	isDue := m.isOwed.Swap(false) || m.Clock.HasStepped() || latest.at.Sub(m.published.at) >= min(longestIdle, m.Lease)-m.period
+	switch {
+	case isDue || latest.news != m.published.news:
+		if _, err = m.sendHeartbeat(ctx); err != nil {
+			latest = publication{}
+		}
+		m.published = latest
+	case m.HasFilters(): // Adds do not pass through etcd, so a copy of the folder may be getting old.
+		_, err = m.client.Write(ctx, nil, []clientv3.Op{cluster.Put(savesKey(m.FolderID), s.checkpoint.Saves, clientv3.NoLease)})
+	}
+	return err
+}
+
 // sendHeartbeat publishes this server's state, and makes some reads in the same transaction.
 func (m *Member) sendHeartbeat(ctx context.Context, reads ...clientv3.Op) (*cluster.Reply, error) {
 	s := m.current()
@@ -89,6 +121,9 @@ func (m *Member) hear(ctx context.Context, b cluster.Stored[heartbeat]) {
 	switch hasTime := m.hasTime.Load(); {
 	case b.Value.Clock != nil && hasTime:
 		m.Clock.CatchUp(b.Value.Clock.Time)
+		if m.Clock.Now()-b.Value.Clock.Time > clock.MaxLag { // Its machine may have been suspended.
+			m.isOwed.Store(true)
+		}
 	case b.Value.Clock != nil:
 		select {
 		case m.heartbeats <- b.Value:

@@ -68,6 +68,7 @@ type Member struct {
 	client    *etcd.Client
 	engine    *etcd.Engine
 	unguarded *etcd.Engine // for the inspection's own changes
+	space     *etcd.Space
 	peers     *peer.Pool
 	period    time.Duration
 
@@ -76,11 +77,13 @@ type Member struct {
 	savingCheckpoint sync.Mutex
 
 	// These belong to whoever runs rounds.
-	joined   bool
-	enrolled bool // in this generation
-	node     *nodeid.Holder
+	joined    bool
+	enrolled  bool // in this generation
+	node      *nodeid.Holder
+	published publication
 
 	hasTime    atomic.Bool
+	isOwed     atomic.Bool    // another server needs to hear the time
 	heard      atomic.Int64   // the revision of the latest heartbeat
 	heartbeats chan heartbeat // for a server that is asking the time
 	leaseEnds  atomic.Uint64
@@ -128,6 +131,8 @@ func Join(ctx context.Context, options Options) (*Member, error) {
 		return nil, err
 	}
 	m.joined = true
+	_ = m.space.Measure(ctx) // watchSpace reports it, if it goes on failing.
+	m.workers.Go(func() { m.watchSpace(background) })
 	m.workers.Go(func() { m.keepUp(background) })
 	m.workers.Go(func() { m.keepCheckpoint(background) })
 	return m, nil
@@ -138,12 +143,14 @@ func newMember(options Options, checkpoint Checkpoint) *Member {
 		Options: options, client: etcd.NewClient(options.Etcd), period: min(time.Second, options.Lease/4),
 		standing: standing{checkpoint: checkpoint}, heartbeats: make(chan heartbeat, maxServers),
 	}
-	m.engine = etcd.New(m.client, etcd.EngineOptions{Guard: m.guard, Clock: m.Clock, Collections: m.Collections})
+	m.space = etcd.NewSpace(m.client)
+	m.engine = etcd.New(m.client, etcd.EngineOptions{Guard: m.guard, Space: m.space, Clock: m.Clock, Collections: m.Collections})
 	m.unguarded = etcd.New(m.client, etcd.EngineOptions{Clock: m.Clock})
 	m.peers = peer.NewPool(m.engine, m.Certificate)
 	m.node = nodeid.New(nodeid.Options{
 		Client: m.client, Generator: m.Generator, IsFixed: m.NodeIsFixed, Issuer: m.Issuer, Address: m.Contact.Address,
 		HighWater: checkpoint.Ceiling, Standing: m.nodeStanding, BeforeStart: m.markFolder, OnCeiling: m.noteCeiling,
+		Written: m.space.Written,
 	})
 	return m
 }
@@ -214,8 +221,7 @@ func (m *Member) round(ctx context.Context) error {
 	if !m.hasTime.Load() {
 		return m.learnTime(ctx)
 	}
-	_, err = m.sendHeartbeat(ctx)
-	return err
+	return m.keepHeartbeat(ctx)
 }
 
 // Leave hands back the unused part of the ceiling, and the node ID. It closes the Engine and its forks.

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/cluster/nodeid"
 	"github.com/nextid-project/nextid/internal/command"
 )
 
@@ -25,13 +26,17 @@ type Node struct {
 
 // Nodes lists the servers that hold a lease, by node ID.
 func (m *Member) Nodes(ctx context.Context) (nodes []Node, err error) {
-	r, err := m.read(ctx, cluster.GetAll(heartbeatsPrefix))
+	r, err := m.read(ctx, cluster.GetAll(heartbeatsPrefix), cluster.GetAll(nodeid.CeilingsPrefix))
 	if err != nil {
 		return nil, err
 	}
+	ceilings := cluster.All[nodeid.Ceiling](r, 1, "")
 	for _, found := range cluster.All[heartbeat](r, 0, heartbeatsPrefix) {
 		b := found.Value
 		node := Node{ID: b.Node, Address: b.Address, Version: b.Version, Folder: b.Folder, Ceiling: b.Ceiling, IsSelf: b.Folder == m.FolderID}
+		if ceiling := ceilings[nodeid.CeilingKey(b.Node)]; ceiling.Exists() { // An idle server's heartbeat is older.
+			node.Ceiling = ceiling.Value.Time
+		}
 		if b.Clock != nil && !node.IsSelf {
 			node.ClockOffset = time.Duration(m.Clock.Drift()-b.Drift) * time.Millisecond
 		}
@@ -60,11 +65,11 @@ func (m *Member) Info() []command.InfoField {
 
 // Metrics is the server's standing in the cluster.
 func (m *Member) Metrics() command.Metrics {
-	return command.Metrics{
+	return append(m.spaceMetrics(),
 		command.Counter("nextid_etcd_errors_total", "Attempts to call etcd that failed.", m.client.Failures),
 		command.Counter("nextid_cluster_leases_lost_total", "Times that the lease in etcd ended while the server ran.", m.leaseEnds.Load),
 		command.Counter("nextid_cluster_forwarded_total", "Commands sent on to a filter's home.", m.peers.Forwarded),
 		command.Gauge("nextid_cluster_lease_seconds", "The time for which the lease in etcd is sure to last.", func() float64 { return m.leaseLeft().Seconds() }),
 		command.Alarm("nextid_cluster_blocked", "1 while the cluster waits for a repair.", func() bool { return isBlocked(m.current().err) }),
-	}
+	)
 }

@@ -49,6 +49,18 @@ type ceilingStore struct {
 	claim        atomic.Pointer[claim] // nil while the node ID is not held
 	start, clock time.Time
 	last         time.Time // the last ceiling that it was given, saved or not
+	ahead        savedAhead
+	written      int64 // Options.Written, as of the last save
+}
+
+// An idle server saves its ceiling further ahead by this part of the window, and then need not save for that long.
+// A busy one saves each time, since the ceiling's revision is what shows that etcd has lost its commits.
+const idlePart = 8
+
+// savedAhead is a ceiling that etcd has acknowledged under a claim, with no write since.
+type savedAhead struct {
+	claim *claim
+	until time.Time
 }
 
 func (s *ceilingStore) Load(context.Context) (generator.Mark, error) {
@@ -60,9 +72,20 @@ func (s *ceilingStore) Load(context.Context) (generator.Mark, error) {
 }
 
 func (s *ceilingStore) Save(ctx context.Context, mark generator.Mark) error {
-	s.last = mark.Ceiling
 	options := &s.holder.options
+	written := options.Written()
+	isIdle := written == s.written && !s.last.IsZero() && mark.Ceiling.After(s.last) // One that is handed back is saved as it is.
+	s.last, s.written = mark.Ceiling, written
+	if held := s.claim.Load(); isIdle && held != nil && held == s.ahead.claim && !mark.Ceiling.After(s.ahead.until) {
+		options.OnCeiling(held.node, held.ceiling.Revision, mark)
+		return nil
+	}
+	s.ahead = savedAhead{}
 	ceiling := Ceiling{mark.Ceiling, s.holder.process, options.Generator.Window}
+	if isIdle {
+		extra := (ceiling.Window / idlePart).Truncate(time.Second)
+		ceiling.Time, ceiling.Window = ceiling.Time.Add(extra), ceiling.Window+extra
+	}
 	for held := s.claim.Load(); held != nil; held = s.claim.Load() {
 		key := CeilingKey(held.node)
 		r, err := cluster.ReplyOf(options.Client.Write(ctx, held.holds(),
@@ -75,6 +98,7 @@ func (s *ceilingStore) Save(ctx context.Context, mark generator.Mark) error {
 		if r.Succeeded {
 			next.ceiling.Revision = r.Header.Revision
 			s.claim.CompareAndSwap(held, &next)
+			s.ahead = savedAhead{&next, ceiling.Time}
 			options.OnCeiling(next.node, next.ceiling.Revision, mark)
 			return nil
 		}

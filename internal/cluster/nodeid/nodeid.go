@@ -61,6 +61,8 @@ type Options struct {
 	Standing func() Standing
 	// BeforeStart comes before each new generator, and may refuse it.
 	BeforeStart func(context.Context) error
+	// Written rises whenever the server commits anything but its ceiling and heartbeat.
+	Written func() int64
 	// OnCeiling hears of each ceiling that etcd has acknowledged, on any goroutine.
 	OnCeiling func(node, revision int64, mark generator.Mark)
 }

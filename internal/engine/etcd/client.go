@@ -251,6 +251,9 @@ func described(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errors.New("etcd does not answer")
 	}
+	if errors.Is(err, rpctypes.ErrNoSpace) { // It is no refusal: etcd may apply the write that reaches the quota.
+		return errors.New("etcd has reached its quota; " + alarmRemedy)
+	}
 	if rpc, ok := status.FromError(err); ok {
 		return fmt.Errorf("etcd: %s", rpc.Message())
 	}

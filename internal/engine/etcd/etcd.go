@@ -9,6 +9,7 @@
 //   - A compare cannot guard a range. So a collection has a head, which every commit that changes the
 //     collection rewrites, and which is compared in place of all that was read or scanned in it.
 //   - A server that loses a race for a head claims the next turn, so that a busy one cannot starve it.
+//   - Near the end of etcd's quota only deletions are committed, so that the ceilings and the leases have room.
 //   - A commit that gets no answer is never sent again, and may land at any later time.
 package etcd
 
@@ -40,6 +41,7 @@ type Guard func() ([]clientv3.Cmp, error)
 type EngineOptions struct {
 	Guard Guard
 	Clock *clock.Clock
+	Space *Space
 	// Collections are names which, with a slash, start the keys of each.
 	Collections []string
 }
@@ -48,6 +50,7 @@ type EngineOptions struct {
 type Engine struct {
 	*remote
 	clock       *clock.Clock
+	space       *Space
 	collections []*collection
 
 	self     string // marks this writer's turns
@@ -65,7 +68,7 @@ type collection struct{ prefix, head, turn string }
 
 // New returns an Engine whose Close leaves the client open.
 func New(client *Client, options EngineOptions) *Engine {
-	e := &Engine{remote: newRemote(client, options.Guard), clock: options.Clock}
+	e := &Engine{remote: newRemote(client, options.Guard), clock: options.Clock, space: options.Space}
 	if e.clock == nil {
 		e.clock = clock.New(clock.Machine{})
 	}
@@ -78,7 +81,7 @@ func New(client *Client, options EngineOptions) *Engine {
 // Fork returns an Engine on the same keys with a writer of its own, so that
 // the conflicts of one feature do not hold up another. It is closed along with this one.
 func (e *Engine) Fork() *Engine {
-	fork := (&Engine{remote: e.remote, clock: e.clock, collections: e.collections}).start()
+	fork := (&Engine{remote: e.remote, clock: e.clock, space: e.space, collections: e.collections}).start()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.forks = append(e.forks, fork)

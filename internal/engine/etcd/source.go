@@ -205,6 +205,9 @@ func (s *source) CheckSize(effects *engine.Effects) error {
 	if effects.Writes.Len() == 0 || s.earlier == nil {
 		return nil
 	}
+	if err := s.e.space.check(&effects.Writes); err != nil {
+		return err
+	}
 	if err := s.guardWrites(&effects.Writes); err != nil {
 		return err
 	}

@@ -110,6 +110,7 @@ func (e *Engine) commitSome(queue []*request) []*request {
 		}
 		each.outcome <- each.err
 	}
+	e.space.spend(&b.writes)
 	return refuseOverdue(slices.Delete(queue, 0, len(b.requests)), errBehind)
 }
 
