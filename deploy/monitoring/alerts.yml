@@ -68,3 +68,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.used_by }} have used {{ $value | humanizePercentage }} of their space in etcd."
+
+      - alert: NextidEtcdQuotaLow
+        expr: max by (job) (nextid_etcd_in_use_bytes / (nextid_etcd_quota_bytes > 0) > 0.5 or nextid_etcd_size_bytes / (nextid_etcd_quota_bytes > 0) > 0.75)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "etcd has used {{ $value | humanizePercentage }} of its quota. See that it compacts itself, and defragment it."
+
+      - alert: NextidEtcdFull
+        expr: max by (job) (nextid_etcd_full) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Writes are refused for lack of room in etcd. Compact it, defragment it, and disarm its alarm."

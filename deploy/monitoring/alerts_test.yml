@@ -99,3 +99,23 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: late}
             exp_annotations: {summary: "The ID layout ends in 29d 0h 0m 0s, and IDs are then refused. Move to another now."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'nextid_etcd_in_use_bytes{job="bad"}', values: 85+0x10}
+      - {series: 'nextid_etcd_quota_bytes{job="bad"}', values: 100+0x10}
+      - {series: 'nextid_etcd_full{job="bad"}', values: 1+0x10}
+      - {series: 'nextid_etcd_in_use_bytes{job="unknown"}', values: 85+0x10}
+      - {series: 'nextid_etcd_quota_bytes{job="unknown"}', values: 0+0x10}
+      - {series: 'nextid_etcd_full{job="unknown"}', values: 0+0x10}
+    alert_rule_test:
+      - alertname: NextidEtcdQuotaLow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bad}
+            exp_annotations: {summary: "etcd has used 85% of its quota. See that it compacts itself, and defragment it."}
+      - alertname: NextidEtcdFull
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: bad}
+            exp_annotations: {summary: "Writes are refused for lack of room in etcd. Compact it, defragment it, and disarm its alarm."}
