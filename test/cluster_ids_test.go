@@ -50,8 +50,8 @@ func TestNodeIDsAreLeasedAndGivenBack(t *testing.T) {
 	if fresh := cluster.start(); fresh.nodeID() != "0" || fresh.metric("nextid_cluster_lease_seconds") == 0 {
 		t.Errorf("a new server is node %s", fresh.nodeID())
 	}
-	b.Kill() // Its own lease does not keep it waiting, and its ceiling is one window ahead.
-	if b.start(); b.nodeID() != "1" || lead(b.dial()) < 20*time.Second || lead(b.dial()) > 33*time.Second {
+	b.Kill() // Its own lease does not keep it waiting, and its ceiling is one window ahead, and an eighth when idle.
+	if b.start(); b.nodeID() != "1" || lead(b.dial()) < 20*time.Second || lead(b.dial()) > 37*time.Second {
 		t.Errorf("after a crash it is node %s, and %v ahead", b.nodeID(), lead(b.dial()))
 	}
 }

@@ -47,6 +47,13 @@ func dialAdmin(t *testing.T, address string) *clientv3.Client {
 	return client
 }
 
+func addHistory(t *testing.T, admin *clientv3.Client, bytes int) {
+	for value := strings.Repeat("x", 60_000); bytes > 0; bytes -= len(value) {
+		_, err := admin.Put(t.Context(), "/other", value)
+		testkit.Must(t, err)
+	}
+}
+
 func TestHistoryOfOneKeyCannotStopIDs(t *testing.T) {
 	t.Parallel()
 	eachSmallEtcd(t, func(t *testing.T, admin *clientv3.Client) {
@@ -63,6 +70,9 @@ func TestHistoryOfOneKeyCannotStopIDs(t *testing.T) {
 		if !strings.HasPrefix(reply.Text, "OOM") || !strings.Contains(reply.Text, "the rest is kept for IDs") {
 			t.Fatalf("the last SET got %v", reply)
 		}
+		// At the very limit, the pages that etcd frees let another write in now and then.
+		addHistory(t, admin, 1<<20)
+		testkit.Eventually(t, "the server has measured it", func() bool { return n.metric("nextid_etcd_in_use_bytes") > smallQuota/2+512<<10 })
 		c.Script(fmt.Sprintf(`
 			LINK.ADD http://example.org -> -OOM…
 			JOB.ADD q p                 -> -OOM…
@@ -85,6 +95,24 @@ func TestHistoryOfOneKeyCannotStopIDs(t *testing.T) {
 	})
 }
 
+// A compaction copies the pages that it thins out, and so grows the file.
+func TestNewKeysLeaveRoomForACompaction(t *testing.T) {
+	t.Parallel()
+	eachSmallEtcd(t, func(t *testing.T, admin *clientv3.Client) {
+		c := clusterAt(t, admin.Endpoints()[0]).start().dial()
+		value, count := strings.Repeat("v", 60_000), 0
+		for count < smallQuota/len(value) && c.Do("SET", strconv.Itoa(count), value).Kind != '-' {
+			count++
+		}
+		for i := 0; i < count; i += 3 {
+			testkit.Equal(t, c.Int("DEL", strconv.Itoa(i)), 1)
+		}
+		testkit.Must(t, testetcd.Compact(t.Context(), admin))
+		_, err := admin.Put(t.Context(), "/room", "")
+		testkit.Must(t, err)
+	})
+}
+
 func TestRecoveryFromAFullQuota(t *testing.T) {
 	t.Parallel()
 	eachSmallEtcd(t, func(t *testing.T, admin *clientv3.Client) {
@@ -93,11 +121,8 @@ func TestRecoveryFromAFullQuota(t *testing.T) {
 		c.Script("SET kept 1 -> +OK")
 		before := c.Int("NEXTID")
 
-		for range smallQuota>>20/2 + 1 {
-			_, err := admin.Put(t.Context(), "/ballast", strings.Repeat("x", 1<<20))
-			testkit.Must(t, err)
-		}
-		n.logged("half of its quota")
+		addHistory(t, admin, smallQuota*3/8)
+		n.logged("etcd is filling its quota")
 		testkit.Must(t, testetcd.FillQuota(t.Context(), admin))
 		n.logged("etcd is full")
 		awaitReply(t, c, "-TRYAGAIN", "NEXTID")
@@ -144,14 +169,25 @@ func TestIdleServerWritesLittle(t *testing.T) {
 	t.Parallel()
 	etcd := ownEtcd(t)
 	admin := dialAdmin(t, etcd.Address)
-	c := clusterAt(t, etcd.Address).start().dial()
+	n := clusterAt(t, etcd.Address).start()
+	c := n.dial()
 	revision := func() int64 {
 		response, err := admin.Get(t.Context(), "/")
 		testkit.Must(t, err)
 		return response.Header.Revision
 	}
 	began, first := time.Now(), revision()
-	time.Sleep(6 * time.Second)
+	for time.Since(began) < 6*time.Second {
+		// The saves that it skips must be covered by the ceiling in etcd.
+		now := time.Now()
+		inUse := now.Add(time.Duration(n.metric("nextid_ceiling_headroom_seconds")*1000-2) * time.Millisecond)
+		stored, err := strconv.ParseInt(c.Do("NODES").Items[0].Field("ceiling_ms").Text, 10, 64)
+		testkit.Must(t, err)
+		if stored < inUse.UnixMilli() {
+			t.Fatalf("IDs may reach %v, but etcd has %v", inUse, time.UnixMilli(stored))
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
 	if writes, took := revision()-first, time.Since(began); writes > 2+int64(took/(2*time.Second)) {
 		t.Errorf("an idle server wrote %d times in %v", writes, took)
 	}

@@ -109,7 +109,7 @@ func (c *client) pipelineAllowing(allowed []string, requests ...[]string) []exch
 			c.hangUp()
 		case e.Kind != '-' || code == "NOTHELD":
 		case slices.ContainsFunc(allowed, func(text string) bool { return strings.HasPrefix(e.Text, text) }):
-		case code == "TRYAGAIN":
+		case code == "TRYAGAIN" || code == "OOM" && strings.Contains(e.Text, "its quota"):
 			e.outcome = refused
 		case code == "UNCERTAIN":
 			e.outcome = unknown

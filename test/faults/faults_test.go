@@ -83,6 +83,7 @@ var clusterFaults = append([]fault{
 		leader.peers.Set(harness.Stall)
 		time.Sleep(pastLease)
 	}},
+	{"full quota", fillQuota},
 	{"all of etcd killed", func(w *world, _ *rand.Rand, _, _ *server) {
 		for _, m := range w.members {
 			m.Kill()

@@ -23,6 +23,7 @@ import (
 const (
 	size  = 3
 	lease = 2 * time.Second
+	quota = 128 << 20
 	// With 64 IDs a millisecond, two servers that overlap on a node ID soon collide.
 	layout = "time:41,node:2,seq:6"
 	// memberVariable names a config file, with which the test's own binary is a member of etcd.
@@ -150,7 +151,7 @@ func (w *world) startEtcd(dir string) {
 	for i, m := range w.members {
 		config := filepath.Join(dir, fmt.Sprint(i, ".yaml"))
 		testkit.Must(w.t, os.WriteFile(config, fmt.Appendf(nil, memberConfig,
-			i, filepath.Join(dir, fmt.Sprint(i)), m.address, listens[i], m.peers.Address, strings.Join(initial, ",")), 0o600))
+			i, filepath.Join(dir, fmt.Sprint(i)), m.address, listens[i], m.peers.Address, strings.Join(initial, ","), quota), 0o600))
 		m.process = process{t: w.t, env: []string{memberVariable + "=" + config}, program: os.Args[0]}
 		if *installed {
 			m.process = process{t: w.t, program: "etcd", args: []string{"--config-file", config}}
@@ -172,6 +173,7 @@ advertise-client-urls: http://%[3]s
 listen-peer-urls: http://%s
 initial-advertise-peer-urls: http://%s
 initial-cluster: %s
+quota-backend-bytes: %d
 heartbeat-interval: 50
 election-timeout: 500
 pre-vote: true

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// warningFullness is half of the quota. An etcd that only its history fills takes weeks to go on from there.
+	// warningFullness is half of the default quota. An etcd that only its history fills takes weeks to go on from there.
 	warningFullness = 0.625
 	// spaceReminder is how often a warning is repeated.
 	spaceReminder = time.Hour
@@ -67,7 +67,7 @@ func (m *Member) logSpace(level spaceLevel, err error) {
 	case spaceUnknown:
 		log.Warn("cannot measure etcd, so writes may fill its quota and stop IDs; let this server read its status and its /metrics", "error", err)
 	case spaceLow:
-		log.Warn("etcd has used half of its quota; see that it runs with --auto-compaction-retention, and defragment it")
+		log.Warn("etcd is filling its quota; see that it runs with --auto-compaction-retention, and defragment it")
 	case spaceRefusing:
 		log.Error("etcd is nearly full, so only IDs, reads and deletions are served", "error", u.Refusal())
 	case spaceAlarm:

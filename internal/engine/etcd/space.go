@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	// Writes are refused once data and history take this share of the quota, or the file with its free pages takes the next.
-	mostInUse, mostInFile = 0.8, 0.9
+	// mostInFile is the share of the quota that the file, with its free pages, may take before writes are refused.
+	mostInFile = 0.9
+	// compactionRoom is for the pages that a compaction copies before it frees any.
+	compactionRoom = 256 << 20
 	// A server may write this part of the free space before it must measure again, so that several together cannot overrun it.
 	unmeasuredPart = 16
 	// entryOverhead is what etcd itself reckons for a put, beyond its key and value.
@@ -82,12 +84,15 @@ func (s *Space) Measure(ctx context.Context) error {
 	return err
 }
 
+// mostInUse is what data and history may take. It leaves a fifth of the quota, or up to half of a small one.
+func (u Usage) mostInUse() int64 { return u.Quota - max(u.Quota/5, min(u.Quota/2, compactionRoom)) }
+
 // Fullness is 1 where writes begin to be refused.
 func (u Usage) Fullness() float64 {
 	if u.Quota <= 0 {
 		return 0
 	}
-	return max(float64(u.InUse)/mostInUse, float64(u.Size)/mostInFile) / float64(u.Quota)
+	return max(float64(u.InUse)/float64(u.mostInUse()), float64(u.Size)/float64(u.Quota)/mostInFile)
 }
 
 // Refusal is why writes are refused, or nil.
@@ -97,7 +102,7 @@ func (u Usage) Refusal() error {
 		return command.OutOfMemory.Errorf("etcd has reached its quota, and takes no writes; %s", alarmRemedy)
 	case u.Fullness() < 1:
 		return nil
-	case float64(u.InUse) < mostInUse*float64(u.Quota):
+	case u.InUse < u.mostInUse():
 		return command.OutOfMemory.Errorf("etcd's file has %d of its quota of %d bytes, and the rest is kept for IDs; defragment each member", u.Size, u.Quota)
 	}
 	return command.OutOfMemory.Errorf("etcd's data and history have %d of its quota of %d bytes, and the rest is kept for IDs; "+
