@@ -13,15 +13,14 @@ const (
 
 // sizeOf is what a key counts for against the Space. The records of the other kinds are short, and count alike.
 func sizeOf(name string, record *Record) int64 {
-	size := keyOverhead + len(name)
-	switch record.Kind {
-	case Absent:
+	if !record.Exists() {
 		return 0
-	case String:
-		return int64(size + max(smallestValue, len(record.Value)))
-	default:
-		return int64(size + smallestValue)
 	}
+	value := smallestValue
+	if record.Kind == String {
+		value = max(value, len(record.Value))
+	}
+	return int64(keyOverhead + len(name) + value)
 }
 
 // checkSpace refuses changes that grow the keys beyond the Space.
