@@ -272,6 +272,9 @@ func described(err error) error {
 	if IsDenial(err) {
 		return fmt.Errorf("%w; check --etcd-user and --etcd-password, and that user's rights to --etcd-prefix", err)
 	}
+	if errors.Is(err, rpctypes.ErrNoSpace) { // It is no refusal: etcd may apply the write that reaches the quota.
+		return errors.New("etcd has reached its quota; " + alarmRemedy)
+	}
 	if rpc, ok := status.FromError(err); ok {
 		return fmt.Errorf("etcd: %s", rpc.Message())
 	}
