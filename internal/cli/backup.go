@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"syscall"
 
 	"github.com/nextid-project/nextid/conf"
 
@@ -82,8 +83,13 @@ type backupSource struct {
 func (s *backupSource) Read(buffer []byte) (n int, err error) {
 	if s.piece == "" {
 		s.piece, err = s.conn.Do(s.ctx, "BACKUP", s.offset).Text()
-		if s.offset += len(s.piece); errors.Is(err, redis.Nil) {
+		s.offset += len(s.piece)
+		switch {
+		case errors.Is(err, redis.Nil):
 			err = io.EOF
+		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
+			// The end of the connection must not pass for the end of the file.
+			err = fmt.Errorf("the server closed the connection after %d bytes of the backup; see its log", s.offset)
 		}
 	}
 	n = copy(buffer, s.piece)

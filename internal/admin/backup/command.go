@@ -43,6 +43,14 @@ type transfer struct {
 	pause  *time.Timer
 }
 
+// failure is why the transfer has ended before its time, or nil.
+func (t *transfer) failure() error {
+	if cause := context.Cause(t.ctx); !errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	return nil
+}
+
 // NewServer takes the function that writes a whole backup.
 func NewServer(write func(context.Context, io.Writer) error) *Server { return &Server{write: write} }
 
@@ -104,6 +112,9 @@ func (b *Server) transferFor(connection context.Context, client uint64, offset i
 	switch {
 	case isOpen && t.client == client && t.offset == offset:
 		return t, nil
+	case offset != 0 && t != nil && t.client == client && t.failure() != nil:
+		// It is ERR, whatever the cause's code, as only a new backup can succeed.
+		return nil, command.Errorf("the backup has failed: %w; start again from 0", t.failure())
 	case offset != 0:
 		return nil, errOutOfOrder
 	case isOpen && t.client != client:
