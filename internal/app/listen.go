@@ -12,8 +12,6 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/net/netutil"
-
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/app/tlsfiles"
 	"github.com/nextid-project/nextid/internal/web"
@@ -135,9 +133,11 @@ func (a *app) serveHTTP() error {
 	ready := func() error { return (*a.readiness.Load())() }
 	// The page cannot ask for a client's certificate, so it must not be a way round that.
 	access := web.Access{Password: a.config.Password, LocalOnly: a.config.ProtectedMode || a.config.TLS.CAFile != ""}
-	httpServer := web.NewServer(a.metrics, ready, console.Page(a.shown.Load), access, a.log)
+	// They come out of the descriptors that clientLimits holds back, most of which are for the store.
+	maxClients := min(maxHTTPClients, descriptorLimit()/8)
+	httpServer := web.NewServer(a.metrics, ready, console.Page(a.shown.Load), access, maxClients, a.log)
 	go func() {
-		if err := httpServer.Serve(netutil.LimitListener(listener, maxHTTPClients)); !errors.Is(err, http.ErrServerClosed) {
+		if err := httpServer.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			a.log.Error("the HTTP listener failed", "error", err)
 		}
 	}()

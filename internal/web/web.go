@@ -12,7 +12,7 @@ import (
 )
 
 // NewServer returns the HTTP server. ready says why requests should go elsewhere, or nil.
-func NewServer(metrics prometheus.Gatherer, ready func() error, page http.Handler, access Access, log *slog.Logger) *http.Server {
+func NewServer(metrics prometheus.Gatherer, ready func() error, page http.Handler, access Access, maxClients int, log *slog.Logger) *http.Server {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
 	routes.Handle("GET /healthz", probe(func() error { return nil }))
@@ -20,6 +20,7 @@ func NewServer(metrics prometheus.Gatherer, ready func() error, page http.Handle
 	routes.Handle("/", access.guard(page))
 	return &http.Server{
 		Handler:        routes,
+		ConnState:      (&connections{limit: maxClients}).track,
 		ReadTimeout:    10 * time.Second,
 		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    2 * time.Minute,
