@@ -2,6 +2,22 @@
 groups:
   - name: nextid
     rules:
+      # A target is nextid's if its job says so, or if it has had nextid's metrics in the last day.
+      - alert: NextidDown
+        expr: up{job=~".*nextid.*"} == 0 or (up == 0 and on (job, instance) last_over_time(nextid_node_id[1d]))
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. Check that it runs, and its log."
+
+      # Service discovery drops a server that has gone, which leaves no target to be down.
+      - alert: NextidAbsent
+        expr: absent(nextid_node_id)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No nextid server is being scraped. Check that one runs, and Prometheus's targets."
+
       - alert: NextidJobsFailing
         expr: |
           sum by (job, queue) (rate(nextid_job_attempts_total{outcome!="done"}[10m]))

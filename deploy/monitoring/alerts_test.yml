@@ -99,3 +99,27 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: late}
             exp_annotations: {summary: "The ID layout ends in 29d 0h 0m 0s, and IDs are then refused. Move to another now."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="ids", instance="died"}', values: 1 1 0+0x20}
+      - {series: 'nextid_node_id{job="ids", instance="died"}', values: 1 1 stale}
+      - {series: 'up{job="ids", instance="restarted"}', values: 1 1 1 0 1+0x5 stale}
+      - {series: 'nextid_node_id{job="ids", instance="restarted"}', values: 2 2 2 stale 2+0x5 stale}
+      - {series: 'up{job="nextid", instance="unseen"}', values: 0+0x20}
+      - {series: 'up{job="other", instance="other"}', values: 0+0x20}
+    alert_rule_test:
+      - alertname: NextidDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: ids, instance: died}
+            exp_annotations: {summary: "died does not answer. Check that it runs, and its log."}
+          - exp_labels: {severity: critical, job: nextid, instance: unseen}
+            exp_annotations: {summary: "unseen does not answer. Check that it runs, and its log."}
+      - alertname: NextidAbsent
+        eval_time: 14m
+      - alertname: NextidAbsent
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No nextid server is being scraped. Check that one runs, and Prometheus's targets."}

@@ -27,6 +27,10 @@ func paceCollector() {
 	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
 }
 
+// abortOnCrash has a panic or a fatal error end the process with SIGABRT.
+// Go's exit code for those is 2, which a supervisor would take for a wrong setting, and not restart.
+func abortOnCrash() { debug.SetTraceback("crash") }
+
 // spareProcessors lets a loop that wakes run at once, unless GOMAXPROCS is set.
 // The kernel would give it a core, but Go has it wait for a busy goroutine's processor.
 func spareProcessors(eventLoops int) {
