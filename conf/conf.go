@@ -32,7 +32,7 @@ type Config struct {
 	Advertise string
 
 	MaxClients      int
-	ClientBuffers   int64
+	ClientBuffers   int64 // unless it is given, the most that the default may be
 	StallTimeout    time.Duration
 	ShutdownDelay   time.Duration
 	ShutdownTimeout time.Duration
@@ -42,6 +42,8 @@ type Config struct {
 	// Generator lacks only its Store and Logger.
 	Generator generator.Config
 
+	// MemoryLimit is what the default budgets are parts of. It is 0 for all that there is.
+	MemoryLimit int64
 	// KeyMemory and MaxMemory are negative if unset, and 0 for all that there is.
 	KeyMemory       int64
 	MaxMemory       int64

@@ -84,7 +84,7 @@ func (s *settings) declareGenerator() {
 }
 
 func (s *settings) declareKeys() {
-	s.add("key-memory", "", "the memory that keeps keys, links and jobs at hand, beyond which they are read from disk; 0 means all (default: an eighth of the machine's or the container's)",
+	s.add("key-memory", "", "the memory that keeps keys, links and jobs at hand, beyond which they are read from disk; 0 means all (default: an eighth of memory-limit)",
 		size(&s.KeyMemory, 0))
 	s.KeyMemory = -1
 	s.add("counter-keys", "", "keys that INCR leaves as strings, which may go back, such as limit:*; repeat it, or put blanks between patterns",
@@ -92,7 +92,7 @@ func (s *settings) declareKeys() {
 }
 
 func (s *settings) declareFilters() {
-	s.add("maxmemory", "", "the memory that Bloom filters may take, such as 200mb; 0 means all (default: half the machine's or the container's)",
+	s.add("maxmemory", "", "the memory that Bloom filters may take, such as 200mb; 0 means all (default: half of memory-limit)",
 		size(&s.MaxMemory, 0))
 	s.MaxMemory = -1
 	s.add("bloom-fsync", "everysec", "when the filters' log is synced, which decides what a power cut may cost",
@@ -113,7 +113,11 @@ func (s *settings) declareSecurity() {
 
 func (s *settings) declareLimits() {
 	s.add("maxclients", "10000", "the most connections at once", integer(&s.MaxClients, 1, 1_000_000))
-	s.add("client-buffers", "512mb", "the memory that all connections' large buffers share", size(&s.ClientBuffers, 1<<20))
+	s.add("memory-limit", "", "the memory that the whole process should keep within, of which the default budgets are parts (default: the machine's or the container's)",
+		size(&s.MemoryLimit, 128<<20))
+	s.add("client-buffers", "", "the memory that all connections' large buffers share (default: an eighth of memory-limit, up to 512mb)",
+		size(&s.ClientBuffers, 1<<20))
+	s.ClientBuffers = 512 << 20
 	s.add("client-stall-timeout", "1m", "close a connection that holds buffers and makes no progress for this long",
 		duration(&s.StallTimeout, 100*time.Millisecond, 24*time.Hour))
 	s.add("shutdown-delay", "0s", "how long after SIGTERM to go on serving while /readyz fails, for a load balancer to notice",

@@ -2,6 +2,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -35,6 +36,7 @@ type app struct {
 	disk    vfs.FS
 	log     *slog.Logger
 	metrics *prometheus.Registry
+	memory  memoryBudgets
 	// readiness answers /readyz.
 	readiness atomic.Pointer[func() error]
 	// shown is what the status page shows, while the server is whole.
@@ -56,6 +58,8 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 	for _, warning := range config.Warnings {
 		a.log.Warn(warning)
 	}
+	abortOnCrash()
+	a.applyMemoryLimit()
 	paceCollector()
 	spareProcessors(config.EventLoops)
 	if err := a.start(ctx); err != nil {
@@ -83,6 +87,7 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 	}
 	a := &app{config: config, disk: vfs.Default, clock: clock.New(machine()), log: slog.New(handler), metrics: prometheus.NewRegistry()}
 	a.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	a.memory = a.divideMemory(availableMemory())
 	a.setNotReady("starting")
 	return a
 }
@@ -130,6 +135,7 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	a.onStop(dir.Watch(a.log))
 	linkFamily, err := a.startLinks(ctx, b, keys.runner, browsers)
 	if err != nil {
 		return err
@@ -147,7 +153,7 @@ func (a *app) start(ctx context.Context) error {
 	}
 	keys.shown.Commands = a.server.Commands()
 	a.shown.Store(&keys.shown)
-	a.readiness.Store(new(ids.Ready))
+	a.readiness.Store(new(func() error { return cmp.Or(dir.Lost(), ids.Ready()) }))
 	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr)
 	return nil
 }
@@ -166,7 +172,7 @@ func (a *app) startServer(transactor command.Transactor, families []command.Fami
 		PeerPassword:  peerPassword,
 		ProtectedMode: config.ProtectedMode,
 		MaxClients:    maxClients,
-		BufferBytes:   config.ClientBuffers,
+		BufferBytes:   a.memory.clientBuffers,
 		StallTimeout:  config.StallTimeout,
 		EventLoops:    config.EventLoops,
 		BusyPoll:      config.BusyPoll,

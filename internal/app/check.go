@@ -27,7 +27,7 @@ const quietKeyMemory = 32 << 20
 func newQuietApp(config *conf.Config) *app {
 	quiet := *config
 	quiet.LogLevel, quiet.MaxMemory = max(config.LogLevel, slog.LevelWarn), 0
-	quiet.KeyMemory, quiet.Shown = quietKeyMemory, map[string]string{}
+	quiet.KeyMemory = quietKeyMemory
 	return newApp(&quiet, os.Stderr)
 }
 

@@ -51,7 +51,7 @@ func (a *app) startLinks(ctx context.Context, b backend, runner *transact.Runner
 	}
 	newFinder := link.Direct
 	if b.isShared {
-		newFinder = link.Cached
+		newFinder = func(records *collection.Collection) link.Finder { return link.Cached(records, a.memory.linkCache) }
 	}
 	links := link.Start(records, link.Options{Runner: runner, Finder: newFinder(records), Site: a.linkSite, Format: b.format, Logger: a.log})
 	a.onStop(links.Close)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/nextid-project/nextid/bloomcmd"
@@ -86,7 +85,6 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 	samples := console.NewSamples(keys)
 
 	parts.filters.WAL, parts.locks.Runner = a.walOptions(dir), runner
-	a.config.Shown["maxmemory"] = strconv.FormatInt(parts.filters.WAL.MaxMemory, 10)
 	filters, err := bloomcmd.Open(runner, parts.filters)
 	if err != nil {
 		return keyFeatures{}, errors.Join(fmt.Errorf("cannot restore the keys and filters: %w", err), keys.Close())
@@ -124,5 +122,5 @@ func (a *app) openFilters(_ context.Context, dir *datadir.Dir, keys *keyspace.Ke
 }
 
 func (a *app) walOptions(dir *datadir.Dir) wal.Options {
-	return wal.Options{FS: a.disk, Dir: dir.FiltersPath(), MaxMemory: a.maxMemory(), SyncAlways: a.config.BloomSyncAlways, Logger: a.log}
+	return wal.Options{FS: dir.Disk(), Dir: dir.FiltersPath(), MaxMemory: a.memory.filters, SyncAlways: a.config.BloomSyncAlways, Logger: a.log}
 }

@@ -1,6 +1,8 @@
 package app
 
 import (
+	"os"
+	"runtime/debug"
 	"strconv"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -8,28 +10,84 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 )
 
-// maxMemory is what the filters may take.
-func (a *app) maxMemory() int64 { return a.allowMemory("maxmemory", a.config.MaxMemory, 2) }
+// More memory than this is of little use to these.
+const (
+	mostBlockCache = 24 << 20
+	mostLinkCache  = 32 << 20
+)
 
-// dirOptions also settles key-memory, as CONFIG GET shows it.
-func (a *app) dirOptions() datadir.Options {
-	keyMemory := a.allowMemory("key-memory", a.config.KeyMemory, 8)
-	a.config.Shown["key-memory"] = strconv.FormatInt(keyMemory, 10)
-	return datadir.Options{KeyMemory: keyMemory, Clock: a.clock, Logger: a.log}
+// Below smallLimit the program itself takes so much that the default budgets are halved.
+const smallLimit = 512 << 20
+
+// unmanagedMemory is for what Go's collector does not count, chiefly the program's own code.
+const unmanagedMemory = 40 << 20
+
+// memoryBudgets are the parts of one limit, in bytes. By default they come to 13/16 of it at most,
+// and the rest is for connections, memtables, logs, the program and garbage.
+type memoryBudgets struct {
+	limit                        int64
+	filters, keys, clientBuffers int64
+	blockCache, linkCache        int64
 }
 
-// allowMemory never gives more than there is. A setting that is unset gets that divided by defaultDivisor.
-func (a *app) allowMemory(setting string, asked, defaultDivisor int64) int64 {
-	allowed := availableMemory()
+func (m memoryBudgets) total() int64 {
+	return m.filters + m.keys + m.clientBuffers + m.blockCache + m.linkCache
+}
+
+// divideMemory settles the budgets.
+func (a *app) divideMemory(available int64) memoryBudgets {
+	config := a.config
+	limit := a.allowMemory("memory-limit", config.MemoryLimit, available, available)
+	base := limit
+	if limit < smallLimit { // Filters keep their half, since those that a folder has must load.
+		base /= 2
+	}
+	m := memoryBudgets{
+		limit:         limit,
+		filters:       a.allowMemory("maxmemory", config.MaxMemory, limit/2, limit),
+		keys:          a.allowMemory("key-memory", config.KeyMemory, base/8, limit),
+		clientBuffers: min(base/8, config.ClientBuffers),
+		blockCache:    min(base/64, mostBlockCache),
+		linkCache:     min(base/32, mostLinkCache),
+	}
+	if config.IsGiven("client-buffers") {
+		m.clientBuffers = a.allowMemory("client-buffers", config.ClientBuffers, m.clientBuffers, limit)
+	}
+	return m
+}
+
+// allowMemory never gives more than there is, which is what 0 asks for. A setting that is unset is negative.
+func (a *app) allowMemory(setting string, asked, byDefault, all int64) int64 {
 	switch {
 	case asked < 0:
-		allowed /= defaultDivisor
-	case asked > allowed:
-		a.log.Warn(setting+" is lowered to the memory that there is", "bytes", allowed)
+		return byDefault
+	case asked > all:
+		a.log.Warn(setting+" is lowered to the memory that there is", "bytes", all)
 	case asked > 0:
-		allowed = asked
+		return asked
 	}
-	return allowed
+	return all
+}
+
+// applyMemoryLimit has garbage collected before it takes the process over the limit, unless GOMEMLIMIT is set.
+// It also puts the budgets where CONFIG GET shows them.
+func (a *app) applyMemoryLimit() {
+	m := a.memory
+	for setting, bytes := range map[string]int64{"memory-limit": m.limit, "maxmemory": m.filters, "key-memory": m.keys, "client-buffers": m.clientBuffers} {
+		a.config.Shown[setting] = strconv.FormatInt(bytes, 10)
+	}
+	if m.total() > m.limit-m.limit/8 {
+		a.log.Warn("the memory budgets leave too little of the limit, so the process may be killed if all fill; lower one of them",
+			"memory-limit", m.limit, "maxmemory", m.filters, "key-memory", m.keys, "client-buffers", m.clientBuffers)
+		return // The collector would run without pause once they had filled.
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(m.limit - max(m.limit/16, min(unmanagedMemory, m.limit/6)))
+	}
+}
+
+func (a *app) dirOptions() datadir.Options {
+	return datadir.Options{KeyMemory: a.memory.keys, BlockCache: a.memory.blockCache, Clock: a.clock, Logger: a.log}
 }
 
 // availableMemory is the machine's, or the cgroup's if that is less.

@@ -53,7 +53,7 @@ func (all Generations) Last() Generation {
 func (c Config) Suits(layout generator.Layout) error {
 	switch {
 	case c.Format > FormatVersion:
-		return fmt.Errorf("the cluster has format %d, from a newer nextid; this one reads up to format %d", c.Format, FormatVersion)
+		return fmt.Errorf("the cluster has format %d, from a newer nextid; this one reads up to format %d, so upgrade nextid", c.Format, FormatVersion)
 	case c.Layout != layout.String() || !c.Epoch.Equal(layout.Epoch()):
 		return fmt.Errorf("the cluster has --layout %s --epoch %s, and IDs with layout %v and epoch %s could repeat its own",
 			c.Layout, c.Epoch.Format(time.RFC3339Nano), layout, layout.Epoch().Format(time.RFC3339Nano))

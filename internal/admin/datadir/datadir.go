@@ -39,12 +39,17 @@ const (
 	CommitTimeout = 3 * time.Second
 )
 
+// errNewer is the way out for a folder that is sound, but from a later release.
+var errNewer = errors.New("upgrade nextid")
+
 // Options set up a folder's engine.
 type Options struct {
 	// KeyMemory bounds the entries that are kept in memory, in bytes.
 	KeyMemory int64
-	Clock     *clock.Clock
-	Logger    *slog.Logger
+	// BlockCache bounds the cache of the store's files, in bytes.
+	BlockCache int64
+	Clock      *clock.Clock
+	Logger     *slog.Logger
 }
 
 // A Dir is an open data folder.
@@ -55,7 +60,7 @@ type Dir struct {
 	// IsNew is set if Open made the folder.
 	IsNew bool
 
-	disk vfs.FS
+	disk *guardedFS
 	path string
 	lock io.Closer
 
@@ -76,7 +81,11 @@ func Open(disk vfs.FS, path string, options Options) (*Dir, error) {
 	if _, err := disk.Stat(d.file(fillingName)); err == nil {
 		return nil, errors.Join(fmt.Errorf("a restore into %s did not finish; run it again, or to give it up, remove the folder", path), d.lock.Close())
 	}
-	if err := d.open(options); err != nil {
+	err = d.open(options)
+	if errors.Is(err, errNewer) {
+		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w", path, err), d.lock.Close())
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w; restore a backup, or "+
 			"to give it up, start with a new --dir, and --min-id set to the largest ID in use", path, err), d.lock.Close())
 	}
@@ -95,7 +104,7 @@ func lock(disk vfs.FS, path string) (*Dir, error) {
 	if err := disk.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("making the data folder: %w; choose another with --dir", err)
 	}
-	d := &Dir{disk: disk, path: path}
+	d := &Dir{disk: &guardedFS{FS: disk}, path: path}
 	var err error
 	if d.lock, err = disk.Lock(d.file(lockName)); err != nil {
 		if _, cannotOpen := errors.AsType[*fs.PathError](err); cannotOpen {
@@ -128,7 +137,7 @@ func (d *Dir) open(options Options) error {
 
 	opened, err := local.Open(local.Options{
 		FS: d.disk, Dir: d.file(storeName), Create: d.IsNew, Timeout: CommitTimeout,
-		Memory: options.KeyMemory, Favored: keyspace.Range, Clock: options.Clock, Logger: options.Logger,
+		Memory: options.KeyMemory, BlockCache: options.BlockCache, Favored: keyspace.Range, Clock: options.Clock, Logger: options.Logger,
 	})
 	if err != nil {
 		return fmt.Errorf("its store does not open: %w", err)
@@ -153,7 +162,7 @@ func (d *Dir) readFormat() error {
 		return fmt.Errorf("its %s file is damaged", formatName)
 	}
 	if found.Version > FormatVersion {
-		return fmt.Errorf("it has format %d, from a newer nextid; this one reads up to format %d", found.Version, FormatVersion)
+		return fmt.Errorf("it has format %d, from a newer nextid; this one reads up to format %d, so %w", found.Version, FormatVersion, errNewer)
 	}
 	d.ID = found.ID
 	d.version.Store(int64(found.Version))
@@ -200,6 +209,9 @@ func (d *Dir) syncFolders() error {
 	}
 	return nil
 }
+
+// Disk is the file system for all that is written to the folder. See [Dir.Watch].
+func (d *Dir) Disk() vfs.FS { return d.disk }
 
 // FiltersPath is the folder for the filters' own files.
 func (d *Dir) FiltersPath() string { return d.file(filtersName) }

@@ -71,7 +71,7 @@ func (r Restore) Run(ctx context.Context, file io.Reader, target Target) error {
 	began := time.Now()
 	plan := Plan{Header: contents.Header, Now: target.Wall()}
 	if plan.Format > datadir.FormatVersion {
-		return fmt.Errorf("the backup has format %d, from a newer nextid; this one reads up to format %d", plan.Format, datadir.FormatVersion)
+		return fmt.Errorf("the backup has format %d, from a newer nextid; this one reads up to format %d, so upgrade nextid", plan.Format, datadir.FormatVersion)
 	}
 	mark, err := r.raisedMark(plan)
 	if err != nil {

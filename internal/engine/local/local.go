@@ -44,6 +44,8 @@ type Options struct {
 	Create bool
 	// Memory bounds the table, in bytes.
 	Memory int64
+	// BlockCache bounds Pebble's cache of its files, in bytes. Its memtables follow Memory.
+	BlockCache int64
 	// Favored is a range that is loaded first, and that the other keys cannot crowd out of the table.
 	Favored engine.Range
 	Clock   *clock.Clock

@@ -45,14 +45,13 @@ func openStore(options Options) (s *store, revision int64, err error) {
 }
 
 func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
-	const blockCache = 24 << 20
 	log, memTable := options.Logger, min(max(options.Memory/16, 4<<20), 8<<20)
 	o := &pebble.Options{
 		FS:               disk,
 		ErrorIfNotExists: !options.Create,
 		// Pinned, because a newer Pebble would otherwise upgrade the folder unasked.
 		FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize:          blockCache + 2*memTable, // Memtables count against it.
+		CacheSize:          options.BlockCache + 2*memTable, // Memtables count against it.
 		MemTableSize:       uint64(memTable),
 		// Reads seldom reach Pebble, and keys are hashed, so that each compaction rewrites a whole level. Hence few and large ones.
 		L0CompactionThreshold: 24,

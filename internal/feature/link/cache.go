@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	cacheBytes    = 32 << 20
 	entryOverhead = 250
 	// freshFor bounds how long a change takes to arrive if its hint is lost.
 	freshFor = 5 * time.Second
@@ -46,10 +45,10 @@ type cached struct {
 	generation int64
 }
 
-// Cached is the Finder for an engine that is a trip away.
-func Cached(records *collection.Collection) Finder {
+// Cached is the Finder for an engine that is a trip away. Its cache takes up to cacheBytes.
+func Cached(records *collection.Collection, cacheBytes int64) Finder {
 	c := &cache{records: records, cold: make(chan struct{}, coldLookups), links: otter.Must(&otter.Options[string, *cached]{
-		MaximumWeight: cacheBytes,
+		MaximumWeight: uint64(cacheBytes),
 		Weigher:       func(_ string, entry *cached) uint32 { return uint32(entryOverhead + len(entry.url)) },
 	})}
 	c.stopWatching = records.Engine.Watch(engine.Prefix(linkPrefix), func(key string) {

@@ -39,7 +39,8 @@ func (l *Links) visit(uri string) string {
 
 func TestRedirectsSeeEachAcknowledgedChange(t *testing.T) {
 	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {
-		for name, finder := range map[string]func(*collection.Collection) Finder{"direct": Direct, "cached": Cached} {
+		cached := func(records *collection.Collection) Finder { return Cached(records, 32<<20) }
+		for name, finder := range map[string]func(*collection.Collection) Finder{"direct": Direct, "cached": cached} {
 			l := start(t, world, finder)
 			c := world.Client(l.Family())
 			for _, step := range [][2]string{
