@@ -67,6 +67,7 @@ linters:
             - github.com/nextid-project/nextid/internal/clock
             - github.com/nextid-project/nextid/internal/collection
             - github.com/nextid-project/nextid/internal/command
+            - github.com/nextid-project/nextid/internal/diskspace
             - github.com/nextid-project/nextid/internal/engine$
             - github.com/nextid-project/nextid/internal/keyspace
             - github.com/nextid-project/nextid/internal/syncx
@@ -80,6 +81,7 @@ linters:
           allow:
             - github.com/nextid-project/nextid/internal/clock
             - github.com/nextid-project/nextid/internal/command
+            - github.com/nextid-project/nextid/internal/diskspace
             - github.com/nextid-project/nextid/internal/engine$
             - github.com/nextid-project/nextid/internal/syncx
           deny:

@@ -60,6 +60,9 @@ func CheckFolder(ctx context.Context, config *conf.Config) (string, error) {
 		return "", err
 	}
 	defer dir.Close()
+	if err := dir.Engine.Verify(ctx); err != nil {
+		return "", err
+	}
 	records, err := countRecords(ctx, dir)
 	isClusters, clusterErr := member.HasFolder(ctx, dir.Engine)
 	if err := errors.Join(err, clusterErr); err != nil {

@@ -18,6 +18,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/diskspace"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/local"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
@@ -38,6 +40,9 @@ const (
 	// CommitTimeout is how long a client waits for a disk that is failing.
 	CommitTimeout = 3 * time.Second
 )
+
+// essential are the records without which a server cannot start or issue IDs.
+var essential = []engine.Range{engine.Prefix("ids/"), engine.Prefix("cluster/"), engine.Only(clock.Key)}
 
 // Options set up a folder's engine.
 type Options struct {
@@ -76,7 +81,11 @@ func Open(disk vfs.FS, path string, options Options) (*Dir, error) {
 	if _, err := disk.Stat(d.file(fillingName)); err == nil {
 		return nil, errors.Join(fmt.Errorf("a restore into %s did not finish; run it again, or to give it up, remove the folder", path), d.lock.Close())
 	}
-	if err := d.open(options); err != nil {
+	err = d.open(options)
+	if diskspace.IsFull(err) {
+		return nil, errors.Join(fmt.Errorf("the disk of %s is full: %w; nothing is lost: free some space, and start again", path, err), d.lock.Close())
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w; restore a backup, or "+
 			"to give it up, start with a new --dir, and --min-id set to the largest ID in use", path, err), d.lock.Close())
 	}
@@ -128,7 +137,7 @@ func (d *Dir) open(options Options) error {
 
 	opened, err := local.Open(local.Options{
 		FS: d.disk, Dir: d.file(storeName), Create: d.IsNew, Timeout: CommitTimeout,
-		Memory: options.KeyMemory, Favored: keyspace.Range, Clock: options.Clock, Logger: options.Logger,
+		Memory: options.KeyMemory, Favored: keyspace.Range, Essential: essential, Clock: options.Clock, Logger: options.Logger,
 	})
 	if err != nil {
 		return fmt.Errorf("its store does not open: %w", err)

@@ -10,8 +10,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Files are numbered. Snapshot n holds all that the logs before n do. An empty
-// marker n says that log n exists, since the loss of the last log would not otherwise show.
+// Files are numbered. Snapshot n holds all that the logs before n do.
+// Marker n says that log n exists, since the loss of the last log would not otherwise show.
 const (
 	logKind      = ".log"
 	snapshotKind = ".snapshot"

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/diskspace"
 )
 
 const (
@@ -30,6 +31,7 @@ type Log struct {
 	folder     folder
 	syncAlways bool
 	logger     *slog.Logger
+	space      *diskspace.Gauge
 
 	written, synced  atomic.Uint64 // positions
 	size             atomic.Int64  // of all the logs since the last snapshot
@@ -54,7 +56,8 @@ type Log struct {
 	handed   int // how much of unsynced the system has
 
 	syncMu    sync.Mutex
-	nameIsNew bool // the file's name is not yet durable
+	nameIsNew bool  // the file's name is not yet durable
+	marked    int64 // the size that the marker holds
 }
 
 // logEnd is where the stored logs end.
@@ -66,7 +69,7 @@ type logEnd struct {
 // openLog starts a new file, so that a torn tail need not be cut off the last one.
 func openLog(folder folder, end logEnd, options Options) (*Log, error) {
 	l := &Log{
-		folder: folder, syncAlways: options.SyncAlways, logger: options.Logger,
+		folder: folder, syncAlways: options.SyncAlways, logger: options.Logger, space: diskspace.NewGauge(folder.fs, folder.dir),
 		nudge: syncx.NewSignal(), number: end.number, durable: end.size,
 	}
 	l.size.Store(end.total)
@@ -102,6 +105,9 @@ func (l *Log) Position() uint64 {
 func (l *Log) Refusal() error {
 	if err := l.failure.Load(); err != nil {
 		return refusal(*err)
+	}
+	if err := l.space.Check(0, diskspace.Growth); err != nil {
+		return refusal(err)
 	}
 	return nil
 }
@@ -170,6 +176,7 @@ func (l *Log) write() error {
 	if l.spare = records; len(records) > 0 {
 		l.unsynced = appendFrame(l.unsynced, records, l.durable+int64(len(l.unsynced)), l.durable)
 		l.size.Add(int64(frameHeaderSize + len(records)))
+		l.space.Spend(int64(frameHeaderSize + len(records)))
 	}
 	if l.handed < len(l.unsynced) {
 		if _, err := l.file.WriteAt(l.unsynced[l.handed:], l.durable+int64(l.handed)); err != nil {
@@ -261,6 +268,8 @@ func (l *Log) keepSynced(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		l.space.Measure()
+		_ = l.markSynced(false) // A marker that lags is still true.
 		if l.synced.Load() == l.Position() && l.failure.Load() == nil {
 			l.vouch()
 			l.releaseBuffers()
@@ -326,7 +335,7 @@ func (l *Log) startFile() error {
 	if l.file != nil {
 		_ = l.file.Close() // It is synced.
 	}
-	l.file, l.number, l.durable, l.nameIsNew = file, l.number+1, size, true
+	l.file, l.number, l.durable, l.marked, l.nameIsNew = file, l.number+1, size, 0, true
 	return nil
 }
 
@@ -345,5 +354,5 @@ func (l *Log) close() error {
 		l.vouch()
 		err = l.syncTo(l.Position())
 	}
-	return errors.Join(err, l.file.Close())
+	return errors.Join(err, l.markSynced(true), l.file.Close())
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/nextid-project/nextid/internal/bloom"
+	"github.com/nextid-project/nextid/internal/diskspace"
 )
 
 // mostLogs bounds the files that a series of restarts leaves.
@@ -63,7 +64,12 @@ type replay struct {
 	ended    bool        // the last record was tagEnd
 }
 
-func damaged(path string, cause error) error { return fmt.Errorf("%s is damaged: %w", path, cause) }
+func damaged(path string, cause error) error {
+	if diskspace.IsFull(cause) {
+		return cause
+	}
+	return fmt.Errorf("%s is damaged: %w; restore a backup", path, cause)
+}
 
 // withFile syncs the file too, since after kill -9 its end may be only in the page cache.
 func (r *replay) withFile(path string, use func(file vfs.File, size int64) error) error {
@@ -95,8 +101,10 @@ func (r *replay) logs(first, last uint64) (end logEnd, err error) {
 	folder := r.wal.folder
 	for number := first; number <= last; number++ {
 		// Each log but the last has its size in the next.
-		knownSize := int64(-1)
-		if number < last {
+		knownSize, synced := int64(-1), int64(0)
+		if number == last {
+			synced, err = folder.syncedSize(number)
+		} else {
 			err = r.withFile(folder.path(number+1, logKind), func(file vfs.File, size int64) (err error) {
 				knownSize, err = sizeBefore(file, size)
 				return err
@@ -104,7 +112,10 @@ func (r *replay) logs(first, last uint64) (end logEnd, err error) {
 		}
 		if err == nil {
 			err = r.withFile(folder.path(number, logKind), func(file vfs.File, size int64) (err error) {
-				end.size, err = r.log(file, size, knownSize)
+				end.size, err = r.log(file, size, knownSize, synced)
+				if err == nil && number == last {
+					err = writeAgain(file, synced, end.size)
+				}
 				return err
 			})
 		}
@@ -132,11 +143,15 @@ func sizeBefore(file vfs.File, size int64) (int64, error) {
 	return before, err
 }
 
-func (r *replay) log(file vfs.File, size, knownSize int64) (end int64, err error) {
+func (r *replay) log(file vfs.File, size, knownSize, synced int64) (end int64, err error) {
 	if knownSize >= 0 {
 		size = min(size, knownSize)
 	}
-	if end, err = readFrames(file, size, r.apply); err != nil || end == max(size, knownSize) && end > 0 {
+	end, err = readFrames(file, size, r.apply)
+	if err == nil && end < synced {
+		return end, fmt.Errorf("%d bytes of it were synced, and only %d are sound", synced, end)
+	}
+	if err != nil || end == max(size, knownSize) && end > 0 {
 		return end, err
 	}
 	if knownSize < 0 && end > 0 {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/diskspace"
 	"github.com/nextid-project/nextid/internal/syncx"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -18,7 +19,9 @@ const (
 	// leastLog is how long the log may get before a snapshot, however small the filters.
 	leastLog      = 64 << 20
 	checkInterval = time.Second
-	failurePause  = 10 * time.Second
+	// The pause after a failed snapshot doubles, from the first to the longest.
+	firstFailurePause   = 5 * time.Second
+	longestFailurePause = 5 * time.Minute
 	// A little garbage beside large filters is not worth a snapshot at once.
 	longestGarbageWait = 10 * time.Minute
 	// A snapshot syncs as it goes, or the store's small syncs would queue behind one huge one.
@@ -28,7 +31,7 @@ const (
 )
 
 func (v *WAL) keepCompact(ctx context.Context) {
-	lastClean := time.Now()
+	lastClean, failurePause := time.Now(), firstFailurePause
 	for pause := checkInterval; syncx.Sleep(ctx, pause); {
 		v.returnMemory()
 		v.mu.Lock()
@@ -42,10 +45,12 @@ func (v *WAL) keepCompact(ctx context.Context) {
 			garbage <= used/4 && time.Since(lastClean) < longestGarbageWait {
 			continue
 		}
-		lastClean = time.Now()
-		if err := v.Snapshot(ctx); err != nil && ctx.Err() == nil {
-			v.options.Logger.Error("cannot write a snapshot of the filters; the log keeps them meanwhile", "error", err)
-			pause = failurePause
+		err := v.Snapshot(ctx)
+		if err == nil {
+			lastClean, failurePause = time.Now(), firstFailurePause
+		} else if ctx.Err() == nil {
+			pause, failurePause = failurePause, min(2*failurePause, longestFailurePause)
+			v.options.Logger.Error("cannot write a snapshot of the filters; the log keeps them meanwhile", "error", err, "next_try_in", pause)
 		}
 	}
 }
@@ -53,6 +58,9 @@ func (v *WAL) keepCompact(ctx context.Context) {
 // Snapshot replaces the logs so far with the filters as they are. It must not run twice at once.
 func (v *WAL) Snapshot(ctx context.Context) error {
 	began := time.Now()
+	if err := v.checkRoom(ctx); err != nil {
+		return err
+	}
 	number, logSize, err := v.log.rotate()
 	if err != nil {
 		return err
@@ -63,7 +71,7 @@ func (v *WAL) Snapshot(ctx context.Context) error {
 
 	var w snapshotWriter
 	file, err := v.folder.create(v.folder.path(number, snapshotKind), func(file vfs.File) error {
-		w.to = &pacedFile{File: file}
+		w.to = &pacedFile{File: file, space: v.log.space}
 		return w.writeAll(ctx, filters)
 	})
 	if err != nil {
@@ -79,6 +87,21 @@ func (v *WAL) Snapshot(ctx context.Context) error {
 	v.snapshots.Add(1)
 	v.options.Logger.Debug("wrote a snapshot of the filters", "bytes", w.size, "took", time.Since(began))
 	return v.folder.removeBefore(number, logKind, snapshotKind)
+}
+
+// checkRoom fails unless the disk has room for a snapshot.
+func (v *WAL) checkRoom(ctx context.Context) error {
+	space := v.log.space
+	space.Measure()
+	if space.Allows(v.Status().Memory, diskspace.Cleanup) {
+		return nil
+	}
+	// Empty chunks are left out, so the snapshot may be far smaller than the filters.
+	trial := snapshotWriter{to: io.Discard}
+	if err := trial.writeAll(ctx, v.Filters()); err != nil {
+		return err
+	}
+	return space.Check(trial.size, diskspace.Cleanup)
 }
 
 type snapshotWriter struct {
@@ -120,13 +143,18 @@ func (w *snapshotWriter) flush() error {
 	return err
 }
 
-// A pacedFile syncs as it goes.
+// A pacedFile syncs as it goes, and gives up if others have taken its room.
 type pacedFile struct {
 	vfs.File
+	space    *diskspace.Gauge
 	unsynced int
 }
 
 func (f *pacedFile) Write(data []byte) (int, error) {
+	f.space.Measure()
+	if err := f.space.Check(int64(len(data)), diskspace.Cleanup); err != nil {
+		return 0, err
+	}
 	n, err := f.File.Write(data)
 	if f.unsynced += n; err != nil || f.unsynced < snapshotSyncEvery {
 		return n, err

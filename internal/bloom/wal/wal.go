@@ -23,6 +23,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/diskspace"
 )
 
 const (
@@ -81,10 +82,13 @@ func Only(ids ...ID) Live {
 func Open(options Options, live Live) (*WAL, error) {
 	v := &WAL{options: options, folder: folder{options.FS, options.Dir}, filters: map[ID]*Filter{}}
 	end, err := v.restore(live)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		v.log, err = openLog(v.folder, end, options)
 	}
-	if v.log, err = openLog(v.folder, end, options); err != nil {
+	if diskspace.IsFull(err) {
+		return nil, fmt.Errorf("the disk of %s is full: %w; nothing is lost: free some space, and start again", options.Dir, err)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if v.used > options.MaxMemory {

@@ -78,12 +78,19 @@ func (e *Engine) batchOf(revision int64) *batch {
 // commit adds an update to the log, and returns the revision that its outcome must wait for, or 0. It needs mu.
 func (e *Engine) commit(effects *engine.Effects, sawUnsynced bool) (revision int64, err error) {
 	writes := effects.Writes.Len() > 0
+	if writes {
+		if err := e.admit(&effects.Writes); err != nil {
+			effects.Hooks.End(engine.Aborted)
+			return 0, err
+		}
+	}
 	switch {
 	case e.closed || e.isStalled() && (writes || sawUnsynced):
 		effects.Hooks.End(engine.Aborted)
 		return 0, e.refusal()
 	case writes:
 		e.revision++
+		e.store.disk.space.Spend(int64(effects.Writes.Bytes()))
 		for w := range effects.Writes.All {
 			w.Revision = e.revision
 			e.open.add(w.Entry)

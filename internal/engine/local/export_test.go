@@ -28,3 +28,9 @@ func (e *Engine) Stored() (map[string]string, error) {
 	}
 	return all, iter.Close()
 }
+
+// Flush moves the memtable into a table.
+func (e *Engine) Flush() error { return e.store.db.Flush() }
+
+// MeasureRoom does at once what the engine does a few times a second.
+func (e *Engine) MeasureRoom() { e.measureRoom(true) }

@@ -12,6 +12,7 @@
 //     not in memory is read from a snapshot of the last durable revision, and the function is run again.
 //   - A failed write is retried for ever. Once a batch has taken too long, those who wait are told that the
 //     outcome is unknown, and new writes are refused until the disk works. Reads go on.
+//   - Other writes are refused before they could leave the essential keys without room.
 package local
 
 import (
@@ -46,7 +47,9 @@ type Options struct {
 	Memory int64
 	// Favored is a range that is loaded first, and that the other keys cannot crowd out of the table.
 	Favored engine.Range
-	Clock   *clock.Clock
+	// Essential are the small keys that IDs rest on. They alone may use all of the disk's reserve.
+	Essential []engine.Range
+	Clock     *clock.Clock
 	// Timeout bounds the wait for a commit.
 	Timeout time.Duration
 	Logger  *slog.Logger
@@ -59,6 +62,9 @@ type Engine struct {
 	log      *slog.Logger
 	store    *store
 	watchers watchers
+
+	essential []engine.Range
+	backlog   atomic.Pointer[error] // why compactions are too far behind
 
 	// updates is held shared by a short update, and alone by an exclusive one, which takes mu only for each read.
 	updates sync.RWMutex
@@ -94,7 +100,7 @@ func Open(options Options) (*Engine, error) {
 	}
 	e := &Engine{
 		clock: cmp.Or(options.Clock, clock.New(clock.Machine{})), timeout: options.Timeout, log: options.Logger,
-		store: s, watchers: watchers{ofKeys: map[string]map[*watcher]bool{}},
+		store: s, essential: options.Essential, watchers: watchers{ofKeys: map[string]map[*watcher]bool{}},
 		table: newTable(options.Memory, options.Favored), snapshot: s.snapshot(revision), revision: revision,
 		open: newBatch(), syncing: newBatch(), coldReads: make(chan struct{}, mostColdReads), wakeSyncer: syncx.NewSignal(),
 	}
@@ -107,6 +113,7 @@ func Open(options Options) (*Engine, error) {
 	e.workers.Go(func() { e.fillTable(ctx, loaded, options.Favored) })
 	e.workers.Go(func() { e.syncBatches(ctx) })
 	e.workers.Go(func() { e.watchForStall(ctx) })
+	e.workers.Go(func() { e.watchRoom(ctx) })
 	return e, nil
 }
 

@@ -8,9 +8,14 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/nextid-project/nextid/internal/diskspace"
 )
 
-const retryPause = 100 * time.Millisecond
+const (
+	retryPause                               = 100 * time.Millisecond
+	compactionCategory vfs.DiskWriteCategory = "pebble-compaction"
+)
 
 var errSlowDisk = errors.New("the disk is not answering")
 
@@ -20,6 +25,7 @@ var errSlowDisk = errors.New("the disk is not answering")
 type retryingFS struct {
 	vfs.FS
 	log     *slog.Logger
+	space   *diskspace.Gauge
 	retries atomic.Bool // false while opening, when an error should stop the start
 	failure atomic.Pointer[error]
 }
@@ -49,7 +55,22 @@ func (fs *retryingFS) retry(attempt func() error) error {
 	return nil
 }
 
+// pauseAfter slows down a flush that Pebble will try again at once.
+func (fs *retryingFS) pauseAfter(err error) error {
+	if err != nil {
+		time.Sleep(retryPause)
+	}
+	return err
+}
+
 func (fs *retryingFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if category == compactionCategory {
+		file, err := fs.FS.Create(name, category)
+		if err != nil {
+			return nil, err
+		}
+		return compactedFile{file, fs.space}, nil
+	}
 	return fs.open(name, func() (vfs.File, error) { return fs.FS.Create(name, category) })
 }
 
@@ -86,11 +107,25 @@ func (fs *retryingFS) open(name string, open func() (vfs.File, error)) (vfs.File
 	return file, nil
 }
 
+// A compactedFile is a table that no commit waits for. It gives up, and so is removed, sooner than take the disk's last bytes.
+type compactedFile struct {
+	vfs.File
+	space *diskspace.Gauge
+}
+
+func (f compactedFile) Write(data []byte) (int, error) {
+	if err := f.space.Check(int64(len(data)), diskspace.Cleanup); err != nil {
+		return 0, err
+	}
+	f.space.Spend(int64(len(data)))
+	return f.File.Write(data)
+}
+
 // retryingFile is a file that is written from its start to its end.
 type retryingFile struct {
 	vfs.File
 	fs *retryingFS
-	// Tables are too large to keep a copy of, and Pebble survives their failure to sync.
+	// Tables are too large to keep a copy of, so after a failed sync Pebble writes a new one.
 	isTable  bool
 	written  int64
 	unsynced []byte
@@ -116,14 +151,15 @@ func (f *retryingFile) SyncData() error { return f.sync(f.File.SyncData) }
 // SyncTo is only a hint, but could use up the one report of a failure that Sync must see.
 func (f *retryingFile) SyncTo(length int64) (fullSync bool, err error) {
 	if f.isTable {
-		return f.File.SyncTo(length)
+		fullSync, err = f.File.SyncTo(length)
+		return fullSync, f.fs.pauseAfter(err)
 	}
 	return false, nil
 }
 
 func (f *retryingFile) sync(sync func() error) error {
 	if f.isTable {
-		return sync()
+		return f.fs.pauseAfter(sync())
 	}
 	failed := false
 	return f.fs.retry(func() error {

@@ -142,7 +142,7 @@ func (s *fetchingSource) CheckSize(effects *engine.Effects) error {
 	if effects.Writes.Len() == 0 {
 		return nil
 	}
-	return cmp.Or(s.refusal, s.soleWriter.CheckSize(effects))
+	return cmp.Or(s.refusal, s.soleWriter.CheckSize(effects), s.e.admit(&effects.Writes))
 }
 
 // A snapshotSource reads the disk.

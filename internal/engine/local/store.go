@@ -5,13 +5,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/nextid-project/nextid/internal/diskspace"
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
@@ -24,29 +25,39 @@ const (
 
 // A store is the engine's files.
 type store struct {
-	db         *pebble.DB
-	disk       *retryingFS
-	checkpoint checkpoint
+	db            *pebble.DB
+	disk          *retryingFS
+	checkpoint    checkpoint
+	background    *background
+	dir           string
+	readerOptions sstable.ReaderOptions
 }
 
 func openStore(options Options) (s *store, revision int64, err error) {
-	s = &store{disk: &retryingFS{FS: options.FS, log: options.Logger}}
-	if s.db, err = pebble.Open(options.Dir, pebbleOptions(options, s.disk)); err != nil {
-		return nil, 0, err
+	s = &store{
+		disk: &retryingFS{FS: options.FS, log: options.Logger, space: diskspace.NewGauge(options.FS, options.Dir)},
+		dir:  options.Dir, background: newBackground(options.Logger),
 	}
+	o := pebbleOptions(options, s.disk, s.background)
+	if s.db, err = s.background.open(options.Dir, o); err != nil {
+		return nil, 0, explained(err)
+	}
+	o.EnsureDefaults()
+	s.readerOptions = o.MakeReaderOptions()
+	s.disk.space.Measure() // A new folder exists only now.
 	if revision, err = s.revision(); err == nil {
 		s.checkpoint, err = openCheckpoint(options, revision)
 	}
 	if err != nil {
-		return nil, 0, errors.Join(err, s.db.Close())
+		return nil, 0, errors.Join(explained(err), s.db.Close())
 	}
 	s.disk.retries.Store(true)
 	return s, revision, nil
 }
 
-func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
+func pebbleOptions(options Options, disk vfs.FS, b *background) *pebble.Options {
 	const blockCache = 24 << 20
-	log, memTable := options.Logger, min(max(options.Memory/16, 4<<20), 8<<20)
+	memTable := min(max(options.Memory/16, 4<<20), 8<<20)
 	o := &pebble.Options{
 		FS:               disk,
 		ErrorIfNotExists: !options.Create,
@@ -56,16 +67,12 @@ func pebbleOptions(options Options, disk vfs.FS) *pebble.Options {
 		MemTableSize:       uint64(memTable),
 		// Reads seldom reach Pebble, and keys are hashed, so that each compaction rewrites a whole level. Hence few and large ones.
 		L0CompactionThreshold: 24,
-		L0StopWritesThreshold: 72,
+		L0StopWritesThreshold: mostUncompacted,
 		LBaseMaxBytes:         256 << 20,
-		Logger:                pebbleLogger{log},
-		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) { log.Error("the store's background work failed", "error", err) },
-			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				log.Error("a file of the store is damaged", "file", info.Path, "error", info.Details)
-			},
-		},
+		Logger:                pebbleLogger{b},
+		EventListener:         b.listener(),
 	}
+	o.Experimental.CompactionScheduler = b
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // Later levels inherit it.
 	return o
 }
@@ -81,6 +88,8 @@ func (s *store) revision() (int64, error) {
 	defer closer.Close()
 	return revisionIn(stored), nil
 }
+
+func (s *store) uncompacted() int { return int(s.db.Metrics().Levels[0].Sublevels) }
 
 // write returns once the entries are durable, since retryingFS turns a failing disk into a slow one.
 func (s *store) write(entries []engine.Entry, revision int64) {
@@ -207,15 +216,18 @@ func dataKey(key string) []byte { return []byte(dataPrefix + key) }
 
 func revisionIn(stored []byte) int64 { return int64(binary.BigEndian.Uint64(stored)) }
 
-func unavailable(cause error) error {
-	if cause == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", engine.ErrUnavailable, cause)
-}
-
-type pebbleLogger struct{ log *slog.Logger }
+type pebbleLogger struct{ *background }
 
 func (l pebbleLogger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
 func (l pebbleLogger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
-func (l pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	err := fmt.Errorf(format, args...)
+	for _, arg := range args {
+		if cause, isError := arg.(error); isError {
+			err = cause
+		}
+	}
+	l.failOpen(err)
+	panic(fmt.Sprintf(format, args...))
+}
