@@ -64,12 +64,12 @@ func TestCluster(t *testing.T) {
 		t.Fatal(err)
 	}
 	w := newWorld(t)
-	w.run(func(random *rand.Rand) { w.makeFaults(clusterFaults, random, *duration) }, 1, w.everyWorkload()...)
+	w.run(func(random *rand.Rand) { w.makeFaults(slices.Concat(clusterFaults, diskFaults), random, *duration) }, 1, w.everyWorkload()...)
 }
 
 func TestSingleServer(t *testing.T) {
 	w := newSingleWorld(t)
-	w.run(func(random *rand.Rand) { w.makeFaults(serverFaults, random, *duration/4) }, 3, w.everyWorkload()...)
+	w.run(func(random *rand.Rand) { w.makeFaults(slices.Concat(serverFaults, diskFaults), random, *duration/4) }, 3, w.everyWorkload()...)
 }
 
 // run gives each workload some clients on each server.
