@@ -71,7 +71,7 @@ func (b *Filters) add(call *command.Call, arg *command.Arg) error {
 			return err
 		}
 	}
-	if _, open := f.Open(); !open { // The MULTI may change the key.
+	if _, open := f.Lock.Open(); !open { // The MULTI may change the key.
 		return b.addInTx(call, arg)
 	}
 	return b.runner.InTurn(call, b.adder(f, arg), &f.Lock)
@@ -79,9 +79,9 @@ func (b *Filters) add(call *command.Call, arg *command.Arg) error {
 
 // addAtOnce does nothing if it would have to wait, for a transaction or for a new layer.
 func (b *Filters) addAtOnce(call *command.Call, f *filter, arg *command.Arg) (done bool, err error) {
-	f.Mutex.Lock()
-	defer f.Mutex.Unlock()
-	if _, open := f.Open(); !open || !hasRoomFor(f, call.List(arg)) {
+	f.Lock.Lock()
+	defer f.Lock.Unlock()
+	if _, open := f.Lock.Open(); !open || !hasRoomFor(f, call.List(arg)) {
 		return false, nil
 	}
 	return true, b.addItems(call, f, arg)
@@ -117,8 +117,8 @@ func (b *Filters) adder(f *filter, arg *command.Arg) func(*command.Call) error {
 		if err := call.Reserve(len(call.List(arg)) * longestReply); err != nil {
 			return err
 		}
-		f.Mutex.Lock()
-		defer f.Mutex.Unlock()
+		f.Lock.Lock()
+		defer f.Lock.Unlock()
 		return b.addItems(call, f, arg)
 	}
 }
@@ -186,8 +186,8 @@ func (b *Filters) addItem(f *filter, item []byte, giveWay bool) (isNew bool, err
 }
 
 func unlocked(f *filter, work func() error) error {
-	f.Mutex.Unlock()
-	defer f.Mutex.Lock()
+	f.Lock.Unlock()
+	defer f.Lock.Lock()
 	return work()
 }
 

@@ -68,9 +68,9 @@ func (b *Filters) read(call *command.Call, strict bool, use reader) error {
 	if f == nil {
 		return b.readInTx(call, strict, use)
 	}
-	if pass, open := f.Open(); open {
+	if pass, open := f.Lock.Open(); open {
 		start := call.Reply.Len()
-		if err := whenLoaded(call, f, use); err != nil || f.StillOpen(pass) {
+		if err := whenLoaded(call, f, use); err != nil || f.Lock.StillOpen(pass) {
 			return err
 		}
 		call.Reply.Truncate(start)

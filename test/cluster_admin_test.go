@@ -81,8 +81,8 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 	if job, _ := claimJob(t, c, "q", long); job.Field("token").Text == "1" {
 		t.Error("a job's token was given again")
 	}
-	c.Script("BF.EXISTS deleted x -> -TRYAGAIN the filter's home…")
-	witness.start().dial().Script("BF.EXISTS deleted x -> -ERR the key names a filter that its home's data folder lacks…\nDEL deleted -> :1")
+	c.Script("BF.EXISTS deleted x -> -TRYAGAIN the filter's owner…")
+	witness.start().dial().Script("BF.EXISTS deleted x -> -ERR the key names a filter that its owner's data folder lacks…\nDEL deleted -> :1")
 }
 
 func TestRunningServerNoticesAWipe(t *testing.T) {
@@ -136,7 +136,7 @@ func TestMoveIntoACluster(t *testing.T) {
 	single.admin(0, "Moved 304 keys, 300 links and 2 jobs", "move")
 	single.admin(1, "belongs to a cluster already", "move")
 
-	peer.Script("GET k -> $v\nBF.EXISTS f x -> -TRYAGAIN the filter's home…\nDBSIZE -> :304")
+	peer.Script("GET k -> $v\nBF.EXISTS f x -> -TRYAGAIN the filter's owner…\nDBSIZE -> :304")
 	peer.Script("LINK.ADD https://example.com/299 -> $" + keys[299] + "\nJOB.DONE " + held + " -> +OK\nJOB.CLAIM q 1 -> $-1\nJOB.DEL " + delayed + " -> :1")
 	if value, ttl := peer.Int("INCR", "s"), peer.Int("TTL", "k"); value <= 28 || value%3 != 1 || ttl < 900 || ttl > 1000 {
 		t.Errorf("the sequence went on at %d, and the TTL is %d", value, ttl)

@@ -29,10 +29,10 @@ func TestRevokedLeaseDoesNotFreeAFiltersKey(t *testing.T) {
 	testkit.Must(t, errorOf(admin.Revoke(t.Context(), clientv3.LeaseID(contacts.Kvs[0].Lease))))
 	own.Script("BF.EXISTS f x -> :1")
 	away.Script(`
-		DEL f           -> -TRYAGAIN the filter's home has lost its lease…
-		PEXPIRE f 1     -> -TRYAGAIN the filter's home has lost its lease…
+		DEL f           -> -TRYAGAIN the filter's owner has lost its lease…
+		PEXPIRE f 1     -> -TRYAGAIN the filter's owner has lost its lease…
 		BF.ADD new y    -> :1
-		RENAME new f    -> -TRYAGAIN the filter's home has lost its lease…`)
+		RENAME new f    -> -TRYAGAIN the filter's owner has lost its lease…`)
 
 	toEtcd.Set(harness.None)
 	awaitReply(t, away, ":1", "DEL", "f")

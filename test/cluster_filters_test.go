@@ -95,14 +95,14 @@ func TestHomeThatIsDownNeverSaysNo(t *testing.T) {
 	home.dial().Script("BF.ADD f x -> :1\nBF.ADD deleted x -> :1")
 	c.Script("BF.EXISTS f x -> :1")
 	home.Kill()
-	c.Script("BF.EXISTS f x -> -TRYAGAIN the filter's home…\nBF.ADD f y -> -TRYAGAIN the filter's home…")
+	c.Script("BF.EXISTS f x -> -TRYAGAIN the filter's owner…\nBF.ADD f y -> -TRYAGAIN the filter's owner…")
 
 	impostor := cluster.node()
 	impostor.port = home.port
-	impostor.start().dial().Script("BF.EXISTS f x -> -TRYAGAIN the filter's home…")
-	c.Script("BF.EXISTS f x -> -TRYAGAIN the filter's home…")
+	impostor.start().dial().Script("BF.EXISTS f x -> -TRYAGAIN the filter's owner…")
+	c.Script("BF.EXISTS f x -> -TRYAGAIN the filter's owner…")
 	awaitReply(t, c, ":1", "DEL", "deleted")
-	c.Script("RENAME f g -> -TRYAGAIN the filter's home, the server with the data folder … is down…")
+	c.Script("RENAME f g -> -TRYAGAIN the filter's owner, the server with the data folder … is down…")
 	impostor.stop()
 
 	awaitFilters(t, home.start().dial(), 1)

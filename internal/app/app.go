@@ -44,6 +44,7 @@ type app struct {
 	// cleanups undo the start, last first.
 	cleanups []func() error
 
+	folder      *datadir.Dir
 	clock       *clock.Clock
 	wall        *clock.LeapGuard
 	filterOwner atomic.Pointer[filterowner.Owner] // nil until the keys are opened in a cluster
@@ -123,6 +124,7 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	a.folder = dir
 	a.onStop(dir.Close)
 	a.log.Info("nextid is starting", "version", Version(), "dir", a.config.Dir, "new_dir", dir.IsNew)
 

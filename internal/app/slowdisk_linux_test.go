@@ -1,11 +1,14 @@
 package app
 
 import (
+	"errors"
 	"net"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 

@@ -18,6 +18,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/diskspace"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/local"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
@@ -41,6 +43,9 @@ const (
 
 // errNewer is the way out for a folder that is sound, but from a later release.
 var errNewer = errors.New("upgrade nextid")
+
+// essential are the records without which a server cannot start or issue IDs.
+var essential = []engine.Range{engine.Prefix("ids/"), engine.Prefix("cluster/"), engine.Only(clock.Key)}
 
 // Options set up a folder's engine.
 type Options struct {
@@ -84,6 +89,9 @@ func Open(disk vfs.FS, path string, options Options) (*Dir, error) {
 	err = d.open(options)
 	if errors.Is(err, errNewer) {
 		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w", path, err), d.lock.Close())
+	}
+	if diskspace.IsFull(err) {
+		return nil, errors.Join(fmt.Errorf("the disk of %s is full: %w; nothing is lost: free some space, and start again", path, err), d.lock.Close())
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w; restore a backup, or "+
@@ -137,7 +145,8 @@ func (d *Dir) open(options Options) error {
 
 	opened, err := local.Open(local.Options{
 		FS: d.disk, Dir: d.file(storeName), Create: d.IsNew, Timeout: CommitTimeout,
-		Memory: options.KeyMemory, BlockCache: options.BlockCache, Favored: keyspace.Range, Clock: options.Clock, Logger: options.Logger,
+		Memory: options.KeyMemory, BlockCache: options.BlockCache, Favored: keyspace.Range, Essential: essential,
+		Clock: options.Clock, Logger: options.Logger,
 	})
 	if err != nil {
 		return fmt.Errorf("its store does not open: %w", err)

@@ -28,7 +28,7 @@ import (
 
 // A Filter is one of this server's. Its Lock guards its changes.
 type Filter struct {
-	transact.Lock
+	Lock transact.Lock
 	*wal.Filter
 
 	changes   atomic.Int32            // transactions that are changing its key

@@ -17,7 +17,7 @@ import (
 // quickBytes is the largest filter that is made while other commands wait.
 const quickBytes = 256 << 10
 
-var errLost = command.Errorf("the key names a filter that its home's data folder lacks, as after a restore; DEL it and fill it again")
+var errLost = command.Errorf("the key names a filter that its owner's data folder lacks, as after a restore; DEL it and fill it again")
 
 // Lookup returns a key's filter, or nil if the key is absent. If the filter is another server's, the whole Tx is run there.
 func (c *Catalog) Lookup(tx *transact.Tx, name []byte) (*Filter, error) {

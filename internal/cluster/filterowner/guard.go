@@ -76,7 +76,7 @@ func refuseDuringTerm(tx *keyspace.Tx, folder uuid.UUID) {
 	}
 	term, err := engine.Decode[peer.Term](entry)
 	if err == nil {
-		err = command.TryAgain.Errorf("the filter's home has lost its lease in etcd, but may still be serving; "+
+		err = command.TryAgain.Errorf("the filter's owner has lost its lease in etcd, but may still be serving; "+
 			"the key can be changed once that server is back, or in about %d s", term.Seconds)
 	}
 	tx.Engine.Fail(err)

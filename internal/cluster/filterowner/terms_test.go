@@ -11,7 +11,7 @@ import (
 
 const (
 	term    = 10 * time.Second
-	refused = "DEL f -> -TRYAGAIN the filter's home has lost its lease…"
+	refused = "DEL f -> -TRYAGAIN the filter's owner has lost its lease…"
 )
 
 func (n *node) beginTerm() {

@@ -68,7 +68,7 @@ func (m *Member) Metrics() command.Metrics {
 	return append(m.spaceMetrics(),
 		command.Counter("nextid_etcd_errors_total", "Attempts to call etcd that failed.", m.client.Failures),
 		command.Counter("nextid_cluster_leases_lost_total", "Times that the lease in etcd ended while the server ran.", m.leaseEnds.Load),
-		command.Counter("nextid_cluster_forwarded_total", "Commands sent on to a filter's home.", m.peers.Forwarded),
+		command.Counter("nextid_cluster_forwarded_total", "Commands sent on to a filter's owner.", m.peers.Forwarded),
 		command.Gauge("nextid_cluster_lease_seconds", "The time for which the lease in etcd is sure to last.", func() float64 { return m.leaseLeft().Seconds() }),
 		command.Alarm("nextid_cluster_blocked", "1 while the cluster waits for a repair.", func() bool { return isBlocked(m.current().err) }),
 	)

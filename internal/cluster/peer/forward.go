@@ -15,7 +15,7 @@ import (
 
 // ErrDown is for a filter whose owner has no lease.
 func ErrDown(folder uuid.UUID) error {
-	return command.TryAgain.Errorf("the filter's home, the server with the data folder %v, is down; "+
+	return command.TryAgain.Errorf("the filter's owner, the server with the data folder %v, is down; "+
 		"if that folder is lost, DEL the filter and fill it again", folder)
 }
 
@@ -120,7 +120,7 @@ func wasNotSent(err error) bool {
 func (p *peer) failure(code command.Code, cause error) error {
 	p.failed.Store(true)
 	if redis.HasErrorPrefix(cause, "WRONGPASS") {
-		cause = errors.New("another server has that address; check the home's --advertise")
+		cause = errors.New("another server has that address; check the owner's --advertise")
 	}
-	return code.Errorf("the filter's home does not answer at %s: %v", p.Address, cause)
+	return code.Errorf("the filter's owner does not answer at %s: %v", p.Address, cause)
 }

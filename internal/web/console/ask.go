@@ -72,7 +72,7 @@ func (t *translation) value() {
 		t.aggregate('[', ']', size, ",")
 	case '%':
 		t.aggregate('{', '}', 2*size, ",:")
-	default: // such as an error from a filter's home
+	default: // such as an error from a filter's owner
 		t.err = errors.New(string(text))
 	}
 }

@@ -12,7 +12,7 @@ const (
 	pageSize = "20"
 	// A search for links reads this many for each page.
 	searchSize = "1000"
-	// A filter's home may be slow, so some keys are asked about at once.
+	// A filter's owner may be slow, so some keys are asked about at once.
 	keysAtOnce = 16
 )
 
