@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/nextid-project/nextid/internal/engine"
-	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
