@@ -11,7 +11,7 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
-// The fixtures were written with the clock in 2072, so no time has passed in them. Never change one.
+// The fixtures of format 1 were written with the clock in 2072, so no time has passed in them. Never change one.
 const fixtures = "testdata"
 
 func (n *node) withOldFolder(name string) *node {
@@ -103,6 +103,32 @@ func TestFilterExportOfFormat1Imports(t *testing.T) {
 	n.exits(0, "", "bloom", "import", "grown", filepath.Join(fixtures, "format-1.filter"), "--server", n.address())
 	hasAll(t, n.dial(), "grown", items("item", 20))
 	n.dial().Script("BF.INFO grown FILTERS -> [:3]\nBF.CARD grown -> :20")
+}
+
+// checkFormat2 looks at what the format adds. Its fixtures were written in December 2026.
+func checkFormat2(c *testkit.Conn) {
+	c.Script(`
+		LINK.INFO menu.pdf     -> …$url $https://example.com/menu …
+		LINK.INFO docs/café    -> …$url $https://example.com/cafe …
+		SEQ.INFO plain         -> …$kind $plain]
+		SEQ.INFO ranged        -> …$kind $ranged]
+		BF.EXISTS filter item  -> :1
+		CRON.LIST              -> [[$name $weekdays $expr $0 0 9 ? * 6L …$dialect $quartz]]`)
+}
+
+func TestFolderOfFormat2Opens(t *testing.T) {
+	t.Parallel()
+	c := newNode(t).withOldFolder("format-2").start().dial()
+	checkFormat2(c)
+	c.Script("INCR plain -> :6\nINCR ranged -> :8")
+}
+
+func TestBackupOfFormat2Restores(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.setClock(untilFixtures())
+	n.restore(0, "Restored", filepath.Join(fixtures, "format-2.backup"), "--skip=10", "--yes")
+	checkFormat2(n.start().dial())
 }
 
 func untilFixtures() time.Duration { return time.Until(time.Date(2072, 6, 1, 1, 0, 0, 0, time.UTC)) }

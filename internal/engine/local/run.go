@@ -85,8 +85,6 @@ func (e *Engine) run(ctx context.Context, mode engine.Mode, fn engine.Func) atte
 	var a attempt
 	for prefetches := 0; ; {
 		switch readsDisk := prefetches == mostPrefetches; {
-		case mode != engine.ReadOnly && ctx.Err() != nil: // Nobody would release the lock of a client that has gone.
-			return failed(unavailable(ctx.Err()))
 		case mode == engine.Exclusive, mode == engine.ReadWrite && readsDisk:
 			mode, a = engine.Exclusive, e.runExclusive(ctx, fn)
 		case readsDisk:
@@ -119,6 +117,9 @@ func (e *Engine) runShort(ctx context.Context, mode engine.Mode, fn engine.Func)
 	if mode != engine.ReadOnly {
 		e.updates.RLock()
 		defer e.updates.RUnlock()
+		if ctx.Err() != nil { // Nobody would release the lock of a client that has gone.
+			return failed(unavailable(ctx.Err()))
+		}
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
