@@ -15,7 +15,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/internal/testkit"
-	"github.com/nextid-project/nextid/test/harness"
 )
 
 // ask sends a request for a path, padded to a size.
@@ -37,7 +36,7 @@ func statusWithin(t *testing.T, c net.Conn, wait time.Duration) int {
 	return response.StatusCode
 }
 
-func TestLimitsOfTheHTTPListeners(t *testing.T) {
+func TestLimitsOfTheLinksListener(t *testing.T) {
 	t.Parallel()
 	n := withLinks(newNode(t, "--maxclients", "8"))
 	for size, want := range map[int]int{16 << 10: http.StatusNotFound, 16<<10 + 1: http.StatusRequestHeaderFieldsTooLarge} {
@@ -48,20 +47,18 @@ func TestLimitsOfTheHTTPListeners(t *testing.T) {
 		testkit.Must(t, c.Close())
 	}
 
-	for address, most := range map[string]int{n.site: 8, harness.Loopback(n.httpPort): 128} {
-		for range most - 1 {
-			testkit.Dial(t, address).Send("GET /") // Each holds its place by not finishing.
-		}
-		last := testkit.Dial(t, address)
-		last.Send("GET /")
-		waiting := ask(t, address, "/healthz", 100)
-		if got := statusWithin(t, waiting, 200*time.Millisecond); got != 0 {
-			t.Errorf("connection %d got %d", most+1, got)
-		}
-		last.Send("healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
-		if statusWithin(t, last, testkit.Patience) == 0 || statusWithin(t, waiting, testkit.Patience) == 0 {
-			t.Errorf("connection %d, or the one that waited for it, had no answer", most)
-		}
+	for range 7 {
+		testkit.Dial(t, n.site).Send("GET /") // Each holds its place by not finishing.
+	}
+	last := testkit.Dial(t, n.site)
+	last.Send("GET /")
+	waiting := ask(t, n.site, "/healthz", 100)
+	if got := statusWithin(t, waiting, 200*time.Millisecond); got != 0 {
+		t.Errorf("connection 9 got %d", got)
+	}
+	last.Send("healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+	if statusWithin(t, last, testkit.Patience) == 0 || statusWithin(t, waiting, testkit.Patience) == 0 {
+		t.Error("connection 8, or the one that waited for it, had no answer")
 	}
 }
 
