@@ -122,8 +122,8 @@ func modes(s Subject) {
 			}
 			return nil
 		}))
-		// An engine may give more than was asked for.
-		if len(passed) != 1 || passed[0] < want {
+		// An engine may give more than was asked for. Only an exclusive run must not be wasted, since it may do what cannot be undone.
+		if len(passed) == 0 || slices.Min(passed) < want || want == engine.Exclusive && len(passed) > 1 {
 			s.T.Fatalf("a function that needs mode %d went ahead in the modes %v", want, passed)
 		}
 	}
