@@ -28,11 +28,12 @@ func (n *node) onSmallDisk() (leaveFree func(bytes int64)) {
 		ballast, err := os.Create(filepath.Join(disk, "ballast"))
 		testkit.Must(n.t, err)
 		defer ballast.Close()
-		var stat syscall.Statfs_t
-		testkit.Must(n.t, syscall.Statfs(disk, &stat))
-		if size := int64(stat.Bavail)*stat.Bsize - bytes; size > 0 {
-			testkit.Must(n.t, syscall.Fallocate(int(ballast.Fd()), 0, 0, size))
-		}
+		testkit.Eventually(n.t, "the ballast fits", func() bool { // The server may take some of the room meanwhile.
+			var stat syscall.Statfs_t
+			testkit.Must(n.t, syscall.Statfs(disk, &stat))
+			size := int64(stat.Bavail)*stat.Bsize - bytes
+			return size <= 0 || syscall.Fallocate(int(ballast.Fd()), 0, 0, size) == nil
+		})
 	}
 }
 
