@@ -10,16 +10,20 @@ const browser = await chromium.launch({
   chromiumSandbox: process.getuid() !== 0,
   args: ["--disable-gpu", "--disable-background-networking", "--disable-component-update"],
 });
-const page = await browser.newPage({ httpCredentials: { username: "any", password: "secret" }, viewport: { width: 390, height: 800 } });
+const newPage = () => browser.newPage({ httpCredentials: { username: "any", password: "secret" }, viewport: { width: 390, height: 800 } });
+
+// A visitor has a page of their own, since the browser may report the 404s of a missing link and its icon at any later time.
+const visitor = await newPage();
+await visitor.goto(`${links}/here`);
+assert.equal(visitor.url(), new URL(`${status}/healthz?b=中 文&a=%20#top`).href);
+await visitor.goto(`${links}/unknown`);
+await visitor.locator("h1", { hasText: "Link not found" }).waitFor();
+await visitor.close();
+
+const page = await newPage();
 const shows = (selector, text) => page.locator(selector).filter({ hasText: text }).first().waitFor();
-
-await page.goto(`${links}/here`);
-assert.equal(page.url(), new URL(`${status}/healthz?b=中 文&a=%20#top`).href);
-await page.goto(`${links}/unknown`);
-await shows("h1", "Link not found");
-
 const troubles = [];
-page.on("console", (message) => troubles.push(message.text()));
+page.on("console", (message) => troubles.push(`${message.location().url}: ${message.text()}`));
 page.on("pageerror", (error) => troubles.push(error));
 page.on("request", (request) => request.url().startsWith(status) || troubles.push(request.url()));
 await page.goto(status);
