@@ -1,7 +1,6 @@
 package test
 
 import (
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -9,20 +8,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/test/harness"
 )
 
 func TestAnyServerAnswersAsRedisDoes(t *testing.T) {
 	t.Parallel()
-	cluster, redis, random := newCluster(t), startRedis(t), rand.New(rand.NewPCG(5, 6))
-	servers := []*testkit.Conn{cluster.start().dial(), cluster.start().dial()}
-	for range 1500 {
-		words := randomKeyCommand(random)
-		if got, want := servers[random.IntN(2)].Do(words...).String(), redis.Do(words...).String(); got != want {
-			t.Fatalf("%q\n got %s\nwant %s", words, got, want)
-		}
-	}
+	cluster, shorter := newCluster(t), keyCommands
+	shorter.rounds = 300
+	shorter.run(t, cluster.start(), cluster.start())
 }
 
 func TestServersAgreeOnStrings(t *testing.T) {

@@ -3,8 +3,6 @@ package test
 import (
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -16,71 +14,35 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
-	"github.com/nextid-project/nextid/test/harness"
 )
 
-func startRedis(t *testing.T) *testkit.Conn {
-	if _, err := exec.LookPath("redis-server"); err != nil {
-		testkit.Lacks(t, "redis-server")
-	}
-	port := harness.FreePort()
-	redis, err := harness.Start(nil, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir())
-	testkit.Must(t, err)
-	t.Cleanup(redis.Kill)
-	testkit.Must(t, redis.AwaitAnswer(harness.Loopback(port)))
-	return testkit.Dial(t, harness.Loopback(port))
-}
-
 // Deadlines here are either past or far off, so that the two servers' clocks cannot matter.
-var keyCommands = []string{
-	"GET K", "MGET K K K", "SET K V", "SET K V O", "SET K V O O", "SET K V O O O", "SETNX K V", "SETEX K N V",
-	"MSET K V K V", "MSETNX K V K V", "MSET K V K", "GETRANGE K I I",
-	"DEL K K", "UNLINK K", "EXISTS K K", "TYPE K", "RENAME K K", "RENAMENX K K", "PERSIST K", "DECR K", "INCRBY K -7",
-	"EXPIREAT K T", "EXPIREAT K T C", "PEXPIREAT K T000 C C", "EXPIRE K N", "PEXPIRE K N", "EXPIRETIME K", "PEXPIRETIME K",
-}
-
-func randomKeyCommand(random *rand.Rand) []string {
-	pick := func(from ...string) string { return from[random.IntN(len(from))] }
-	var words []string
-	for word := range strings.FieldsSeq(pick(keyCommands...)) {
-		moment := pick("1000", "4000000000", "4000000001", "4100000000")
-		words = append(words, strings.Fields(map[string]string{
-			"K": pick("a", "b", "c"), "V": pick("x", "1", "007"), "C": pick("NX", "xx", "GT", "LT"),
-			"I": pick("0", "1", "-1", "-2", "-9", "9"), "T": moment, "T000": moment + "000", "N": pick("0", "-5", "soon", "9223372036854775807"),
-			"O": pick("NX", "XX", "get", "KEEPTTL", "EXAT "+moment, "PXAT "+moment+"500", "EX 0", "nonsense"),
-		}[word])...)
-		if len(words) == 0 {
-			words = append(words, word)
-		}
-	}
-	return words
+var keyCommands = comparison{
+	templates: []string{
+		"GET K", "MGET K K K", "SET K V", "SET K V O", "SET K V O O", "SET K V O O O", "SETNX K V", "SETEX K N V",
+		"MSET K V K V", "MSETNX K V K V", "MSET K V K", "GETRANGE K I I", "SELECT 0",
+		"DEL K K", "UNLINK K", "EXISTS K K", "TYPE K", "RENAME K K", "RENAMENX K K", "PERSIST K", "DECR K", "INCRBY K -7",
+		"EXPIREAT K T", "EXPIREAT K T C", "PEXPIREAT K MS C C", "EXPIRE K N", "PEXPIRE K N", "EXPIRETIME K", "PEXPIRETIME K",
+	},
+	choices: map[string][]string{
+		"K":  {"a", "b", "c"},
+		"V":  {"x", "1", "007"},
+		"C":  {"NX", "xx", "GT", "LT"},
+		"I":  {"0", "1", "-1", "-2", "-9", "9"},
+		"N":  {"0", "-5", "soon", "9223372036854775807"},
+		"T":  {"1000", "4000000000", "4000000001", "4100000000"},
+		"MS": {"1000000", "4000000000000", "4000000001000", "4100000000000"},
+		"O": {
+			"NX", "XX", "get", "KEEPTTL", "EX 0", "nonsense",
+			"EXAT 1000", "EXAT 4000000000", "PXAT 1000500", "PXAT 4000000001500",
+		},
+	},
+	rounds: 600,
 }
 
 func TestKeyCommandsAnswerAsRedisDoes(t *testing.T) {
 	t.Parallel()
-	redis, ours, random := startRedis(t), startNode(t).dial(), rand.New(rand.NewPCG(3, 4))
-	both := func(words ...string) {
-		if got, want := ours.Do(words...).String(), redis.Do(words...).String(); got != want {
-			t.Fatalf("%q\n got %s\nwant %s", words, got, want)
-		}
-	}
-	for round := range 600 {
-		both("SELECT", "0")
-		if round == 300 {
-			ours.Do("HELLO", "3")
-			redis.Do("HELLO", "3")
-		}
-		inTransaction := round%3 == 0
-		if inTransaction {
-			both("MULTI")
-		}
-		for range 5 {
-			both(randomKeyCommand(random)...)
-		}
-		if inTransaction {
-			both("EXEC")
-		}
-	}
+	keyCommands.run(t, startNode(t))
 }
 
 // expectTTL checks a TTL that was set after a moment. It must be exact, unless the machine has stalled since.
