@@ -53,7 +53,7 @@ func (a *app) startLinks(ctx context.Context, b backend, runner *transact.Runner
 	if b.isShared {
 		newFinder = func(records *collection.Collection) link.Finder { return link.Cached(records, a.memory.linkCache) }
 	}
-	links := link.Start(records, link.Options{Runner: runner, Finder: newFinder(records), Site: a.linkSite, Format: b.format, Logger: a.log})
+	links := link.Start(records, link.Options{Runner: runner, Finder: newFinder(records), Site: a.linkSite, Logger: a.log})
 	a.onStop(links.Close)
 	if browsers != nil {
 		_, maxBrowsers := a.clientLimits()

@@ -13,8 +13,8 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/id"
-	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/feature/node"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 // A backend is all that differs between a single server and one in a cluster.
@@ -29,7 +29,7 @@ type backend struct {
 	roster       node.Roster
 	peerPassword string
 	// format is the version of the stored records: the folder's, or the cluster's.
-	format link.Format
+	format transact.Format
 	// mark is above all the IDs issued so far.
 	mark func(context.Context) (generator.Mark, error)
 }

@@ -52,8 +52,9 @@ type Options struct {
 	Keys *keyspace.Keyspace
 	// Engines may give a scope's commands another than that of the Keys, on the same data.
 	Engines map[string]engine.Engine
-	// Router may be nil.
+	// Router and Format may be nil.
 	Router Router
+	Format Format
 }
 
 // A Runner implements [command.Transactor].

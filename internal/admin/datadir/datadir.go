@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -70,6 +71,7 @@ type Dir struct {
 	lock io.Closer
 
 	version atomic.Int64
+	raising sync.Mutex
 }
 
 type format struct {
@@ -181,8 +183,10 @@ func (d *Dir) readFormat() error {
 // Format is the folder's version.
 func (d *Dir) Format() int { return int(d.version.Load()) }
 
-// RaiseFormat comes before a record that older releases would misread, and shuts them out. Calls must not overlap.
+// RaiseFormat comes before a record that older releases would misread, and shuts them out.
 func (d *Dir) RaiseFormat(_ context.Context, version int) error {
+	d.raising.Lock()
+	defer d.raising.Unlock()
 	if version <= d.Format() {
 		return nil
 	}

@@ -1,9 +1,7 @@
 package link
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/clock"
@@ -91,21 +89,8 @@ func (l *Links) create(tx *collection.Tx, key string, k link) error {
 	if err := tx.CheckSpace(); err != nil || isPlainKey(key) {
 		return err
 	}
-	return l.allowPathKeys(tx)
-}
-
-// allowPathKeys shuts out the releases that would answer 404 for such a key. It is safe to run again.
-func (l *Links) allowPathKeys(tx *collection.Tx) error {
-	if l.Format.Format() >= pathKeysFormat {
-		return nil
-	}
-	if err := tx.Lengthy(); err != nil {
-		return err
-	}
-	if err := l.Format.RaiseFormat(context.Background(), pathKeysFormat); err != nil {
-		return fmt.Errorf("a key with more than ASCII letters, digits, - and _ cannot be stored yet: %w", err)
-	}
-	return nil
+	// Older releases would answer 404 for such a key.
+	return l.Runner.NeedFormat(pathKeysFormat, "a key with more than ASCII letters, digits, - and _")
 }
 
 func (l *Links) restore(call *command.Call, tx *collection.Tx) error {

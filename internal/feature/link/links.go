@@ -19,14 +19,7 @@ type Options struct {
 	Runner *transact.Runner
 	Finder Finder
 	Site   Site
-	Format Format
 	Logger *slog.Logger
-}
-
-// A Format is the version of the stored records. Raising it shuts out older releases, and fails while one is running.
-type Format interface {
-	Format() int
-	RaiseFormat(ctx context.Context, version int) error
 }
 
 // Links serves the links in a collection.

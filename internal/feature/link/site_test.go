@@ -103,7 +103,7 @@ func TestPathKeysAreStoredVisitedAndListed(t *testing.T) {
 func TestOnlyAPathKeyNeedsTheNewerFormat(t *testing.T) {
 	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {
 		l, format := start(t, world, Direct), &testFormat{version: 1, refusal: errors.New("an older server runs")}
-		l.Format = format
+		l.Runner.Format = format
 		c := world.Client(l.Family())
 		c.Do("LINK.ADD http://a ALIAS a")
 		refusal := c.Do("LINK.RESTORE a.pdf http://a").Text
