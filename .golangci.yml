@@ -109,6 +109,7 @@ linters:
           list-mode: lax
           files: ["**/internal/command/*.go", "**/internal/clock/*.go", "**/internal/syncx/**", "**/internal/web/*.go", "!$test"]
           allow:
+            - github.com/nextid-project/nextid/internal/command/category
             - github.com/nextid-project/nextid/internal/syncx
           deny:
             - pkg: github.com/nextid-project/nextid

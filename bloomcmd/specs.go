@@ -3,6 +3,7 @@ package bloomcmd
 import (
 	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -90,54 +91,63 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 			"A rate above 0.25 means 0.25. `HASH GUAVA` makes a non-scaling filter that is bit for bit Guava's.",
 		Args:  []*command.Arg{keyArg, rateArg, capacityArg, expansionArg, nonScalingArg, hashArg},
 		Flags: writes, MaxWords: 7,
-		Run: b.reserve,
+		Access: command.In(category.Bloom | category.Write | category.Fast).Writes(keyArg),
+		Run:    b.reserve,
 	}, {
 		Name:    "BF.ADD",
 		Summary: "Adds an item, and gives 1 if it was new or 0 if it seemed present.",
 		Details: "Of several clients that add an item at once, at most one is told 1. " +
 			"A missing filter is made, for 100 items at a rate of 0.01.",
-		Args:  []*command.Arg{keyArg, itemArg},
-		Flags: writes,
-		Run:   func(call *command.Call) error { return b.add(call, itemArg) },
-		Warm:  b.warmAdds,
+		Args:   []*command.Arg{keyArg, itemArg},
+		Flags:  writes,
+		Access: command.In(category.Bloom | category.Write | category.Slow).Updates(keyArg),
+		Run:    func(call *command.Call) error { return b.add(call, itemArg) },
+		Warm:   b.warmAdds,
 	}, {
 		Name:    "BF.MADD",
 		Summary: "Is BF.ADD for many items, and gives an array, which ends early at an error.",
 		Args:    []*command.Arg{keyArg, itemsArg},
 		Flags:   writes,
+		Access:  command.In(category.Bloom | category.Write | category.Slow).Updates(keyArg),
 		Run:     func(call *command.Call) error { return b.add(call, itemsArg) },
 	}, {
 		Name:    "BF.INSERT",
 		Summary: "Is BF.MADD with the settings for a missing filter, or with NOCREATE an error for one.",
 		Args:    []*command.Arg{keyArg, insertCapacityArg, insertRateArg, insertExpansionArg, noCreateArg, nonScalingArg, insertItemsArg},
 		Flags:   writes, UnknownOption: command.Bare.Errorf("Unknown argument received"),
-		Run: func(call *command.Call) error { return b.add(call, insertItemsArg) },
+		Access: command.In(category.Bloom | category.Write | category.Slow).Updates(keyArg),
+		Run:    func(call *command.Call) error { return b.add(call, insertItemsArg) },
 	}, {
 		Name:    "BF.EXISTS",
 		Summary: "Gives 0 if an item was never added, and 1 if it probably was.",
 		Args:    []*command.Arg{keyArg, itemArg},
+		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
 		Run:     func(call *command.Call) error { return b.read(call, false, exists) },
 		Warm:    b.warmLookups,
 	}, {
 		Name:    "BF.MEXISTS",
 		Summary: "Is BF.EXISTS for many items.",
 		Args:    []*command.Arg{keyArg, itemsArg},
+		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
 		Run:     func(call *command.Call) error { return b.read(call, false, existMany) },
 	}, {
 		Name:    "BF.CARD",
 		Summary: "Counts the items that were new when added.",
 		Args:    []*command.Arg{keyArg},
+		Access:  command.In(category.Bloom | category.Read | category.Fast).Reads(keyArg),
 		Run:     func(call *command.Call) error { return b.read(call, true, cardinality) },
 	}, {
 		Name:    "BF.INFO",
 		Summary: "Gives a map of RedisBloom's five fields, or one: CAPACITY, SIZE, FILTERS, ITEMS or EXPANSION.",
 		Args:    []*command.Arg{keyArg, fieldArg},
+		Access:  command.In(category.Bloom | category.Read | category.Fast).Reads(keyArg),
 		Run:     func(call *command.Call) error { return b.read(call, true, info) },
 	}, {
 		Name:    "BF.SCANDUMP",
 		Summary: "Gives `[iterator, data]`, a chunk at a time, from iterator 0 until the iterator is 0 again.",
 		Details: "RedisBloom refuses these dumps, as it must: it would hash differently.",
 		Args:    []*command.Arg{keyArg, dumpPlaceArg},
+		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
 		Run:     func(call *command.Call) error { return b.read(call, true, scanDump) },
 	}, {
 		Name:    "BF.LOADCHUNK",
@@ -145,6 +155,7 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 		Details: "The first chunk needs a free key, or starts an unfinished load again. Until the last, the filter answers with an error.",
 		Args:    []*command.Arg{keyArg, loadPlaceArg, dataArg},
 		Flags:   writes,
+		Access:  command.In(category.Bloom | category.Write | category.Slow).Writes(keyArg),
 		Run:     b.loadChunk,
 	}}
 }
@@ -156,25 +167,29 @@ func (b *Filters) ownSpecs() []command.Spec {
 		Details: "Their layers must match in number, bits, k and hashing. A missing filter is made like the first source.",
 		Args:    []*command.Arg{keyArg, sourcesArg},
 		Flags:   command.Writes,
+		Access:  command.In(category.Bloom | category.Write | category.Slow).Writes(keyArg).Reads(sourcesArg),
 		Run:     b.merge,
 	}, {
 		Name:    "BF.STATS",
 		Summary: "Gives a map of what the bits say.",
 		Details: "An absent key is an error, as for `BF.INFO`. `fill` is the share of bits set, `estimated_items` follows from it, and `false_positive_rate` is the rate " +
 			"as it now stands. It also has `layers`, `bytes` (of the bitmaps), `capacity` and `items` (as BF.CARD).",
-		Args: []*command.Arg{keyArg},
-		Run:  func(call *command.Call) error { return b.read(call, true, stats) },
+		Args:   []*command.Arg{keyArg},
+		Access: command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
+		Run:    func(call *command.Call) error { return b.read(call, true, stats) },
 	}, {
 		Name:    "BF.IMPORT",
 		Summary: "Makes a filter from the bytes of Guava's `writeTo`, and gives OK.",
 		Details: "The key must be free, and the strategy 1 (`MURMUR128_MITZ_64`). As in Guava, the filter neither grows nor refuses items.",
 		Args:    []*command.Arg{keyArg, dataArg},
 		Flags:   command.Writes,
+		Access:  command.In(category.Bloom | category.Write | category.Slow).Writes(keyArg),
 		Run:     b.importGuava,
 	}, {
 		Name:    "BF.EXPORT",
 		Summary: "Gives a filter as bytes for Guava's `readFrom`, or refuses one that Guava would misread.",
 		Args:    []*command.Arg{keyArg},
+		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
 		Run:     func(call *command.Call) error { return b.read(call, true, exportGuava) },
 	}}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 )
 
 const longestLabel = 256
@@ -56,38 +57,46 @@ func clientCommand() command.Spec {
 		Subcommands: []command.Spec{{
 			Name:    "ID",
 			Summary: "Gives the connection's number.",
+			Access:  slowConnection,
 			Run:     clientID,
 		}, {
 			Name:    "SETNAME",
 			Summary: "Names the connection, for CLIENT LIST.",
 			Args:    []*command.Arg{clientNameArg},
+			Access:  slowConnection,
 			Run:     clientSetName,
 		}, {
 			Name:    "GETNAME",
 			Summary: "Gives the connection's name, or null.",
+			Access:  slowConnection,
 			Run:     clientGetName,
 		}, {
 			Name:    "SETINFO",
 			Summary: "Records the client library's name or version, for CLIENT LIST.",
 			Args:    []*command.Arg{attributeArg, valueArg},
+			Access:  slowConnection,
 			Run:     clientSetInfo,
 		}, {
 			Name:    "INFO",
 			Summary: "Describes this connection, as a line of CLIENT LIST.",
+			Access:  slowConnection,
 			Run:     func(call *command.Call) error { return listClients(call, []*session{sessionOf(call)}) },
 		}, {
 			Name:    "LIST",
 			Summary: "Describes each connection on a line.",
+			Access:  command.In(category.Operator | category.Connection).TouchesNothing(),
 			Run:     clientList,
 		}, {
 			Name:    "TRACKING",
 			Summary: "Accepts `ON OPTIN`, which some clients send when they connect, and `OFF`.",
 			Args:    []*command.Arg{trackingArg, optInArg, command.NewFlag("NOLOOP")},
+			Access:  slowConnection,
 			Run:     clientTracking,
 		}, {
 			Name:    "CACHING",
 			Summary: "Is refused, as is a transaction that follows it, so that no client caches a stale value.",
 			Args:    []*command.Arg{cachingArg},
+			Access:  slowConnection,
 			Run:     clientCaching,
 		}},
 	}

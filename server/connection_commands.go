@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 )
 
 // redisVersion is the Redis whose commands ours match. Clients choose commands
@@ -40,6 +41,11 @@ var (
 	}
 )
 
+var (
+	fastConnection = command.In(category.Fast | category.Connection).TouchesNothing()
+	slowConnection = command.In(category.Slow | category.Connection).TouchesNothing()
+)
+
 func connectionCommands() command.Family {
 	return command.Family{
 		Group: "connection",
@@ -49,19 +55,22 @@ func connectionCommands() command.Family {
 			Name:    "PING",
 			Summary: "Answers PONG, or the message.",
 			Args:    []*command.Arg{optionalMessageArg},
+			Access:  fastConnection,
 			Run:     ping,
 		}, {
 			Name:    "ECHO",
 			Summary: "Answers the message.",
 			Args:    []*command.Arg{messageArg},
+			Access:  fastConnection,
 			Run:     func(call *command.Call) error { return echo(call, call.Bytes(messageArg)) },
 		}, {
 			Name:    "HELLO",
 			Summary: "Chooses RESP2 or RESP3, and describes the server.",
 			Args:    []*command.Arg{protocolArg, helloAuthArg, helloNameArg},
 			// Its errors must not quote a stray word, which could be a password.
-			Flags: command.NoAuth | command.NoMulti | command.LikeRedis,
-			Run:   hello,
+			Flags:  command.NoAuth | command.NoMulti | command.LikeRedis,
+			Access: fastConnection,
+			Run:    hello,
 		}, {
 			Name:    "AUTH",
 			Summary: "Gives the password. The only user is `default`.",
@@ -69,22 +78,26 @@ func connectionCommands() command.Family {
 			Flags:   command.NoAuth | command.NoMulti | command.LikeRedis,
 			// Too many words are a syntax error in Redis.
 			MaxWords: math.MaxInt,
+			Access:   fastConnection,
 			Run:      auth,
 		}, {
 			Name:    "SELECT",
 			Summary: "Accepts database 0, the only one.",
 			Args:    []*command.Arg{databaseArg},
 			Flags:   command.LikeRedis,
+			Access:  fastConnection,
 			Run:     selectDatabase,
 		}, {
 			Name:    "RESET",
 			Summary: "Returns the connection to its first state.",
 			Flags:   command.NoAuth | command.NotQueued,
+			Access:  fastConnection,
 			Run:     reset,
 		}, {
 			Name:    "QUIT",
 			Summary: "Answers OK and closes the connection.",
 			Flags:   command.NoAuth | command.NotQueued,
+			Access:  fastConnection,
 			Run:     quit,
 		}, clientCommand()},
 	}

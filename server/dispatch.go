@@ -108,6 +108,9 @@ func (s *session) ID() uint64 { return s.id }
 // IsPeer implements command.Client.
 func (s *session) IsPeer() bool { return s.isPeer }
 
+// User implements command.Client.
+func (s *session) User() *command.User { return s.user }
+
 // Block implements command.Client.
 func (s *session) Block() (context.Context, error) {
 	if !s.mayBlock {

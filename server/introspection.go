@@ -14,20 +14,24 @@ func commandCommand() command.Spec {
 	return command.Spec{
 		Name:    "COMMAND",
 		Summary: "Describes every command, as COMMAND INFO does.",
+		Access:  slowConnection,
 		Run:     commandInfo,
 		Subcommands: []command.Spec{{
 			Name:    "COUNT",
 			Summary: "Gives the number of commands.",
+			Access:  slowConnection,
 			Run:     commandCount,
 		}, {
 			Name:    "INFO",
 			Summary: "Gives the arity, flags and key positions of commands.",
 			Args:    []*command.Arg{commandNamesArg},
+			Access:  slowConnection,
 			Run:     commandInfo,
 		}, {
 			Name:    "DOCS",
 			Summary: "Gives the summaries and arguments from which redis-cli makes its hints and help.",
 			Args:    []*command.Arg{commandNamesArg},
+			Access:  slowConnection,
 			Run:     commandDocs,
 		}},
 	}

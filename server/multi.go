@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 )
 
 // bytesPerStep covers a queued command's bookkeeping, and its reply if that is small or an error.
@@ -34,6 +35,7 @@ func transactionCommands() command.Family {
 			Name:    "MULTI",
 			Summary: "Starts queueing commands for EXEC.",
 			Flags:   command.NotQueued,
+			Access:  command.In(category.Fast | category.Transaction).TouchesNothing(),
 			Run:     multi,
 		}, {
 			Name:    "EXEC",
@@ -41,22 +43,26 @@ func transactionCommands() command.Family {
 			Details: "If a command was refused while being queued, none runs and the error starts `EXECABORT`. " +
 				"They run in order, none waits, and what they write is one commit: " +
 				"see [Transactions](keys.md#transactions). Other clients' ID commands are never held back.",
-			Flags: command.NotQueued,
-			Run:   exec,
+			Flags:  command.NotQueued,
+			Access: command.In(category.Slow | category.Transaction).TouchesNothing(),
+			Run:    exec,
 		}, {
 			Name:    "DISCARD",
 			Summary: "Drops the queued commands.",
 			Flags:   command.NotQueued,
+			Access:  command.In(category.Fast | category.Transaction).TouchesNothing(),
 			Run:     discard,
 		}, {
 			Name:    "WATCH",
 			Summary: "Makes the next EXEC do nothing and give null if any of these strings has changed or expired by then.",
 			Args:    []*command.Arg{watchedArg},
 			Flags:   command.NotQueued,
+			Access:  command.In(category.Fast | category.Transaction).Inspects(watchedArg),
 			Run:     watch,
 		}, {
 			Name:    "UNWATCH",
 			Summary: "Forgets the watched keys, as EXEC and DISCARD do.",
+			Access:  command.In(category.Fast | category.Transaction).TouchesNothing(),
 			Run:     unwatch,
 		}},
 	}

@@ -56,10 +56,12 @@ func (s *session) runTogether(first *command.Command) bool {
 }
 
 // pipelined visits the requests from the current one on, for as long as they have a Scope.
+// They may be sent to another server unparsed, so it also stops at one that the user may not make.
 func (s *session) pipelined(visit func(command.Step) bool) {
 	for _, words := range s.inbox.fromCurrent() {
 		cmd, err := s.server.registry.Resolve(words)
-		if step := (command.Step{Command: cmd, Words: words}); err != nil || !hasScope(step) || !visit(step) {
+		step := command.Step{Command: cmd, Words: words}
+		if err != nil || !hasScope(step) || s.user.DryRun(cmd, words) != nil || !visit(step) {
 			return
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 )
 
 const maxConfigPatterns = 256
@@ -26,12 +27,14 @@ func (srv *Server) serverCommands() command.Family {
 		Specs: []command.Spec{{
 			Name:    "TIME",
 			Summary: "Gives the wall clock, as Unix seconds and microseconds.",
+			Access:  command.In(category.Fast).TouchesNothing(),
 			Run:     serverTime,
 		}, {
 			Name:    "INFO",
 			Summary: "Describes the server, in Redis's format.",
 			Details: "`redis_version` is the Redis whose behaviour the commands follow; `nextid_version` is this server's own.",
 			Args:    []*command.Arg{sectionsArg},
+			Access:  command.In(category.Slow | category.Dangerous).TouchesNothing(),
 			Run:     srv.info,
 		}, {
 			Name:    "CONFIG",
@@ -40,12 +43,14 @@ func (srv *Server) serverCommands() command.Family {
 				Name:    "GET",
 				Summary: "Gives a map of the settings whose names match, secrets aside.",
 				Args:    []*command.Arg{parametersArg},
+				Access:  command.In(category.Operator).TouchesNothing(),
 				Run:     configGet,
 			}},
 		}, {
 			Name:    "CLUSTER",
 			Summary: "Is refused, which tells clients that this is not Redis Cluster.",
 			Args:    []*command.Arg{ignoredArg},
+			Access:  command.In(category.Slow).TouchesNothing(),
 			Run:     func(*command.Call) error { return command.Errorf("This instance has cluster support disabled") },
 		}, commandCommand()},
 	}

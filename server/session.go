@@ -58,6 +58,7 @@ type session struct {
 	mayBlock      bool
 	authenticated bool
 	isPeer        bool
+	user          *command.User
 	isHeavy       bool // it has sent a command of a family that is not Light
 	quitting      bool
 	multi         *transaction

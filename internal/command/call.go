@@ -26,6 +26,8 @@ type Client interface {
 	ID() uint64
 	// IsPeer reports whether the client is another server of the cluster.
 	IsPeer() bool
+	// User is what the client may do, or nil if it may do everything. It stays the same while a request runs.
+	User() *User
 
 	// Block must be called before a handler waits or does lengthy work, and
 	// before it changes anything. If it fails, the handler returns that error
@@ -114,17 +116,24 @@ type Call struct {
 	matches []match
 }
 
-// Run parses a resolved request and runs its handler. After an error, the
-// reply is as it was before.
+// Run parses a resolved request, checks it against the user's permissions, and runs
+// its handler. After an error, the reply is as it was before.
 func (c *Call) Run(cmd *Command, words [][]byte) error { return c.RunWith(cmd.Run, cmd, words) }
 
 // RunWith is [Call.Run] with another handler.
 func (c *Call) RunWith(handler func(*Call) error, cmd *Command, words [][]byte) error {
 	c.Command, c.Words = cmd, words
 	start := c.Reply.Len()
+	user := c.User()
 	var err error
-	if len(words) > cmd.nameWords {
+	if user != nil || cmd.Access.isForPeers {
+		err = c.checkCommand(user)
+	}
+	if err == nil && len(words) > cmd.nameWords {
 		err = c.parse()
+	}
+	if err == nil && user != nil && cmd.Access.hasNames() {
+		err = c.checkNames(user)
 	}
 	if err == nil {
 		err = handler(c)

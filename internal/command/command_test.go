@@ -41,7 +41,7 @@ var testRegistry = NewRegistry(Family{Specs: []Spec{
 }})
 
 func answer(request []byte) string {
-	call, words := Call{Reply: new(Reply)}, bytes.Split(request, []byte(" "))
+	call, words := Call{Client: dryClient{}, Reply: new(Reply)}, bytes.Split(request, []byte(" "))
 	cmd, err := testRegistry.Resolve(words)
 	if err == nil {
 		err = call.Run(cmd, words)

@@ -20,7 +20,8 @@ type Command struct {
 	Children []*Command
 
 	grammar
-	children *index
+	parentName string
+	children   *index
 }
 
 // A Registry finds commands by name.
@@ -46,7 +47,7 @@ func (r *Registry) add(names *index, spec Spec, family Family, parent *Command) 
 	c := &Command{Spec: spec, FullName: strings.ToLower(spec.Name), Group: family.Group, Scope: family.Scope, Light: family.Light, Index: len(r.all)}
 	nameWords := 1
 	if parent != nil {
-		c.FullName, nameWords = parent.FullName+"|"+c.FullName, 2
+		c.FullName, c.parentName, nameWords = parent.FullName+"|"+c.FullName, parent.FullName, 2
 	}
 	if names.find([]byte(spec.Name)) != nil {
 		panic("two commands are named " + c.FullName)

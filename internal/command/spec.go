@@ -5,7 +5,7 @@ package command
 import "fmt"
 
 // A Spec is all that is known of a command. Arity, parsing, key positions,
-// COMMAND DOCS, metric labels and the manual come from it.
+// permissions, COMMAND DOCS, metric labels and the manual come from it.
 type Spec struct {
 	// Name is in upper case. A subcommand's is its own word alone.
 	Name string
@@ -13,6 +13,8 @@ type Spec struct {
 	Summary, Details string
 	Args             []*Arg
 	Flags            Flags
+	// Access says what a user needs. Every command with a Run has one.
+	Access Access
 	// MaxWords and UnknownOption are for matching another server's errors exactly.
 	MaxWords      int
 	UnknownOption error

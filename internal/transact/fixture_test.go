@@ -218,8 +218,9 @@ func (c *client) Block() (context.Context, error) {
 	return context.Background(), nil
 }
 
-func (*client) IsPeer() bool { return false }
-func (*client) Repeats() int { return 100 }
+func (*client) User() *command.User { return nil }
+func (*client) IsPeer() bool        { return false }
+func (*client) Repeats() int        { return 100 }
 
 func (c *client) After(log command.Log, position uint64) {
 	c.held = engine.Commit{Log: log, Position: position}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 )
 
 const (
@@ -72,9 +73,10 @@ func (b *Server) Family() command.Family {
 			Summary: "Gives the next bytes of a backup, or null at its end.",
 			Details: "Offset 0 starts one, and each later offset must be the number of bytes read so far, on the same connection. " +
 				"`nextid backup` uses it: see [Backups](backups.md).",
-			Args:  []*command.Arg{offsetArg},
-			Flags: command.NoMulti,
-			Run:   b.read,
+			Args:   []*command.Arg{offsetArg},
+			Flags:  command.NoMulti,
+			Access: command.In(category.Operator).NeedsAllKeys(command.ToRead),
+			Run:    b.read,
 		}},
 	}
 }

@@ -37,6 +37,7 @@ func (s *session) Block() (context.Context, error) {
 	return context.Background(), nil
 }
 
+func (*session) User() *command.User                      { return nil }
 func (*session) Hangup() <-chan struct{}                  { return nil }
 func (*session) Reserve(int) error                        { return nil }
 func (s *session) After(log command.Log, position uint64) { s.log, s.position = log, position }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 )
 
 const maxCount = 100_000
@@ -59,14 +60,16 @@ func (ids *IDs) Family() command.Family {
 			Summary: "Gives an ID that has never been given before.",
 			Details: "On a layout with a shard field, `SHARD` sets that field, and `KEY` sets it to the CRC-32 (IEEE) " +
 				"of the text modulo the number of shards, so that an order's ID routes like its user's. The default shard is 0.",
-			Args:  []*command.Arg{routingArg, formatArg},
-			Flags: command.Writes,
-			Run:   ids.nextID,
+			Args:   []*command.Arg{routingArg, formatArg},
+			Flags:  command.Writes,
+			Access: command.In(category.Write | category.Fast).TouchesNothing(),
+			Run:    ids.nextID,
 		}, {
 			Name:    "NEXTIDS",
 			Summary: "Gives an array of 1 to 100,000 increasing IDs.",
 			Args:    []*command.Arg{countArg, routingArg, formatArg},
 			Flags:   command.Writes,
+			Access:  command.In(category.Write | category.Slow).TouchesNothing(),
 			Run:     ids.nextIDs,
 		}, {
 			Name:    "DECODEID",
@@ -75,22 +78,25 @@ func (ids *IDs) Family() command.Family {
 				"where the layout has one. `FORMAT` says how the ID is written. `LAYOUT` and `EPOCH` read another system's IDs: " +
 				"a preset brings its own epoch, and a list of fields keeps the server's. " +
 				"For a UUID the map has `id`, `version`, and for versions 1, 6 and 7 `time` and `unix_ms`.",
-			Args: []*command.Arg{idArg, formatArg, layoutArg, epochArg},
-			Run:  ids.decodeID,
+			Args:   []*command.Arg{idArg, formatArg, layoutArg, epochArg},
+			Access: command.In(category.Read | category.Fast).TouchesNothing(),
+			Run:    ids.decodeID,
 		}, {
 			Name:    "TIMEID",
 			Summary: "Gives the smallest ID of a moment, for `WHERE id >= ?`.",
 			Details: "The time is Unix milliseconds, a date (midnight UTC), or an RFC 3339 time.",
 			Args:    []*command.Arg{timeArg, formatArg, layoutArg, epochArg},
+			Access:  command.In(category.Read | category.Fast).TouchesNothing(),
 			Run:     ids.timeID,
 		}, {
 			Name:    "NEXTUUID",
 			Summary: "Gives a UUID, or with COUNT an array of 1 to 100,000.",
 			Details: "The default is version 7 (RFC 9562), which increases while the server runs. Version 4 is random. " +
 				"A UUID is unique by its random bits, so it needs neither the disk nor a node ID.",
-			Args:  []*command.Arg{command.NewOneOf("version", v4Arg, command.NewFlag("V7")), uuidCountArg},
-			Flags: command.Writes,
-			Run:   ids.nextUUID,
+			Args:   []*command.Arg{command.NewOneOf("version", v4Arg, command.NewFlag("V7")), uuidCountArg},
+			Flags:  command.Writes,
+			Access: command.In(category.Write | category.Fast).TouchesNothing(),
+			Run:    ids.nextUUID,
 		}},
 	}
 }

@@ -28,6 +28,9 @@ func (tx *jobTx) addCommand(call *command.Call) error {
 		}
 	}
 	parents, err := parentsIn(call)
+	if err == nil { // A child keeps its parents from being removed.
+		err = tx.requireJobs(call, command.ToWrite, parents...)
+	}
 	if err == nil {
 		err = tx.add(j, bytes.Clone(call.Bytes(payloadArg)), parents)
 	}

@@ -3,6 +3,7 @@ package job
 import (
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 )
 
 var (
@@ -43,36 +44,41 @@ func (js *Jobs) Family() command.Family {
 			Summary: "Adds a job to a queue, and gives its ID.",
 			Details: "`UNIQUE` gives the queue's job with that key, for as long as there is one. `AFTER` names a parent, which must be done first. " +
 				"The defaults are 3 attempts and a backoff from 5,000 ms.",
-			Args:  []*command.Arg{queueArg, payloadArg, command.NewOneOf("due", delayArg, atArg), uniqueArg, afterArg, attemptsArg, backoffArg},
-			Flags: command.Writes,
-			Run:   js.updating((*jobTx).addCommand),
+			Args:   []*command.Arg{queueArg, payloadArg, command.NewOneOf("due", delayArg, atArg), uniqueArg, afterArg, attemptsArg, backoffArg},
+			Flags:  command.Writes,
+			Access: named(category.Write | category.Fast).Writes(queueArg).ChecksAtRunTime(),
+			Run:    js.updating((*jobTx).addCommand),
 		}, {
 			Name:    "JOB.CLAIM",
 			Summary: "Takes the job that has been due longest, and gives a map, or null if none is due.",
 			Details: "Fields: `id`, `token`, `attempt` (from 1), `payload`, `due_ms`, and for a schedule's job `tick_ms`. `WAIT` waits for one for up to so long.",
 			Args:    []*command.Arg{queueArg, leaseArg, waitArg},
 			Flags:   command.Writes,
+			Access:  named(category.Write | category.Slow | category.Blocking).Updates(queueArg),
 			Run:     js.claim,
 		}, {
 			Name:    "JOB.RENEW",
 			Summary: "Gives an attempt a new lease, from now, and answers OK, or an error that starts `NOTHELD`.",
 			Args:    []*command.Arg{idArg, tokenArg, leaseArg},
 			Flags:   command.Writes,
-			Run:     js.updating((*jobTx).renew),
+			Access:  command.In(category.Write | category.Fast).ChecksAtRunTime(),
+			Run:     js.updating(onJob(command.ToWrite, (*jobTx).renew)),
 		}, {
 			Name:    "JOB.DONE",
 			Summary: "Completes a job, and answers OK, or an error that starts `NOTHELD`.",
 			Details: "Sent again with the same token, it is OK and changes nothing.",
 			Args:    []*command.Arg{idArg, tokenArg, resultArg},
 			Flags:   command.Writes,
-			Run:     js.updating((*jobTx).done),
+			Access:  command.In(category.Write | category.Fast).ChecksAtRunTime(),
+			Run:     js.updating(onJob(command.ToWrite, (*jobTx).done)),
 		}, {
 			Name:    "JOB.FAIL",
 			Summary: "Ends an attempt as failed, and answers OK, or an error that starts `NOTHELD`.",
 			Details: "Sent again with the same token, it is OK and changes nothing. The first 1,024 bytes of the reason are kept.",
 			Args:    []*command.Arg{idArg, tokenArg, reasonArg},
 			Flags:   command.Writes,
-			Run:     js.updating((*jobTx).fail),
+			Access:  command.In(category.Write | category.Fast).ChecksAtRunTime(),
+			Run:     js.updating(onJob(command.ToWrite, (*jobTx).fail)),
 		}, {
 			Name:    "JOB.INFO",
 			Summary: "Gives a map, or null if the job is unknown.",
@@ -80,34 +86,39 @@ func (js *Jobs) Family() command.Family {
 				"`unique`, `schedule`, `tick_ms`, `created_ms`, `due_ms`, `lease_end_ms`, `finished_ms`, `attempt` (the latest), `max_attempts`, " +
 				"`parents` (maps of `id` and `state`), `children` (the first 100 IDs that wait for it) and `attempts` (the last 100, as maps of " +
 				"`attempt`, `token`, `started_ms`, `ended_ms`, `outcome` and `reason`). What does not apply is null.",
-			Args: []*command.Arg{idArg},
-			Run:  js.viewing((*jobTx).info),
+			Args:   []*command.Arg{idArg},
+			Access: command.In(category.Read | category.Slow).ChecksAtRunTime(),
+			Run:    js.viewing(onJob(command.ToRead, (*jobTx).info)),
 		}, {
 			Name:    "JOB.LIST",
 			Summary: "Gives `[cursor, ids]`, a page at a time, from cursor 0 until the cursor is 0 again.",
 			Details: "A page has up to 1,000 jobs, and 10 by default. Waiting jobs come in the order in which they are due. " +
 				"A cursor is a string of digits, of any length.",
-			Args: []*command.Arg{queueArg, stateArg, cursorArg, countArg},
-			Run:  js.viewing((*jobTx).list),
+			Args:   []*command.Arg{queueArg, stateArg, cursorArg, countArg},
+			Access: named(category.Read | category.Slow).Reads(queueArg),
+			Run:    js.viewing((*jobTx).list),
 		}, {
 			Name:    "JOB.STATS",
 			Summary: "Gives a map of the number of jobs in each state, and `late_ms`, for how long a job has been due.",
 			Details: "With no queue it covers them all, and adds `queues`, a map from each name to its own such map.",
 			Args:    []*command.Arg{someQueueArg},
+			Access:  named(category.Read | category.Slow).Inspects(someQueueArg).ChecksAtRunTime(),
 			Run:     js.viewing((*jobTx).stats),
 		}, {
 			Name:    "JOB.RETRY",
 			Summary: "Makes a dead job due now, with as many attempts as it first had, and answers OK.",
 			Args:    []*command.Arg{idArg},
 			Flags:   command.Writes,
-			Run:     js.updating((*jobTx).retry),
+			Access:  command.In(category.Write | category.Fast).ChecksAtRunTime(),
+			Run:     js.updating(onJob(command.ToWrite, (*jobTx).retry)),
 		}, {
 			Name:    "JOB.DEL",
 			Summary: "Removes a job in any state, and gives 1, or 0 if there was none.",
 			Details: "It is an error while a child is blocked. A worker that has the job gets `NOTHELD`.",
 			Args:    []*command.Arg{idArg},
 			Flags:   command.Writes,
-			Run:     js.updating((*jobTx).del),
+			Access:  command.In(category.Write | category.Fast).ChecksAtRunTime(),
+			Run:     js.updating(onJob(command.ToWrite, (*jobTx).del)),
 		}},
 	}
 }

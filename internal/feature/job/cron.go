@@ -3,12 +3,14 @@ package job
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/job/timetable"
 )
@@ -34,28 +36,32 @@ func (js *Jobs) CronFamily() command.Family {
 			Details: "The expression has five or six fields, or is `@daily` or its kin, or like `@every 250ms`. " +
 				"`DIALECT` reads it as [another scheduler](jobs.md#dialects) does. " +
 				"The next tick stays as it is unless the expression, its meaning or the zone changes. The defaults are UTC, `ONCE` and `SKIP`.",
-			Args:  []*command.Arg{nameArg, exprArg, queueArg, payloadArg, zoneArg, dialectArg, misfireArg, overlapArg, attemptsArg, backoffArg},
-			Flags: command.Writes,
-			Run:   js.updating((*jobTx).setSchedule),
+			Args:   []*command.Arg{nameArg, exprArg, queueArg, payloadArg, zoneArg, dialectArg, misfireArg, overlapArg, attemptsArg, backoffArg},
+			Flags:  command.Writes,
+			Access: named(category.Write|category.Slow).Writes(nameArg, queueArg).ChecksAtRunTime(),
+			Run:    js.updating((*jobTx).setSchedule),
 		}, {
 			Name:    "CRON.DEL",
 			Summary: "Removes a schedule, and gives 1, or 0 if there was none. Its jobs stay.",
 			Args:    []*command.Arg{nameArg},
 			Flags:   command.Writes,
+			Access:  named(category.Write | category.Fast).Writes(nameArg).ChecksAtRunTime(),
 			Run:     js.updating((*jobTx).delSchedule),
 		}, {
 			Name:    "CRON.LIST",
 			Summary: "Gives an array with a map for each schedule, by name.",
 			Details: "Fields: `name`, `expr`, `queue`, `tz`, `misfire`, `overlap`, `last_ms` and `last_job` (null before the first firing), " +
 				"`next_ms` (null after the last), `skips` (the times that a policy has passed over ticks), and `dialect` if it has one.",
-			Run: js.viewing((*jobTx).listSchedules),
+			Access: command.In(category.Read | category.Slow).ChecksAtRunTime(),
+			Run:    js.viewing((*jobTx).listSchedules),
 		}, {
 			Name:    "CRON.NEXT",
 			Summary: "Gives an array of an expression's next ticks, in Unix milliseconds, and stores nothing.",
 			Details: "It reads the expression as `CRON.SET` does for a new schedule. The ticks are later than `FROM`, which is now if it is 0 or absent. " +
 				"There are up to 1,000, and 10 by default; fewer if the expression's years end.",
-			Args: []*command.Arg{exprArg, zoneArg, dialectArg, fromArg, ticksArg},
-			Run:  js.viewing((*jobTx).nextTicks),
+			Args:   []*command.Arg{exprArg, zoneArg, dialectArg, fromArg, ticksArg},
+			Access: command.In(category.Read | category.Slow).TouchesNothing(),
+			Run:    js.viewing((*jobTx).nextTicks),
 		}},
 	}
 }
@@ -121,6 +127,11 @@ func (tx *jobTx) setSchedule(call *command.Call) error {
 	}
 	tx.Prefetch(schedulePrefix+name, cronPrefix+name)
 	old, existed := collection.Load[schedule](tx.Tx, schedulePrefix+name)
+	if existed {
+		if err := call.Require(command.ToWrite, old.Queue); err != nil {
+			return err
+		}
+	}
 	s.timing, s.Dialect, err = tx.jobs.requestedTiming(call, old)
 	if err != nil {
 		return err
@@ -166,6 +177,9 @@ func (tx *jobTx) delSchedule(call *command.Call) error {
 	s, exists := collection.Load[schedule](tx.Tx, schedulePrefix+name)
 	call.Reply.Flag(exists)
 	if exists {
+		if err := call.Require(command.ToWrite, s.Queue); err != nil {
+			return err
+		}
 		tx.Delete(schedulePrefix + name)
 		tx.Delete(cronPrefix + name)
 		tx.Charge(0, -s.cost())
@@ -202,7 +216,10 @@ func (tx *jobTx) listSchedules(call *command.Call) error {
 	if err := tx.Lengthy(); err != nil {
 		return err
 	}
-	entries, reply := tx.Scan(engine.Prefix(schedulePrefix), mostSchedules), call.Reply
+	entries := slices.DeleteFunc(tx.Scan(engine.Prefix(schedulePrefix), mostSchedules), func(entry engine.Entry) bool {
+		return !call.Permits(command.ToRead, entry.Key[len(schedulePrefix):])
+	})
+	reply := call.Reply
 	reply.Array(len(entries))
 	for _, entry := range entries {
 		s, err := engine.Decode[schedule](entry)

@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/nextid-project/nextid/internal/clock"
@@ -58,7 +59,7 @@ func (tx *jobTx) info(call *command.Call) error {
 	reply.IntOrNullField("finished_ms", j.FinishedMs)
 	reply.IntField("attempt", j.latest().Number)
 	reply.IntField("max_attempts", j.Before+j.Allowed)
-	tx.describeKin(reply, j, parents)
+	tx.describeKin(call, j, parents)
 	describeAttempts(reply, j)
 	return nil
 }
@@ -82,7 +83,8 @@ func why(j *job, parents []*job) string {
 	return reason
 }
 
-func (tx *jobTx) describeKin(reply *command.Reply, j *job, parents []*job) {
+func (tx *jobTx) describeKin(call *command.Call, j *job, parents []*job) {
+	reply := call.Reply
 	reply.Text("parents")
 	reply.Array(len(parents))
 	for _, parent := range parents {
@@ -95,7 +97,7 @@ func (tx *jobTx) describeKin(reply *command.Reply, j *job, parents []*job) {
 	}
 	var children []int64
 	for _, id := range tx.children(j, waits, childrenShown) {
-		if tx.job(id).exists() {
+		if child := tx.job(id); child.exists() && call.Permits(command.ToInspect, child.Queue) {
 			children = append(children, id)
 		}
 	}
@@ -177,7 +179,9 @@ func (tx *jobTx) stats(call *command.Call) error {
 	if err := tx.Lengthy(); err != nil {
 		return err
 	}
-	entries := tx.Scan(engine.Prefix(queuePrefix), mostQueues)
+	entries := slices.DeleteFunc(tx.Scan(engine.Prefix(queuePrefix), mostQueues), func(entry engine.Entry) bool {
+		return !call.Permits(command.ToInspect, entry.Key[len(queuePrefix):])
+	})
 	queues, all := make([]queue, len(entries)), queue{}
 	for i, entry := range entries {
 		var err error

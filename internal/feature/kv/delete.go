@@ -11,8 +11,11 @@ import (
 // fewKeys are sure to fit in one commit of any engine, with whatever their Types add.
 const fewKeys = 64
 
-func (k *Keys) deleteSpec(name, summary string) command.Spec {
-	return command.Spec{Name: name, Summary: summary, Args: []*command.Arg{keysArg}, Flags: command.LikeRedis | command.Writes, Run: k.delete}
+func (k *Keys) deleteSpec(name, summary string, access command.Access) command.Spec {
+	return command.Spec{
+		Name: name, Summary: summary, Args: []*command.Arg{keysArg}, Flags: command.LikeRedis | command.Writes,
+		Access: access.Writes(keysArg), Run: k.delete,
+	}
 }
 
 // delete takes any number of keys, since people delete a whole page of SCAN at once. In a MULTI or a script it stays one commit.

@@ -53,17 +53,20 @@ func (k *Keys) expirySpecs() []command.Spec {
 		k.expireSpec("PEXPIRE", "Is EXPIRE in milliseconds.", milliseconds),
 		k.expireSpec("EXPIREAT", "Is EXPIRE at a Unix time.", unixSeconds),
 		k.expireSpec("PEXPIREAT", "Is EXPIREAT in milliseconds.", unixMilliseconds),
-		k.reads("TTL", "Gives the seconds left; -1 for no deadline, and -2 for no key.", seconds.report, keyArg),
-		k.reads("PTTL", "Is TTL in milliseconds.", milliseconds.report, keyArg),
-		k.reads("EXPIRETIME", "Is TTL as a Unix time.", unixSeconds.report, keyArg),
-		k.reads("PEXPIRETIME", "Is EXPIRETIME in milliseconds.", unixMilliseconds.report, keyArg),
-		k.writes("PERSIST", "Removes a key's deadline, and answers 1 or 0.", persist, keyArg),
+		k.reads("TTL", "Gives the seconds left; -1 for no deadline, and -2 for no key.",
+			keyRead.Reads(keyArg), seconds.report, keyArg),
+		k.reads("PTTL", "Is TTL in milliseconds.", keyRead.Reads(keyArg), milliseconds.report, keyArg),
+		k.reads("EXPIRETIME", "Is TTL as a Unix time.", keyRead.Reads(keyArg), unixSeconds.report, keyArg),
+		k.reads("PEXPIRETIME", "Is EXPIRETIME in milliseconds.",
+			keyRead.Reads(keyArg), unixMilliseconds.report, keyArg),
+		k.writes("PERSIST", "Removes a key's deadline, and answers 1 or 0.",
+			keyWrite.Writes(keyArg), persist, keyArg),
 	}
 }
 
 func (k *Keys) expireSpec(name, summary string, form timeForm) command.Spec {
 	amountArg := &command.Arg{Name: form.name, Kind: command.Integer}
-	spec := k.writes(name, summary, func(call *command.Call, tx *transact.Tx) error {
+	spec := k.writes(name, summary, keyWrite.Writes(keyArg), func(call *command.Call, tx *transact.Tx) error {
 		switch {
 		case call.Has(nxArg) && (call.Has(xxArg) || call.Has(gtArg) || call.Has(ltArg)):
 			return command.Errorf("NX and XX, GT or LT options at the same time are not compatible")

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -21,12 +22,29 @@ var (
 	newKeyArg = &command.Arg{Name: "newkey", Kind: command.Key}
 )
 
-func (k *Keys) reads(name, summary string, body transact.Body, args ...*command.Arg) command.Spec {
-	return command.Spec{Name: name, Summary: summary, Args: args, Flags: command.LikeRedis, Warm: k.runner.Warm, Run: k.runner.Viewing(body)}
+// The categories that Redis gives these commands.
+var (
+	keyRead         = command.In(category.Keyspace | category.Read | category.Fast)
+	keyWrite        = command.In(category.Keyspace | category.Write | category.Fast)
+	slowKeyWrite    = command.In(category.Keyspace | category.Write | category.Slow)
+	stringRead      = command.In(category.String | category.Read | category.Fast)
+	slowStringRead  = command.In(category.String | category.Read | category.Slow)
+	stringWrite     = command.In(category.String | category.Write | category.Fast)
+	slowStringWrite = command.In(category.String | category.Write | category.Slow)
+)
+
+func (k *Keys) reads(name, summary string, access command.Access, body transact.Body, args ...*command.Arg) command.Spec {
+	return command.Spec{
+		Name: name, Summary: summary, Args: args, Flags: command.LikeRedis,
+		Access: access, Warm: k.runner.Warm, Run: k.runner.Viewing(body),
+	}
 }
 
-func (k *Keys) writes(name, summary string, body transact.Body, args ...*command.Arg) command.Spec {
-	return command.Spec{Name: name, Summary: summary, Args: args, Flags: command.LikeRedis | command.Writes, Warm: k.runner.Warm, Run: k.runner.Updating(body)}
+func (k *Keys) writes(name, summary string, access command.Access, body transact.Body, args ...*command.Arg) command.Spec {
+	return command.Spec{
+		Name: name, Summary: summary, Args: args, Flags: command.LikeRedis | command.Writes,
+		Access: access, Warm: k.runner.Warm, Run: k.runner.Updating(body),
+	}
 }
 
 // Family describes the commands on keys of any type.
@@ -40,12 +58,14 @@ func (k *Keys) Family() command.Family {
 		Info:      k.info,
 		Metrics:   k.metrics,
 		Specs: slices.Concat([]command.Spec{
-			k.deleteSpec("DEL", "Removes keys, and gives how many there were."),
-			k.deleteSpec("UNLINK", "Is the same as DEL."),
-			k.reads("EXISTS", "Counts the keys that exist.", exists, keysArg),
-			k.reads("TYPE", "Gives `string`, `MBbloom--` or `none`.", typeOf, keyArg),
-			k.writes("RENAME", "Moves a value and its deadline to another key, replacing what that held.", rename, keyArg, newKeyArg),
-			k.writes("RENAMENX", "Renames a key unless the new one exists, and gives 1 or 0.", renameIfFree, keyArg, newKeyArg),
+			k.deleteSpec("DEL", "Removes keys, and gives how many there were.", slowKeyWrite),
+			k.deleteSpec("UNLINK", "Is the same as DEL.", keyWrite),
+			k.reads("EXISTS", "Counts the keys that exist.", keyRead.Inspects(keysArg), exists, keysArg),
+			k.reads("TYPE", "Gives `string`, `MBbloom--` or `none`.", keyRead.Inspects(keyArg), typeOf, keyArg),
+			k.writes("RENAME", "Moves a value and its deadline to another key, replacing what that held.",
+				slowKeyWrite.Updates(keyArg).Writes(newKeyArg), rename, keyArg, newKeyArg),
+			k.writes("RENAMENX", "Renames a key unless the new one exists, and gives 1 or 0.",
+				keyWrite.Updates(keyArg).Writes(newKeyArg), renameIfFree, keyArg, newKeyArg),
 		}, k.expirySpecs(), k.listingSpecs()),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/transact"
@@ -31,15 +32,18 @@ func (k *Keys) listingSpecs() []command.Spec {
 		Details: "A page looks at up to 10,000 keys. Cursors stay valid across a restart.",
 		Args:    []*command.Arg{cursorArg, matchArg, scanCountArg, typeArg},
 		Flags:   command.LikeRedis,
+		Access:  command.In(category.Keyspace | category.Read | category.Slow).ChecksAtRunTime(),
 		Run:     k.scan,
 	}, {
 		Name:    "KEYS",
 		Summary: "Gives all the keys that match a glob pattern.",
 		Args:    []*command.Arg{patternArg},
+		Access:  command.In(category.Keyspace | category.Read | category.Slow | category.Dangerous).ChecksAtRunTime(),
 		Run:     k.keys,
 	}, {
 		Name:    "DBSIZE",
 		Summary: "Counts the keys.",
+		Access:  command.In(category.Keyspace | category.Read | category.Fast).TouchesNothing(),
 		Run:     k.count,
 	}}
 }
@@ -127,7 +131,8 @@ type listing struct {
 func (l *listing) addPage(call *command.Call, tx *transact.Tx, cursor uint64, count int) (next uint64, err error) {
 	wantedType, takesAnyType := call.Text(typeArg), !call.Has(typeArg)
 	next = tx.Keys.Scan(cursor, count, func(name string, kind keyspace.Kind) {
-		if command.Match(l.pattern, name) && (takesAnyType || strings.EqualFold(wantedType, kind.String())) {
+		isWanted := command.Match(l.pattern, name) && (takesAnyType || strings.EqualFold(wantedType, kind.String()))
+		if isWanted && call.Permits(command.ToInspect, name) {
 			l.names = append(l.names, name)
 			l.replySize += command.BulkSize(len(name))
 		}

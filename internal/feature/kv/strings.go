@@ -44,7 +44,8 @@ var lifetimes = []struct {
 
 // StringFamily describes the commands on strings.
 func (k *Keys) StringFamily() command.Family {
-	mset := k.writes("MSET", "Stores strings in one commit, and gives OK.", setMany, pairsArg)
+	mset := k.writes("MSET", "Stores strings in one commit, and gives OK.",
+		slowStringWrite.Writes(pairsArg), setMany, pairsArg)
 	mset.Details = "A single server takes 100,000 keys at once. A cluster has etcd's limit: 128 keys and 1.5 MB."
 	return command.Family{
 		Group: "string",
@@ -52,19 +53,33 @@ func (k *Keys) StringFamily() command.Family {
 		Intro: "Small, durable values of up to 64 KiB. These answer as in Redis.",
 		Scope: transact.KeyScope,
 		Specs: []command.Spec{
-			k.reads("GET", "Gives a string, or null.", get, keyArg),
-			k.reads("MGET", "Gives an array of strings, with null for each key that holds none.", getMany, keysArg),
+			k.reads("GET", "Gives a string, or null.", stringRead.Reads(keyArg), get, keyArg),
+			k.reads("MGET", "Gives an array of strings, with null for each key that holds none.",
+				stringRead.Reads(keysArg), getMany, keysArg),
 			k.writes("SET", "Stores a string, and gives OK, or null if NX or XX prevented it. With GET it gives the old string.",
+				slowStringWrite.Writes(keyArg).AlsoNeeds(toGetOld),
 				set, keyArg, valueArg, command.NewOneOf("condition", nxArg, xxArg), getArg,
 				command.NewOneOf("expiration", exArg, pxArg, exAtArg, pxAtArg, keepTTLArg)),
-			k.reads("GETRANGE", "Gives the bytes of a string from start to end, both included; -1 is the last.", getRange, keyArg, startArg, endArg),
+			k.reads("GETRANGE", "Gives the bytes of a string from start to end, both included; -1 is the last.",
+				slowStringRead.Reads(keyArg), getRange, keyArg, startArg, endArg),
 			mset,
-			k.writes("MSETNX", "Is MSET unless any of the keys exists, and gives 1 or 0.", setManyIfAbsent, pairsArg),
-			k.writes("SETNX", "Stores a string unless the key exists, and gives 1 or 0.", setIfAbsent, keyArg, valueArg),
-			k.writes("SETEX", "Is SET with EX.", set, keyArg, secondsArg, valueArg),
-			k.writes("PSETEX", "Is SET with PX.", set, keyArg, millisecondsArg, valueArg),
+			k.writes("MSETNX", "Is MSET unless any of the keys exists, and gives 1 or 0.",
+				slowStringWrite.Writes(pairsArg), setManyIfAbsent, pairsArg),
+			k.writes("SETNX", "Stores a string unless the key exists, and gives 1 or 0.",
+				stringWrite.Writes(keyArg), setIfAbsent, keyArg, valueArg),
+			k.writes("SETEX", "Is SET with EX.",
+				slowStringWrite.Writes(keyArg), set, keyArg, secondsArg, valueArg),
+			k.writes("PSETEX", "Is SET with PX.",
+				slowStringWrite.Writes(keyArg), set, keyArg, millisecondsArg, valueArg),
 		},
 	}
+}
+
+func toGetOld(call *command.Call) []command.Need {
+	if !call.Has(getArg) {
+		return nil
+	}
+	return []command.Need{{Permission: command.ToUpdate, Name: call.Bytes(keyArg)}}
 }
 
 func get(call *command.Call, tx *transact.Tx) error {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 )
 
 const longestTTL = 100 * 365 * 24 * 60 * 60
@@ -44,31 +45,36 @@ func (l *Links) Family() command.Family {
 			Summary: "Gives the key of a link to a URL.",
 			Details: "With no option, a URL gets the same key each time. Any option makes a separate link. " +
 				"An alias has 1 to 64 letters of any script, digits, `-`, `_`, `.`, `~` and `/`; one that is taken is an error, unless the request is the same.",
-			Args:  []*command.Arg{urlArg, aliasArg, ttlArg, maxVisitsArg, permanentArg, newArg},
-			Flags: command.Writes,
-			Run:   l.updating(l.add),
+			Args:   []*command.Arg{urlArg, aliasArg, ttlArg, maxVisitsArg, permanentArg, newArg},
+			Flags:  command.Writes,
+			Access: l.keyed(category.Write | category.Fast).Writes(aliasArg).AlsoNeeds(toGenerate),
+			Run:    l.updating(l.add),
 		}, {
 			Name:    "LINK.GET",
 			Summary: "Gives a link's URL, or null if it is unknown, has expired or is used up. It counts no visit.",
 			Args:    []*command.Arg{keyArg},
+			Access:  l.keyed(category.Read | category.Fast).Reads(keyArg),
 			Run:     l.viewing(l.get),
 		}, {
 			Name:    "LINK.FIND",
 			Summary: "Gives the key that a LINK.ADD with no option would give, or null if that would make a link.",
 			Args:    []*command.Arg{urlArg},
+			Access:  command.In(category.Read | category.Fast).NeedsAllKeys(command.ToRead),
 			Run:     l.viewing(l.find),
 		}, {
 			Name:    "LINK.INFO",
 			Summary: "Gives a map, or null if the link is unknown.",
 			Details: "Fields: `key`, `url`, `short_url`, `state` (live, expired or used_up), `kind` (shared, separate or alias), `permanent` (1 or 0), " +
 				"`visits`, `max_visits`, `created_ms`, `expires_ms` and `last_visit_ms`. What does not apply is null.",
-			Args: []*command.Arg{keyArg},
-			Run:  l.viewing(l.info),
+			Args:   []*command.Arg{keyArg},
+			Access: l.keyed(category.Read | category.Fast).Reads(keyArg),
+			Run:    l.viewing(l.info),
 		}, {
 			Name:    "LINK.SET",
 			Summary: "Changes a link's URL, and answers OK. A shared link becomes a separate one.",
 			Args:    []*command.Arg{keyArg, urlArg},
 			Flags:   command.Writes,
+			Access:  l.keyed(category.Write | category.Fast).Writes(keyArg),
 			Run:     l.updating(l.set),
 		}, {
 			Name:    "LINK.DEL",
@@ -76,20 +82,23 @@ func (l *Links) Family() command.Family {
 			Details: "An alias may then be used again. A generated key never is.",
 			Args:    []*command.Arg{keyArg},
 			Flags:   command.Writes,
+			Access:  l.keyed(category.Write | category.Fast).Writes(keyArg),
 			Run:     l.updating(l.del),
 		}, {
 			Name:    "LINK.SCAN",
 			Summary: "Gives `[cursor, keys]`, a page at a time, from cursor 0 until the cursor is 0 again.",
 			Details: "A page looks at up to 1,000 links, and 10 by default. The pattern may match the key or the URL. " +
 				"A cursor is a string of digits, of any length.",
-			Args: []*command.Arg{cursorArg, matchArg, countArg},
-			Run:  l.viewing(l.scan),
+			Args:   []*command.Arg{cursorArg, matchArg, countArg},
+			Access: command.In(category.Read | category.Slow).ChecksAtRunTime(),
+			Run:    l.viewing(l.scan),
 		}, {
 			Name:    "LINK.RESTORE",
 			Summary: "Makes a link with a key and a history from elsewhere, and gives 1, or 0 if the key has that URL already.",
 			Details: "`nextid link import` uses it. The default kind is `ALIAS`.",
 			Args:    []*command.Arg{keyArg, urlArg, kindArg, permanentArg, maxVisitsArg, createdArg, expiresArg, visitsArg, lastVisitArg},
 			Flags:   command.Writes,
+			Access:  l.keyed(category.Write | category.Fast).Writes(keyArg).AlsoNeeds(toShare),
 			Run:     l.updating(l.restore),
 		}},
 	}

@@ -100,7 +100,8 @@ func (l *Links) scan(call *command.Call, tx *collection.Tx) error {
 		k, err := decodeLink(entry)
 		tx.Fail(err)
 		after = entry.Key[len(linkPrefix):]
-		if k.exists() && (!call.Has(matchArg) || command.Match(pattern, after) || command.Match(pattern, k.url)) {
+		isWanted := !call.Has(matchArg) || command.Match(pattern, after) || command.Match(pattern, k.url)
+		if k.exists() && isWanted && call.Permits(command.ToRead, after) {
 			keys = append(keys, after)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/syncx/waitline"
 	"github.com/nextid-project/nextid/internal/transact"
@@ -69,26 +70,30 @@ func (l *Locks) Family() command.Family {
 			Summary: "Takes a lock, and gives its token, or null if another holds it.",
 			Details: "The owner must be unique to one attempt: while its grant lasts, it gets the same token again, and at least the TTL. " +
 				"`WAIT` queues for up to so long, except in a transaction.",
-			Args:  []*command.Arg{nameArg, ownerArg, ttlArg, waitArg},
-			Flags: command.Writes,
-			Run:   l.acquire,
+			Args:   []*command.Arg{nameArg, ownerArg, ttlArg, waitArg},
+			Flags:  command.Writes,
+			Access: command.In(category.Write | category.Slow | category.Blocking).Updates(nameArg),
+			Run:    l.acquire,
 		}, {
 			Name:    "LOCK.RENEW",
 			Summary: "Gives a grant a new TTL, from now, and answers OK, or an error that starts `NOTHELD`.",
 			Args:    []*command.Arg{nameArg, tokenArg, ttlArg},
 			Flags:   command.Writes,
+			Access:  command.In(category.Write | category.Fast).Updates(nameArg),
 			Run:     l.renew,
 		}, {
 			Name:    "LOCK.RELEASE",
 			Summary: "Ends a grant, and gives 1, or 0 if it had ended already.",
 			Args:    []*command.Arg{nameArg, tokenArg},
 			Flags:   command.Writes,
+			Access:  command.In(category.Write | category.Fast).Updates(nameArg),
 			Run:     l.Runner.Updating(release),
 		}, {
 			Name:    "LOCK.INFO",
 			Summary: "Gives a map, or null if the lock is free.",
 			Details: "Fields: `owner`, `token` (null if SET made it), `ttl_ms` (-1 if it has no deadline) and `waiters` (on this server).",
 			Args:    []*command.Arg{nameArg},
+			Access:  command.In(category.Read | category.Fast).Reads(nameArg),
 			Run:     l.Runner.Viewing(l.info),
 		}},
 	}

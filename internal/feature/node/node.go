@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 )
 
 // A Node is a running server.
@@ -52,12 +53,14 @@ func Family(roster Roster, filters Invalidator) command.Family {
 			Summary: "Gives an array with a map for each running server.",
 			Details: "Fields: `node_id`, `address`, `version`, `folder` (its data folder's UUID), `ceiling_ms` (Unix time), " +
 				"`clock_offset_ms` (how far its wall clock is ahead of this server's) and `self` (1 or 0).",
-			Run: func(call *command.Call) error { return list(call, roster) },
+			Access: command.In(category.Operator).TouchesNothing(),
+			Run:    func(call *command.Call) error { return list(call, roster) },
 		}, {
 			Name:    "PEER.RECALL",
 			Summary: "Tells a filter's owner that its key is about to change; only the servers of a cluster may send it.",
 			Args:    []*command.Arg{filterArg, revisionArg, nameArg, newNameArg},
 			Flags:   command.NoMulti,
+			Access:  command.ForPeers(),
 			Run:     func(call *command.Call) error { return invalidate(call, filters) },
 		}},
 	}
@@ -86,9 +89,6 @@ func list(call *command.Call, roster Roster) error {
 }
 
 func invalidate(call *command.Call, filters Invalidator) error {
-	if !call.IsPeer() {
-		return command.Code("NOPERM").Errorf("only the other servers of a cluster may send this")
-	}
 	if _, err := call.Block(); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package script
 
 import (
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -42,6 +43,7 @@ var (
 // Family describes the commands.
 func (s *Scripts) Family() command.Family {
 	const flags = command.Writes | command.LikeRedis | command.CountsKeys
+	scripting := command.In(category.Slow | category.Scripting)
 	return command.Family{
 		Group: "scripting",
 		Title: "Scripts",
@@ -52,12 +54,14 @@ func (s *Scripts) Family() command.Family {
 			Summary: "Runs a script on the keys that it declares, as one commit.",
 			Args:    []*command.Arg{sourceArg, keyCountArg, wordsArg},
 			Flags:   flags,
+			Access:  scripting.Updates(wordsArg).ChecksAtRunTime(),
 			Run:     func(call *command.Call) error { return s.eval(call, s.bySource) },
 		}, {
 			Name:    "EVALSHA",
 			Summary: "Is EVAL by a script's SHA-1, or an error that starts `NOSCRIPT`.",
 			Args:    []*command.Arg{shaArg, keyCountArg, wordsArg},
 			Flags:   flags,
+			Access:  scripting.Updates(wordsArg).ChecksAtRunTime(),
 			Run:     func(call *command.Call) error { return s.eval(call, s.bySHA) },
 		}, {
 			Name:    "SCRIPT",
@@ -66,16 +70,19 @@ func (s *Scripts) Family() command.Family {
 				Name:    "LOAD",
 				Summary: "Compiles a script, and gives its SHA-1.",
 				Args:    []*command.Arg{sourceArg},
+				Access:  scripting.TouchesNothing(),
 				Run:     s.load,
 			}, {
 				Name:    "EXISTS",
 				Summary: "Gives an array with 1 for each script that is remembered, and otherwise 0.",
 				Args:    []*command.Arg{shasArg},
+				Access:  scripting.TouchesNothing(),
 				Run:     s.runner.Viewing(s.exists),
 			}, {
 				Name:    "FLUSH",
 				Summary: "Forgets the scripts, and gives OK.",
 				Args:    []*command.Arg{command.NewOneOf("mode", command.NewFlag("ASYNC"), command.NewFlag("SYNC"))},
+				Access:  scripting.TouchesNothing(),
 				Run:     s.flush,
 			}},
 		}},

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/syncx"
 	"github.com/nextid-project/nextid/internal/transact"
@@ -84,6 +85,7 @@ var (
 // Family describes the commands.
 func (s *Sequences) Family() command.Family {
 	const writes = command.Writes | command.LikeRedis
+	counting := command.In(category.Write | category.String | category.Fast).Updates(keyArg)
 	return command.Family{
 		Group: "sequence",
 		Title: "Sequences",
@@ -100,6 +102,7 @@ func (s *Sequences) Family() command.Family {
 			Args:    []*command.Arg{keyArg},
 			Flags:   writes,
 			Warm:    s.warm,
+			Access:  counting,
 			Run:     func(call *command.Call) error { return s.add(call, 1, (*command.Reply).Int) },
 		}, {
 			Name:    "INCRBY",
@@ -108,49 +111,56 @@ func (s *Sequences) Family() command.Family {
 			Args:    []*command.Arg{keyArg, amountArg},
 			Flags:   writes,
 			Warm:    s.warm,
+			Access:  counting,
 			Run:     func(call *command.Call) error { return s.add(call, call.Int(amountArg), (*command.Reply).Int) },
 		}, {
 			Name:    "DECR",
 			Summary: "Subtracts 1 from a string that is not a sequence, and gives the result.",
 			Args:    []*command.Arg{keyArg},
 			Flags:   writes,
+			Access:  counting,
 			Run:     func(call *command.Call) error { return s.add(call, -1, (*command.Reply).Int) },
 		}, {
 			Name:    "DECRBY",
 			Summary: "Is DECR by n.",
 			Args:    []*command.Arg{keyArg, amountArg},
 			Flags:   writes,
+			Access:  counting,
 			Run:     s.subtract,
 		}, {
 			Name:    "SEQ.CREATE",
 			Summary: "Makes a ranged sequence with its own settings, on a key that is free, and gives OK.",
 			Details: "Its values are `START` (1), `START` + `STEP` (1), and so on, up to `MAX` (2^63-1). " +
 				"With `CACHE`, a crash skips fewer than n values; `CACHE 1` syncs every one.",
-			Args:  []*command.Arg{keyArg, startArg, stepArg, maxArg, cacheArg},
-			Flags: command.Writes,
-			Run:   s.runner.Updating(createWithSettings),
+			Args:   []*command.Arg{keyArg, startArg, stepArg, maxArg, cacheArg},
+			Flags:  command.Writes,
+			Access: command.In(category.Write | category.Slow).Writes(keyArg),
+			Run:    s.runner.Updating(createWithSettings),
 		}, {
 			Name:    "SEQ.ALTER",
 			Summary: "Changes a sequence's settings, and gives OK.",
 			Details: "It also makes a plain key, or a string that holds an integer, a ranged sequence. " +
 				"`MAX` may not be below the last value. `CACHE AUTO` lets ranges follow the rate.",
-			Args:  []*command.Arg{keyArg, maxArg, cacheOrAutoArg},
-			Flags: command.Writes,
-			Run:   s.runner.Updating(s.alter),
+			Args:   []*command.Arg{keyArg, maxArg, cacheOrAutoArg},
+			Flags:  command.Writes,
+			Access: command.In(category.Write | category.Slow).Writes(keyArg),
+			Run:    s.runner.Updating(s.alter),
 		}, {
 			Name:    "SEQ.NEXT",
 			Summary: "Is INCR, but gives a bulk string, which JavaScript cannot round.",
 			Args:    []*command.Arg{keyArg},
 			Flags:   command.Writes,
 			Warm:    s.warm,
+			Access:  command.In(category.Write | category.Fast).Updates(keyArg),
 			Run:     func(call *command.Call) error { return s.add(call, 1, asText) },
 		}, {
 			Name:    "SEQ.INFO",
 			Summary: "Gives a map of a sequence's settings and state, or null if the key is absent.",
 			Details: "Fields: `start`, `step`, `max`, `cache` (0 if ranges follow the rate), `last`, `reserved` (the durable mark), " +
 				"`left` (how many values) and `kind` (`plain` or `ranged`). All but `step` and `cache` are bulk strings, as they may exceed 2^53.",
-			Args: []*command.Arg{keyArg},
-			Run:  s.runner.Viewing(s.info),
+			Args:   []*command.Arg{keyArg},
+			Access: command.In(category.Read | category.Fast).Reads(keyArg),
+			Run:    s.runner.Viewing(s.info),
 		}},
 	}
 }

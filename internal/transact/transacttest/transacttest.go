@@ -121,6 +121,7 @@ type loopClient struct {
 }
 
 func (*loopClient) Block() (context.Context, error)          { return nil, command.ErrMustBlock }
+func (*loopClient) User() *command.User                      { return nil }
 func (*loopClient) Reserve(int) error                        { return nil }
 func (c *loopClient) After(log command.Log, position uint64) { c.log, c.position = log, position }
 

@@ -22,6 +22,7 @@ type asker struct {
 
 func (*asker) ID() uint64                        { return 0 }
 func (*asker) IsPeer() bool                      { return false }
+func (*asker) User() *command.User               { return nil }
 func (a *asker) Block() (context.Context, error) { return a.ctx, nil }
 func (a *asker) Hangup() <-chan struct{}         { return a.ctx.Done() }
 func (*asker) Repeats() int                      { return 0 }
