@@ -37,7 +37,9 @@ linters:
         server:
           list-mode: lax
           files: ["**/server/*.go", "!$test"]
-          allow: [github.com/nextid-project/nextid/internal/command]
+          allow:
+            - github.com/nextid-project/nextid/internal/command
+            - github.com/nextid-project/nextid/internal/pubsub
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: the server knows no feature
@@ -54,6 +56,7 @@ linters:
             - github.com/nextid-project/nextid/internal/feature/job/timetable
             - github.com/nextid-project/nextid/internal/feature/script/sandbox
             - github.com/nextid-project/nextid/internal/keyspace
+            - github.com/nextid-project/nextid/internal/pubsub
             - github.com/nextid-project/nextid/internal/syncx
             - github.com/nextid-project/nextid/internal/transact$
           deny:
@@ -100,6 +103,7 @@ linters:
             - github.com/nextid-project/nextid/internal/engine$
             - github.com/nextid-project/nextid/internal/engine/etcd
             - github.com/nextid-project/nextid/internal/keyspace
+            - github.com/nextid-project/nextid/internal/pubsub
             - github.com/nextid-project/nextid/internal/syncx
             - github.com/nextid-project/nextid/internal/transact$
           deny:

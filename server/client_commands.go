@@ -25,6 +25,14 @@ type identity struct {
 type labels struct {
 	name, library, libraryVersion string
 	protocol                      int64
+	isSubscriber                  bool
+}
+
+func (l labels) flags() string {
+	if l.isSubscriber {
+		return "P"
+	}
+	return "N"
 }
 
 func (i *identity) describe(change func(*labels)) {
@@ -160,10 +168,10 @@ func listClients(call *command.Call, sessions []*session) error {
 	for _, s := range sessions {
 		labels := s.currentLabels()
 		lastCommand, lastActive := s.meter.lastSeen()
-		fmt.Fprintf(&lines, "id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=N db=0 cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
+		fmt.Fprintf(&lines, "id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=0 cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
 			s.id, s.remote, s.local, labels.name,
 			(now-s.connected)/time.Second, (now-max(lastActive, s.connected))/time.Second,
-			lastCommand, defaultUser, labels.protocol, labels.library, labels.libraryVersion)
+			labels.flags(), lastCommand, defaultUser, labels.protocol, labels.library, labels.libraryVersion)
 	}
 	call.Reply.Verbatim(lines.String())
 	return nil

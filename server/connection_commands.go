@@ -55,6 +55,7 @@ func connectionCommands() command.Family {
 			Name:    "PING",
 			Summary: "Answers PONG, or the message.",
 			Args:    []*command.Arg{optionalMessageArg},
+			Flags:   command.WhileSubscribed,
 			Access:  fastConnection,
 			Run:     ping,
 		}, {
@@ -90,13 +91,13 @@ func connectionCommands() command.Family {
 		}, {
 			Name:    "RESET",
 			Summary: "Returns the connection to its first state.",
-			Flags:   command.NoAuth | command.NotQueued,
+			Flags:   command.NoAuth | command.NotQueued | command.WhileSubscribed,
 			Access:  fastConnection,
 			Run:     reset,
 		}, {
 			Name:    "QUIT",
 			Summary: "Answers OK and closes the connection.",
-			Flags:   command.NoAuth | command.NotQueued,
+			Flags:   command.NoAuth | command.NotQueued | command.WhileSubscribed,
 			Access:  fastConnection,
 			Run:     quit,
 		}, clientCommand()},
@@ -104,6 +105,11 @@ func connectionCommands() command.Family {
 }
 
 func ping(call *command.Call) error {
+	if s, isSession := call.Client.(*session); isSession && s.isListening() {
+		call.Reply.Array(2)
+		call.Reply.Text("pong")
+		return echo(call, call.Bytes(optionalMessageArg))
+	}
 	if call.Has(optionalMessageArg) {
 		return echo(call, call.Bytes(optionalMessageArg))
 	}
@@ -162,7 +168,9 @@ func (s *session) protocol() int64 {
 }
 
 func (s *session) setProtocol(version int64) {
-	s.reply.RESP3 = version == 3
+	if s.reply.RESP3 = version == 3; s.subscriber != nil {
+		s.takeMessages() // Those in the old protocol must come before the reply.
+	}
 	s.describe(func(l *labels) { l.protocol = version })
 }
 
@@ -207,6 +215,7 @@ func selectDatabase(call *command.Call) error {
 func reset(call *command.Call) error {
 	s := sessionOf(call)
 	s.endTransaction()
+	s.unsubscribeAll()
 	s.setProtocol(2)
 	s.describe(func(l *labels) { l.name = "" })
 	s.authenticated, s.isPeer, s.wantsCaching = s.server.options.Password == "", false, false

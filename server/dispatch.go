@@ -55,6 +55,8 @@ func (s *session) dispatch(words [][]byte) error {
 		return nil
 	case err == nil && !s.authenticated && !cmd.Flags.Has(command.NoAuth):
 		err = errNoAuth
+	case err == nil && s.isListening() && !cmd.Flags.Has(command.WhileSubscribed):
+		err = notWhileSubscribed(cmd)
 	case err == nil && s.multi != nil && !cmd.Flags.Has(command.NotQueued):
 		err = s.enqueue(cmd, words)
 	case err == nil && s.mayBlock && s.mayShare && s.runTogether(cmd):

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/pubsub"
 )
 
 type infoSection struct {
@@ -79,6 +80,7 @@ func (srv *Server) clientsInfo() []command.InfoField {
 	return []command.InfoField{
 		command.Field("connected_clients", srv.sessionCount()),
 		command.Field("blocked_clients", srv.stats.blocked.Load()),
+		command.Field("pubsub_clients", srv.stats.subscribers.Load()),
 		command.Field("maxclients", srv.options.MaxClients),
 	}
 }
@@ -104,6 +106,9 @@ func (srv *Server) statsInfo() []command.InfoField {
 		command.Field("rejected_connections", srv.stats.rejected.Load()),
 		command.Field("total_commands_processed", commands),
 		command.Field("total_error_replies", srv.stats.errorReplies.Load()),
+		command.Field("pubsub_channels", srv.options.Broker.CountNames(pubsub.Channel)),
+		command.Field("pubsub_patterns", srv.options.Broker.CountNames(pubsub.Pattern)),
+		command.Field("pubsubshard_channels", srv.options.Broker.CountNames(pubsub.Shard)),
 	}
 }
 

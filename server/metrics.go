@@ -22,6 +22,8 @@ func (srv *Server) registerMetrics(registerer prometheus.Registerer) {
 		command.Counter("nextid_connections_stalled_total", "Connections closed for holding buffers without progress.", stats.stalls.Load),
 		command.Counter("nextid_connections_accepted_total", "Connections accepted.", stats.accepted.Load),
 		command.Counter("nextid_connections_rejected_total", "Connections refused by maxclients or protected mode.", stats.rejected.Load),
+		command.Counter("nextid_subscribers_cut_off_total", "Subscribers closed for missing messages.", stats.subscribersCutOff.Load),
+		command.Gauge("nextid_subscribers", "Connections that have subscriptions.", stats.subscribers.Load),
 		command.Gauge("nextid_connections", "Open connections.", srv.sessionCount),
 		command.Gauge("nextid_connections_blocked", "Connections whose command is waiting.", stats.blocked.Load),
 		command.Gauge("nextid_client_buffer_bytes", "The part of the connections' shared buffer budget that is in use.", srv.budget.used.Load),

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/pubsub"
 )
 
 // Options set up a Server.
@@ -24,6 +25,8 @@ type Options struct {
 	Families []command.Family
 	// Transactor runs the part of an EXEC that uses durable state. It is needed if any command does.
 	Transactor command.Transactor
+	// Broker has the subscriptions of this Server's clients. It defaults to one that nobody publishes to.
+	Broker *pubsub.Broker
 	// Password, if set, must be given with AUTH or HELLO.
 	Password string
 	// PeerPassword, if set, is the one with which the other servers of a cluster log in.
@@ -74,6 +77,7 @@ type Server struct {
 func New(options Options) (*Server, error) {
 	options.MaxClients = cmp.Or(options.MaxClients, 10_000)
 	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
+	options.Broker = cmp.Or(options.Broker, pubsub.NewBroker())
 	srv := &Server{
 		options:  options,
 		log:      cmp.Or(options.Logger, slog.Default()),
@@ -82,7 +86,8 @@ func New(options Options) (*Server, error) {
 		refusals: make(chan struct{}, 32),
 		sessions: map[uint64]*session{},
 	}
-	srv.registry = command.NewRegistry(append(slices.Clone(options.Families), connectionCommands(), transactionCommands(), srv.serverCommands())...)
+	own := []command.Family{subscribeCommands(), connectionCommands(), transactionCommands(), srv.serverCommands()}
+	srv.registry = command.NewRegistry(slices.Concat(options.Families, own)...)
 	srv.stats.commands = make([]commandStats, len(srv.registry.All()))
 	srv.registerMetrics(options.Metrics)
 

@@ -63,6 +63,7 @@ type session struct {
 	quitting      bool
 	multi         *transaction
 	watches       []command.Watch
+	subscriber    *subscriber // nil without subscriptions
 	wantsCaching  bool
 	held          heldReplies
 	meter         meter
@@ -74,6 +75,8 @@ type wire interface {
 	drain()
 	// abort closes the connection at once.
 	abort()
+	// wake has the driver call noteMessages. It does not wait.
+	wake()
 }
 
 // receive takes bytes from the client.
@@ -165,6 +168,9 @@ func (s *session) runRequests() step {
 		if s.reply.Len() >= flushSize {
 			return needTurn
 		}
+		if s.subscriber != nil { // A request still follows, so that messages cannot starve an UNSUBSCRIBE.
+			s.takeMessages()
+		}
 		words, err := s.inbox.next(s.limits())
 		switch {
 		case err != nil:
@@ -231,5 +237,6 @@ func (s *session) release() {
 	s.sent(len(s.unsent()))
 	s.releaseReply()
 	s.endTransaction()
+	s.unsubscribeAll()
 	s.server.forget(s)
 }

@@ -58,6 +58,13 @@ func (s *socket) drain() {
 
 func (s *socket) abort() { s.post(s.close) }
 
+func (s *socket) wake() {
+	s.post(func() {
+		s.noteMessages()
+		s.serve()
+	})
+}
+
 func (s *socket) open() {
 	l := s.loop
 	for len(l.sockets) <= s.fd {

@@ -23,6 +23,8 @@ type stats struct {
 	blocked                          atomic.Int64
 	errors                           *prometheus.CounterVec
 	panics, stalls                   atomic.Uint64
+	subscribers                      atomic.Int64
+	subscribersCutOff                atomic.Uint64
 }
 
 type commandStats struct {

@@ -26,6 +26,7 @@ type stream struct {
 	*session
 	conn     net.Conn
 	draining atomic.Bool
+	woken    atomic.Bool
 
 	small [512]byte // enough to wait in, so that an idle connection holds little
 	large []byte    // used while input is plentiful
@@ -56,6 +57,11 @@ func (st *stream) drain() {
 }
 
 func (st *stream) abort() { _ = st.conn.Close() }
+
+func (st *stream) wake() {
+	st.woken.Store(true)
+	_ = st.conn.SetReadDeadline(time.Now())
+}
 
 func (st *stream) handshake() bool {
 	conn, isTLS := st.conn.(handshaker)
@@ -99,7 +105,12 @@ func (st *stream) awaitInput() {
 		deadline = st.stallDeadline()
 	}
 	_ = st.conn.SetReadDeadline(deadline)
-	if timedOut := st.read(); timedOut {
+	if st.woken.Swap(false) {
+		st.noteMessages()
+		return
+	}
+	timedOut := st.read() // That may also be the work of wake.
+	if timedOut && !deadline.IsZero() && !time.Now().Before(deadline) {
 		st.server.noteStall(st.session)
 		st.cancel()
 	}
@@ -179,7 +190,9 @@ func (st *stream) readingAhead(wait func()) {
 func (st *stream) readAhead() {
 	_ = st.conn.SetReadDeadline(time.Time{})
 	for len(st.aheadStop) == 0 && st.mayReadAhead(st.writing) {
-		if timedOut := st.read(); !timedOut {
+		if timedOut := st.read(); timedOut { // If that was wake, the next read must wait again.
+			_ = st.conn.SetReadDeadline(time.Time{})
+		} else {
 			_ = st.conn.SetWriteDeadline(st.stallDeadline())
 		}
 	}

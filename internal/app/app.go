@@ -26,6 +26,7 @@ import (
 	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/feature/node"
+	"github.com/nextid-project/nextid/internal/pubsub"
 	"github.com/nextid-project/nextid/internal/web/console"
 	"github.com/nextid-project/nextid/server"
 )
@@ -52,6 +53,7 @@ type app struct {
 	linkSite    link.Site
 	certificate *tls.Certificate // nil without a TLS port
 	server      *server.Server
+	broker      *pubsub.Broker
 }
 
 // Run serves until ctx ends, and then drains.
@@ -92,6 +94,7 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 	a.wall = clock.NewLeapGuard(machine(), config.ClockLeapWait, a.log)
 	a.metrics.MustRegister(command.Gauge("nextid_clock_leap_seconds", "A leap of the wall clock that IDs and schedules have not followed yet.", a.wall.Held))
 	a.memory = a.divideMemory(availableMemory())
+	a.broker = pubsub.NewBroker()
 	a.setNotReady("starting")
 	return a
 }
@@ -136,6 +139,9 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if b.relay, err = a.startRelay(ctx, b); err != nil {
+		return err
+	}
 	keys, err := a.startKeys(dir, b)
 	if err != nil {
 		return err
@@ -173,6 +179,7 @@ func (a *app) startServer(transactor command.Transactor, families []command.Fami
 	a.server, err = server.New(server.Options{
 		Families:      families,
 		Transactor:    transactor,
+		Broker:        a.broker,
 		Password:      config.Password,
 		PeerPassword:  peerPassword,
 		ProtectedMode: config.ProtectedMode,

@@ -17,6 +17,7 @@ import (
 	"github.com/nextid-project/nextid/internal/feature/kv"
 	"github.com/nextid-project/nextid/internal/feature/lock"
 	"github.com/nextid-project/nextid/internal/feature/node"
+	"github.com/nextid-project/nextid/internal/feature/publish"
 	"github.com/nextid-project/nextid/internal/feature/script"
 	"github.com/nextid-project/nextid/internal/feature/sequence"
 	"github.com/nextid-project/nextid/internal/keyspace"
@@ -102,14 +103,17 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 	sequences.Start()
 	a.onStop(sequences.Close)
 
+	publisher := publish.New(runner, a.broker, b.relay)
 	strings := kv.New(runner)
 	callable := []command.Family{strings.Family(), strings.StringFamily(), sequences.Family()}
+	callable = append(callable, publisher.Family())
 	scripts := script.New(script.Options{Runner: runner, Store: parts.scripts, Callable: callable})
 	return keyFeatures{
 		runner: runner, invalidator: parts.invalidator,
 		families: []command.Family{
 			sequences.Family(), filters.Family(), strings.Family(), strings.StringFamily(),
 			lock.New(parts.locks).Family(), scripts.Family(), a.startBackups(dir, b, filters),
+			publisher.Family(), publisher.PeerFamily(),
 		},
 		shown: console.Source{
 			Sequences: func() []string { return samples.Sequences(sequences.Usage) },

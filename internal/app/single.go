@@ -14,6 +14,7 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/feature/node"
+	"github.com/nextid-project/nextid/internal/feature/publish"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -28,6 +29,7 @@ type backend struct {
 	member       *member.Member
 	roster       node.Roster
 	peerPassword string
+	relay        publish.Relay
 	// format is the version of the stored records: the folder's, or the cluster's.
 	format transact.Format
 	// mark is above all the IDs issued so far.

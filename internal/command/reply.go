@@ -125,6 +125,9 @@ func (r *Reply) Map(count int) { r.aggregate('%', count, 2*count) }
 // Set starts a set of count elements, which in RESP2 is an array.
 func (r *Reply) Set(count int) { r.aggregate('~', count, count) }
 
+// Push starts a message of count elements that answers no request, which in RESP2 is an array.
+func (r *Reply) Push(count int) { r.aggregate('>', count, count) }
+
 // TextField writes a pair of a map.
 func (r *Reply) TextField(name, value string) {
 	r.Text(name)

@@ -48,6 +48,8 @@ const (
 	AtOwner
 	// CountsKeys marks a command whose second argument says how many of those after it are keys.
 	CountsKeys
+	// WhileSubscribed lets a command run on a RESP2 connection that has subscriptions.
+	WhileSubscribed
 )
 
 // Has reports whether flag is set.

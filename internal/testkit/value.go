@@ -15,7 +15,7 @@ type Value struct {
 	Items []Value
 }
 
-// String writes a scalar with its type byte (+OK, :1, $text, $-1, _), an array in [] and a map in {}.
+// String writes a scalar with its type byte (+OK, :1, $text, $-1, _), an array in [], a push in >[] and a map in {}.
 func (v Value) String() string {
 	var items []string
 	for _, item := range v.Items {
@@ -24,6 +24,8 @@ func (v Value) String() string {
 	switch {
 	case v.Kind == '%':
 		return "{" + strings.Join(items, " ") + "}"
+	case v.Kind == '>':
+		return ">[" + strings.Join(items, " ") + "]"
 	case v.Kind == '~' || v.Kind == '*' && v.Text == "":
 		return "[" + strings.Join(items, " ") + "]"
 	}
@@ -51,7 +53,7 @@ func ReadValue(r *bufio.Reader) (Value, error) {
 		return Value{}, fmt.Errorf("malformed reply %q", line)
 	}
 	v := Value{Kind: line[0], Text: line[1:]}
-	if !strings.ContainsRune("$=*~%", rune(v.Kind)) || v.Text == "-1" {
+	if !strings.ContainsRune("$=*~%>", rune(v.Kind)) || v.Text == "-1" {
 		return v, nil
 	}
 	size, err := strconv.Atoi(v.Text)

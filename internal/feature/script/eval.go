@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/feature/script/sandbox"
 	"github.com/nextid-project/nextid/internal/transact"
 )
@@ -121,7 +122,7 @@ func (s *Scripts) resolve(declared, words [][]byte) (*command.Command, error) {
 	switch {
 	case cmd != nil && err != nil:
 		return nil, command.Errorf("Wrong number of args calling Redis command from script")
-	case cmd == nil || len(cmd.Keys(words)) == 0:
+	case cmd == nil || len(cmd.Keys(words)) == 0 && !cmd.Access.Categories.Has(category.PubSub):
 		return nil, command.Errorf("Unknown Redis command called from script: '%s'; only those on keys, strings and sequences are allowed",
 			command.Excerpt(words[0]))
 	}

@@ -1,0 +1,192 @@
+// Package relay takes each server's published messages to the subscribers on all the others.
+//
+// A server's messages are one stream, which it sends to each of the others. Its invariants are these.
+//
+//   - Each request says where in the stream it starts, and a receiver delivers no part of a stream twice. So a request
+//     that may have been lost is sent again, and one that arrives late changes nothing.
+//   - A publisher never waits for another server. If one falls too far behind, or loses its lease, part of
+//     the stream is not sent to it.
+//   - A receiver that finds such a gap cuts its subscribers off, before it delivers anything that follows the gap.
+package relay
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/cluster/peer"
+	"github.com/nextid-project/nextid/internal/pubsub"
+	"github.com/nextid-project/nextid/internal/syncx"
+)
+
+const (
+	retryPause = 100 * time.Millisecond
+	drainPoll  = 2 * time.Millisecond
+)
+
+// A Relay is one server's end of all the streams.
+type Relay struct {
+	broker *pubsub.Broker
+	log    *slog.Logger
+	name   string // of this process's stream
+
+	mu      sync.Mutex
+	backlog backlog
+	readers map[*reader]struct{}
+
+	receiving sync.Mutex
+	received  map[string]int64 // how far each stream is delivered
+}
+
+// A reader is another server's place in this one's stream.
+type reader struct {
+	offset    int64
+	isFailing bool
+	hasMore   syncx.Signal
+}
+
+// A sendFunc has another server's Relay Receive part of a stream.
+type sendFunc func(ctx context.Context, stream string, offset int64, messages []byte) error
+
+// New returns a Relay that delivers to a broker.
+func New(broker *pubsub.Broker, log *slog.Logger) *Relay {
+	return &Relay{
+		broker: broker, log: log, name: rand.Text(),
+		readers: map[*reader]struct{}{}, received: map[string]int64{},
+	}
+}
+
+// Send adds a message to the stream.
+func (r *Relay) Send(message pubsub.Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.readers) == 0 {
+		r.backlog.skip(message)
+		return
+	}
+	end := r.backlog.end
+	r.backlog.add(message)
+	for each := range r.readers {
+		if each.offset == end { // The others are busy, and will look again.
+			each.hasMore.Send()
+		}
+	}
+}
+
+// Meet is a [peer.Meeting]. The server is sent the messages from now on.
+func (r *Relay) Meet(link *peer.Link) func(context.Context) {
+	return r.meet(link.Address, func(ctx context.Context, stream string, offset int64, messages []byte) error {
+		_, err := link.Ask(ctx, []byte("PEER.PUBLISH"), []byte(stream), strconv.AppendInt(nil, offset, 10), messages)
+		if errors.Is(err, peer.ErrUnknownCommand) { // That release has no subscribers.
+			return nil
+		}
+		return err
+	})
+}
+
+func (r *Relay) meet(address string, send sendFunc) func(context.Context) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	to := &reader{offset: r.backlog.end, hasMore: syncx.NewSignal()}
+	r.readers[to] = struct{}{}
+	return func(ctx context.Context) {
+		r.feed(ctx, to, address, send)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.readers, to)
+		r.trim()
+	}
+}
+
+func (r *Relay) feed(ctx context.Context, to *reader, address string, send sendFunc) {
+	for ctx.Err() == nil {
+		next := r.next(to)
+		if len(next.data) == 0 {
+			select {
+			case <-to.hasMore:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		err := send(ctx, r.name, next.offset, next.data)
+		if isNews := r.note(to, next, err); isNews && ctx.Err() == nil {
+			r.log.Warn("cannot pass messages to another server, and trying again", "address", address, "error", err)
+		}
+		if err != nil {
+			syncx.Sleep(ctx, retryPause)
+		}
+	}
+}
+
+func (r *Relay) next(to *reader) chunk {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.backlog.from(to.offset)
+}
+
+// note records how a request went, and reports whether it was the first to fail.
+func (r *Relay) note(to *reader, sent chunk, err error) (isNews bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	isNews, to.isFailing = err != nil && !to.isFailing, err != nil
+	if err == nil {
+		to.offset = sent.end()
+		r.trim()
+	}
+	return isNews
+}
+
+// trim needs mu.
+func (r *Relay) trim() {
+	slowest := r.backlog.end
+	for each := range r.readers {
+		slowest = min(slowest, each.offset)
+	}
+	r.backlog.trim(slowest)
+}
+
+// Flush waits until the servers that answer have all the messages so far, or until the context ends.
+func (r *Relay) Flush(ctx context.Context) {
+	r.mu.Lock()
+	end := r.backlog.end
+	r.mu.Unlock()
+	for r.isSending(end) && syncx.Sleep(ctx, drainPoll) {
+	}
+}
+
+func (r *Relay) isSending(end int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for each := range r.readers {
+		if each.offset < end && !each.isFailing {
+			return true
+		}
+	}
+	return false
+}
+
+// Receive delivers the part of another server's stream that is new.
+func (r *Relay) Receive(stream string, offset int64, messages []byte) error {
+	r.receiving.Lock()
+	defer r.receiving.Unlock()
+	delivered, isKnown := r.received[stream]
+	if isKnown && offset > delivered {
+		r.broker.CutOffAll("messages from another server were lost")
+	}
+	for len(messages) > 0 {
+		message, err := firstMessage(messages)
+		if err != nil {
+			return err
+		}
+		messages, offset = messages[sizeOf(message):], offset+int64(sizeOf(message))
+		if offset > delivered {
+			r.broker.Publish(message)
+			r.received[stream] = offset
+		}
+	}
+	return nil
+}
