@@ -57,6 +57,8 @@ linters:
             - github.com/nextid-project/nextid/internal/feature/script/sandbox
             - github.com/nextid-project/nextid/internal/keyspace
             - github.com/nextid-project/nextid/internal/pubsub
+            - github.com/nextid-project/nextid/internal/once
+            - github.com/nextid-project/nextid/internal/sweep
             - github.com/nextid-project/nextid/internal/syncx
             - github.com/nextid-project/nextid/internal/transact$
           deny:
@@ -64,7 +66,8 @@ linters:
               desc: a feature imports no other feature, no engine's implementation, and neither the cluster nor the server
         state:
           list-mode: lax
-          files: ["**/internal/keyspace/*.go", "**/internal/transact/*.go", "**/internal/collection/*.go", "**/internal/bloom/**", "!$test"]
+          files: ["**/internal/keyspace/*.go", "**/internal/transact/*.go", "**/internal/collection/*.go", "**/internal/bloom/**",
+            "**/internal/once/*.go", "**/internal/sweep/*.go", "!$test"]
           allow:
             - github.com/nextid-project/nextid/internal/bloom
             - github.com/nextid-project/nextid/internal/clock
@@ -73,6 +76,7 @@ linters:
             - github.com/nextid-project/nextid/internal/diskspace
             - github.com/nextid-project/nextid/internal/engine$
             - github.com/nextid-project/nextid/internal/keyspace
+            - github.com/nextid-project/nextid/internal/sweep
             - github.com/nextid-project/nextid/internal/syncx
             - github.com/nextid-project/nextid/internal/transact$
           deny:

@@ -54,6 +54,10 @@ type Config struct {
 	// CounterKeys are glob patterns.
 	CounterKeys []string
 
+	OnceRetention time.Duration
+	// OnceSpace is 0 if unset.
+	OnceSpace int64
+
 	Links        Links
 	JobRetention time.Duration
 	// CronDialect is spelt as CRON.SET spells it, or is empty.

@@ -29,7 +29,7 @@ type replyRun struct {
 // After implements command.Client.
 func (s *session) After(log command.Log, position uint64) {
 	h := &s.held
-	h.asked = log
+	h.asked, s.isHeavy = log, true
 	if w := h.waitFor(log); w != nil {
 		w.position = max(w.position, position)
 		return

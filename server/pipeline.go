@@ -55,13 +55,13 @@ func (s *session) runTogether(first *command.Command) bool {
 	return true
 }
 
-// pipelined visits the requests from the current one on, for as long as they have a Scope.
+// pipelined visits the requests from the current one on, for as long as they use durable state.
 // They may be sent to another server unparsed, so it also stops at one that the user may not make.
 func (s *session) pipelined(visit func(command.Step) bool) {
 	for _, words := range s.inbox.fromCurrent() {
 		cmd, err := s.server.registry.Resolve(words)
 		step := command.Step{Command: cmd, Words: words}
-		if err != nil || !hasScope(step) || s.user.DryRun(cmd, words) != nil || !visit(step) {
+		if err != nil || !cmd.MayShareCommit(words) || s.user.DryRun(cmd, words) != nil || !visit(step) {
 			return
 		}
 	}

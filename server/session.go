@@ -59,7 +59,7 @@ type session struct {
 	authenticated bool
 	isPeer        bool
 	user          *command.User
-	isHeavy       bool // it has sent a command of a family that is not Light
+	isHeavy       bool // it has sent a command of a family that is not Light, or has waited for a log
 	quitting      bool
 	multi         *transaction
 	watches       []command.Watch

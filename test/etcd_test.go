@@ -108,7 +108,7 @@ func TestFamiliesOnEtcd(t *testing.T) {
 		TestPersistedKeyNeverSeemsExpired, TestClockStepExpiresNothing,
 
 		TestSequenceCommands, TestCrashSkipsFewValues, TestPipelinedRepeats, TestOneGuardCoversEveryWrite,
-		TestSequenceAcrossStopsAndKills,
+		TestSequenceAcrossStopsAndKills, TestOnce,
 
 		TestTransactionRunsInOrder, TestTransactionIsOneCommitOrRefused, TestTransactionsAreIsolated, TestPipelinedWritesStayInOrder,
 		TestCommandsSeeWhatEarlierOnesLeft, TestTransactionAcrossFamiliesIsOneCommit, TestListingsRunInOrderInATransaction, TestNothingWaitsInsideExec,

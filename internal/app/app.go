@@ -156,7 +156,7 @@ func (a *app) start(ctx context.Context) error {
 		return err
 	}
 	families := slices.Concat([]command.Family{ids.Family()}, keys.families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster, keys.invalidator)})
-	if err := a.startServer(keys.runner, families, b.peerPassword); err != nil {
+	if err := a.startServer(keys.runner, keys.tokens.Offer(families...), b.peerPassword); err != nil {
 		return err
 	}
 	for _, listener := range listeners {

@@ -41,7 +41,7 @@ type restingServer struct {
 // loadAtRest fails if a key is damaged, or a filter missing.
 func (a *app) loadAtRest(ctx context.Context, dir *datadir.Dir) (s restingServer, err error) {
 	s.mark, err = id.MarkStore(dir.Engine).Load(ctx)
-	err = errors.Join(err, offline.ResumeClock(ctx, dir.Engine, a.clock))
+	err = errors.Join(err, offline.ResumeClock(ctx, dir.Engine, a.clock), verifyRecords(ctx, dir.Engine))
 	if err != nil {
 		return s, err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/nextid-project/nextid/internal/feature/script"
 	"github.com/nextid-project/nextid/internal/feature/sequence"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/once"
 	"github.com/nextid-project/nextid/internal/transact"
 	"github.com/nextid-project/nextid/internal/web/console"
 )
@@ -72,6 +73,7 @@ func (a *app) hasHadFilters() bool {
 // keyFeatures are the features whose state is in the keyspace.
 type keyFeatures struct {
 	runner      *transact.Runner
+	tokens      *once.Tokens
 	families    []command.Family
 	invalidator node.Invalidator
 	shown       console.Source
@@ -103,13 +105,14 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 	sequences.Start()
 	a.onStop(sequences.Close)
 
+	tokens := a.startTokens(b, runner)
 	publisher := publish.New(runner, a.broker, b.relay)
 	strings := kv.New(runner)
 	callable := []command.Family{strings.Family(), strings.StringFamily(), sequences.Family()}
 	callable = append(callable, publisher.Family())
-	scripts := script.New(script.Options{Runner: runner, Store: parts.scripts, Callable: callable})
+	scripts := script.New(script.Options{Runner: runner, Store: parts.scripts, Callable: tokens.Offer(callable...)})
 	return keyFeatures{
-		runner: runner, invalidator: parts.invalidator,
+		runner: runner, tokens: tokens, invalidator: parts.invalidator,
 		families: []command.Family{
 			sequences.Family(), filters.Family(), strings.Family(), strings.StringFamily(),
 			lock.New(parts.locks).Family(), scripts.Family(), a.startBackups(dir, b, filters),

@@ -155,6 +155,15 @@ func (c *Command) Keys(words [][]byte) (keys [][]byte) {
 	return keys
 }
 
+// MayShareCommit reports whether a request, whose arity is right, may share a commit with those pipelined beside it.
+func (c *Command) MayShareCommit(words [][]byte) bool {
+	if c.Scope != "" || c.StoresWith == nil {
+		return c.Scope != ""
+	}
+	call := Call{Command: c, Words: words}
+	return call.parse() == nil && call.Has(c.StoresWith)
+}
+
 // Usage is the command's syntax on one line.
 func (c *Command) Usage() string {
 	words := strings.Split(strings.ToUpper(c.FullName), "|")

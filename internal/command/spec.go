@@ -26,6 +26,8 @@ type Spec struct {
 	// and says how many may run before it is called again. It may only fetch memory.
 	Warm        func(call *Call, requests [][][]byte) int
 	Subcommands []Spec
+	// StoresWith, if set, is an option with which the command uses durable state, even if its family has no Scope.
+	StoresWith *Arg
 }
 
 // Flags are the ways in which a command differs from the ordinary.
@@ -50,6 +52,9 @@ const (
 	CountsKeys
 	// WhileSubscribed lets a command run on a RESP2 connection that has subscriptions.
 	WhileSubscribed
+	// TakesOnce asks package once to give the command its option. The reply must be the same in RESP2 and
+	// RESP3, and the handler may use durable state only through the transactions of its Call.
+	TakesOnce
 )
 
 // Has reports whether flag is set.

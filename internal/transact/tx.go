@@ -1,6 +1,7 @@
 package transact
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -24,6 +25,7 @@ type Tx struct {
 	waiter     *waiter // for the locks of the later steps, unless those have run
 	servers    servers
 	began      time.Time
+	included   sharingClient // reused, so that Include allocates nothing
 }
 
 // sharing is how commands come to have one Tx.
@@ -110,9 +112,18 @@ func (tx *Tx) Began() time.Time {
 // sharingClient is the Client of the commands that share a Tx. It is how Update finds that.
 type sharingClient struct {
 	command.Client
-	tx       *Tx
-	replies  command.Reply
-	isNested bool
+	tx         *Tx
+	replies    command.Reply
+	isNested   bool
+	isIncluded bool
+}
+
+// Block fails for a handler that is included in a Tx, since all other updates would wait with it.
+func (c *sharingClient) Block() (context.Context, error) {
+	if c.isIncluded {
+		return nil, command.ErrMustBlock
+	}
+	return c.Client.Block()
 }
 
 // Reserve counts the replies so far, which will all be copied to the connection's.
@@ -138,6 +149,16 @@ func (tx *Tx) Nested(outer *command.Call) *command.Call {
 	return new((&sharingClient{tx: tx, isNested: true}).newCall(outer))
 }
 
+// Include runs a handler as part of the Body that is running, so that its transactions are this one.
+// If the handler would wait, it fails with [command.ErrMustBlock].
+func (tx *Tx) Include(call *command.Call, handler func(*command.Call) error) error {
+	client, followsWrites := call.Client, call.FollowsWrites
+	defer func() { call.Client, call.FollowsWrites, tx.included = client, followsWrites, sharingClient{} }()
+	tx.included = sharingClient{Client: client, tx: tx, isNested: IsIsolated(call), isIncluded: true}
+	call.Client, call.FollowsWrites = &tx.included, true
+	return handler(call)
+}
+
 // IsIsolated reports whether a command is part of a MULTI or a script.
 func IsIsolated(call *command.Call) bool {
 	client, isShared := call.Client.(*sharingClient)
@@ -153,7 +174,7 @@ func Alone(call *command.Call) (bool, error) {
 	switch {
 	case !isShared:
 		return true, nil
-	case IsIsolated(call):
+	case IsIsolated(call), client.isIncluded:
 		return false, nil
 	}
 	client.tx.wantsAlone = true

@@ -27,6 +27,7 @@ import (
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
+	"github.com/nextid-project/nextid/internal/once"
 )
 
 // A Move is of one data folder, which no server is using.
@@ -69,7 +70,8 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 	defer client.Close()
 	space := etcd.NewSpace(client)
 	_ = space.Measure(ctx) // An etcd that cannot be measured is not limited, as for a server.
-	to := etcd.New(client, etcd.EngineOptions{Space: space, Collections: slices.Collect(maps.Keys(m.Collections))})
+	toClock := clock.New(m.Machine)
+	to := etcd.New(client, etcd.EngineOptions{Clock: toClock, Space: space, Collections: slices.Collect(maps.Keys(m.Collections))})
 	defer to.Close()
 	config, err := cluster.Amend(ctx, to, layout, func(c *cluster.Config) error {
 		return errors.Join(c.Suits(layout), c.Blockage(), checkpoint.CheckCluster(options.Prefix, *c))
@@ -77,7 +79,7 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 	if err != nil {
 		return nil, err
 	}
-	parts, err := m.transfers(ctx, to)
+	parts, err := m.transfers(ctx, to, toClock)
 	if err != nil {
 		return nil, err
 	}
@@ -113,9 +115,11 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 	return moved, checkpoint.Save(ctx, m.Folder)
 }
 
-func (m Move) transfers(ctx context.Context, to engine.Engine) (map[string]transfer, error) {
-	fromClock, toClock := clock.New(m.Machine), clock.New(m.Machine)
+func (m Move) transfers(ctx context.Context, to engine.Engine, toClock *clock.Clock) (map[string]transfer, error) {
+	fromClock := clock.New(m.Machine)
 	parts := map[string]transfer{"keys": keyTransfer{from: m.Folder, to: to, fromClock: fromClock, toClock: toClock, folder: m.FolderID}}
+	carryToken := func(tx *engine.Tx, entry engine.Entry) error { return once.Carry(tx, entry, toClock.Now()-fromClock.Now()) }
+	parts["tokens"] = recordTransfer{from: m.Folder, to: to, ranges: []engine.Range{once.Range}, check: carryToken, carry: carryToken}
 	for name, space := range m.Collections {
 		parts[name] = collection.Transfer{
 			Name: name, From: m.Folder, To: to, FromClock: fromClock, ToClock: toClock, Origin: m.FolderID.String(), Space: space,

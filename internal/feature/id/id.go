@@ -61,14 +61,14 @@ func (ids *IDs) Family() command.Family {
 			Details: "On a layout with a shard field, `SHARD` sets that field, and `KEY` sets it to the CRC-32 (IEEE) " +
 				"of the text modulo the number of shards, so that an order's ID routes like its user's. The default shard is 0.",
 			Args:   []*command.Arg{routingArg, formatArg},
-			Flags:  command.Writes,
+			Flags:  command.Writes | command.TakesOnce,
 			Access: command.In(category.Write | category.Fast).TouchesNothing(),
 			Run:    ids.nextID,
 		}, {
 			Name:    "NEXTIDS",
 			Summary: "Gives an array of 1 to 100,000 increasing IDs.",
 			Args:    []*command.Arg{countArg, routingArg, formatArg},
-			Flags:   command.Writes,
+			Flags:   command.Writes | command.TakesOnce,
 			Access:  command.In(category.Write | category.Slow).TouchesNothing(),
 			Run:     ids.nextIDs,
 		}, {
@@ -94,7 +94,7 @@ func (ids *IDs) Family() command.Family {
 			Details: "The default is version 7 (RFC 9562), which increases while the server runs. Version 4 is random. " +
 				"A UUID is unique by its random bits, so it needs neither the disk nor a node ID.",
 			Args:   []*command.Arg{command.NewOneOf("version", v4Arg, command.NewFlag("V7")), uuidCountArg},
-			Flags:  command.Writes,
+			Flags:  command.Writes | command.TakesOnce,
 			Access: command.In(category.Write | category.Fast).TouchesNothing(),
 			Run:    ids.nextUUID,
 		}},

@@ -149,7 +149,7 @@ func (s *Sequences) Family() command.Family {
 			Name:    "SEQ.NEXT",
 			Summary: "Is INCR, but gives a bulk string, which JavaScript cannot round.",
 			Args:    []*command.Arg{keyArg},
-			Flags:   command.Writes,
+			Flags:   command.Writes | command.TakesOnce,
 			Warm:    s.warm,
 			Access:  command.In(category.Write | category.Fast).Updates(keyArg),
 			Run:     func(call *command.Call) error { return s.add(call, 1, asText) },

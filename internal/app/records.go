@@ -1,0 +1,32 @@
+package app
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/once"
+	"github.com/nextid-project/nextid/internal/transact"
+)
+
+// The defaults of --once-space.
+const (
+	soleOnceSpace   = 8 << 30
+	sharedOnceSpace = 256 << 20
+)
+
+func (a *app) startTokens(b backend, runner *transact.Runner) *once.Tokens {
+	space := int64(soleOnceSpace)
+	if b.isShared {
+		space = sharedOnceSpace
+	}
+	tokens := once.Start(once.Options{Runner: runner, Retention: a.config.OnceRetention, Space: cmp.Or(a.config.OnceSpace, space)})
+	a.onStop(tokens.Close)
+	a.metrics.MustRegister(tokens.Metrics()...)
+	return tokens
+}
+
+// verifyRecords reads those that are neither keys nor part of a collection.
+func verifyRecords(ctx context.Context, e engine.Engine) error {
+	return engine.Visit(ctx, e, once.Range, once.Verify)
+}
