@@ -72,7 +72,7 @@ func TestStartWarnsOfKnownFaultsInInstalledEtcd(t *testing.T) {
 	address := testetcd.StartInstalled(t).Address
 	client := etcd.NewClient(etcd.Options{Endpoints: []string{address}})
 	defer client.Close()
-	version, err := client.Version(t.Context(), 0)
+	version, err := client.Version(t.Context(), address)
 	testkit.Must(t, err)
 	_, mendedIn := etcd.KnownFaults(version)
 	if mendedIn == "" {

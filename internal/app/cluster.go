@@ -70,9 +70,9 @@ func (a *app) refuseUnmovedFolder(ctx context.Context, dir *datadir.Dir) error {
 
 func (a *app) memberOptions(dir *datadir.Dir, ids *id.IDs) (options member.Options, err error) {
 	options = member.Options{
-		Lease: a.config.Etcd.Lease, Collections: collections, Folder: dir.Engine, FolderID: dir.ID, Certificate: a.certificate,
+		Lease: a.config.Etcd.Lease, Collections: collections, Folder: dir.Engine, FolderID: dir.ID,
 		Version: Version(), Generator: a.generatorConfig(), NodeIsFixed: a.config.IsGiven("node-id"), Issuer: ids,
-		HasFilters: a.hasHadFilters, Clock: a.clock, Logger: a.log,
+		HasFilters: a.hasHadFilters, Dialer: peer.Dialer{Certificate: a.certificate}, Clock: a.clock, Logger: a.log,
 	}
 	options.Etcd, err = etcdOptions(a.config.Etcd)
 	if err == nil {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nextid-project/nextid/internal/cli/child"
+	"github.com/nextid-project/nextid/internal/child"
 )
 
 const (

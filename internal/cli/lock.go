@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
 
-	"github.com/nextid-project/nextid/internal/cli/child"
+	"github.com/nextid-project/nextid/internal/child"
 )
 
 var lockCommand = subcommand{

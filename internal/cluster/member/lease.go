@@ -66,7 +66,7 @@ func (m *Member) checkGone(ctx context.Context, other peer.Contact) error {
 	if other.Address == m.Contact.Address {
 		return nil
 	}
-	isRunning, err := other.IsRunning(ctx, m.Certificate)
+	isRunning, err := other.IsRunning(ctx, m.Dialer)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w for the lease of this data folder's last server, which is silent at %s", cluster.ErrNotYet, other.Address)

@@ -12,7 +12,6 @@ package member
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -49,9 +48,8 @@ type Options struct {
 	Folder   engine.Engine
 	FolderID uuid.UUID
 	Contact  peer.Contact
-	// Certificate is shown to a server that asks for one.
-	Certificate *tls.Certificate
-	Version     string
+	Dialer   peer.Dialer
+	Version  string
 	// Generator lacks its Store. Its Node counts only if NodeIsFixed.
 	Generator   generator.Config
 	NodeIsFixed bool
@@ -147,7 +145,7 @@ func newMember(options Options, checkpoint Checkpoint) *Member {
 	m.space = etcd.NewSpace(m.client)
 	m.engine = etcd.New(m.client, etcd.EngineOptions{Guard: m.guard, Space: m.space, Clock: m.Clock, Collections: m.Collections})
 	m.unguarded = etcd.New(m.client, etcd.EngineOptions{Clock: m.Clock})
-	m.peers = peer.NewPool(m.engine, m.Certificate)
+	m.peers = peer.NewPool(m.engine, m.Dialer)
 	m.node = nodeid.New(nodeid.Options{
 		Client: m.client, Generator: m.Generator, IsFixed: m.NodeIsFixed, Issuer: m.Issuer, Address: m.Contact.Address,
 		HighWater: checkpoint.Ceiling, Standing: m.nodeStanding, BeforeStart: m.markFolder, OnCeiling: m.noteCeiling,

@@ -9,8 +9,8 @@ import (
 
 // warnOfKnownFaults asks every endpoint, since the members of one etcd may differ.
 func (m *Member) warnOfKnownFaults(ctx context.Context) {
-	for i, endpoint := range m.Etcd.Endpoints {
-		version, err := m.client.Version(ctx, i)
+	for _, endpoint := range m.Etcd.Endpoints {
+		version, err := m.client.Version(ctx, endpoint)
 		if err != nil {
 			m.Logger.Debug("cannot learn etcd's version", "endpoint", endpoint, "error", err)
 			continue

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
+	"net"
 	"sync"
 	"syscall"
 	"time"
@@ -34,18 +35,29 @@ func Key(folder uuid.UUID) string { return Prefix + folder.String() }
 
 // A Contact is how the other servers reach one.
 type Contact struct {
+	// Address is also where clients reach it.
 	Address string `json:"address"`
+	// ClusterAddress is its cluster port, if it has one. The other servers then connect only there.
+	ClusterAddress string `json:"cluster_address,omitempty"`
 	// Certificate is the SHA-256 of the one that it shows, if it takes TLS there.
 	Certificate []byte `json:"certificate_sha256,omitempty"`
 	// Password is new for each process, so another that has its address does not pass for it.
 	Password string `json:"password"`
 }
 
+// A Dialer is what a server needs to connect to the others.
+type Dialer struct {
+	// Certificate, which may be nil, is shown to a server that asks for one at its Address.
+	Certificate *tls.Certificate
+	// ClusterPort connects to a ClusterAddress. It is nil in a cluster that has none.
+	ClusterPort func(ctx context.Context, address string) (net.Conn, error)
+}
+
 // IsRunning asks whether the process that published the Contact is still there. It fails if nothing tells.
-func (c Contact) IsRunning(ctx context.Context, own *tls.Certificate) (bool, error) {
+func (c Contact) IsRunning(ctx context.Context, dialer Dialer) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	client := c.connect(2, own)
+	client := c.connect(2, dialer)
 	defer client.Close()
 	err := client.Ping(ctx).Err()
 	if _, isAnother := errors.AsType[redis.Error](err); isAnother || errors.Is(err, syscall.ECONNREFUSED) {
@@ -56,15 +68,22 @@ func (c Contact) IsRunning(ctx context.Context, own *tls.Certificate) (bool, err
 
 var silenceClient = sync.OnceFunc(logging.Disable)
 
-func (c Contact) connect(protocol int, own *tls.Certificate) *redis.Client {
+func (c Contact) connect(protocol int, dialer Dialer) *redis.Client {
 	silenceClient()
-	return redis.NewClient(&redis.Options{
-		Addr: c.Address, Protocol: protocol, TLSConfig: pinned(c.Certificate, own),
+	options := &redis.Options{
+		Addr: c.Address, Protocol: protocol, TLSConfig: pinned(c.Certificate, dialer.Certificate),
 		Username: command.PeerUser, Password: c.Password, ClientName: command.PeerUser,
 		MaxRetries: -1, DialerRetries: 1, DialTimeout: dialTimeout, ReadTimeout: replyTimeout, ContextTimeoutEnabled: true,
 		PoolSize: peerConnections, PoolTimeout: replyTimeout,
 		DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-	})
+	}
+	if dialer.ClusterPort != nil {
+		options.Addr, options.TLSConfig = c.ClusterAddress, nil
+		options.Dialer = func(ctx context.Context, _, address string) (net.Conn, error) {
+			return dialer.ClusterPort(ctx, address)
+		}
+	}
+	return redis.NewClient(options)
 }
 
 // pinned trusts the one certificate that a server has published, which then needs no name or authority.

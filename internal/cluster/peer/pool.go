@@ -9,7 +9,6 @@ package peer
 
 import (
 	"context"
-	"crypto/tls"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,9 +21,9 @@ import (
 
 // A Pool has connections to the servers that this one has needed.
 type Pool struct {
-	engine      engine.Engine
-	certificate *tls.Certificate
-	forwarded   atomic.Uint64
+	engine    engine.Engine
+	dialer    Dialer
+	forwarded atomic.Uint64
 
 	mu    sync.Mutex
 	known map[uuid.UUID]*peer
@@ -36,9 +35,9 @@ type peer struct {
 	failed       atomic.Bool // so its Contact may be out of date
 }
 
-// NewPool finds contacts in an engine. The certificate, which may be nil, is shown to a server that asks for one.
-func NewPool(e engine.Engine, certificate *tls.Certificate) *Pool {
-	return &Pool{engine: e, certificate: certificate, known: map[uuid.UUID]*peer{}}
+// NewPool finds contacts in an engine.
+func NewPool(e engine.Engine, dialer Dialer) *Pool {
+	return &Pool{engine: e, dialer: dialer, known: map[uuid.UUID]*peer{}}
 }
 
 // lookUp reads a folder's contact record afresh. It returns nil and 0 if the folder is down.
@@ -70,7 +69,7 @@ func (p *Pool) meet(folder uuid.UUID, contact Contact) *peer {
 		return old
 	}
 	old.retire()
-	p.known[folder] = &peer{Contact: contact, resp2: contact.connect(2, p.certificate), resp3: contact.connect(3, p.certificate)}
+	p.known[folder] = &peer{Contact: contact, resp2: contact.connect(2, p.dialer), resp3: contact.connect(3, p.dialer)}
 	return p.known[folder]
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,6 +48,10 @@ type Options struct {
 	Prefix             string
 	TLS                *tls.Config
 	Username, Password string
+	// Members, if set, gives the endpoints as they now are, the best first. It never gives none.
+	Members func() []string
+	// Dial, if set, makes the connections.
+	Dial func(ctx context.Context, endpoint string) (net.Conn, error)
 }
 
 // A Client talks to one member of etcd for as long as that answers, and then to
@@ -54,8 +59,10 @@ type Options struct {
 // off would leave a share of all commits in doubt.
 type Client struct {
 	options Options
-	members []member
 	turn    atomic.Pointer[turn]
+
+	mu    sync.Mutex
+	conns map[string]*Conn // by endpoint
 
 	failures atomic.Uint64
 	highest  atomic.Int64 // the highest revision seen
@@ -64,34 +71,32 @@ type Client struct {
 
 // A turn is the time during which one member is used.
 type turn struct {
-	member int
+	member string
 	ctx    context.Context
 	end    context.CancelFunc
 }
 
-func newTurn(member int) *turn {
+func newTurn(member string) *turn {
 	ctx, end := context.WithCancel(context.Background())
 	return &turn{member, ctx, end}
 }
 
-type member struct {
-	mu   sync.Mutex
-	conn *Conn
-}
-
 // NewClient connects when it is first used.
 func NewClient(options Options) *Client {
-	c := &Client{options: options, members: make([]member, len(options.Endpoints))}
-	c.turn.Store(newTurn(rand.N(len(c.members))))
+	c := &Client{options: options, conns: map[string]*Conn{}}
+	if options.Members == nil {
+		first := rand.N(len(options.Endpoints))
+		members := slices.Concat(options.Endpoints[first:], options.Endpoints[:first])
+		c.options.Members = func() []string { return members }
+	}
+	c.turn.Store(newTurn(c.options.Members()[0]))
 	return c
 }
 
 // Close ends the connections. No call may be running.
 func (c *Client) Close() error {
-	for i := range c.members {
-		if conn := c.members[i].conn; conn != nil {
-			_ = conn.client.Close() // It reports only that it was cancelled.
-		}
+	for _, conn := range c.conns {
+		_ = conn.client.Close() // It reports only that it was cancelled.
 	}
 	return nil
 }
@@ -172,7 +177,7 @@ func (c *Client) Write(ctx context.Context, conditions []clientv3.Cmp, then []cl
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	err := c.attempt(ctx, Timeout, send)
-	for others := len(c.members) - 1; others > 0 && err != nil && !sent && ctx.Err() == nil; others-- {
+	for others := len(c.options.Members()) - 1; others > 0 && err != nil && !sent && ctx.Err() == nil; others-- {
 		err = c.attempt(ctx, Timeout, send)
 	}
 	switch {
@@ -233,20 +238,36 @@ func (c *Client) attempt(ctx context.Context, patience time.Duration, call func(
 		return err
 	}
 	c.failures.Add(1)
-	if c.turn.CompareAndSwap(current, newTurn((current.member+1)%len(c.members))) {
+	members := c.options.Members()
+	next := members[(slices.Index(members, current.member)+1)%len(members)]
+	if c.turn.CompareAndSwap(current, newTurn(next)) {
 		current.end()
 	}
 	return err
 }
 
-func (c *Client) connect(index int) (conn *Conn, err error) {
-	m := &c.members[index]
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.conn == nil {
-		m.conn, err = dial(c.options.Endpoints[index], c.options)
+// Ask makes one call to one member. A failure does not end that member's turn.
+func (c *Client) Ask(ctx context.Context, endpoint string, call func(context.Context, *Conn) error) error {
+	conn, err := c.connect(endpoint)
+	if err != nil {
+		return err
 	}
-	return m.conn, err
+	return conn.use(ctx, func(ctx context.Context, conn *Conn) error {
+		return clientv3.ContextError(ctx, call(ctx, conn))
+	})
+}
+
+func (c *Client) connect(endpoint string) (*Conn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if conn := c.conns[endpoint]; conn != nil {
+		return conn, nil
+	}
+	conn, err := dial(endpoint, c.options)
+	if err == nil {
+		c.conns[endpoint] = conn
+	}
+	return conn, err
 }
 
 // IsDenial reports whether etcd has refused the login or its rights, which waiting will not mend.

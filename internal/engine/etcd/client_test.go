@@ -16,7 +16,7 @@ func TestDeadAndSilentMembersAreLeft(t *testing.T) {
 	testkit.Must(t, err)
 	defer silent.Close()
 	e := open(t, nil, harness.Loopback(harness.FreePort()), silent.Addr().String(), startEtcd(t).Address)
-	e.client.turn.Load().member = 0
+	e.client.turn.Load().member = e.client.options.Endpoints[0]
 
 	s := enginetest.Subject{Engine: e, T: t}
 	s.Get("a")

@@ -26,6 +26,9 @@ var staleLogins = []error{rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevis
 type Conn struct {
 	clientv3.KV
 	clientv3.Lease
+	Cluster     pb.ClusterClient
+	Maintenance pb.MaintenanceClient
+
 	watcher clientv3.Watcher
 	client  *clientv3.Client
 
@@ -38,7 +41,7 @@ type Conn struct {
 
 // dial does not wait for the connection.
 func dial(endpoint string, options Options) (*Conn, error) {
-	client, err := clientv3.New(clientv3.Config{
+	config := clientv3.Config{
 		Endpoints: []string{endpoint}, TLS: options.TLS, Logger: zap.NewNop(),
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: Timeout,
 		// This counts the first attempt. The client's own retries would repeat a stale token until the deadline.
@@ -50,7 +53,11 @@ func dial(endpoint string, options Options) (*Conn, error) {
 				MinConnectTimeout: Timeout,
 			}),
 		},
-	})
+	}
+	if options.Dial != nil {
+		config.DialOptions = append(config.DialOptions, grpc.WithContextDialer(options.Dial))
+	}
+	client, err := clientv3.New(config)
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +65,7 @@ func dial(endpoint string, options Options) (*Conn, error) {
 	kv := clientv3.NewKVFromKVClient(pb.NewKVClient(client.ActiveConnection()), nil)
 	return &Conn{
 		KV: namespace.NewKV(kv, options.Prefix), Lease: client.Lease, watcher: namespace.NewWatcher(client.Watcher, options.Prefix),
+		Cluster: pb.NewClusterClient(client.ActiveConnection()), Maintenance: pb.NewMaintenanceClient(client.ActiveConnection()),
 		client: client, username: options.Username, password: options.Password, loggingIn: make(chan struct{}, 1),
 	}, nil
 }

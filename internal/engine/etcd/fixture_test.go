@@ -48,7 +48,7 @@ type server struct {
 func newServer(t *testing.T, etcd *testetcd.Server) *server {
 	e := open(t, nil, etcd.Address)
 	s := &server{Subject: enginetest.Subject{Engine: e, T: t}, engine: e}
-	conn, err := e.client.connect(0)
+	conn, err := e.client.connect(e.client.options.Endpoints[0])
 	testkit.Must(t, err)
 	conn.KV = interceptedKV{conn.KV, s}
 	return s

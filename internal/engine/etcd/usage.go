@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 const largestMetricsPage = 8 << 20
@@ -27,17 +26,21 @@ type Usage struct {
 	HasAlarm bool
 }
 
+// UsageOf reads a member's status.
+func UsageOf(status *pb.StatusResponse) Usage {
+	isAlarm := func(text string) bool { return strings.Contains(text, pb.AlarmType_NOSPACE.String()) }
+	return Usage{
+		Size: status.GetDbSize(), InUse: status.GetDbSizeInUse(), Quota: status.GetDbSizeQuota(),
+		HasAlarm: slices.ContainsFunc(status.GetErrors(), isAlarm),
+	}
+}
+
 // usage asks the member in use. A failure is no reason to leave that member.
 func (c *Client) usage(ctx context.Context) (u Usage, err error) {
-	conn, err := c.connect(c.turn.Load().member)
-	if err != nil {
-		return u, err
-	}
-	err = conn.use(ctx, func(ctx context.Context, conn *Conn) error {
-		status, err := pb.NewMaintenanceClient(conn.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
-		u = Usage{Size: status.GetDbSize(), InUse: status.GetDbSizeInUse(), Quota: status.GetDbSizeQuota()}
-		u.HasAlarm = slices.ContainsFunc(status.GetErrors(), func(text string) bool { return strings.Contains(text, pb.AlarmType_NOSPACE.String()) })
-		return clientv3.ContextError(ctx, err)
+	err = c.Ask(ctx, c.turn.Load().member, func(ctx context.Context, conn *Conn) error {
+		status, err := conn.Maintenance.Status(ctx, &pb.StatusRequest{})
+		u = UsageOf(status)
+		return err
 	})
 	return u, err
 }
@@ -48,7 +51,7 @@ func (c *Client) usageFromMetrics(ctx context.Context) (u Usage, err error) {
 	if c.options.TLS != nil {
 		scheme = "https://"
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+c.options.Endpoints[c.turn.Load().member]+"/metrics", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+c.turn.Load().member+"/metrics", nil)
 	if err != nil {
 		return u, err
 	}

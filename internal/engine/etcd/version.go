@@ -5,7 +5,6 @@ import (
 
 	"github.com/coreos/go-semver/semver"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // knownFaults are those that bear on a cluster, in the order in which they were mended. Each has a release for each minor version.
@@ -37,18 +36,14 @@ func KnownFaults(version string) (effects []string, mendedIn string) {
 	return effects, mendedIn
 }
 
-// Version asks one of the endpoints, by its index. A failure does not end that member's turn.
-func (c *Client) Version(ctx context.Context, endpoint int) (version string, err error) {
-	conn, err := c.connect(endpoint)
-	if err != nil {
-		return "", err
-	}
+// Version asks one of the endpoints.
+func (c *Client) Version(ctx context.Context, endpoint string) (version string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	err = conn.use(ctx, func(ctx context.Context, conn *Conn) error {
-		status, err := pb.NewMaintenanceClient(conn.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	err = c.Ask(ctx, endpoint, func(ctx context.Context, conn *Conn) error {
+		status, err := conn.Maintenance.Status(ctx, &pb.StatusRequest{})
 		version = status.GetVersion()
-		return clientv3.ContextError(ctx, err)
+		return err
 	})
 	return version, err
 }

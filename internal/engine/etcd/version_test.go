@@ -28,7 +28,7 @@ func TestKnownFaults(t *testing.T) {
 func TestVersionNeedsNoAdministrator(t *testing.T) {
 	t.Parallel()
 	client, _ := startWithLogin(t)
-	got, err := client.Version(t.Context(), 0)
+	got, err := client.Version(t.Context(), client.options.Endpoints[0])
 	testkit.Must(t, err)
 	testkit.Equal(t, got, version.Version)
 }

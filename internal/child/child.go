@@ -1,4 +1,4 @@
-// Package child runs a user's command, with no shell, as a process group that can be stopped as a whole.
+// Package child runs a command, with no shell, as a process group that can be stopped as a whole.
 package child
 
 import (
