@@ -112,7 +112,7 @@ func (f *follower) update(ctx context.Context, contacts map[string]Contact) {
 
 func (f *follower) start(ctx context.Context, contact Contact) context.CancelFunc {
 	ctx, end := context.WithCancel(ctx)
-	link := &Link{Address: contact.Address, client: contact.connect(2, f.pool.certificate)}
+	link := &Link{Address: contact.Address, client: contact.connect(2, f.pool.dialer)}
 	context.AfterFunc(ctx, func() { _ = link.client.Close() }) // That also ends a request that is under way.
 	work := f.meet(link)
 	f.workers.Go(func() { work(ctx) })
