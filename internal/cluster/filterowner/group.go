@@ -1,0 +1,106 @@
+package filterowner
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/nextid-project/nextid/internal/cluster/peer"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/keyspace"
+)
+
+const (
+	groupsPrefix = "cluster/groups/"
+	// leavingPrefix starts the keys that ask for a folder's filters to be moved off it.
+	leavingPrefix = "cluster/leaving/"
+	// groupsFormat is the version of the cluster's records that has groups.
+	groupsFormat = 2
+	// mostRecords is more than there are groups or servers.
+	mostRecords = 1 << 16
+)
+
+func groupKey(id uuid.UUID) string { return groupsPrefix + id.String() }
+
+// A holder is a data folder, and the process that ran on it when it was last known to be in sync.
+type holder struct {
+	Folder uuid.UUID `json:"folder"`
+	// Process is empty where any will do.
+	Process string `json:"process"`
+}
+
+// A group is the record of some filters that have the same owner and copies.
+type group struct {
+	// Epoch rises with each new owner.
+	Epoch uint64 `json:"epoch"`
+	// InSync have all that was acknowledged. The first is the owner.
+	InSync []holder `json:"in_sync"`
+	// HandedOver says that the last owner had stopped serving, and that the others had all its changes.
+	HandedOver bool `json:"handed_over,omitempty"`
+	// IsFull keeps new filters out.
+	IsFull bool `json:"full,omitempty"`
+}
+
+// unrecorded is a group that has no record, as in the first release: it is on the folder that it is named after.
+func unrecorded(id uuid.UUID) group { return group{InSync: []holder{{Folder: id}}} }
+
+func (g group) owner() holder { return g.InSync[0] }
+
+func (g group) has(folder uuid.UUID) bool {
+	return slices.ContainsFunc(g.InSync, func(h holder) bool { return h.Folder == folder })
+}
+
+// groupOf reads a filter's record.
+func groupOf(record keyspace.Record) (id uuid.UUID) {
+	copy(id[:], record.Sharing)
+	return id
+}
+
+func readGroup(tx *engine.Tx, id uuid.UUID) group {
+	g, err := engine.Decode[group](tx.Get(groupKey(id)))
+	if tx.Fail(err); len(g.InSync) == 0 {
+		return unrecorded(id)
+	}
+	return g
+}
+
+// A view is the groups and the servers, as etcd had them at one moment.
+type view struct {
+	groups  map[uuid.UUID]group
+	servers map[uuid.UUID]peer.Contact // those that have a lease
+	leaving map[uuid.UUID]bool
+}
+
+func readView(ctx context.Context, e engine.Engine) (v *view, err error) {
+	err = e.View(ctx, func(tx *engine.Tx) error {
+		v = &view{scan[group](tx, groupsPrefix), scan[peer.Contact](tx, peer.Prefix), scan[bool](tx, leavingPrefix)}
+		return nil
+	})
+	return v, err
+}
+
+// scan reads the records whose keys are a prefix and a UUID.
+func scan[T any](tx *engine.Tx, prefix string) map[uuid.UUID]T {
+	records := map[uuid.UUID]T{}
+	for _, entry := range tx.Scan(engine.Prefix(prefix), mostRecords) {
+		id, err := uuid.Parse(strings.TrimPrefix(entry.Key, prefix))
+		tx.Fail(err)
+		records[id], err = engine.Decode[T](entry)
+		tx.Fail(err)
+	}
+	return records
+}
+
+func (v *view) group(id uuid.UUID) group {
+	if g := v.groups[id]; len(g.InSync) > 0 {
+		return g
+	}
+	return unrecorded(id)
+}
+
+func (v *view) isUp(folder uuid.UUID) bool {
+	_, isUp := v.servers[folder]
+	return isUp
+}
