@@ -1,4 +1,4 @@
-// Package bloomcmd is the BF.* commands: RedisBloom's, and a few that it lacks.
+// Package bloomcmd is the BF.* commands: RedisBloom's, and a few that it lacks. It also has Redis's on bitmaps.
 package bloomcmd
 
 import (
@@ -12,6 +12,9 @@ import (
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/transact"
 )
+
+// secondFormat is the version of the stored data that has bitmaps, windows and mirrors.
+const secondFormat = 2
 
 var (
 	errNotFound = command.Errorf("not found")

@@ -109,12 +109,12 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 	publisher := publish.New(runner, a.broker, b.relay)
 	strings := kv.New(runner)
 	callable := []command.Family{strings.Family(), strings.StringFamily(), sequences.Family()}
-	callable = append(callable, publisher.Family())
+	callable = append(callable, filters.BitmapFamily(), publisher.Family())
 	scripts := script.New(script.Options{Runner: runner, Store: parts.scripts, Callable: tokens.Offer(callable...)})
 	return keyFeatures{
 		runner: runner, tokens: tokens, invalidator: parts.invalidator,
 		families: []command.Family{
-			sequences.Family(), filters.Family(), strings.Family(), strings.StringFamily(),
+			sequences.Family(), filters.Family(), filters.BitmapFamily(), strings.Family(), strings.StringFamily(),
 			lock.New(parts.locks).Family(), scripts.Family(), a.startBackups(dir, b, filters),
 			publisher.Family(), publisher.PeerFamily(),
 		},

@@ -1,4 +1,4 @@
-// Package bloom is Bloom filters: their sizes, bitmaps, growth and file formats.
+// Package bloom is Bloom filters: their sizes, bits, growth and file formats. It also has plain bitmaps.
 package bloom
 
 import (
@@ -37,6 +37,9 @@ type Design struct {
 	// RedisHash hashes items as RedisBloom does, for a filter that came from there.
 	RedisHash bool
 	Layers    []Shape
+	// IsBitmap is for a [Bitmap] of Length bytes. It has no layers, and none of the settings above.
+	IsBitmap bool
+	Length   int64
 }
 
 // A Shape describes a layer.

@@ -17,6 +17,8 @@ var (
 
 // A Filter may be read from any goroutine at any time, and changed from one at a time.
 type Filter struct {
+	// Bitmap is nil unless the design IsBitmap. Then only Design, Extend, Or and Chunks may be used beside it.
+	Bitmap   *Bitmap
 	settings Design // all but its Layers
 	layers   atomic.Pointer[[]*layer]
 }
@@ -25,6 +27,9 @@ type Filter struct {
 func New(design Design) *Filter {
 	f := &Filter{settings: design}
 	f.settings.Layers = nil
+	if design.IsBitmap {
+		f.Bitmap = new(Bitmap)
+	}
 	f.layers.Store(new([]*layer))
 	f.Extend(design)()
 	return f
@@ -34,6 +39,9 @@ func New(design Design) *Filter {
 // take a while. The function that it returns is the change itself: it adds
 // them, and raises the item counts to the design's.
 func (f *Filter) Extend(design Design) (apply func()) {
+	if f.Bitmap != nil {
+		return func() { f.Bitmap.lengthen(design.Length) }
+	}
 	layers := slices.Clip(*f.layers.Load())
 	for _, shape := range design.Layers[min(len(layers), len(design.Layers)):] {
 		layers = append(layers, newLayer(shape))
@@ -49,6 +57,9 @@ func (f *Filter) Extend(design Design) (apply func()) {
 // Design describes the filter as it now is.
 func (f *Filter) Design() Design {
 	design := f.settings
+	if f.Bitmap != nil {
+		design.Length = f.Bitmap.Len()
+	}
 	for _, l := range *f.layers.Load() {
 		shape := l.shape
 		shape.Items = l.items.Load()
@@ -136,6 +147,10 @@ func (f *Filter) Read(layer int, offset int64, data []byte) {
 
 // Or sets the bits that data has in a layer, from an offset.
 func (f *Filter) Or(layer int, offset int64, data []byte) error {
+	if f.Bitmap != nil && 0 <= offset && offset <= MaxBitmapBytes-int64(len(data)) {
+		f.Bitmap.or(offset, data)
+		return nil
+	}
 	layers := *f.layers.Load()
 	if layer >= len(layers) || offset < 0 || offset > layers[layer].shape.Bytes()-int64(len(data)) {
 		return errors.New("bits are for a place that the filter lacks")
@@ -146,6 +161,9 @@ func (f *Filter) Or(layer int, offset int64, data []byte) error {
 
 // Chunks calls visit with each piece of the design's bitmaps, of up to len(buffer) bytes, until it fails.
 func (f *Filter) Chunks(design Design, buffer []byte, visit func(layer int, offset int64, data []byte) error) error {
+	if f.Bitmap != nil {
+		return f.Bitmap.chunks(buffer, visit)
+	}
 	for i, shape := range design.Layers {
 		for offset := int64(0); offset < shape.Bytes(); offset += int64(len(buffer)) {
 			data := buffer[:min(int64(len(buffer)), shape.Bytes()-offset)]

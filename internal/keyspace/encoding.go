@@ -12,6 +12,7 @@ import (
 
 // A record is stored as its kind, its deadline, the parts for which the kind's byte has these bits, and its value.
 const (
+	isBitmap   = 0x20 // no part, only IsBitmap
 	hasTag     = 0x40 // Tag and Grace
 	hasSharing = 0x80 // Reserved and Sharing
 )
@@ -23,6 +24,9 @@ var blankSharing = [kinds][]byte{Filter: make([]byte, 16), Sequence: make([]byte
 func (r Record) Encode() []byte {
 	var space [1 + 4*binary.MaxVarintLen64]byte
 	head := binary.AppendUvarint(append(space[:0], byte(r.Kind)), uint64(r.Deadline))
+	if r.IsBitmap {
+		head[0] |= isBitmap
+	}
 	if r.Tag != 0 {
 		head[0] |= hasTag
 		head = binary.AppendUvarint(binary.AppendUvarint(head, uint64(r.Tag)), uint64(r.Grace))
@@ -55,7 +59,8 @@ func (r *Record) decode(data []byte) (ok bool) {
 		return false
 	}
 	head, in := data[0], fields{rest: data[1:]}
-	r.Kind, r.Deadline = Kind(head&^(hasTag|hasSharing)), Time(in.number())
+	r.Kind, r.Deadline = Kind(head&^(isBitmap|hasTag|hasSharing)), Time(in.number())
+	r.IsBitmap = head&isBitmap != 0
 	if head&hasTag != 0 {
 		r.Tag, r.Grace = in.number(), Time(in.number())
 	}
@@ -64,7 +69,7 @@ func (r *Record) decode(data []byte) (ok bool) {
 		r.Sharing = in.sharing(r.Kind)
 	}
 	r.Value = in.rest
-	return !in.isShort && r.Kind < kinds
+	return !in.isShort && r.Kind < kinds && (!r.IsBitmap || r.Kind == Filter)
 }
 
 type fields struct {

@@ -40,7 +40,9 @@ func (k Kind) String() string { return [kinds]string{"none", "string", "MBbloom-
 
 // A Record is what a key holds. The zero Record is an absent key.
 type Record struct {
-	Kind     Kind
+	Kind Kind
+	// IsBitmap marks a Filter that clients see as a string. It is stored and shared as any filter is.
+	IsBitmap bool
 	Deadline Time
 	// Value is a string's bytes, or whatever the key's Type stores. It must not be changed.
 	Value []byte
@@ -57,6 +59,14 @@ type Record struct {
 
 // Exists reports whether the key has a value.
 func (r Record) Exists() bool { return r.Kind != Absent }
+
+// ShownKind is the one that clients are told.
+func (r Record) ShownKind() Kind {
+	if r.IsBitmap {
+		return String
+	}
+	return r.Kind
+}
 
 // IsStored reports whether the key has a record.
 func (r Record) IsStored() bool { return r.Exists() || r.Reserved != Never }

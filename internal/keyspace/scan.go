@@ -15,7 +15,7 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(name string, kind Kind))
 			return false
 		}
 		if count, last = count-1, at; tx.kindOf(record) != Absent {
-			visit(NameOf(key), record.Kind)
+			visit(NameOf(key), record.ShownKind())
 		}
 		return true
 	})

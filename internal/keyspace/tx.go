@@ -35,7 +35,9 @@ const (
 // All that it changes is one commit, except changes that involve no String, which may be made after the rest.
 type Tx struct {
 	Engine *engine.Tx
-	k      *Keyspace
+	// Outer is the command's transaction, if any, of which this is a part. See transact.Of.
+	Outer any
+	k     *Keyspace
 
 	changes  []Change
 	log      *changeLog // where changes has its memory
@@ -88,23 +90,10 @@ func (tx *Tx) Get(name []byte) Record {
 			tx.expired = append(tx.expired, string(name))
 		}
 		return Record{}
-	case !tx.HasText(record):
+	case record.Kind == Filter || !tx.HasText(record):
 		tx.Loosen(name)
 	}
 	return record
-}
-
-// HasText reports whether a record is one that the commands on strings take.
-func (tx *Tx) HasText(record Record) bool {
-	return record.Kind <= String || tx.k.types[record.Kind].Text != nil
-}
-
-// Text is the string that a key's record, which HasText, passes for.
-func (tx *Tx) Text(name []byte, record Record) []byte {
-	if text := tx.k.types[record.Kind].Text; text != nil {
-		return text(tx, name, record)
-	}
-	return record.Value
 }
 
 // Loosen says that the commit does not rest on a key that has been read, unless it writes it.

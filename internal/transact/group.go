@@ -235,7 +235,11 @@ func (g *group) runStep(i int, handler func(*command.Call) error) {
 
 func (g *group) runLaterSteps() {
 	for _, later := range g.tx.later {
-		g.runStep(later.step, later.run)
+		if later.hasReplied {
+			_ = later.run(&g.inner)
+		} else {
+			g.runStep(later.step, later.run)
+		}
 	}
 }
 

@@ -39,7 +39,18 @@ const (
 
 func (tx *Tx) begin(inner *engine.Tx) {
 	tx.Keys.Begin(tx.runner.Keys, inner)
+	tx.Keys.Outer = tx
 	tx.Tx, tx.later, tx.waiter, tx.servers, tx.wantsAlone, tx.began = inner, nil, nil, servers{}, false, time.Time{}
+}
+
+// Of is the Tx that some keys belong to, for a keyspace.Type's rule that only commands reach.
+func Of(keys *keyspace.Tx) *Tx { return keys.Outer.(*Tx) }
+
+// Abort is Fail for an error that may only mean that the Tx must run again, here or on another server.
+func (tx *Tx) Abort(err error) {
+	if _, isElsewhere := errors.AsType[elsewhere](err); !isElsewhere && !tx.Failed() {
+		tx.Fail(err)
+	}
 }
 
 func (tx *Tx) finish() error {
@@ -87,6 +98,8 @@ type laterStep struct {
 	step  int
 	run   func(*command.Call) error
 	locks []*Lock
+	// hasReplied says that the command's reply stands.
+	hasReplied bool
 }
 
 // Then leaves the rest of the command, and its reply, for after the commit, with some locks held.
@@ -95,7 +108,17 @@ func (tx *Tx) Then(run func(*command.Call) error, locks ...*Lock) {
 	if tx.onLoop {
 		tx.Fail(engine.ErrWouldBlock)
 	}
-	tx.later = append(tx.later, laterStep{tx.step, run, locks})
+	tx.later = append(tx.later, laterStep{step: tx.step, run: run, locks: locks})
+}
+
+// Finally is Then for a command that has made its reply, and may be within a script. The work cannot fail,
+// and may use the Call only to hold that reply back.
+func (tx *Tx) Finally(work func(*command.Call), locks ...*Lock) {
+	tx.Then(func(call *command.Call) error {
+		work(call)
+		return nil
+	}, locks...)
+	tx.later[len(tx.later)-1].hasReplied = true
 }
 
 // HasLaterSteps reports whether earlier commands have left work for later.

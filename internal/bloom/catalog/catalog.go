@@ -34,6 +34,7 @@ type Filter struct {
 	changes   atomic.Int32            // transactions that are changing its key
 	listing   atomic.Pointer[listing] // it changes under Catalog.mu
 	isInvalid bool                    // guarded by Catalog.mu
+	claims    *claims                 // on a bitmap, or nil; guarded by the Lock's mutex
 }
 
 type listing struct {
@@ -117,6 +118,14 @@ func (c *Catalog) IsOwn(record keyspace.Record) bool {
 // Find returns a key's filter, or nil if it has none. It takes no lock and allocates nothing.
 // It is not sure where only a transaction can tell.
 func (c *Catalog) Find(call *command.Call, name []byte) (f *Filter, isSure bool) {
+	if f, isSure = c.find(call, name); f != nil && f.Bitmap != nil {
+		return nil, true
+	}
+	return f, isSure
+}
+
+// find is Find for filters and bitmaps alike.
+func (c *Catalog) find(call *command.Call, name []byte) (f *Filter, isSure bool) {
 	if call.FollowsWrites {
 		return nil, false
 	}
@@ -169,7 +178,7 @@ func (c *Catalog) drop(f *Filter) {
 // Strains visits the listed filters' false-positive rates, each over the one that it was made for.
 func (c *Catalog) Strains(visit func(name string, strain float64) bool) {
 	for _, found := range c.listings.Range {
-		if l := found.(*listing); !visit(l.name, l.filter.Strain()) {
+		if l := found.(*listing); l.filter.Bitmap == nil && !visit(l.name, l.filter.Strain()) {
 			return
 		}
 	}

@@ -45,7 +45,7 @@ func (l *loading) live(wait bool) (map[wal.ID]bool, error) {
 func Open(keys *keyspace.Keyspace, options Options) (c *Catalog, err error) {
 	c = &Catalog{keys: keys, owner: cmp.Or[Owner](options.Owner, soleOwner{}), filters: map[wal.ID]*Filter{}}
 	c.owner.Attach(c)
-	keys.Register(keyspace.Filter, keyspace.Type{Finish: c.finish})
+	keys.Register(keyspace.Filter, keyspace.Type{BitmapText: c.bitmapText, Finish: c.finish})
 	l := c.load()
 	var giveUp <-chan time.Time
 	if options.Patience > 0 {

@@ -25,8 +25,15 @@ func (c *Catalog) Lookup(tx *transact.Tx, name []byte) (*Filter, error) {
 	switch {
 	case !record.Exists():
 		return nil, nil
-	case record.Kind != keyspace.Filter:
+	case record.Kind != keyspace.Filter || record.IsBitmap:
 		return nil, keyspace.ErrWrongType
+	}
+	return c.resolve(tx, name, record)
+}
+
+// resolve finds the filter or bitmap that a key's record names.
+func (c *Catalog) resolve(tx *transact.Tx, name []byte, record keyspace.Record) (*Filter, error) {
+	switch {
 	case !c.IsOwn(record):
 		return nil, cmp.Or(tx.RunAt(c.owner.Locate(name, record)), errLost)
 	case record.Revision != engine.Uncommitted: // A filter that is being made can be made anywhere.
@@ -56,7 +63,14 @@ func (c *Catalog) Create(tx *transact.Tx, name []byte, design bloom.Design, load
 	if err != nil {
 		return nil, err
 	}
-	made, err := c.WAL.Create(design, loading)
+	return c.create(tx, name, keyspace.Record{}, func() (*wal.Filter, error) { return c.WAL.Create(design, loading) })
+}
+
+// create completes a record with the filter that allocate makes, and stores it. The Tx must be Writable.
+func (c *Catalog) create(
+	tx *transact.Tx, name []byte, record keyspace.Record, allocate func() (*wal.Filter, error),
+) (*Filter, error) {
+	made, err := allocate()
 	if err != nil {
 		if slices.ContainsFunc(movesOf(tx.Keys.Changes()), Move.isRemoval) { // Going on would delete the old filter and leave no new one.
 			tx.Fail(fmt.Errorf("%w; nothing was done: a filter that a transaction removes counts until it ends", err))
@@ -72,7 +86,8 @@ func (c *Catalog) Create(tx *transact.Tx, name []byte, design bloom.Design, load
 			c.Drop(f.ID)
 		}
 	})
-	return f, tx.Keys.Put(name, keyspace.Record{Kind: keyspace.Filter, Value: ValueOf(f.ID), Sharing: c.owner.Sharing()})
+	record.Kind, record.Value, record.Sharing = keyspace.Filter, ValueOf(f.ID), c.owner.Sharing()
+	return f, tx.Keys.Put(name, record)
 }
 
 // ValueOf undoes IDOf.

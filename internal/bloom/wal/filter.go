@@ -54,7 +54,7 @@ func (f *Filter) Add(h bloom.Hash) (isNew bool, err error) {
 // only briefly, and must not run twice at once.
 func (f *Filter) Extend(lock sync.Locker, design bloom.Design) error {
 	if len(design.Layers) > len(f.Design().Layers) {
-		if err := f.wal.charge(f, design); err != nil {
+		if err := f.wal.charge(f, MemoryOf(design)); err != nil {
 			return err
 		}
 	}

@@ -24,6 +24,10 @@ const (
 	tagBits
 	// tagGaps is a count, and the start and end of each range that is still to be loaded.
 	tagGaps
+	// tagBitmap is a length in bytes. It makes the bitmap, or lengthens it. From here on the records are of format 2.
+	tagBitmap
+	// tagBit is twice the offset of a bitmap's bit, plus its new value.
+	tagBit
 )
 
 // The sizes of a tagAddition record.
@@ -31,6 +35,8 @@ const (
 	usualAddition   = 21
 	longestAddition = 1 + 2*binary.MaxVarintLen64 + 16
 )
+
+const longestBit = 1 + binary.MaxVarintLen64
 
 func appendNumbers(data []byte, tag byte, numbers ...uint64) []byte {
 	data = append(data, tag)
@@ -45,6 +51,9 @@ func appendFilter(data []byte, id ID) []byte {
 }
 
 func appendDesign(data []byte, design bloom.Design) []byte {
+	if design.IsBitmap {
+		return appendNumbers(data, tagBitmap, uint64(design.Length))
+	}
 	header := design.AppendHeader(nil)
 	return append(appendNumbers(data, tagDesign, uint64(len(header))), header...)
 }
@@ -56,6 +65,14 @@ func appendAddition(data []byte, a bloom.Addition) []byte {
 
 func appendBits(data []byte, layer int, offset int64, bits []byte) []byte {
 	return append(appendNumbers(data, tagBits, uint64(layer), uint64(offset), uint64(len(bits))), bits...)
+}
+
+func appendBit(data []byte, bit uint32, value bool) []byte {
+	both := uint64(bit) << 1
+	if value {
+		both++
+	}
+	return binary.AppendUvarint(append(data, tagBit), both)
 }
 
 func appendGaps(data []byte, all gaps) []byte {
@@ -108,4 +125,12 @@ func (f *fields) gaps() (all gaps) {
 		all = append(all, gaps{{int64(f.number()), int64(f.number())}}...)
 	}
 	return all
+}
+
+// design reads what appendDesign wrote after its tag.
+func (f *fields) design(tag byte) (bloom.Design, error) {
+	if tag == tagBitmap {
+		return bloom.Design{IsBitmap: true, Length: int64(min(f.number(), bloom.MaxBitmapBytes))}, nil
+	}
+	return bloom.ParseHeader(f.bytes(f.number()))
 }

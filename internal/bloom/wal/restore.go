@@ -178,10 +178,13 @@ func (r *replay) apply(records []byte) (err error) {
 		case tagFilter:
 			id = ID(in.word())
 			f = r.wal.filters[id]
-		case tagDesign:
-			f, err = r.applyDesign(id, in.bytes(in.number()))
+		case tagDesign, tagBitmap:
+			f, err = r.applyDesign(id, tag, in)
 		default:
 			err = applyChange(f, tag, in)
+			if f != nil && f.Bitmap != nil {
+				r.count(f)
+			}
 		}
 		if f == nil && id != 0 {
 			r.wal.garbage += int64(before - len(in.data))
@@ -191,8 +194,8 @@ func (r *replay) apply(records []byte) (err error) {
 	return err
 }
 
-func (r *replay) applyDesign(id ID, header []byte) (*Filter, error) {
-	design, err := bloom.ParseHeader(header)
+func (r *replay) applyDesign(id ID, tag byte, in *fields) (*Filter, error) {
+	design, err := in.design(tag)
 	if err == nil && r.live == nil && r.wal.used+MemoryOf(design) > r.wal.options.MaxMemory {
 		err = r.dropDead()
 	}
@@ -205,9 +208,14 @@ func (r *replay) applyDesign(id ID, header []byte) (*Filter, error) {
 		v.filters[id] = f
 	}
 	f.Filter.Extend(design)()
-	memory := max(f.memory, MemoryOf(design))
-	v.used, f.memory = v.used+memory-f.memory, memory
+	r.count(f)
 	return f, nil
+}
+
+// count makes a filter count for its memory, whatever the limit.
+func (r *replay) count(f *Filter) {
+	memory := f.Memory()
+	r.wal.used, f.memory = r.wal.used+memory-f.memory, memory
 }
 
 // dropDead waits to learn which filters are live.
@@ -234,6 +242,13 @@ func applyChange(f *Filter, tag byte, in *fields) error {
 	case tagBits:
 		if layer, offset, bits := in.layer(), in.number(), in.bytes(in.number()); f != nil {
 			return f.Filter.Or(layer, int64(offset), bits)
+		}
+	case tagBit:
+		if both := in.number(); f != nil {
+			if f.Bitmap == nil || both>>1 > math.MaxUint32 {
+				return errBadRecord
+			}
+			f.Bitmap.SetBit(uint32(both>>1), both&1 == 1)
 		}
 	case tagGaps:
 		if gaps := in.gaps(); f != nil {

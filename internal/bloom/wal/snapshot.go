@@ -72,7 +72,10 @@ func (v *WAL) Snapshot(ctx context.Context) error {
 	var w snapshotWriter
 	file, err := v.folder.create(v.folder.path(number, snapshotKind), func(file vfs.File) error {
 		w.to = &pacedFile{File: file, space: v.log.space}
-		return w.writeAll(ctx, filters)
+		if err := w.writeAll(ctx, filters); err != nil {
+			return err
+		}
+		return v.log.Persist() // The log must outlast any change that the snapshot has only a part of.
 	})
 	if err != nil {
 		return err

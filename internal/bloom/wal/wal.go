@@ -1,8 +1,13 @@
 // Package wal keeps filters in memory and makes them durable.
 //
 // Each change is appended to a log. Snapshots, in the same format, replace the
-// logs before them. Bits are only ever set, so a snapshot can be taken while a
-// filter changes, and a record can be replayed twice.
+// logs before them.
+//
+// A snapshot is taken while the filters change, so it may hold any part of the changes that follow it in the
+// log. Replaying those over it is still right, since a record says what a bit or a count becomes, never how it
+// changes: a bit is set, or is given a value, and a count is raised to a number. Whatever the snapshot saw,
+// the last record about each place then decides it. So a snapshot must be loaded into an empty filter, and all
+// the records since it began must follow, in order. No record depends on the clock of the server that applies it.
 //
 // The WAL knows filters by ID alone. Which key names which ID is the keyspace's
 // business, so a rename or a delete cannot disagree with the log.
@@ -124,7 +129,7 @@ func (v *WAL) Create(design bloom.Design, loading bool) (*Filter, error) {
 		return nil, err
 	}
 	f := &Filter{wal: v}
-	if err := v.charge(f, design); err != nil {
+	if err := v.charge(f, MemoryOf(design)); err != nil {
 		return nil, err
 	}
 	f.Filter = bloom.New(design)
@@ -147,10 +152,18 @@ func MemoryOf(design bloom.Design) int64 {
 	return design.Bytes() + filterOverhead + layerOverhead*int64(len(design.Layers))
 }
 
-// charge makes a filter count for a design's memory, before that is allocated.
-func (v *WAL) charge(f *Filter, design bloom.Design) error {
+// Memory is what the filter counts for now. A bitmap's design leaves out its pages.
+func (f *Filter) Memory() int64 {
+	if f.Bitmap != nil {
+		return filterOverhead + f.Bitmap.Memory()
+	}
+	return MemoryOf(f.Design())
+}
+
+// charge makes a filter count for so much memory, before that is allocated.
+func (v *WAL) charge(f *Filter, memory int64) error {
 	v.mu.Lock()
-	more, free := MemoryOf(design)-f.memory, v.options.MaxMemory-v.used
+	more, free := memory-f.memory, v.options.MaxMemory-v.used
 	if more <= free && !f.dropped {
 		v.used, f.memory = v.used+more, f.memory+more
 	}

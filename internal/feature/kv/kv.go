@@ -82,7 +82,7 @@ func exists(call *command.Call, tx *transact.Tx) error {
 }
 
 func typeOf(call *command.Call, tx *transact.Tx) error {
-	call.Reply.Status(tx.Keys.Get(call.Bytes(keyArg)).Kind.String())
+	call.Reply.Status(tx.Keys.Get(call.Bytes(keyArg)).ShownKind().String())
 	return nil
 }
 

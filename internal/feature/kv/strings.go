@@ -62,6 +62,7 @@ func (k *Keys) StringFamily() command.Family {
 				command.NewOneOf("expiration", exArg, pxArg, exAtArg, pxAtArg, keepTTLArg)),
 			k.reads("GETRANGE", "Gives the bytes of a string from start to end, both included; -1 is the last.",
 				slowStringRead.Reads(keyArg), getRange, keyArg, startArg, endArg),
+			k.reads("STRLEN", "Gives the length of a string, or 0.", stringRead.Inspects(keyArg), stringLength, keyArg),
 			mset,
 			k.writes("MSETNX", "Is MSET unless any of the keys exists, and gives 1 or 0.",
 				slowStringWrite.Writes(pairsArg), setManyIfAbsent, pairsArg),
@@ -123,18 +124,21 @@ func getRange(call *command.Call, tx *transact.Tx) error {
 	if !tx.Keys.HasText(record) {
 		return keyspace.ErrWrongType
 	}
-	text := tx.Keys.Text(key, record)
-	place := func(index int64) int64 {
-		if index < 0 {
-			return max(0, index+int64(len(text)))
-		}
-		return index
+	text := tx.Keys.TextIn(key, record, keyspace.Between(call.Int(startArg), call.Int(endArg)))
+	if err := call.Reserve(command.BulkSize(len(text))); err != nil {
+		return err
 	}
-	start, end := place(call.Int(startArg)), min(place(call.Int(endArg)), int64(len(text))-1)
-	if start > end || call.Int(startArg) < 0 && call.Int(startArg) > call.Int(endArg) {
-		start, end = 0, -1
+	call.Reply.Bytes(text)
+	return nil
+}
+
+func stringLength(call *command.Call, tx *transact.Tx) error {
+	key := call.Bytes(keyArg)
+	record := tx.Keys.Get(key)
+	if !tx.Keys.HasText(record) {
+		return keyspace.ErrWrongType
 	}
-	call.Reply.Bytes(text[start : end+1])
+	call.Reply.Int(tx.Keys.TextLen(key, record))
 	return nil
 }
 

@@ -182,12 +182,15 @@ func (r reserved) Meet(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// beyondAnyInteger is enough of a string to tell that it is too long for one, since a bitmap may be huge.
+var beyondAnyInteger = keyspace.Between(0, 20)
+
 // integerOf reads a key as Redis's arithmetic does: an absent one is 0.
 func integerOf(tx *keyspace.Tx, key []byte, record keyspace.Record) (int64, error) {
 	if !tx.HasText(record) {
 		return 0, keyspace.ErrWrongType
 	}
-	value, ok := command.ParseInt(tx.Text(key, record))
+	value, ok := command.ParseInt(tx.TextIn(key, record, beyondAnyInteger))
 	if !ok && record.Exists() {
 		return 0, command.ErrNotInteger
 	}

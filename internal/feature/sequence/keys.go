@@ -27,7 +27,7 @@ func stored(tx *keyspace.Tx, name []byte, record keyspace.Record) State {
 
 // isCounter reports whether INCR must treat a key as Redis does, as a string that may go back.
 func (s *Sequences) isCounter(name []byte, record keyspace.Record) bool {
-	if record.Kind == keyspace.String && record.Deadline != keyspace.Never {
+	if record.ShownKind() == keyspace.String && record.Deadline != keyspace.Never {
 		return true
 	}
 	isNamed := slices.ContainsFunc(s.counterKeys, func(pattern string) bool { return command.Match(pattern, string(name)) })

@@ -30,7 +30,7 @@ func (s *Samples) sampleOf(record *keyspace.Record) *sample {
 	switch {
 	case record.Kind == keyspace.Sequence:
 		return &s.sequences
-	case record.Kind == keyspace.Filter:
+	case record.ShownKind() == keyspace.Filter:
 		return &s.filters
 	case record.Kind == keyspace.String && record.Tag != 0:
 		return &s.locks

@@ -1,0 +1,353 @@
+package catalog
+
+import (
+	"github.com/nextid-project/nextid/internal/bloom"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/transact"
+)
+
+// A script needs a bit's value at once, yet may fail or be run again. So a transaction claims the bits that
+// it uses, and changes them only when it commits. The invariants are these.
+//
+//   - A claim holds the bit's value as the transactions so far leave it. One server's updates run one at a
+//     time and end in that order, so each sees those before it, and a claim needs no owner.
+//   - A command with no transaction uses a bit only if nobody has claimed it. Otherwise it starts one.
+//   - Reading the length, or a range, claims the whole bitmap against changes.
+
+const (
+	// Reading more bytes than quickBytes, or past more claims than this, keeps other commands waiting too long.
+	quickClaims = 1024
+	// mostWork bounds the long reads of one transaction. A byte counts 1, and a claim claimWork.
+	mostWork  = 1 << 30
+	claimWork = 32
+	// largestText is the most of a bitmap that fits in a reply.
+	largestText = 64 << 20
+)
+
+var (
+	errTooMuchWork = command.Errorf("the transaction reads a large bitmap too many times; divide it")
+	errLargeText   = command.Errorf("a reply may have %d bytes of a bitmap; read it in parts with GETRANGE", largestText)
+)
+
+// claims are those on one bitmap. They are guarded by its Lock's mutex.
+type claims struct {
+	bits  map[uint32]claim
+	whole int
+	work  int64
+}
+
+type claim struct {
+	count int32
+	// writes numbers the changes to the bit, and made is the latest that the bitmap has.
+	writes, made int32
+	value        bool
+}
+
+func (c *claims) has(bit uint32) bool { return c != nil && c.bits[bit].count > 0 }
+
+// claim needs the lock.
+func (f *Filter) claim() *claims {
+	if f.claims == nil {
+		f.claims = &claims{bits: map[uint32]claim{}}
+	}
+	return f.claims
+}
+
+// forgetClaims needs the lock.
+func (f *Filter) forgetClaims() {
+	if len(f.claims.bits) == 0 && f.claims.whole == 0 {
+		f.claims = nil
+	}
+}
+
+// isAt reports whether a filter that Find gave is still sure to have that name.
+func (f *Filter) isAt(name []byte) bool {
+	if f.changes.Load() != 0 {
+		return false
+	}
+	l := f.listing.Load()
+	return l != nil && l.name == string(name)
+}
+
+// FindBitmap is Find for a bitmap. It gives nil where the command needs a transaction.
+func (c *Catalog) FindBitmap(call *command.Call, name []byte) *Filter {
+	if f, _ := c.find(call, name); f != nil && f.Bitmap != nil {
+		return f
+	}
+	return nil
+}
+
+// BitAtOnce reads a bit, unless a transaction has claimed it.
+func (f *Filter) BitAtOnce(bit uint32) (value, done bool) {
+	f.Lock.Lock()
+	defer f.Lock.Unlock()
+	return f.Bitmap.Bit(bit), !f.claims.has(bit)
+}
+
+// CountAtOnce counts the set bits in the range that span gives for the length, unless any bit is claimed.
+func (f *Filter) CountAtOnce(span func(length int64) (from, to int64)) (ones int64, done bool) {
+	f.Lock.Lock()
+	defer f.Lock.Unlock()
+	if f.claims != nil {
+		return 0, false
+	}
+	return f.Bitmap.Count(span(f.Bitmap.Len())), true
+}
+
+// SetBitAtOnce sets a bit and holds the reply until that is logged, unless a transaction is in the way.
+func (c *Catalog) SetBitAtOnce(call *command.Call, f *Filter, name []byte, bit uint32, value bool) (was, done bool, err error) {
+	f.Lock.Lock()
+	defer f.Lock.Unlock()
+	// A transaction may have read the whole bitmap and removed its key, as GETDEL does, since Find.
+	if f.claims.has(bit) || f.claims != nil && f.claims.whole > 0 || !f.isAt(name) {
+		return false, false, nil
+	}
+	if err := c.prepareBit(f, bit, value); err != nil {
+		return false, true, err
+	}
+	was = f.SetBit(bit, value)
+	c.holdReply(call, f)
+	return was, true, nil
+}
+
+// prepareBit needs the lock. After it, setting the bit cannot fail.
+func (c *Catalog) prepareBit(f *Filter, bit uint32, value bool) error {
+	if err := c.WAL.Log().Refusal(); err != nil || !value {
+		return err
+	}
+	return f.MakeRoom(bit)
+}
+
+// holdReply needs the lock. Even a command that changed nothing waits, since what it found may not be written yet.
+func (c *Catalog) holdReply(call *command.Call, f *Filter) { call.After(c.WAL.Log(), f.Position()) }
+
+// A Bitmap is one within a transaction.
+type Bitmap struct {
+	c  *Catalog
+	f  *Filter
+	tx *transact.Tx
+}
+
+// OpenBitmap is Lookup for a key whose record is a bitmap's.
+func (c *Catalog) OpenBitmap(tx *transact.Tx, name []byte, record keyspace.Record) (Bitmap, error) {
+	f, err := c.resolve(tx, name, record)
+	if err == nil {
+		err = tx.Writable() // Only updates are in order.
+	}
+	return Bitmap{c, f, tx}, err
+}
+
+// CreateBitmap puts a bitmap in the place of a plain string, which may be absent, and keeps its bytes and deadline.
+func (c *Catalog) CreateBitmap(tx *transact.Tx, name []byte, old keyspace.Record) (Bitmap, error) {
+	if err := tx.Writable(); err != nil {
+		return Bitmap{}, err
+	}
+	record := keyspace.Record{IsBitmap: true, Deadline: old.Deadline}
+	f, err := c.create(tx, name, record, func() (*wal.Filter, error) { return c.WAL.CreateBitmap(old.Value) })
+	return Bitmap{c, f, tx}, err
+}
+
+// Bit reads a bit.
+func (b Bitmap) Bit(bit uint32) bool {
+	f := b.f
+	f.Lock.Lock()
+	defer f.Lock.Unlock()
+	held := f.claimBit(bit)
+	b.tx.OnEnd(func(engine.Outcome) {
+		f.Lock.Lock()
+		defer f.Lock.Unlock()
+		f.releaseBit(bit)
+	})
+	return held.value
+}
+
+// claimBit needs the lock.
+func (f *Filter) claimBit(bit uint32) claim {
+	held := f.claim().bits[bit]
+	if held.count == 0 {
+		held.value = f.Bitmap.Bit(bit)
+	}
+	held.count++
+	f.claims.bits[bit] = held
+	return held
+}
+
+// releaseBit needs the lock.
+func (f *Filter) releaseBit(bit uint32) {
+	held := f.claims.bits[bit]
+	if held.count--; held.count > 0 {
+		f.claims.bits[bit] = held
+		return
+	}
+	delete(f.claims.bits, bit)
+	f.forgetClaims()
+}
+
+// SetBit gives a bit a value at the commit, and returns the old one.
+func (b Bitmap) SetBit(bit uint32, value bool) (was bool, err error) {
+	f := b.f
+	f.Lock.Lock()
+	defer f.Lock.Unlock()
+	if err := b.c.prepareBit(f, bit, value); err != nil {
+		return false, err
+	}
+	held := f.claimBit(bit)
+	change := &bitChange{c: b.c, f: f, bit: bit, number: held.writes + 1, was: held.value, value: value}
+	held.writes, held.value = change.number, value
+	f.claims.bits[bit] = held
+	b.tx.OnEnd(change.end)
+	b.tx.Finally(change.answer, &f.Lock)
+	return change.was, nil
+}
+
+// A bitChange is made as its transaction commits, or just before if a MULTI goes on to change a key.
+type bitChange struct {
+	c                  *Catalog
+	f                  *Filter
+	bit                uint32
+	number             int32
+	was, value, isMade bool
+}
+
+// apply needs the lock.
+func (c *bitChange) apply() {
+	if c.isMade {
+		return
+	}
+	c.isMade = true
+	// While its disk is stalled, an engine may let a later transaction commit first, if that writes no key.
+	if held := c.f.claims.bits[c.bit]; held.made < c.number {
+		c.f.SetBit(c.bit, c.value)
+		held.made = c.number
+		c.f.claims.bits[c.bit] = held
+	}
+}
+
+func (c *bitChange) answer(call *command.Call) {
+	c.f.Lock.Lock()
+	defer c.f.Lock.Unlock()
+	c.apply()
+	c.c.holdReply(call, c.f)
+}
+
+func (c *bitChange) end(outcome engine.Outcome) {
+	c.f.Lock.Lock()
+	defer c.f.Lock.Unlock()
+	if outcome == engine.Committed {
+		c.apply()
+	} else { // The later changes have been undone already.
+		held := c.f.claims.bits[c.bit]
+		held.writes, held.value = c.number-1, c.was
+		c.f.claims.bits[c.bit] = held
+	}
+	c.f.releaseBit(c.bit)
+}
+
+// A Draft is a whole bitmap as a transaction sees it. It is valid until that next sets a bit.
+type Draft struct {
+	// Len is in bytes.
+	Len     int64
+	bitmap  Bitmap
+	written map[uint32]bool
+}
+
+// Draft claims the whole bitmap.
+func (b Bitmap) Draft() (Draft, error) {
+	f := b.f
+	f.Lock.Lock()
+	defer f.Lock.Unlock()
+	all := f.claim()
+	all.whole++
+	b.tx.OnEnd(func(engine.Outcome) {
+		f.Lock.Lock()
+		defer f.Lock.Unlock()
+		all.whole--
+		f.forgetClaims()
+	})
+	if len(all.bits) > quickClaims {
+		if err := b.spend(int64(len(all.bits)) * claimWork); err != nil {
+			return Draft{}, err
+		}
+	}
+	d := Draft{Len: f.Bitmap.Len(), bitmap: b, written: map[uint32]bool{}}
+	for bit, held := range all.bits {
+		if held.writes > held.made {
+			d.written[bit], d.Len = held.value, max(d.Len, int64(bit/8)+1)
+		}
+	}
+	return d, nil
+}
+
+// spend comes before a long read. It needs the lock, and a claim. An exclusive transaction's are the only ones.
+func (b Bitmap) spend(work int64) error {
+	if err := b.tx.Exclusive(); err != nil {
+		return err
+	}
+	if b.f.claims.work += work; b.f.claims.work > mostWork {
+		return errTooMuchWork
+	}
+	return nil
+}
+
+// Count counts the set bits from one bit up to, but not including, another.
+func (d Draft) Count(from, to int64) int64 {
+	f := d.bitmap.f
+	f.Lock.Lock() // Earlier transactions may be committing.
+	defer f.Lock.Unlock()
+	ones := f.Bitmap.Count(from, to)
+	for bit, value := range d.written {
+		switch isChanged := from <= int64(bit) && int64(bit) < to && value != f.Bitmap.Bit(bit); {
+		case isChanged && value:
+			ones++
+		case isChanged:
+			ones--
+		}
+	}
+	return ones
+}
+
+func (d Draft) read(from, to int64) (text []byte, err error) {
+	f := d.bitmap.f
+	if to-from > largestText {
+		return nil, errLargeText
+	}
+	if to-from > quickBytes {
+		f.Lock.Lock()
+		err = d.bitmap.spend(to - from)
+		f.Lock.Unlock()
+	}
+	if err != nil {
+		return nil, err
+	}
+	text = make([]byte, to-from)
+	f.Bitmap.Read(from, text)
+	for bit, value := range d.written {
+		switch at := int64(bit/8) - from; {
+		case at < 0 || at >= int64(len(text)):
+		case value:
+			text[at] |= bloom.BitMask(bit)
+		default:
+			text[at] &^= bloom.BitMask(bit)
+		}
+	}
+	return text, nil
+}
+
+// bitmapText is [keyspace.Type.BitmapText].
+func (c *Catalog) bitmapText(keys *keyspace.Tx, name []byte, record keyspace.Record, span keyspace.Span) []byte {
+	tx := transact.Of(keys)
+	b, err := c.OpenBitmap(tx, name, record)
+	var d Draft
+	if err == nil {
+		d, err = b.Draft()
+	}
+	var text []byte
+	if err == nil {
+		text, err = d.read(span(d.Len))
+	}
+	tx.Abort(err)
+	return text
+}
