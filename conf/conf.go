@@ -41,6 +41,7 @@ type Config struct {
 
 	// Generator lacks only its Store and Logger.
 	Generator generator.Config
+	Backfill  Backfill
 	// ClockLeapWait is how long a leap forward must last to be followed.
 	ClockLeapWait time.Duration
 
@@ -76,6 +77,13 @@ type Config struct {
 
 // IsGiven reports whether a setting, by its flag's name, came from a flag, a variable or the file.
 func (c *Config) IsGiven(setting string) bool { return c.given[setting] }
+
+// Backfill is the settings of NEXTID AT.
+type Backfill struct {
+	// Node is -1 if unset.
+	Node         int64
+	AfterRestore time.Time
+}
 
 // TLS is the settings of the TLS port, which is off if Port is 0.
 type TLS struct {
@@ -188,6 +196,12 @@ func (s *settings) finishGenerator() error {
 		g.MaxAhead = -1 // The library reads 0 as its default.
 	}
 	g.Window = cmp.Or(g.Window, s.maxAhead+2*time.Second)
+	switch node := s.Backfill.Node; {
+	case node >= g.Layout.Nodes():
+		return fmt.Errorf("backfill-node-id %d is out of range: the layout %v has nodes 0 to %d", node, g.Layout, g.Layout.Nodes()-1)
+	case node == g.Node && s.flags.Changed("node-id"):
+		return fmt.Errorf("node-id and backfill-node-id are both %d; they must differ", node)
+	}
 	return g.Validate()
 }
 

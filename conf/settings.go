@@ -69,11 +69,14 @@ func (s *settings) declareGenerator() {
 	s.add("node-id", "", "this server's number in its IDs; separate servers need different ones (default: 0, or in a cluster a free one)",
 		integer(&g.Node, 0, math.MaxInt64))
 	s.add("layout", "time:41,node:10,seq:12",
-		"an ID's fields from high bits to low, or a preset: twitter, discord, instagram, sonyflake, js53",
+		"an ID's fields from high bits to low, or a preset: twitter, discord, instagram, sonyflake, sonyflake2, baidu, yitter, js53",
 		&value[generator.Layout]{&g.Layout, "fields", generator.ParseLayout, generator.Layout.String})
 	s.add("epoch", "", "when ID time begins: a date, an RFC 3339 time or Unix milliseconds (default: the preset's, or 2020-01-01)",
-		&value[time.Time]{&s.epoch, "time", generator.ParseTime, func(t time.Time) string { return t.Format(time.RFC3339Nano) }})
+		moment(&s.epoch))
 	s.add("min-id", "", "make every ID larger than this one", integer(&g.MinID, 0, math.MaxInt64))
+	s.add("backfill-node-id", "", "a node ID that no generator has used, to be set aside for NEXTID AT", integer(&s.Backfill.Node, 0, math.MaxInt64))
+	s.Backfill.Node = -1
+	s.add("backfill-after-restore", "", "the time of a restore, to confirm that backfill-node-id was not used before it", moment(&s.Backfill.AfterRestore))
 	s.add("lanes", "", "how many lanes issue IDs; 1 gives a total order (default: the number of cores)", integer(&g.Lanes, 1, 1024))
 	g.Lanes = min(runtime.GOMAXPROCS(0), 1024)
 	s.add("max-ahead", "1s", "how far a burst may borrow from the future before callers wait", duration(&s.maxAhead, 0, time.Hour))

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/nextid-project/nextid/generator"
 )
 
 // value is a pflag.Value for any type that has a parser.
@@ -50,6 +52,10 @@ func integer[T int | int64](target *T, least, most T) *value[T] {
 		return T(n), nil
 	}
 	return &value[T]{target, "n", parse, func(n T) string { return strconv.FormatInt(int64(n), 10) }}
+}
+
+func moment(target *time.Time) *value[time.Time] {
+	return &value[time.Time]{target, "time", generator.ParseTime, func(t time.Time) string { return t.Format(time.RFC3339Nano) }}
 }
 
 func duration(target *time.Duration, least, most time.Duration) *value[time.Duration] {

@@ -17,5 +17,5 @@
 // only as safe as the clock.
 //
 // Generators that run at the same time need different [Config.Node] values and
-// different stores.
+// different stores. [NewOnLease] takes both from a nextid server instead.
 package generator

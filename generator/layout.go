@@ -46,6 +46,12 @@ func (l Layout) End() time.Time { return l.timeOf(l.ticks()) }
 // Nodes is how many generators can share the layout: 1 if it has no node field.
 func (l Layout) Nodes() int64 { return int64(l.node.size()) }
 
+// Tick is the unit of the time field.
+func (l Layout) Tick() time.Duration { return l.tickLength().duration() }
+
+// IDsPerTick is how many IDs one node has in a tick.
+func (l Layout) IDsPerTick() int64 { return int64(l.seq.size()) }
+
 // Shards is the number of shards: 0 if the layout has no shard field.
 func (l Layout) Shards() int64 {
 	if l.shard.bits == 0 {
@@ -88,6 +94,19 @@ func (l Layout) Decode(id int64) (Parts, error) {
 		Seq:   int64(l.seq.get(bits)),
 		Shard: int64(l.shard.get(bits)),
 	}, nil
+}
+
+// Encode undoes [Layout.Decode]. It is for the caller to make sure that the ID is new.
+func (l Layout) Encode(parts Parts) (int64, error) {
+	node, seq, shard := uint64(parts.Node), uint64(parts.Seq), uint64(parts.Shard)
+	if node >= l.node.size() || seq >= l.seq.size() || shard >= l.shard.size() {
+		return 0, fmt.Errorf("node %d, seq %d and shard %d do not fit in the layout %v", parts.Node, parts.Seq, parts.Shard, l)
+	}
+	first, err := l.FirstID(parts.Time)
+	if err != nil {
+		return 0, err
+	}
+	return first | int64(l.node.put(node)|l.seq.put(seq)|l.shard.put(shard)), nil
 }
 
 // FirstID is the smallest ID of the tick that holds t, on any node or shard.

@@ -20,12 +20,15 @@ var presets = map[string]struct {
 	fields  string
 	epochMs int64
 }{
-	"default":   {"time:41,node:10,seq:12", defaultEpochMs},
-	"twitter":   {"time:41,node:10,seq:12", 1288834974657},
-	"discord":   {"time:42,node:10,seq:12", 1420070400000},
-	"instagram": {"time:41,shard:13,seq:10", 1314220021721},
-	"sonyflake": {"time:39@10ms,seq:8,node:16", 1409529600000},
-	"js53":      {"time:41,node:4,seq:8", defaultEpochMs},
+	"default":    {"time:41,node:10,seq:12", defaultEpochMs},
+	"twitter":    {"time:41,node:10,seq:12", 1288834974657},
+	"discord":    {"time:42,node:10,seq:12", 1420070400000},
+	"instagram":  {"time:41,shard:13,seq:10", 1314220021721},
+	"sonyflake":  {"time:39@10ms,seq:8,node:16", 1409529600000},
+	"sonyflake2": {"time:39@10ms,seq:8,node:16", 1735689600000},
+	"baidu":      {"time:28@1s,node:22,seq:13", 1463673600000},
+	"yitter":     {"time:41,node:6,seq:6", 1582136402000},
+	"js53":       {"time:41,node:4,seq:8", defaultEpochMs},
 }
 
 // DefaultLayout is time:41,node:10,seq:12, in milliseconds from 2020-01-01T00:00:00Z.
@@ -38,7 +41,7 @@ func DefaultLayout() Layout {
 // first and seq is required. Such a layout has the default epoch.
 //
 // It also takes the name of a preset, which has its own epoch: default,
-// twitter, discord, instagram, sonyflake or js53.
+// twitter, discord, instagram, sonyflake, sonyflake2, baidu, yitter or js53.
 func ParseLayout(text string) (Layout, error) {
 	fields, epochMs := strings.ToLower(strings.TrimSpace(text)), int64(defaultEpochMs)
 	if preset, ok := presets[fields]; ok {

@@ -45,7 +45,7 @@ func RepairCluster(ctx context.Context, config *conf.Config, raise restore.Raise
 		return err
 	}
 	repair := restore.Repair{
-		Generator: config.Generator, Raise: raise, Collections: collections, RaiseMore: skipJobsAhead(raise.Token, 0), Force: force,
+		Generator: config.Generator, Raise: raise, Collections: collections, RaiseMore: skipAhead(raise.Token, 0), Force: force,
 	}
 	minID, sequences, err := repair.Run(ctx, etcd)
 	if err != nil {

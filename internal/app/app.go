@@ -26,6 +26,7 @@ import (
 	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/feature/node"
+	"github.com/nextid-project/nextid/internal/feature/worker"
 	"github.com/nextid-project/nextid/internal/pubsub"
 	"github.com/nextid-project/nextid/internal/web/console"
 	"github.com/nextid-project/nextid/server"
@@ -155,7 +156,11 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	families := slices.Concat([]command.Family{ids.Family()}, keys.families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster, keys.invalidator)})
+	ids.UseBackfill(id.Backfill{
+		Runner: keys.runner, SetAside: b.setAside,
+		Node: a.config.Backfill.Node, AfterRestore: a.config.Backfill.AfterRestore, MinID: a.config.Generator.MinID,
+	})
+	families := slices.Concat([]command.Family{ids.Family(), worker.New(keys.runner, a.wall.Now).Family()}, keys.families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster, keys.invalidator)})
 	if err := a.startServer(keys.runner, keys.tokens.Offer(families...), b.peerPassword); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/app/tlsfiles"
 	"github.com/nextid-project/nextid/internal/cluster/member"
+	"github.com/nextid-project/nextid/internal/cluster/nodeid"
 	"github.com/nextid-project/nextid/internal/cluster/peer"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
@@ -47,7 +48,7 @@ func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (b
 	a.log.Info("joined the cluster", "prefix", options.Etcd.Prefix, "advertise", options.Contact.Address, "folder", dir.ID)
 	b := backend{
 		engine: m.Engine(), engines: map[string]engine.Engine{}, clock: a.clock, isShared: true, member: m,
-		roster: clusterRoster{m}, peerPassword: options.Contact.Password, mark: m.HighWaterMark, format: m,
+		roster: clusterRoster{m}, peerPassword: options.Contact.Password, mark: m.HighWaterMark, format: m, setAside: nodeid.SetAside,
 	}
 	for _, name := range collections {
 		b.engines[name] = m.Engine().Fork()
@@ -73,6 +74,9 @@ func (a *app) memberOptions(dir *datadir.Dir, ids *id.IDs) (options member.Optio
 		Lease: a.config.Etcd.Lease, Collections: collections, Folder: dir.Engine, FolderID: dir.ID,
 		Version: Version(), Generator: a.generatorConfig(), NodeIsFixed: a.config.IsGiven("node-id"), Issuer: ids,
 		HasFilters: a.hasHadFilters, Dialer: peer.Dialer{Certificate: a.certificate}, Clock: a.clock, Logger: a.log,
+	}
+	if node := a.config.Backfill.Node; node != id.NoBackfill {
+		options.NodesSetAside = []int64{node}
 	}
 	options.Etcd, err = etcdOptions(a.config.Etcd)
 	if err == nil {

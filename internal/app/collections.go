@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/nextid-project/nextid/internal/feature/job"
 	"github.com/nextid-project/nextid/internal/feature/job/timetable"
 	"github.com/nextid-project/nextid/internal/feature/link"
+	"github.com/nextid-project/nextid/internal/feature/worker"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -86,9 +88,14 @@ func (a *app) loadZones() {
 	}
 }
 
-// skipJobsAhead is for an engine that no server is using.
-func skipJobsAhead(raiseToken func(last int64) int64, margin time.Duration) func(context.Context, engine.Engine) error {
+// skipAhead raises the high-water marks of jobs, workers and AT, in an engine that no server is using.
+func skipAhead(raiseToken func(last int64) int64, margin time.Duration) func(context.Context, engine.Engine) error {
 	return func(ctx context.Context, e engine.Engine) error {
-		return job.SkipAhead(ctx, e, clock.New(machine()), raiseToken, margin)
+		c := clock.New(machine())
+		return errors.Join(
+			job.SkipAhead(ctx, e, c, raiseToken, margin),
+			worker.SkipAhead(ctx, e, c.Wall(), margin),
+			id.RetireBackfill(ctx, e, c.Wall()),
+		)
 	}
 }

@@ -3,8 +3,11 @@ package app
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/feature/id"
+	"github.com/nextid-project/nextid/internal/feature/worker"
 	"github.com/nextid-project/nextid/internal/once"
 	"github.com/nextid-project/nextid/internal/transact"
 )
@@ -28,5 +31,9 @@ func (a *app) startTokens(b backend, runner *transact.Runner) *once.Tokens {
 
 // verifyRecords reads those that are neither keys nor part of a collection.
 func verifyRecords(ctx context.Context, e engine.Engine) error {
-	return engine.Visit(ctx, e, once.Range, once.Verify)
+	return errors.Join(
+		engine.Visit(ctx, e, once.Range, once.Verify),
+		engine.Visit(ctx, e, worker.Range, worker.Verify),
+		engine.Visit(ctx, e, id.BackfillRange, id.VerifyBackfill),
+	)
 }

@@ -20,7 +20,7 @@ func Restore(ctx context.Context, config *conf.Config, r restore.Restore, file i
 		},
 		InstallFilters: func(dir *datadir.Dir, snapshot io.Reader) error { return wal.Install(a.walOptions(dir), snapshot) },
 		Verify:         a.verifyAtRest,
-		RaiseMore:      skipJobsAhead(r.Token, r.Margin),
+		RaiseMore:      skipAhead(r.Token, r.Margin),
 	})
 }
 

@@ -32,16 +32,21 @@ type backend struct {
 	relay        publish.Relay
 	// format is the version of the stored records: the folder's, or the cluster's.
 	format transact.Format
+	// setAside keeps the other servers from a node ID.
+	setAside func(tx *engine.Tx, node int64) error
 	// mark is above all the IDs issued so far.
 	mark func(context.Context) (generator.Mark, error)
 }
 
 func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (backend, error) {
-	b := backend{engine: dir.Engine, clock: a.clock, format: dir}
+	b := backend{engine: dir.Engine, clock: a.clock, format: dir, setAside: func(*engine.Tx, int64) error { return nil }}
 	if err := member.RefuseFolder(ctx, dir.Engine); err != nil {
 		return b, fmt.Errorf("cannot use %s: %w", a.config.Dir, err)
 	}
 	config := a.generatorConfig()
+	if err := id.NoteNode(ctx, dir.Engine.Aside(), config.Node); err != nil {
+		return b, fmt.Errorf("cannot issue IDs from %s: %w", a.config.Dir, err)
+	}
 	config.Store = id.MarkStore(dir.Engine.Aside())
 	b.mark = config.Store.Load
 	g, err := generator.New(ctx, config)

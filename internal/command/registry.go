@@ -157,11 +157,11 @@ func (c *Command) Keys(words [][]byte) (keys [][]byte) {
 
 // MayShareCommit reports whether a request, whose arity is right, may share a commit with those pipelined beside it.
 func (c *Command) MayShareCommit(words [][]byte) bool {
-	if c.Scope != "" || c.StoresWith == nil {
+	if c.Scope != "" || len(c.StoresWith) == 0 {
 		return c.Scope != ""
 	}
 	call := Call{Command: c, Words: words}
-	return call.parse() == nil && call.Has(c.StoresWith)
+	return call.parse() == nil && slices.ContainsFunc(c.StoresWith, call.Has)
 }
 
 // Usage is the command's syntax on one line.

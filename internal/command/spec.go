@@ -26,8 +26,8 @@ type Spec struct {
 	// and says how many may run before it is called again. It may only fetch memory.
 	Warm        func(call *Call, requests [][][]byte) int
 	Subcommands []Spec
-	// StoresWith, if set, is an option with which the command uses durable state, even if its family has no Scope.
-	StoresWith *Arg
+	// StoresWith are the options with which the command uses durable state, even if its family has no Scope.
+	StoresWith []*Arg
 }
 
 // Flags are the ways in which a command differs from the ordinary.

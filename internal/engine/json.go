@@ -51,3 +51,10 @@ func Save[T any](ctx context.Context, e Engine, key string, record T) error {
 		return nil
 	})
 }
+
+// Read is Decode for a key in a transaction, which fails if the record is damaged.
+func Read[T any](tx *Tx, key string) T {
+	record, err := Decode[T](tx.Get(key))
+	tx.Fail(err)
+	return record
+}

@@ -102,7 +102,7 @@ func (t *Tokens) Offer(families ...command.Family) []command.Family {
 func (t *Tokens) withOption(spec command.Spec) command.Spec {
 	r := &retriable{Tokens: t, handler: spec.Run, args: leavesOf(spec.Args)}
 	r.body = r.runInTx
-	spec.Args, spec.StoresWith, spec.Run = append(slices.Clip(spec.Args), tokenArg), tokenArg, r.run
+	spec.Args, spec.StoresWith, spec.Run = append(slices.Clip(spec.Args), tokenArg), append(slices.Clip(spec.StoresWith), tokenArg), r.run
 	if spec.Details != "" {
 		spec.Details += " "
 	}

@@ -55,7 +55,7 @@ type workload interface {
 func (w *world) everyWorkload() []workload {
 	return []workload{
 		newIDs(), newSequences(w), newCounts(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs(),
-		newRenamedStrings(), newRenamedSequence(w), newRenamedFilters(), newShuttles(w),
+		newRenamedStrings(), newRenamedSequence(w), newRenamedFilters(), newShuttles(w), &workers{},
 	}
 }
 

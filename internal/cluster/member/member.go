@@ -51,9 +51,10 @@ type Options struct {
 	Dialer   peer.Dialer
 	Version  string
 	// Generator lacks its Store. Its Node counts only if NodeIsFixed.
-	Generator   generator.Config
-	NodeIsFixed bool
-	Issuer      nodeid.Issuer
+	Generator     generator.Config
+	NodeIsFixed   bool
+	NodesSetAside []int64
+	Issuer        nodeid.Issuer
 	// HasFilters reports whether an old copy of the folder could do harm.
 	HasFilters func() bool
 	Clock      *clock.Clock
@@ -149,7 +150,7 @@ func newMember(options Options, checkpoint Checkpoint) *Member {
 	m.node = nodeid.New(nodeid.Options{
 		Client: m.client, Generator: m.Generator, IsFixed: m.NodeIsFixed, Issuer: m.Issuer, Address: m.Contact.Address,
 		HighWater: checkpoint.Ceiling, Standing: m.nodeStanding, BeforeStart: m.markFolder, OnCeiling: m.noteCeiling,
-		Written: m.space.Written,
+		Written: m.space.Written, SetAside: m.NodesSetAside,
 	})
 	return m
 }

@@ -16,9 +16,10 @@ const ownersPrefix = "cluster/owners/"
 
 func ownerKey(node int64) string { return ownersPrefix + strconv.FormatInt(node, 10) }
 
-// An owner holds a node ID. Its record has a lease.
+// An owner holds a node ID. Its record has a lease, unless it is set aside.
 type owner struct {
-	Address string `json:"address"`
+	Address    string `json:"address"`
+	IsSetAside bool   `json:"set_aside,omitempty"`
 }
 
 // A claim is a node ID that this server has taken, and its ceiling at that moment.
@@ -57,7 +58,7 @@ func (h *Holder) claimNode(ctx context.Context) (*claim, error) {
 			return nil, r.Err
 		}
 		for digits, o := range table.owners {
-			if o.Lease == held.Lease { // The reply to an earlier try was lost.
+			if o.Lease == held.Lease && !o.Value.IsSetAside { // The reply to an earlier try was lost.
 				node, err := strconv.ParseInt(digits, 10, 64)
 				return &claim{node, o.Created, held.ConfigRevision, table.ceilings[digits]}, err
 			}
@@ -67,7 +68,7 @@ func (h *Holder) claimNode(ctx context.Context) (*claim, error) {
 			return nil, err
 		}
 		r, err = cluster.ReplyOf(client.Write(ctx, []clientv3.Cmp{cluster.CreatedAt(ownerKey(node), 0)},
-			[]clientv3.Op{cluster.Put(ownerKey(node), owner{h.options.Address}, held.Lease), clientv3.OpGet(CeilingKey(node))}))
+			[]clientv3.Op{cluster.Put(ownerKey(node), owner{Address: h.options.Address}, held.Lease), clientv3.OpGet(CeilingKey(node))}))
 		if err != nil {
 			return nil, err
 		}
@@ -81,8 +82,15 @@ func (h *Holder) claimNode(ctx context.Context) (*claim, error) {
 // choose prefers the node ID that the data folder had last.
 func (t nodeTable) choose(options Options, last int64) (int64, error) {
 	config := options.Generator
+	for _, node := range options.SetAside {
+		t.owners[strconv.FormatInt(node, 10)] = cluster.Stored[owner]{Value: owner{IsSetAside: true}}
+	}
 	if options.IsFixed {
-		if holder, taken := t.ownerOf(config.Node); taken {
+		holder, taken := t.ownerOf(config.Node)
+		if holder.IsSetAside {
+			return 0, fmt.Errorf("node ID %d is set aside for NEXTID AT; give another --node-id", config.Node)
+		}
+		if taken {
 			return 0, fmt.Errorf("--node-id %d is held by the server at %s; if that is dead, its lease will soon end", config.Node, holder.Address)
 		}
 		return config.Node, nil

@@ -52,7 +52,9 @@ type Options struct {
 	// Generator lacks its Store. Its Node counts only if IsFixed.
 	Generator generator.Config
 	IsFixed   bool
-	Issuer    Issuer
+	// SetAside are node IDs that it must not take, though etcd may not say so yet.
+	SetAside []int64
+	Issuer   Issuer
 	// Address tells an operator who holds a node ID.
 	Address string
 	// HighWater is above all the IDs that the data folder's earlier processes issued.

@@ -1,12 +1,9 @@
 package id
 
 import (
-	"encoding/binary"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/command"
@@ -23,22 +20,32 @@ func (ids *IDs) decodeID(call *command.Call) error {
 	if err != nil {
 		return err
 	}
-	text, format := strings.TrimSpace(call.Text(idArg)), formatOf(call)
-	if id, err := uuid.Parse(text); err == nil && uuid.Validate(text) == nil { // Parse alone overlooks the braces.
-		writeUUID(call.Reply, id)
+	text, format := call.Text(idArg), format(call.Int(writtenArg))
+	if format != typeID { // Its specification refuses blanks.
+		text = strings.TrimSpace(text)
+	}
+	id, isNumber := format.parse(text)
+	switch {
+	case decodeUUID(call.Reply, text):
 		return nil
+	case isNumber:
+		return writeParts(call.Reply, layout, id)
+	case format != typeID && decodeULID(call.Reply, text), decodeTypeID(call.Reply, text):
+		return nil
+	case format > base62:
+		return command.Errorf("'%s' is not a %s", command.Excerpt(call.Bytes(idArg)), formatNames[format])
 	}
-	id, ok := format.parse(text)
-	if !ok {
-		return command.Errorf("'%s' is neither a UUID nor a 64-bit ID in FORMAT %s",
-			command.Excerpt(call.Bytes(idArg)), formatNames[format])
-	}
+	return command.Errorf("'%s' is neither a UUID nor a 64-bit ID in FORMAT %s, nor a ULID or a TypeID",
+		command.Excerpt(call.Bytes(idArg)), formatNames[format])
+}
+
+func writeParts(reply *command.Reply, layout generator.Layout, id uint64) error {
 	parts, err := layout.Decode(int64(id))
 	if err != nil {
 		return err
 	}
 
-	reply, hasShard := call.Reply, layout.Shards() > 0
+	hasShard := layout.Shards() > 0
 	if hasShard {
 		reply.Map(6)
 	} else {
@@ -52,36 +59,6 @@ func (ids *IDs) decodeID(call *command.Call) error {
 		reply.IntField("shard", parts.Shard)
 	}
 	return nil
-}
-
-func writeUUID(reply *command.Reply, id uuid.UUID) {
-	made, hasTime := timeOfUUID(id)
-	if hasTime {
-		reply.Map(4)
-	} else {
-		reply.Map(2)
-	}
-	reply.TextField("id", id.String())
-	reply.IntField("version", int64(id.Version()))
-	if hasTime {
-		writeTime(reply, made)
-	}
-}
-
-func timeOfUUID(id uuid.UUID) (time.Time, bool) {
-	if id.Variant() != uuid.RFC4122 {
-		return time.Time{}, false
-	}
-	high := binary.BigEndian.Uint64(id[:])
-	switch id.Version() {
-	case 1:
-		return time.Unix(id.Time().UnixTime()), true
-	case 6: // The library leaves the version's bits in this one's time.
-		return time.Unix(uuid.Time(high>>16<<12 | high&0xfff).UnixTime()), true
-	case 7:
-		return time.UnixMilli(int64(high >> 16)), true
-	}
-	return time.Time{}, false
 }
 
 func writeTime(reply *command.Reply, t time.Time) {

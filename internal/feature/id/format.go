@@ -16,9 +16,14 @@ const (
 	integer
 	hexadecimal
 	base62
+	// DECODEID takes these too, for a text that would pass for another kind.
+	ulidText
+	typeID
 )
 
-var formatNames = [...]string{decimal: "DEC", integer: "INT", hexadecimal: "HEX", base62: "BASE62"}
+var formatNames = [...]string{
+	decimal: "DEC", integer: "INT", hexadecimal: "HEX", base62: "BASE62", ulidText: "ULID", typeID: "TYPEID",
+}
 
 const (
 	// The digits are in ASCII order, so padded text sorts like the numbers.
@@ -43,6 +48,7 @@ func (f format) write(reply *command.Reply, id int64) {
 		reply.Bytes(spell(text[:hexLength], uint64(id), hexDigits))
 	case base62:
 		reply.Bytes(spell(text[:base62Length], uint64(id), base62Digits))
+	case ulidText, typeID:
 	}
 }
 
@@ -65,6 +71,8 @@ func (f format) parse(text string) (id uint64, ok bool) {
 		id, err = strconv.ParseUint(strings.TrimPrefix(strings.ToLower(text), "0x"), 16, 64)
 	case base62:
 		return parseBase62(text)
+	case ulidText, typeID:
+		return 0, false
 	}
 	return id, err == nil
 }

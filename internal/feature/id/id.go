@@ -15,16 +15,17 @@ const maxCount = 100_000
 
 // IDs serves a generator.
 type IDs struct {
-	source atomic.Pointer[source]
-	layout generator.Layout
-	log    *slog.Logger
-	uuids  atomic.Uint64
-	v7     v7Clock
+	source   atomic.Pointer[source]
+	layout   generator.Layout
+	log      *slog.Logger
+	uuids    atomic.Uint64
+	ordered  orderedClock
+	backfill Backfill
 }
 
 // New returns commands that may be served once Use has been called. UUIDs are dated by wall.
 func New(layout generator.Layout, wall func() time.Time, log *slog.Logger) *IDs {
-	return &IDs{layout: layout, log: log, v7: v7Clock{wall: wall}}
+	return &IDs{layout: layout, log: log, ordered: orderedClock{wall: wall}, backfill: Backfill{Node: NoBackfill}}
 }
 
 var (
@@ -32,15 +33,18 @@ var (
 	shardArg   = &command.Arg{Name: "n", Token: "SHARD", Kind: command.Integer}
 	keyArg     = &command.Arg{Name: "text", Token: "KEY"}
 	routingArg = command.NewOneOf("routing", shardArg, keyArg)
-	formatArg  = &command.Arg{Name: "format", Token: "FORMAT", Kind: command.Choice, Choices: formatNames[:]}
+	atArg      = &command.Arg{Name: "time", Token: "AT"}
+	formatArg  = &command.Arg{Name: "format", Token: "FORMAT", Kind: command.Choice, Choices: formatNames[:base62+1]}
 
-	idArg     = &command.Arg{Name: "id"}
-	timeArg   = &command.Arg{Name: "time"}
-	layoutArg = &command.Arg{Name: "layout", Token: "LAYOUT"}
-	epochArg  = &command.Arg{Name: "epoch", Token: "EPOCH"}
+	idArg      = &command.Arg{Name: "id"}
+	writtenArg = &command.Arg{Name: "format", Token: "FORMAT", Kind: command.Choice, Choices: formatNames[:]}
+	timeArg    = &command.Arg{Name: "time"}
+	layoutArg  = &command.Arg{Name: "layout", Token: "LAYOUT"}
+	epochArg   = &command.Arg{Name: "epoch", Token: "EPOCH"}
 
 	v4Arg        = command.NewFlag("V4")
-	uuidCountArg = &command.Arg{Name: "n", Token: "COUNT", Kind: command.Integer, Min: 1, Max: maxCount}
+	prefixArg    = &command.Arg{Name: "prefix"}
+	textCountArg = &command.Arg{Name: "n", Token: "COUNT", Kind: command.Integer, Min: 1, Max: maxCount}
 )
 
 // Family describes the commands.
@@ -59,26 +63,31 @@ func (ids *IDs) Family() command.Family {
 			Name:    "NEXTID",
 			Summary: "Gives an ID that has never been given before.",
 			Details: "On a layout with a shard field, `SHARD` sets that field, and `KEY` sets it to the CRC-32 (IEEE) " +
-				"of the text modulo the number of shards, so that an order's ID routes like its user's. The default shard is 0.",
-			Args:   []*command.Arg{routingArg, formatArg},
-			Flags:  command.Writes | command.TakesOnce,
-			Access: command.In(category.Write | category.Fast).TouchesNothing(),
-			Run:    ids.nextID,
+				"of the text modulo the number of shards, so that an order's ID routes like its user's. The default shard is 0. " +
+				"`AT` dates the ID in the past, for [moving old rows in](ids.md#old-rows-with-their-own-dates).",
+			Args:       []*command.Arg{routingArg, formatArg, atArg},
+			StoresWith: []*command.Arg{atArg},
+			Flags:      command.Writes | command.TakesOnce,
+			Access:     command.In(category.Write | category.Fast).TouchesNothing(),
+			Run:        ids.nextID,
 		}, {
-			Name:    "NEXTIDS",
-			Summary: "Gives an array of 1 to 100,000 increasing IDs.",
-			Args:    []*command.Arg{countArg, routingArg, formatArg},
-			Flags:   command.Writes | command.TakesOnce,
-			Access:  command.In(category.Write | category.Slow).TouchesNothing(),
-			Run:     ids.nextIDs,
+			Name:       "NEXTIDS",
+			Summary:    "Gives an array of 1 to 100,000 increasing IDs.",
+			Args:       []*command.Arg{countArg, routingArg, formatArg, atArg},
+			StoresWith: []*command.Arg{atArg},
+			Flags:      command.Writes | command.TakesOnce,
+			Access:     command.In(category.Write | category.Slow).TouchesNothing(),
+			Run:        ids.nextIDs,
 		}, {
 			Name:    "DECODEID",
-			Summary: "Takes an ID or a UUID apart.",
+			Summary: "Takes an ID, a UUID, a ULID or a TypeID apart.",
 			Details: "Gives a map: `id` (decimal), `time` (RFC 3339, UTC), `unix_ms`, `node`, `seq`, and `shard` " +
 				"where the layout has one. `FORMAT` says how the ID is written. `LAYOUT` and `EPOCH` read another system's IDs: " +
 				"a preset brings its own epoch, and a list of fields keeps the server's. " +
-				"For a UUID the map has `id`, `version`, and for versions 1, 6 and 7 `time` and `unix_ms`.",
-			Args:   []*command.Arg{idArg, formatArg, layoutArg, epochArg},
+				"For a UUID the map has `id`, `version`, and for versions 1, 6 and 7 `time` and `unix_ms`. " +
+				"A TypeID has those of its UUID, and `prefix` and `uuid`. A ULID has `id`, `uuid` (the same bits), `time` and `unix_ms`. " +
+				"A TypeID with no prefix is read as a ULID, unless `FORMAT` says otherwise.",
+			Args:   []*command.Arg{idArg, writtenArg, layoutArg, epochArg},
 			Access: command.In(category.Read | category.Fast).TouchesNothing(),
 			Run:    ids.decodeID,
 		}, {
@@ -93,10 +102,27 @@ func (ids *IDs) Family() command.Family {
 			Summary: "Gives a UUID, or with COUNT an array of 1 to 100,000.",
 			Details: "The default is version 7 (RFC 9562), which increases while the server runs. Version 4 is random. " +
 				"A UUID is unique by its random bits, so it needs neither the disk nor a node ID.",
-			Args:   []*command.Arg{command.NewOneOf("version", v4Arg, command.NewFlag("V7")), uuidCountArg},
+			Args:   []*command.Arg{command.NewOneOf("version", v4Arg, command.NewFlag("V7")), textCountArg},
 			Flags:  command.Writes | command.TakesOnce,
 			Access: command.In(category.Write | category.Fast).TouchesNothing(),
 			Run:    ids.nextUUID,
+		}, {
+			Name:    "NEXTULID",
+			Summary: "Gives a ULID, or with COUNT an array of 1 to 100,000.",
+			Details: "ULIDs increase while the server runs: 12 of the 80 bits after the time are its fraction, and the rest are random.",
+			Args:    []*command.Arg{textCountArg},
+			Flags:   command.Writes | command.TakesOnce,
+			Access:  command.In(category.Write | category.Fast).TouchesNothing(),
+			Run:     ids.nextULID,
+		}, {
+			Name:    "NEXTTYPEID",
+			Summary: "Gives a TypeID, or with COUNT an array of 1 to 100,000.",
+			Details: "That is the prefix, an underscore, and a version 7 UUID in 26 characters. " +
+				"The prefix has up to 63 of `a` to `z` and `_`, with no `_` at either end.",
+			Args:   []*command.Arg{prefixArg, textCountArg},
+			Flags:  command.Writes | command.TakesOnce,
+			Access: command.In(category.Write | category.Fast).TouchesNothing(),
+			Run:    ids.nextTypeID,
 		}},
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/command"
 )
@@ -19,6 +17,9 @@ func (ids *IDs) nextID(call *command.Call) error {
 	shardBits, err := ids.shardBits(call)
 	if err != nil {
 		return err
+	}
+	if call.Has(atArg) {
+		return ids.nextAt(call, shardBits)
 	}
 	var id [1]int64
 	if err := ids.fill(call, id[:]); err != nil {
@@ -32,6 +33,9 @@ func (ids *IDs) nextIDs(call *command.Call) error {
 	shardBits, err := ids.shardBits(call)
 	if err != nil {
 		return err
+	}
+	if call.Has(atArg) {
+		return ids.nextAt(call, shardBits)
 	}
 	count, format := int(call.Int(countArg)), formatOf(call)
 	if err := startArray(call, count, longestIDReply); err != nil {
@@ -125,26 +129,4 @@ func (ids *IDs) shardBits(call *command.Call) (int64, error) {
 		return ids.layout.WithShard(0, ids.layout.ShardOf(call.Bytes(keyArg)))
 	}
 	return 0, nil
-}
-
-func (ids *IDs) nextUUID(call *command.Call) error {
-	const uuidReply = len("$36\r\n\r\n") + 36
-	newUUID, count := ids.v7.newUUID, int(call.IntOr(uuidCountArg, 1))
-	if call.Has(v4Arg) {
-		newUUID = uuid.NewRandom
-	}
-	if call.Has(uuidCountArg) {
-		if err := startArray(call, count, uuidReply); err != nil {
-			return err
-		}
-	}
-	for range count {
-		id, err := newUUID()
-		if err != nil {
-			return err
-		}
-		call.Reply.Text(id.String())
-	}
-	ids.uuids.Add(uint64(count))
-	return nil
 }

@@ -44,7 +44,7 @@ func (ids *IDs) metrics() command.Metrics {
 	status := ids.Status
 	return command.Metrics{
 		command.Counter("nextid_ids_total", "IDs issued.", func() uint64 { return status().Issued }),
-		command.Counter("nextid_uuids_total", "UUIDs issued.", ids.uuids.Load),
+		command.Counter("nextid_uuids_total", "UUIDs, ULIDs and TypeIDs issued.", ids.uuids.Load),
 		command.Counter("nextid_clock_rollbacks_total", "Steps back of the wall clock.", func() uint64 { return status().Rollbacks }),
 		command.Gauge("nextid_clock_lead_seconds", "How far the time in new IDs is ahead of the wall clock.", func() float64 { return status().Lead.Seconds() }),
 		command.Gauge("nextid_ceiling_headroom_seconds", "The time left below the durable ceiling.", func() float64 { return status().Headroom.Seconds() }),
