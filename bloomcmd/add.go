@@ -2,6 +2,7 @@ package bloomcmd
 
 import (
 	"errors"
+	"time"
 
 	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/command"
@@ -14,42 +15,6 @@ const (
 	longestReply = len("#t\r\n")
 )
 
-var (
-	errCannotExpand   = command.Bare.Errorf("Nonscaling filters cannot expand")
-	errExpansionRange = command.Errorf("expansion must be in the range [0, %d]", bloom.MaxExpansion)
-)
-
-func (b *Filters) reserve(call *command.Call) error {
-	design, err := reservedDesign(call)
-	if err != nil {
-		return err
-	}
-	return b.runner.Update(call, func(call *command.Call, tx *transact.Tx) error {
-		if err := b.mustBeFree(tx, call.Bytes(keyArg)); err != nil {
-			return err
-		}
-		call.Reply.OK()
-		_, err := b.catalog.Create(tx, call.Bytes(keyArg), design, false)
-		return err
-	})
-}
-
-func reservedDesign(call *command.Call) (bloom.Design, error) {
-	capacity, rate := uint64(call.Int(capacityArg)), call.FractionOr(rateArg, 0)
-	expansion, fixed := call.Int(expansionArg), call.Has(nonScalingArg) || call.Has(hashArg)
-	switch {
-	case fixed && expansion != 0:
-		return bloom.Design{}, errCannotExpand
-	case expansion < 0 || expansion > bloom.MaxExpansion:
-		return bloom.Design{}, errExpansionRange
-	case call.Has(hashArg):
-		return bloom.NewGuavaDesign(capacity, rate)
-	case !fixed && !call.Has(expansionArg):
-		expansion = defaultExpansion
-	}
-	return bloom.NewDesign(capacity, rate, uint32(expansion))
-}
-
 // impliedDesign is for a filter that an add makes. Only BF.INSERT has the options.
 func impliedDesign(call *command.Call) (bloom.Design, error) {
 	expansion := call.IntOr(insertExpansionArg, defaultExpansion)
@@ -60,66 +25,97 @@ func impliedDesign(call *command.Call) (bloom.Design, error) {
 	return bloom.NewDesign(uint64(capacity), rate, uint32(expansion))
 }
 
+// A target is the filter that an add names, and its mirror or nil. The mirror gets the items first,
+// so that the filter has none which a mirror that is full has missed.
+type target struct{ f, mirror *filter }
+
+func (t target) locks() []*transact.Lock {
+	if t.mirror == nil {
+		return []*transact.Lock{&t.f.Lock}
+	}
+	return []*transact.Lock{&t.f.Lock, &t.mirror.Lock}
+}
+
+func isOpen(f *filter) bool {
+	_, open := f.Lock.Open()
+	return open
+}
+
 // add serves BF.ADD, BF.MADD and BF.INSERT.
 func (b *Filters) add(call *command.Call, arg *command.Arg) error {
 	f, _ := b.catalog.Find(call, call.Bytes(keyArg))
 	if f == nil {
 		return b.addInTx(call, arg)
 	}
+	mirror, isSure := b.catalog.FindMirror(call, f, call.Bytes(keyArg))
+	if !isSure {
+		return b.addInTx(call, arg)
+	}
+	t := target{f, mirror}
 	if len(call.List(arg)) <= quickItems {
-		if done, err := b.addAtOnce(call, f, arg); done {
+		if done, err := b.addAtOnce(call, t, arg); done {
 			return err
 		}
 	}
-	if _, open := f.Lock.Open(); !open { // The MULTI may change the key.
+	if !isOpen(f) || mirror != nil && !isOpen(mirror) { // The MULTI may change the key.
 		return b.addInTx(call, arg)
 	}
-	return b.runner.InTurn(call, b.adder(f, arg), &f.Lock)
+	return b.runner.InTurn(call, b.adder(t, arg), t.locks()...)
 }
 
 // addAtOnce does nothing if it would have to wait, for a transaction or for a new layer.
-func (b *Filters) addAtOnce(call *command.Call, f *filter, arg *command.Arg) (done bool, err error) {
-	f.Lock.Lock()
-	defer f.Lock.Unlock()
-	if _, open := f.Lock.Open(); !open || !hasRoomFor(f, call.List(arg)) {
+func (b *Filters) addAtOnce(call *command.Call, t target, arg *command.Arg) (done bool, err error) {
+	t.f.Lock.Lock()
+	defer t.f.Lock.Unlock()
+	view := t.f.At(call.Now, b.clock)
+	if !isOpen(t.f) || !view.HasRoomFor(call.List(arg)) {
 		return false, nil
 	}
-	return true, b.addItems(call, f, arg)
-}
-
-func hasRoomFor(f *filter, items [][]byte) bool {
-	room := f.Room()
-	if room >= uint64(len(items)) {
-		return true
-	}
-	var absent uint64
-	for _, item := range items {
-		if !f.Has(f.Hash(item)) {
-			absent++
+	if m := t.mirror; m != nil { // A mirror is younger than its source, so these locks are always taken in this order.
+		m.Lock.Lock()
+		defer m.Lock.Unlock()
+		if !isOpen(m) || !m.At(call.Now, b.clock).HasRoomFor(call.List(arg)) {
+			return false, nil
+		}
+		if err := b.addToMirror(call, m, call.List(arg)); err != nil {
+			return true, err
 		}
 	}
-	return room >= absent
+	return true, b.addItems(call, t.f, view, arg)
 }
 
 func (b *Filters) addInTx(call *command.Call, arg *command.Arg) error {
-	return b.runner.View(call, func(call *command.Call, tx *transact.Tx) error {
-		f, err := b.findOrCreate(call, tx)
-		if err == nil {
-			tx.Then(b.adder(f, arg), &f.Lock)
+	return b.runner.View(call, func(call *command.Call, tx *transact.Tx) (err error) {
+		var t target
+		if t.f, err = b.findOrCreate(call, tx); err != nil {
+			return err
 		}
-		return err
+		if t.mirror, _, err = b.catalog.LookupMirror(tx, t.f); err != nil {
+			return err
+		}
+		tx.Then(b.adder(t, arg), t.locks()...)
+		return nil
 	})
 }
 
-// adder is for a command's turn at the filter's lock.
-func (b *Filters) adder(f *filter, arg *command.Arg) func(*command.Call) error {
-	return func(call *command.Call) error {
+// adder is for a command's turn at the locks.
+func (b *Filters) adder(t target, arg *command.Arg) func(*command.Call) error {
+	return func(call *command.Call) (err error) {
 		if err := call.Reserve(len(call.List(arg)) * longestReply); err != nil {
 			return err
 		}
-		f.Lock.Lock()
-		defer f.Lock.Unlock()
-		return b.addItems(call, f, arg)
+		call.Now = time.Now() // A window counts from the add, however long that has waited.
+		if t.mirror != nil {
+			t.mirror.Lock.Lock()
+			err = b.addToMirror(call, t.mirror, call.List(arg))
+			t.mirror.Lock.Unlock()
+		}
+		if err != nil {
+			return err
+		}
+		t.f.Lock.Lock()
+		defer t.f.Lock.Unlock()
+		return b.addItems(call, t.f, t.f.At(call.Now, b.clock), arg)
 	}
 }
 
@@ -138,7 +134,7 @@ func (b *Filters) findOrCreate(call *command.Call, tx *transact.Tx) (*filter, er
 }
 
 // addItems is called with the filter's lock. It lets go of it to grow the filter, and every quickItems.
-func (b *Filters) addItems(call *command.Call, f *filter, arg *command.Arg) error {
+func (b *Filters) addItems(call *command.Call, f *filter, view bloom.View, arg *command.Arg) error {
 	if f.IsLoading() {
 		return errLoading
 	}
@@ -153,7 +149,7 @@ func (b *Filters) addItems(call *command.Call, f *filter, arg *command.Arg) erro
 		if i+addsAhead < len(items) {
 			f.WarmAdd(items[i+addsAhead])
 		}
-		isNew, err := b.addItem(f, item, i > 0 && i%quickItems == 0)
+		isNew, err := b.addItem(f, &view, item, i > 0 && i%quickItems == 0)
 		if err != nil && !arg.Multiple {
 			return err
 		}
@@ -169,19 +165,38 @@ func (b *Filters) addItems(call *command.Call, f *filter, arg *command.Arg) erro
 	return nil
 }
 
-func (b *Filters) addItem(f *filter, item []byte, giveWay bool) (isNew bool, err error) {
+// addToMirror is addItems with no reply.
+func (b *Filters) addToMirror(call *command.Call, mirror *filter, items [][]byte) error {
+	if err := b.log.Refusal(); err != nil {
+		return err
+	}
+	view := mirror.At(call.Now, b.clock)
+	for i, item := range items {
+		if _, err := b.addItem(mirror, &view, item, i > 0 && i%quickItems == 0); err != nil {
+			return command.CodeOf(err).Errorf("nothing was added, since the filter's mirror failed: %v", err)
+		}
+	}
+	call.After(b.log, mirror.Position())
+	return nil
+}
+
+// addItem takes the View again whenever it has let go of the lock.
+func (b *Filters) addItem(f *filter, view *bloom.View, item []byte, giveWay bool) (isNew bool, err error) {
 	if giveWay {
 		if err := unlocked(f, b.log.Pace); err != nil {
 			return false, err
 		}
+		*view = f.At(time.Now(), b.clock)
 	}
 	for hash := f.Hash(item); ; {
-		if isNew, err = f.Add(hash); err == nil || !errors.Is(err, bloom.ErrMustGrow) {
+		if isNew, err = f.Add(*view, hash); err == nil || !errors.Is(err, bloom.ErrMustGrow) {
 			return isNew, err
 		}
-		if err := unlocked(f, func() error { return grow(f) }); err != nil {
+		now := time.Now() // The new layer is for this time, even if it takes longer than a short window to allocate.
+		if err := unlocked(f, func() error { return b.grow(f) }); err != nil {
 			return false, err
 		}
+		*view = f.At(now, b.clock)
 	}
 }
 
@@ -192,8 +207,8 @@ func unlocked(f *filter, work func() error) error {
 }
 
 // grow runs only in a command's turn at the filter's lock, so never twice at once.
-func grow(f *filter) error {
-	design, err := f.Design().Grown()
+func (b *Filters) grow(f *filter) error {
+	design, err := f.Grown(b.clock)
 	if err != nil {
 		return err
 	}

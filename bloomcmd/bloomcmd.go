@@ -8,6 +8,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/bloom/catalog"
 	"github.com/nextid-project/nextid/internal/bloom/wal"
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/transact"
@@ -19,6 +20,7 @@ const secondFormat = 2
 var (
 	errNotFound = command.Errorf("not found")
 	errExists   = command.Errorf("item exists")
+	errIsWindow = command.Errorf("a filter with WINDOW cannot be dumped, exported or merged; a backup has it")
 	errLoading  = command.Errorf("the filter is only partly loaded; send the rest with BF.LOADCHUNK, or DEL it")
 )
 
@@ -27,6 +29,7 @@ type Filters struct {
 	runner  *transact.Runner
 	catalog *catalog.Catalog
 	log     *wal.Log
+	clock   *clock.Clock
 }
 
 type filter = catalog.Filter
@@ -37,7 +40,7 @@ func Open(runner *transact.Runner, options catalog.Options) (*Filters, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Filters{runner, c, c.WAL.Log()}, nil
+	return &Filters{runner, c, c.WAL.Log(), runner.Keys.Clock}, nil
 }
 
 // Close syncs the filters. The keyspace must be closed first.

@@ -25,6 +25,9 @@ func scanDump(call *command.Call, f *filter) error {
 	if f == nil {
 		return errNotFound
 	}
+	if f.IsWindow() {
+		return errIsWindow
+	}
 	design, iterator := f.Design(), call.Int(dumpPlaceArg)
 	call.Reply.Array(2)
 	if iterator == 0 {
@@ -58,6 +61,8 @@ func (b *Filters) loadChunk(call *command.Call) error {
 			return b.loadHeader(call, tx, f)
 		case f == nil:
 			return errNotFound
+		case f.IsWindow():
+			return errIsWindow
 		}
 		tx.Then(func(call *command.Call) error { return b.loadBits(call, f) }, &f.Lock)
 		return nil
@@ -161,6 +166,9 @@ func (b *Filters) importGuava(call *command.Call) error {
 func exportGuava(call *command.Call, f *filter) error {
 	if f == nil {
 		return errNotFound
+	}
+	if f.IsWindow() {
+		return errIsWindow
 	}
 	design := f.Design()
 	header, err := design.GuavaHeader()

@@ -26,10 +26,16 @@ func (b *Filters) merge(call *command.Call) error {
 			if source == nil {
 				return command.Errorf("not found: the source '%s'", command.Excerpt(key))
 			}
+			if source.IsWindow() {
+				return errIsWindow
+			}
 			sources, locks = append(sources, source), append(locks, &source.Lock)
 		}
 		dest, err := b.catalog.Lookup(tx, call.Bytes(keyArg))
 		isNew := dest == nil && err == nil
+		if dest != nil {
+			err = b.checkDestination(tx, dest, call.Bytes(keyArg))
+		}
 		if isNew {
 			if !tx.HasLaterSteps() { // Those could still change the sources.
 				err = checkSources(call, sources[0].Design(), sources)
@@ -45,6 +51,14 @@ func (b *Filters) merge(call *command.Call) error {
 		tx.Then(func(call *command.Call) error { return b.mergeInto(call, dest, isNew, sources) }, append(locks, &dest.Lock)...)
 		return nil
 	})
+}
+
+// checkDestination refuses a filter that has a mirror, since bits cannot be passed on as items can.
+func (b *Filters) checkDestination(tx *transact.Tx, dest *filter, name []byte) error {
+	if dest.IsWindow() {
+		return errIsWindow
+	}
+	return b.mustHaveNoMirror(tx, dest, name)
 }
 
 func checkSources(call *command.Call, design bloom.Design, sources []*filter) error {

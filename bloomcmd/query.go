@@ -4,28 +4,31 @@ import (
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/bloom"
-	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/command"
 )
 
-func exists(call *command.Call, f *filter) error {
-	call.Reply.Bool(f != nil && f.Has(f.Hash(call.Bytes(itemArg))))
+func (b *Filters) exists(call *command.Call, f *filter) error {
+	call.Reply.Bool(f != nil && f.At(call.Now, b.clock).Has(f.Hash(call.Bytes(itemArg))))
 	return nil
 }
 
-func existMany(call *command.Call, f *filter) error {
+func (b *Filters) existMany(call *command.Call, f *filter) error {
 	items := call.List(itemsArg)
 	if len(items) > quickItems {
 		if err := blockAndReserve(call, len(items)*longestReply); err != nil {
 			return err
 		}
 	}
+	var view bloom.View
+	if f != nil {
+		view = f.At(call.Now, b.clock)
+	}
 	call.Reply.Array(len(items))
 	for i, item := range items {
 		if f != nil && i%bloom.WarmBatch == 0 {
 			f.WarmLookups(items[i:])
 		}
-		call.Reply.Bool(f != nil && f.Has(f.Hash(item)))
+		call.Reply.Bool(f != nil && view.Has(f.Hash(item)))
 	}
 	return nil
 }
@@ -37,10 +40,10 @@ func blockAndReserve(call *command.Call, size int) error {
 	return call.Reserve(command.BulkSize(size))
 }
 
-func cardinality(call *command.Call, f *filter) error {
+func (b *Filters) cardinality(call *command.Call, f *filter) error {
 	var items uint64
 	if f != nil {
-		_, items = f.Design().Counts()
+		_, items = f.At(call.Now, b.clock).Design().Totals()
 	}
 	call.Reply.Int(int64(items))
 	return nil
@@ -51,16 +54,16 @@ type infoField struct {
 	value         int64
 }
 
-func info(call *command.Call, f *filter) error {
+func (b *Filters) info(call *command.Call, f *filter) error {
 	if f == nil {
 		return errNotFound
 	}
-	design := f.Design()
-	capacity, items := design.Counts()
+	design := f.At(call.Now, b.clock).Design()
+	capacity, items := design.Totals()
 	// Clients break on any other fields or order.
 	fields := []infoField{
 		{"CAPACITY", "Capacity", int64(capacity)},
-		{"SIZE", "Size", wal.MemoryOf(design)},
+		{"SIZE", "Size", f.Memory()},
 		{"FILTERS", "Number of filters", int64(len(design.Layers))},
 		{"ITEMS", "Number of items inserted", int64(items)},
 		{"EXPANSION", "Expansion rate", int64(design.Expansion)},
@@ -90,18 +93,19 @@ func info(call *command.Call, f *filter) error {
 	return nil
 }
 
-func stats(call *command.Call, f *filter) error {
+func (b *Filters) stats(call *command.Call, f *filter) error {
 	if f == nil {
 		return errNotFound
 	}
-	design, stats := f.Design(), f.Stats()
-	capacity, items := design.Counts()
+	view := f.At(call.Now, b.clock)
+	design, stats := view.Design(), view.Stats()
+	capacity, items := design.Totals()
 	var estimate uint64
 	for _, inLayer := range stats.Items {
 		estimate += inLayer
 	}
 	reply := call.Reply
-	reply.Map(7)
+	reply.Map(8)
 	reply.Text("fill")
 	reply.Float(stats.Fill)
 	reply.IntField("estimated_items", int64(estimate))
@@ -111,5 +115,6 @@ func stats(call *command.Call, f *filter) error {
 	reply.IntField("bytes", design.Bytes())
 	reply.IntField("capacity", int64(capacity))
 	reply.IntField("items", int64(items))
+	reply.IntField("window_ms", design.Window.Length.Milliseconds())
 	return nil
 }

@@ -40,6 +40,11 @@ var (
 		Name: "hash", Token: "HASH", Kind: command.Choice, Choices: []string{"GUAVA"},
 		Invalid: command.Errorf("HASH takes only GUAVA"),
 	}
+	windowArg = &command.Arg{
+		Name: "ms", Token: "WINDOW", Kind: command.Integer,
+		Min: bloom.ShortestWindow.Milliseconds(), Max: bloom.LongestWindow.Milliseconds(),
+	}
+	mirrorArg = &command.Arg{Name: "source", Token: "MIRROR", Kind: command.Key}
 
 	noCreateArg       = command.NewFlag("NOCREATE")
 	insertItemsArg    = &command.Arg{Name: "item", Token: "ITEMS", Multiple: true, Missing: errInsertArity}
@@ -88,10 +93,12 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 		Name:    "BF.RESERVE",
 		Summary: "Makes an empty filter.",
 		Details: "When it is full it adds a layer `EXPANSION` (2) times as large, or with `NONSCALING` refuses new items. " +
-			"A rate above 0.25 means 0.25. `HASH GUAVA` makes a non-scaling filter that is bit for bit Guava's.",
-		Args:  []*command.Arg{keyArg, rateArg, capacityArg, expansionArg, nonScalingArg, hashArg},
-		Flags: writes, MaxWords: 7,
-		Access: command.In(category.Bloom | category.Write | category.Fast).Writes(keyArg),
+			"A rate above 0.25 means 0.25. `HASH GUAVA` makes a non-scaling filter that is bit for bit Guava's. " +
+			"With `WINDOW` it forgets an item between 1 and 1.25 windows after its last add, and the capacity is for one window. " +
+			"With `MIRROR` it also gets every add to the source, until it is renamed or deleted.",
+		Args:  []*command.Arg{keyArg, rateArg, capacityArg, expansionArg, nonScalingArg, hashArg, windowArg, mirrorArg},
+		Flags: writes, MaxWords: redisBloomWords + 2,
+		Access: command.In(category.Bloom | category.Write | category.Fast).Writes(keyArg).Updates(mirrorArg),
 		Run:    b.reserve,
 	}, {
 		Name:    "BF.ADD",
@@ -122,26 +129,26 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 		Summary: "Gives 0 if an item was never added, and 1 if it probably was.",
 		Args:    []*command.Arg{keyArg, itemArg},
 		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
-		Run:     func(call *command.Call) error { return b.read(call, false, exists) },
+		Run:     func(call *command.Call) error { return b.read(call, false, b.exists) },
 		Warm:    b.warmLookups,
 	}, {
 		Name:    "BF.MEXISTS",
 		Summary: "Is BF.EXISTS for many items.",
 		Args:    []*command.Arg{keyArg, itemsArg},
 		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
-		Run:     func(call *command.Call) error { return b.read(call, false, existMany) },
+		Run:     func(call *command.Call) error { return b.read(call, false, b.existMany) },
 	}, {
 		Name:    "BF.CARD",
 		Summary: "Counts the items that were new when added.",
 		Args:    []*command.Arg{keyArg},
 		Access:  command.In(category.Bloom | category.Read | category.Fast).Reads(keyArg),
-		Run:     func(call *command.Call) error { return b.read(call, true, cardinality) },
+		Run:     func(call *command.Call) error { return b.read(call, true, b.cardinality) },
 	}, {
 		Name:    "BF.INFO",
 		Summary: "Gives a map of RedisBloom's five fields, or one: CAPACITY, SIZE, FILTERS, ITEMS or EXPANSION.",
 		Args:    []*command.Arg{keyArg, fieldArg},
 		Access:  command.In(category.Bloom | category.Read | category.Fast).Reads(keyArg),
-		Run:     func(call *command.Call) error { return b.read(call, true, info) },
+		Run:     func(call *command.Call) error { return b.read(call, true, b.info) },
 	}, {
 		Name:    "BF.SCANDUMP",
 		Summary: "Gives `[iterator, data]`, a chunk at a time, from iterator 0 until the iterator is 0 again.",
@@ -173,10 +180,11 @@ func (b *Filters) ownSpecs() []command.Spec {
 		Name:    "BF.STATS",
 		Summary: "Gives a map of what the bits say.",
 		Details: "An absent key is an error, as for `BF.INFO`. `fill` is the share of bits set, `estimated_items` follows from it, and `false_positive_rate` is the rate " +
-			"as it now stands. It also has `layers`, `bytes` (of the bitmaps), `capacity` and `items` (as BF.CARD).",
+			"as it now stands. It also has `layers`, `bytes` (of the bitmaps), `capacity`, `items` (as BF.CARD) " +
+			"and `window_ms` (0 unless it forgets).",
 		Args:   []*command.Arg{keyArg},
 		Access: command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
-		Run:    func(call *command.Call) error { return b.read(call, true, stats) },
+		Run:    func(call *command.Call) error { return b.read(call, true, b.stats) },
 	}, {
 		Name:    "BF.IMPORT",
 		Summary: "Makes a filter from the bytes of Guava's `writeTo`, and gives OK.",

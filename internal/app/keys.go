@@ -128,7 +128,7 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 
 // openFilters is for a single server's folder at rest. It waits until all the keys are read.
 func (a *app) openFilters(_ context.Context, dir *datadir.Dir, keys *keyspace.Keyspace) (*bloomcmd.Filters, error) {
-	return bloomcmd.Open(transact.New(transact.Options{Keys: keys}), catalog.Options{WAL: a.walOptions(dir)})
+	return bloomcmd.Open(transact.New(transact.Options{Keys: keys}), catalog.Options{WAL: a.walOptions(dir), IsAtRest: true})
 }
 
 func (a *app) walOptions(dir *datadir.Dir) wal.Options {

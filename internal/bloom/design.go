@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 )
 
 // The limits of a filter.
@@ -28,6 +29,9 @@ const (
 // ErrTooLarge is for a layer that no machine could hold.
 var ErrTooLarge = errors.New("the filter would be too large")
 
+var errMostLayers = fmt.Errorf("the filter is full: it has the most layers, %d; reserve a larger capacity or expansion",
+	MaxLayers)
+
 // A Design is all of a filter but its bits.
 type Design struct {
 	// Expansion is how many times larger each layer's capacity is than the last's. With 0 the filter never grows.
@@ -37,6 +41,7 @@ type Design struct {
 	// RedisHash hashes items as RedisBloom does, for a filter that came from there.
 	RedisHash bool
 	Layers    []Shape
+	Window    Window
 	// IsBitmap is for a [Bitmap] of Length bytes. It has no layers, and none of the settings above.
 	IsBitmap bool
 	Length   int64
@@ -50,6 +55,10 @@ type Shape struct {
 	Capacity uint64
 	Rate     float64
 	Items    uint64
+	// In a window, Opened is the age at which the layer's generation began, and Moved
+	// counts the items that have been added again to a later one.
+	Opened time.Duration
+	Moved  uint64
 }
 
 // NewDesign sizes a filter that keeps within its rate, however far it grows.
@@ -99,10 +108,21 @@ func (d Design) Counts() (capacity, items uint64) {
 	return capacity, items
 }
 
+// Totals is Counts as clients are told it. A window has the capacity that it was given, and counts each item once.
+func (d Design) Totals() (capacity, items uint64) {
+	if !d.IsWindow() {
+		return d.Counts()
+	}
+	for _, shape := range d.Layers {
+		items += shape.Items - min(shape.Items, shape.Moved)
+	}
+	return d.Window.Capacity, items
+}
+
 // Grown returns the design with one more layer.
 func (d Design) Grown() (Design, error) {
 	if len(d.Layers) >= MaxLayers {
-		return d, fmt.Errorf("the filter is full: it has the most layers, %d; reserve a larger capacity or expansion", MaxLayers)
+		return d, errMostLayers
 	}
 	last := d.Layers[len(d.Layers)-1]
 	shape, err := newShape(float64(last.Capacity)*float64(d.Expansion), last.Rate/2)

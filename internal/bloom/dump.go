@@ -98,7 +98,9 @@ func ParseHeader(data []byte) (Design, error) {
 		if !l.isSound() {
 			return Design{}, fmt.Errorf("the header of layer %d is impossible", i)
 		}
-		design.Layers = append(design.Layers, Shape{l.Bits, l.Probes, l.Scheme, l.Capacity, l.Rate, l.Items})
+		design.Layers = append(design.Layers, Shape{
+			Bits: l.Bits, Probes: l.Probes, Scheme: l.Scheme, Capacity: l.Capacity, Rate: l.Rate, Items: l.Items,
+		})
 	}
 	if _, items := design.Counts(); items != header.Items {
 		return Design{}, errors.New("the header's item counts disagree")

@@ -11,7 +11,7 @@ import (
 var (
 	// ErrFull is in RedisBloom's words.
 	ErrFull = errors.New("non scaling filter is full")
-	// ErrMustGrow asks for [Design.Grown] and [Filter.Extend].
+	// ErrMustGrow asks for [Filter.Grown] and [Filter.Extend].
 	ErrMustGrow = errors.New("the filter needs another layer")
 )
 
@@ -21,6 +21,7 @@ type Filter struct {
 	Bitmap   *Bitmap
 	settings Design // all but its Layers
 	layers   atomic.Pointer[[]*layer]
+	timeline atomic.Pointer[timeline] // a window's
 }
 
 // New allocates an empty filter, with the design's item counts.
@@ -35,34 +36,49 @@ func New(design Design) *Filter {
 	return f
 }
 
-// Extend allocates the layers that a design has beyond the filter's, which can
-// take a while. The function that it returns is the change itself: it adds
-// them, and raises the item counts to the design's.
+// Extend allocates the layers that a design has beyond the filter's, which can take a while. The function that it
+// returns is the change itself: it adds them, drops those before a window's first, and raises the counts to the design's.
 func (f *Filter) Extend(design Design) (apply func()) {
 	if f.Bitmap != nil {
 		return func() { f.Bitmap.lengthen(design.Length) }
 	}
-	layers := slices.Clip(*f.layers.Load())
-	for _, shape := range design.Layers[min(len(layers), len(design.Layers)):] {
-		layers = append(layers, newLayer(shape))
+	var added []*layer
+	held := *f.layers.Load()
+	for i, shape := range design.Layers {
+		if number := design.Window.First + i; len(held) == 0 || number > held[len(held)-1].number {
+			added = append(added, newLayer(shape, number))
+		}
 	}
 	return func() {
-		for i, shape := range design.Layers {
-			layers[i].raiseItems(shape.Items)
+		isDropped := func(l *layer) bool { return l.number < design.Window.First }
+		layers := slices.DeleteFunc(slices.Concat(*f.layers.Load(), added), isDropped)
+		for _, l := range layers {
+			if i := l.number - design.Window.First; i < len(design.Layers) {
+				raise(&l.items, design.Layers[i].Items)
+				raise(&l.moved, design.Layers[i].Moved)
+			}
+		}
+		if f.IsWindow() {
+			f.restamp(design.Window.Stamp)
 		}
 		f.layers.Store(&layers)
 	}
 }
 
 // Design describes the filter as it now is.
-func (f *Filter) Design() Design {
+func (f *Filter) Design() Design { return f.designOf(*f.layers.Load()) }
+
+func (f *Filter) designOf(layers []*layer) Design {
 	design := f.settings
 	if f.Bitmap != nil {
 		design.Length = f.Bitmap.Len()
 	}
-	for _, l := range *f.layers.Load() {
+	if f.IsWindow() && len(layers) > 0 {
+		design.Window.First, design.Window.Stamp = layers[0].number, f.timeline.Load().stamp
+	}
+	for _, l := range layers {
 		shape := l.shape
-		shape.Items = l.items.Load()
+		shape.Items, shape.Moved = l.items.Load(), l.moved.Load()
 		design.Layers = append(design.Layers, shape)
 	}
 	return design
@@ -76,16 +92,18 @@ func (f *Filter) Hash(item []byte) Hash {
 	return murmur3Hash(item)
 }
 
-// Has reports whether an item may have been added.
+// Has reports whether an item may have been added. It takes no account of time: see [Filter.At].
 func (f *Filter) Has(h Hash) bool { return anyHas(*f.layers.Load(), h) }
 
-func anyHas(layers []*layer, h Hash) bool {
+func anyHas(layers []*layer, h Hash) bool { return lastThatHas(layers, h) != nil }
+
+func lastThatHas(layers []*layer, h Hash) *layer {
 	for _, l := range slices.Backward(layers) { // The last holds the most.
 		if l.has(h) {
-			return true
+			return l
 		}
 	}
-	return false
+	return nil
 }
 
 // Room is how many new items the filter can take, or refuse for good, before it must grow.
@@ -102,16 +120,26 @@ func (f *Filter) lastLayer() *layer {
 	return layers[len(layers)-1]
 }
 
-// An Addition is a new item: where it went, and that layer's count with it.
+// An Addition is an item that changed a filter: where it went, and that layer's count with it.
 type Addition struct {
 	Hash  Hash
 	Layer int
 	Items uint64
+	// If a window had the item already, From is the layer that had it, and Moved that layer's count, which is above 0.
+	From  int
+	Moved uint64
 }
 
-// Add puts an item in the last layer, unless the filter seems to have it already.
+// IsNew reports whether the filter lacked the item.
+func (a Addition) IsNew() bool { return a.Moved == 0 }
+
+// Add is [View.Add] for a filter that is not a window.
 func (f *Filter) Add(h Hash) (addition Addition, isNew bool, err error) {
-	layers := *f.layers.Load()
+	return f.addTo(*f.layers.Load(), h)
+}
+
+// addTo puts an item in the last of some layers, unless they seem to have it already.
+func (f *Filter) addTo(layers []*layer, h Hash) (addition Addition, isChanged bool, err error) {
 	index := len(layers) - 1
 	last := layers[index]
 	items := last.items.Load()
@@ -126,23 +154,44 @@ func (f *Filter) Add(h Hash) (addition Addition, isNew bool, err error) {
 		return addition, false, nil
 	}
 	last.items.Store(items + 1)
-	return Addition{h, index, items + 1}, true, nil
+	return Addition{Hash: h, Layer: last.number, Items: items + 1}, true, nil
+}
+
+// numbered finds a layer. It gives nil for one that a window has dropped, and fails for one that the filter has never had.
+func (f *Filter) numbered(number int) (*layer, error) {
+	layers := *f.layers.Load()
+	if len(layers) == 0 || number > layers[len(layers)-1].number {
+		return nil, errors.New("a change is for a layer that the filter lacks")
+	}
+	if index := number - layers[0].number; index >= 0 {
+		return layers[index], nil
+	}
+	return nil, nil
 }
 
 // Redo repeats an Addition, which does no harm if the filter has it already.
 func (f *Filter) Redo(addition Addition) error {
-	layers := *f.layers.Load()
-	if addition.Layer >= len(layers) {
-		return errors.New("an item is for a layer that the filter lacks")
+	l, err := f.numbered(addition.Layer)
+	if l != nil {
+		l.set(addition.Hash)
+		raise(&l.items, addition.Items)
 	}
-	layers[addition.Layer].set(addition.Hash)
-	layers[addition.Layer].raiseItems(addition.Items)
-	return nil
+	if addition.IsNew() || err != nil {
+		return err
+	}
+	if l, err = f.numbered(addition.From); l != nil {
+		raise(&l.moved, addition.Moved)
+	}
+	return err
 }
 
-// Read copies bytes of a layer, from an offset, into data.
+// Read copies bytes of a layer, from an offset, into data. One that a window has dropped has only zeros.
 func (f *Filter) Read(layer int, offset int64, data []byte) {
-	(*f.layers.Load())[layer].readBytes(offset, data)
+	if l, _ := f.numbered(layer); l != nil {
+		l.readBytes(offset, data)
+	} else {
+		clear(data)
+	}
 }
 
 // Or sets the bits that data has in a layer, from an offset.
@@ -151,11 +200,14 @@ func (f *Filter) Or(layer int, offset int64, data []byte) error {
 		f.Bitmap.or(offset, data)
 		return nil
 	}
-	layers := *f.layers.Load()
-	if layer >= len(layers) || offset < 0 || offset > layers[layer].shape.Bytes()-int64(len(data)) {
+	l, err := f.numbered(layer)
+	if l == nil {
+		return err
+	}
+	if offset < 0 || offset > l.shape.Bytes()-int64(len(data)) {
 		return errors.New("bits are for a place that the filter lacks")
 	}
-	layers[layer].orBytes(offset, data)
+	l.orBytes(offset, data)
 	return nil
 }
 
@@ -167,8 +219,8 @@ func (f *Filter) Chunks(design Design, buffer []byte, visit func(layer int, offs
 	for i, shape := range design.Layers {
 		for offset := int64(0); offset < shape.Bytes(); offset += int64(len(buffer)) {
 			data := buffer[:min(int64(len(buffer)), shape.Bytes()-offset)]
-			f.Read(i, offset, data)
-			if err := visit(i, offset, data); err != nil {
+			f.Read(design.Window.First+i, offset, data)
+			if err := visit(design.Window.First+i, offset, data); err != nil {
 				return err
 			}
 		}

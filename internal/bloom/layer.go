@@ -8,14 +8,15 @@ import (
 
 // A layer is one bitmap. Bit i is bit i%64 of word i/64. Bits are only ever set.
 type layer struct {
-	shape       Shape // all but its Items
-	size        modulus
-	words       []atomic.Uint64
-	items, ones atomic.Uint64
+	shape              Shape // all but its counts
+	number             int   // from 0, and counting the layers that a window has dropped
+	size               modulus
+	words              []atomic.Uint64
+	items, ones, moved atomic.Uint64
 }
 
-func newLayer(shape Shape) *layer {
-	l := &layer{shape: shape, size: newModulus(shape.Bits), words: make([]atomic.Uint64, shape.Bytes()/8)}
+func newLayer(shape Shape, number int) *layer {
+	l := &layer{shape: shape, number: number, size: newModulus(shape.Bits), words: make([]atomic.Uint64, shape.Bytes()/8)}
 	preferHugePages(l.words)
 	return l
 }
@@ -88,8 +89,9 @@ func (l *layer) readBytes(offset int64, data []byte) {
 	}
 }
 
-func (l *layer) raiseItems(items uint64) {
-	if items > l.items.Load() {
-		l.items.Store(items)
+// raise is for a count that has one writer at a time.
+func raise(count *atomic.Uint64, to uint64) {
+	if to > count.Load() {
+		count.Store(to)
 	}
 }

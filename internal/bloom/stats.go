@@ -13,15 +13,19 @@ type Stats struct {
 }
 
 // Stats takes no time to speak of, since set bits are counted as they are set.
-func (f *Filter) Stats() (stats Stats) {
+func (f *Filter) Stats() Stats { return View{f: f, layers: *f.layers.Load()}.Stats() }
+
+// Stats are those of what is in the View.
+func (v View) Stats() (stats Stats) {
 	var ones, bits, logMiss float64
-	for _, l := range *f.layers.Load() {
+	for _, l := range v.layers {
 		set := min(l.ones.Load(), l.shape.Bits)
 		ones, bits = ones+float64(set), bits+float64(l.shape.Bits)
 		logMiss += math.Log1p(-l.shape.rateWith(set))
-		stats.Items = append(stats.Items, l.shape.itemsWith(set))
+		items := l.shape.itemsWith(set)
+		stats.Items = append(stats.Items, items-min(items, l.moved.Load()))
 	}
-	stats.Fill, stats.Rate = ones/bits, math.Abs(math.Expm1(logMiss))
+	stats.Fill, stats.Rate = ones/max(bits, 1), math.Abs(math.Expm1(logMiss))
 	return stats
 }
 
@@ -48,7 +52,9 @@ func (f *Filter) Strain() float64 {
 		logMiss += math.Log1p(-l.shape.rateWith(min(l.ones.Load(), l.shape.Bits)))
 	}
 	wanted := layers[0].shape.Rate
-	if f.settings.Expansion > 0 {
+	if f.IsWindow() {
+		wanted = f.settings.Window.Rate
+	} else if f.settings.Expansion > 0 {
 		wanted *= 2
 	}
 	return -math.Expm1(logMiss) / wanted

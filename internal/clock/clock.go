@@ -47,16 +47,18 @@ type Reading struct {
 // A Clock never goes back once it is set.
 type Clock struct {
 	wall    func() time.Time
+	uptime  func() Time
 	boot    string
 	started time.Time
 	origin  atomic.Int64 // the time at started, in microseconds
 	offset  atomic.Int64 // as last stored
 }
 
-// A Machine replaces the real one's wall clock and boot, for tests.
+// A Machine replaces the real one's wall clock, boot and uptime, for tests.
 type Machine struct {
-	Wall func() time.Time
-	Boot string
+	Wall   func() time.Time
+	Boot   string
+	Uptime func() Time
 }
 
 // New returns a Clock that must be set with Resume or CatchUp.
@@ -64,14 +66,17 @@ func New(machine Machine) *Clock {
 	if machine.Wall == nil {
 		machine.Wall = time.Now
 	}
-	return &Clock{wall: machine.Wall, boot: cmp.Or(machine.Boot, bootID()), started: time.Now()}
+	if machine.Uptime == nil {
+		machine.Uptime = uptime
+	}
+	return &Clock{wall: machine.Wall, uptime: machine.Uptime, boot: cmp.Or(machine.Boot, bootID()), started: time.Now()}
 }
 
 // Rebased is a Reading with the least Offset that any evidence allows, so that
 // its downtime is no longer than the wall clock or the machine's uptime says.
 func (c *Clock) Rebased(last Reading) Reading {
 	if last.Boot != "" && last.Boot == c.boot {
-		if byUptime := int64(last.Time+uptime()-last.Uptime) - c.wall().UnixMilli(); byUptime+smallestStep < last.Offset {
+		if byUptime := int64(last.Time+c.uptime()-last.Uptime) - c.wall().UnixMilli(); byUptime+smallestStep < last.Offset {
 			last.Offset = byUptime
 		}
 	}
@@ -81,6 +86,16 @@ func (c *Clock) Rebased(last Reading) Reading {
 // Since is how long ago a Reading was made. If the wall clock is now behind it, no time has passed.
 func (c *Clock) Since(last Reading) Time {
 	return max(0, Time(c.wall().UnixMilli()+c.Rebased(last).Offset)-last.Time)
+}
+
+// Passed is the time that has surely passed since a Reading, which may be another server's. Within one boot that
+// is exact. Otherwise it counts no more than this machine has been up, since only wall clocks tell of the time before.
+func (c *Clock) Passed(last Reading) Time {
+	const rounding = 1
+	if last.Boot != "" && last.Boot == c.boot {
+		return max(0, c.uptime()-last.Uptime-rounding)
+	}
+	return max(0, min(c.Now()-last.Time-MaxLag, c.uptime()))
 }
 
 // Resume goes on from a Reading.
@@ -134,7 +149,7 @@ func (c *Clock) Offset() int64 {
 func (c *Clock) HasStepped() bool { return c.Offset() != c.offset.Load() }
 
 // Read makes a Reading. Call Stored once it is.
-func (c *Clock) Read() Reading { return Reading{c.Now(), c.Offset(), c.boot, uptime()} }
+func (c *Clock) Read() Reading { return Reading{c.Now(), c.Offset(), c.boot, c.uptime()} }
 
 // Stored notes that a Reading is durable.
 func (c *Clock) Stored(reading Reading) { c.offset.Store(reading.Offset) }

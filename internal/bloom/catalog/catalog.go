@@ -13,6 +13,7 @@ package catalog
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"sync"
 	"sync/atomic"
@@ -41,6 +42,7 @@ type listing struct {
 	name     string
 	deadline keyspace.Time
 	filter   *Filter
+	isMirror bool
 }
 
 // An Owner decides which server has a filter, and keeps the other servers from changing its key unnoticed.
@@ -76,6 +78,8 @@ type Options struct {
 	Owner Owner
 	// Patience, if set, bounds how long Open waits for the keys. Until they are read, commands find filters by their records.
 	Patience time.Duration
+	// IsAtRest is for a folder that is only being read, so that its windows are not aged.
+	IsAtRest bool
 }
 
 // A Catalog is this server's filters.
@@ -87,7 +91,9 @@ type Catalog struct {
 	listings   sync.Map    // by name; it changes under mu
 	listsAll   atomic.Bool // so a name that has no listing has no filter
 	hasHadOwn  atomic.Bool
+	windows    sync.Map // the set of the filters that forget
 	background sync.WaitGroup
+	stop       context.CancelFunc
 
 	mu      sync.Mutex
 	filters map[wal.ID]*Filter // with those that are not yet committed
@@ -95,6 +101,7 @@ type Catalog struct {
 
 // Close syncs the filters. The keyspace must be closed first.
 func (c *Catalog) Close() error {
+	c.stop()
 	c.background.Wait()
 	return c.WAL.Close()
 }
@@ -134,11 +141,16 @@ func (c *Catalog) find(call *command.Call, name []byte) (f *Filter, isSure bool)
 	if l == nil {
 		return nil, listsAll
 	}
-	isCurrent := l.filter.changes.Load() == 0 && l.filter.listing.Load() == l // A change may have ended meanwhile.
-	if !isCurrent || !c.keys.IsBefore(l.deadline, call.Now) || !c.owner.Trusts(call.Now) {
+	if !c.serves(l, call.Now) {
 		return nil, false
 	}
 	return l.filter, true
+}
+
+// serves reports whether a listing may be used.
+func (c *Catalog) serves(l *listing, now time.Time) bool {
+	isCurrent := l.filter.changes.Load() == 0 && l.filter.listing.Load() == l // A change may have ended meanwhile.
+	return isCurrent && c.keys.IsBefore(l.deadline, now) && c.owner.Trusts(now)
 }
 
 func (c *Catalog) listed(name []byte) *listing {
@@ -156,7 +168,7 @@ func (c *Catalog) addListing(f *Filter, key Key) *listing {
 	if f.isInvalid {
 		return nil
 	}
-	l := &listing{key.Name, key.Deadline, f}
+	l := &listing{key.Name, key.Deadline, f, IsMirror(key.Record)}
 	c.listings.Store(key.Name, l)
 	return l
 }
@@ -172,6 +184,7 @@ func (c *Catalog) setListing(f *Filter, l *listing) {
 func (c *Catalog) drop(f *Filter) {
 	c.setListing(f, nil)
 	delete(c.filters, f.ID)
+	c.windows.Delete(f)
 	f.Drop()
 }
 

@@ -52,7 +52,11 @@ func (s slowSnapshot) All(visit func(engine.Entry, error) bool) {
 
 // open waits for loads, unless that is nil.
 func open(t *testing.T, disk *testkit.Disk, maxMemory int64, loads chan struct{}) (fixture, error) {
-	c := clock.New(clock.Machine{})
+	return openOn(t, clock.Machine{}, disk, maxMemory, loads)
+}
+
+func openOn(t *testing.T, machine clock.Machine, disk *testkit.Disk, maxMemory int64, loads chan struct{}) (fixture, error) {
+	c := clock.New(machine)
 	c.Resume(clock.Reading{})
 	var e engine.Engine = enginetest.OpenLocal(t, enginetest.LocalOptions(disk, c))
 	if loads != nil {
@@ -65,7 +69,7 @@ func open(t *testing.T, disk *testkit.Disk, maxMemory int64, loads chan struct{}
 		return fixture{}, err
 	}
 	t.Cleanup(func() { testkit.Must(t, filters.Close()) })
-	s.Serve(filters.Family(), kv.New(s.Runner).Family())
+	s.Serve(filters.Family(), filters.BitmapFamily(), kv.New(s.Runner).Family())
 	synctest.Wait()
 	return fixture{s, s.Dial()}, nil
 }

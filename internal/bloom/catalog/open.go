@@ -72,6 +72,11 @@ func Open(keys *keyspace.Keyspace, options Options) (c *Catalog, err error) {
 	} else if err := adopt(); err != nil {
 		return nil, errors.Join(err, c.WAL.Close())
 	}
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	if !options.IsAtRest {
+		c.background.Go(func() { c.keepAging(ctx) })
+	}
 	return c, nil
 }
 
@@ -90,7 +95,11 @@ func (c *Catalog) load() *loading {
 }
 
 func (c *Catalog) newFilter(f *wal.Filter) *Filter {
-	return &Filter{Filter: f, Lock: transact.Lock{Log: c.WAL.Log()}}
+	made := &Filter{Filter: f, Lock: transact.Lock{Log: c.WAL.Log()}}
+	if f.IsWindow() {
+		c.windows.Store(made, true)
+	}
+	return made
 }
 
 // adopt lists the restored filters that keys referred to at the start, and drops the others.

@@ -56,14 +56,17 @@ func (c *Catalog) resolve(tx *transact.Tx, name []byte, record keyspace.Record) 
 
 // Create gives a key a new filter with no bits set. If loading, it is incomplete until it has been given all its bytes.
 func (c *Catalog) Create(tx *transact.Tx, name []byte, design bloom.Design, loading bool) (*Filter, error) {
-	err := tx.Writable()
-	if design.Bytes() > quickBytes {
-		err = tx.Exclusive()
-	}
-	if err != nil {
+	if err := mayAllocate(tx, design); err != nil {
 		return nil, err
 	}
 	return c.create(tx, name, keyspace.Record{}, func() (*wal.Filter, error) { return c.WAL.Create(design, loading) })
+}
+
+func mayAllocate(tx *transact.Tx, design bloom.Design) error {
+	if design.Bytes() > quickBytes {
+		return tx.Exclusive()
+	}
+	return tx.Writable()
 }
 
 // create completes a record with the filter that allocate makes, and stores it. The Tx must be Writable.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -88,7 +89,7 @@ func TestFiltersLeaveTheReserve(t *testing.T) {
 	testkit.Must(t, v.Snapshot(t.Context())) // An empty filter takes no room, however large.
 
 	for n := range 1000 {
-		_, err := f.Add(item(f, n))
+		_, err := f.Add(f.At(time.Time{}, nil), item(f, n))
 		testkit.Must(t, err)
 	}
 	testkit.Must(t, v.log.Sync())

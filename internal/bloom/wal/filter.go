@@ -29,6 +29,7 @@ type Filter struct {
 	wal      *WAL
 	position uint64
 	gaps     atomic.Pointer[gaps]
+	mirror   atomic.Pointer[Mirror]
 
 	// Guarded by wal.mu.
 	memory  int64
@@ -40,29 +41,28 @@ func (f *Filter) record(records []byte) { f.position = f.wal.log.append(f.ID, re
 // Position is that of the filter's latest change in the log. The caller holds the filter's lock.
 func (f *Filter) Position() uint64 { return f.position }
 
-// Add is bloom.Filter's Add. The caller holds the filter's lock.
-func (f *Filter) Add(h bloom.Hash) (isNew bool, err error) {
-	addition, isNew, err := f.Filter.Add(h)
-	if isNew {
+// Add is bloom.View's Add, for a View of this filter. The caller has held the filter's lock since it took that.
+func (f *Filter) Add(view bloom.View, h bloom.Hash) (isNew bool, err error) {
+	addition, isChanged, err := view.Add(h)
+	if isChanged {
 		var space [longestAddition]byte
 		f.record(appendAddition(space[:0], addition))
 	}
-	return isNew, err
+	return isChanged && addition.IsNew(), err
 }
 
 // Extend grows the filter to a design, or raises its counts. It takes the lock
 // only briefly, and must not run twice at once.
 func (f *Filter) Extend(lock sync.Locker, design bloom.Design) error {
-	if len(design.Layers) > len(f.Design().Layers) {
-		if err := f.wal.charge(f, MemoryOf(design)); err != nil {
-			return err
-		}
+	if err := f.wal.charge(f, MemoryOf(design)); err != nil {
+		return err
 	}
 	apply := f.Filter.Extend(design)
 	lock.Lock()
 	defer lock.Unlock()
 	apply()
 	f.record(appendDesign(nil, design))
+	f.wal.recount(f)
 	return nil
 }
 

@@ -3,6 +3,7 @@ package wal
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 
 	"github.com/nextid-project/nextid/internal/bloom"
 )
@@ -28,12 +29,18 @@ const (
 	tagBitmap
 	// tagBit is twice the offset of a bitmap's bit, plus its new value.
 	tagBit
+	// tagWindow is tagDesign for a window, and also drops layers: see appendWindow.
+	tagWindow
+	// tagRefresh is the layer of a window that had an item already, its count of such items, and a tagAddition's fields.
+	tagRefresh
+	// tagMirror is the ID of the filter that gets this one's adds, or 0, and a length and that filter's name.
+	tagMirror
 )
 
-// The sizes of a tagAddition record.
+// The sizes of a tagAddition or tagRefresh record.
 const (
 	usualAddition   = 21
-	longestAddition = 1 + 2*binary.MaxVarintLen64 + 16
+	longestAddition = 1 + 4*binary.MaxVarintLen64 + 16
 )
 
 const longestBit = 1 + binary.MaxVarintLen64
@@ -55,11 +62,19 @@ func appendDesign(data []byte, design bloom.Design) []byte {
 		return appendNumbers(data, tagBitmap, uint64(design.Length))
 	}
 	header := design.AppendHeader(nil)
+	if design.IsWindow() {
+		return appendWindow(data, header, design)
+	}
 	return append(appendNumbers(data, tagDesign, uint64(len(header))), header...)
 }
 
 func appendAddition(data []byte, a bloom.Addition) []byte {
-	data = binary.AppendUvarint(append(data, tagAddition, byte(a.Layer)), a.Items) // A layer's uvarint is one byte.
+	if a.IsNew() {
+		data = append(data, tagAddition)
+	} else {
+		data = binary.AppendUvarint(binary.AppendUvarint(append(data, tagRefresh), uint64(a.From)), a.Moved)
+	}
+	data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(a.Layer)), a.Items)
 	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(data, a.Hash.A), a.Hash.B)
 }
 
@@ -73,6 +88,15 @@ func appendBit(data []byte, bit uint32, value bool) []byte {
 		both++
 	}
 	return binary.AppendUvarint(append(data, tagBit), both)
+}
+
+// appendMirror writes nothing for nil.
+func appendMirror(data []byte, m *Mirror) []byte {
+	if m == nil {
+		return data
+	}
+	data = binary.LittleEndian.AppendUint64(append(data, tagMirror), uint64(m.ID))
+	return append(binary.AppendUvarint(data, uint64(len(m.Name))), m.Name...)
 }
 
 func appendGaps(data []byte, all gaps) []byte {
@@ -118,7 +142,15 @@ func (f *fields) number() uint64 {
 	return n
 }
 
-func (f *fields) layer() int { return int(min(f.number(), bloom.MaxLayers)) }
+func (f *fields) layer() int { return int(min(f.number(), math.MaxInt/2)) }
+
+func (f *fields) addition(tag byte) (a bloom.Addition) {
+	if tag == tagRefresh {
+		a.From, a.Moved = f.layer(), f.number()
+	}
+	a.Layer, a.Items, a.Hash = f.layer(), f.number(), bloom.Hash{A: f.word(), B: f.word()}
+	return a
+}
 
 func (f *fields) gaps() (all gaps) {
 	for count := f.number(); count > 0 && f.err == nil; count-- {
@@ -132,5 +164,9 @@ func (f *fields) design(tag byte) (bloom.Design, error) {
 	if tag == tagBitmap {
 		return bloom.Design{IsBitmap: true, Length: int64(min(f.number(), bloom.MaxBitmapBytes))}, nil
 	}
-	return bloom.ParseHeader(f.bytes(f.number()))
+	design, err := bloom.ParseHeader(f.bytes(f.number()))
+	if err == nil && tag == tagWindow {
+		err = f.window(&design)
+	}
+	return design, err
 }

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -178,12 +179,12 @@ func (r *replay) apply(records []byte) (err error) {
 		case tagFilter:
 			id = ID(in.word())
 			f = r.wal.filters[id]
-		case tagDesign, tagBitmap:
+		case tagDesign, tagBitmap, tagWindow:
 			f, err = r.applyDesign(id, tag, in)
 		default:
 			err = applyChange(f, tag, in)
 			if f != nil && f.Bitmap != nil {
-				r.count(f)
+				r.wal.recount(f)
 			}
 		}
 		if f == nil && id != 0 {
@@ -208,14 +209,8 @@ func (r *replay) applyDesign(id ID, tag byte, in *fields) (*Filter, error) {
 		v.filters[id] = f
 	}
 	f.Filter.Extend(design)()
-	r.count(f)
+	v.recount(f)
 	return f, nil
-}
-
-// count makes a filter count for its memory, whatever the limit.
-func (r *replay) count(f *Filter) {
-	memory := f.Memory()
-	r.wal.used, f.memory = r.wal.used+memory-f.memory, memory
 }
 
 // dropDead waits to learn which filters are live.
@@ -235,8 +230,8 @@ func (r *replay) dropDead() (err error) {
 // applyChange reads a record, and applies it unless the filter is nil.
 func applyChange(f *Filter, tag byte, in *fields) error {
 	switch tag {
-	case tagAddition:
-		if addition := (bloom.Addition{Layer: in.layer(), Items: in.number(), Hash: bloom.Hash{A: in.word(), B: in.word()}}); f != nil {
+	case tagAddition, tagRefresh:
+		if addition := in.addition(tag); f != nil {
 			return f.Redo(addition)
 		}
 	case tagBits:
@@ -249,6 +244,10 @@ func applyChange(f *Filter, tag byte, in *fields) error {
 				return errBadRecord
 			}
 			f.Bitmap.SetBit(uint32(both>>1), both&1 == 1)
+		}
+	case tagMirror:
+		if m := (Mirror{ID(in.word()), bytes.Clone(in.bytes(in.number()))}); f != nil {
+			f.mirror.Store(&m)
 		}
 	case tagGaps:
 		if gaps := in.gaps(); f != nil {

@@ -119,6 +119,7 @@ func (w *snapshotWriter) writeAll(ctx context.Context, filters []*Filter) error 
 		// Counts and gaps are read before the bits, so they never claim more than the bits hold.
 		gaps, design := f.currentGaps(), f.Design()
 		w.records = appendGaps(appendDesign(appendFilter(w.records, f.ID), design), gaps)
+		w.records = appendMirror(w.records, f.Mirror())
 		err := f.Chunks(design, buffer, func(layer int, offset int64, bits []byte) error {
 			if !bytes.Equal(bits, zeros[:len(bits)]) {
 				w.records = appendBits(w.records, layer, offset, bits)

@@ -5,7 +5,8 @@
 //
 // A snapshot is taken while the filters change, so it may hold any part of the changes that follow it in the
 // log. Replaying those over it is still right, since a record says what a bit or a count becomes, never how it
-// changes: a bit is set, or is given a value, and a count is raised to a number. Whatever the snapshot saw,
+// changes: a bit is set, or is given a value; a count is raised to a number; and a window's layer, whose number
+// is never used again, is made or dropped. Records about a layer that has been dropped are skipped. Whatever the snapshot saw,
 // the last record about each place then decides it. So a snapshot must be loaded into an empty filter, and all
 // the records since it began must follow, in order. No record depends on the clock of the server that applies it.
 //
@@ -149,7 +150,7 @@ func (v *WAL) Create(design bloom.Design, loading bool) (*Filter, error) {
 
 // MemoryOf is what a filter counts for against MaxMemory.
 func MemoryOf(design bloom.Design) int64 {
-	return design.Bytes() + filterOverhead + layerOverhead*int64(len(design.Layers))
+	return design.Bytes() + filterOverhead + layerOverhead*int64(len(design.Layers)) + design.Reserved(layerOverhead)
 }
 
 // Memory is what the filter counts for now. A bitmap's design leaves out its pages.
@@ -164,6 +165,10 @@ func (f *Filter) Memory() int64 {
 func (v *WAL) charge(f *Filter, memory int64) error {
 	v.mu.Lock()
 	more, free := memory-f.memory, v.options.MaxMemory-v.used
+	if more <= 0 { // Memory is given back only once it is free.
+		v.mu.Unlock()
+		return nil
+	}
 	if more <= free && !f.dropped {
 		v.used, f.memory = v.used+more, f.memory+more
 	}
@@ -176,6 +181,16 @@ func (v *WAL) charge(f *Filter, memory int64) error {
 		v.returnMemory() // Otherwise the process could hold both the old bitmap and the new.
 	}
 	return nil
+}
+
+// recount makes a filter count for the memory that it has, whatever the limit.
+func (v *WAL) recount(f *Filter) {
+	memory := f.Memory()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !f.dropped {
+		v.used, v.freed, f.memory = v.used+memory-f.memory, v.freed+max(0, f.memory-memory), memory
+	}
 }
 
 func (v *WAL) returnMemory() {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -58,7 +59,7 @@ func (s *subject) add(count int) (err error) {
 			design, _ := s.Design().Grown()
 			testkit.Must(s.t, s.Extend(s, design))
 		}
-		_, err = s.Add(item(s.Filter, s.added))
+		_, err = s.Add(s.At(time.Time{}, nil), item(s.Filter, s.added))
 		err = errors.Join(err, s.wal.log.Flush(s.Position()))
 	}
 	return err
