@@ -128,6 +128,7 @@ linters:
           allow:
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/keyspace
+            - github.com/nextid-project/nextid/internal/web/respjson
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: the page knows the server only by its commands and the names of its keys

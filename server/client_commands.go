@@ -66,28 +66,33 @@ func clientCommand() command.Spec {
 			Name:    "ID",
 			Summary: "Gives the connection's number.",
 			Access:  slowConnection,
+			Flags:   command.OnConnection,
 			Run:     clientID,
 		}, {
 			Name:    "SETNAME",
 			Summary: "Names the connection, for CLIENT LIST.",
 			Args:    []*command.Arg{clientNameArg},
 			Access:  slowConnection,
+			Flags:   command.OnConnection,
 			Run:     clientSetName,
 		}, {
 			Name:    "GETNAME",
 			Summary: "Gives the connection's name, or null.",
 			Access:  slowConnection,
+			Flags:   command.OnConnection,
 			Run:     clientGetName,
 		}, {
 			Name:    "SETINFO",
 			Summary: "Records the client library's name or version, for CLIENT LIST.",
 			Args:    []*command.Arg{attributeArg, valueArg},
 			Access:  slowConnection,
+			Flags:   command.OnConnection,
 			Run:     clientSetInfo,
 		}, {
 			Name:    "INFO",
 			Summary: "Describes this connection, as a line of CLIENT LIST.",
 			Access:  slowConnection,
+			Flags:   command.OnConnection,
 			Run:     func(call *command.Call) error { return listClients(call, []*session{sessionOf(call)}) },
 		}, {
 			Name:    "LIST",
@@ -99,12 +104,14 @@ func clientCommand() command.Spec {
 			Summary: "Accepts `ON OPTIN`, which some clients send when they connect, and `OFF`.",
 			Args:    []*command.Arg{trackingArg, optInArg, command.NewFlag("NOLOOP")},
 			Access:  slowConnection,
+			Flags:   command.OnConnection,
 			Run:     clientTracking,
 		}, {
 			Name:    "CACHING",
 			Summary: "Is refused, as is a transaction that follows it, so that no client caches a stale value.",
 			Args:    []*command.Arg{cachingArg},
 			Access:  slowConnection,
+			Flags:   command.OnConnection,
 			Run:     clientCaching,
 		}},
 	}

@@ -85,7 +85,7 @@ func connectionCommands() command.Family {
 			Name:    "SELECT",
 			Summary: "Accepts database 0, the only one.",
 			Args:    []*command.Arg{databaseArg},
-			Flags:   command.LikeRedis,
+			Flags:   command.LikeRedis | command.OnConnection,
 			Access:  fastConnection,
 			Run:     selectDatabase,
 		}, {

@@ -121,11 +121,20 @@ func (in *inbox) next(limits *requestLimits) ([][]byte, error) {
 	return w.requests[w.served-1], nil
 }
 
-// fromCurrent returns the request that next last gave, and those framed after it.
-func (w *workspace) fromCurrent() [][][]byte { return w.requests[w.served-1:] }
+// fromCurrent returns the request that next last gave, and those framed after it. A Caller's session has none.
+func (in *inbox) fromCurrent() [][][]byte {
+	if in.workspace == nil || in.served == 0 {
+		return nil
+	}
+	return in.requests[in.served-1:]
+}
 
 // skip passes over requests that have run along with the current one.
-func (w *workspace) skip(count int) { w.served += count }
+func (in *inbox) skip(count int) {
+	if count > 0 {
+		in.served += count
+	}
+}
 
 func (w *workspace) frameAhead(limits *requestLimits) (found bool) {
 	w.words, w.requests, w.served = w.words[:0], w.requests[:0], 0

@@ -63,6 +63,7 @@ func transactionCommands() command.Family {
 			Name:    "UNWATCH",
 			Summary: "Forgets the watched keys, as EXEC and DISCARD do.",
 			Access:  command.In(category.Fast | category.Transaction).TouchesNothing(),
+			Flags:   command.OnConnection,
 			Run:     unwatch,
 		}},
 	}

@@ -167,7 +167,7 @@ func (a *app) start(ctx context.Context) error {
 	for _, listener := range listeners {
 		a.server.Serve(listener)
 	}
-	keys.shown.Commands = a.server.Commands()
+	keys.shown.Caller = a.server.Caller
 	a.shown.Store(&keys.shown)
 	a.readiness.Store(new(func() error { return cmp.Or(dir.Lost(), ids.Ready()) }))
 	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr)

@@ -41,6 +41,8 @@ const (
 	NoAuth
 	// NotQueued runs a command at once, even after MULTI.
 	NotQueued
+	// OnConnection marks a command that reads or changes its connection's state, as NoAuth and NotQueued ones also do.
+	OnConnection
 	// NoMulti refuses a command after MULTI.
 	NoMulti
 	// LikeRedis reads arguments as Redis does: a repeated option is allowed, and

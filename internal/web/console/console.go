@@ -25,7 +25,8 @@ const (
 
 // A Source is a server that has started.
 type Source struct {
-	Commands *command.Registry
+	// Caller runs commands until its context ends.
+	Caller func(context.Context) command.Caller
 	// Sequences, Filters and Locks each name a few keys that are worth showing.
 	Sequences, Filters, Locks func() []string
 }
@@ -43,7 +44,8 @@ func Page(source func() *Source) http.Handler {
 			select {
 			case turns <- struct{}{}:
 				if s := source(); s != nil {
-					shown, err = view(&asker{ctx, s}, r.URL.Query())
+					_, password, _ := r.BasicAuth()
+					shown, err = view(&asker{s, s.Caller(ctx), command.Login{Password: []byte(password)}}, r.URL.Query())
 				}
 				<-turns
 			case <-ctx.Done():

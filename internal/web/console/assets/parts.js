@@ -7,12 +7,18 @@ export function el(tag, className, ...children) {
   return element;
 }
 
+// Bytes that are not UTF-8 come in base64, and are shown as redis-cli shows them.
+function spellBytes(_, value) {
+  if (value?.$base64 === undefined) return value;
+  return atob(value.$base64).replace(/[^ -~]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16).padStart(2, "0")}`);
+}
+
 export async function ask(view, parameters = {}) {
   // Built from the origin, since fetch refuses a base that has a password in it.
   const url = new URL(`status/${view}?${new URLSearchParams(parameters)}`, location.origin + location.pathname);
   const response = await fetch(url, { signal: AbortSignal.timeout(10000) });
   if (!response.ok) throw new Error(await response.text());
-  const { data, error } = await response.json();
+  const { data, error } = JSON.parse(await response.text(), spellBytes);
   if (error) throw new Error(error);
   return data;
 }
