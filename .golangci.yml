@@ -55,19 +55,22 @@ linters:
             - github.com/nextid-project/nextid/internal/engine$
             - github.com/nextid-project/nextid/internal/feature/job/timetable
             - github.com/nextid-project/nextid/internal/feature/script/sandbox
+            - github.com/nextid-project/nextid/internal/feature/series/ff1
             - github.com/nextid-project/nextid/internal/keyspace
             - github.com/nextid-project/nextid/internal/pubsub
             - github.com/nextid-project/nextid/internal/once
+            - github.com/nextid-project/nextid/internal/ranges
             - github.com/nextid-project/nextid/internal/sweep
             - github.com/nextid-project/nextid/internal/syncx
             - github.com/nextid-project/nextid/internal/transact$
+            - github.com/nextid-project/nextid/internal/zones
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: a feature imports no other feature, no engine's implementation, and neither the cluster nor the server
         state:
           list-mode: lax
           files: ["**/internal/keyspace/*.go", "**/internal/transact/*.go", "**/internal/collection/*.go", "**/internal/bloom/**",
-            "**/internal/once/*.go", "**/internal/sweep/*.go", "!$test"]
+            "**/internal/once/*.go", "**/internal/ranges/*.go", "**/internal/sweep/*.go", "!$test"]
           allow:
             - github.com/nextid-project/nextid/internal/bloom
             - github.com/nextid-project/nextid/internal/clock

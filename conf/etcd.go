@@ -24,8 +24,8 @@ type Etcd struct {
 	CAFile, CertFile, KeyFile string
 	User, Password            string
 	Lease                     time.Duration
-	// KeysSpace, LinksSpace and JobsSpace are how many bytes of etcd those may take.
-	KeysSpace, LinksSpace, JobsSpace int64
+	// KeysSpace, LinksSpace, JobsSpace and SeriesSpace are how many bytes of etcd those may take.
+	KeysSpace, LinksSpace, JobsSpace, SeriesSpace int64
 }
 
 func (s *settings) declareCluster() {
@@ -39,6 +39,7 @@ func (s *settings) declareCluster() {
 	s.add("etcd-keys-space", "512mb", "how much of etcd the keys may take: strings, locks, and the records of sequences and filters", size(&e.KeysSpace, 1))
 	s.add("etcd-links-space", "512mb", "how much of etcd the links may take, which leaves the rest of its quota for IDs and locks", size(&e.LinksSpace, 1))
 	s.add("etcd-jobs-space", "256mb", "how much of etcd the jobs may take, including those that are done", size(&e.JobsSpace, 1))
+	s.add("etcd-series-space", "128mb", "how much of etcd the series may take: their counts, and the ledgers' entries", size(&e.SeriesSpace, 1))
 	s.add("etcd-ca-cert-file", "", "the authorities that sign etcd's certificates; this turns TLS on", path(&e.CAFile))
 	s.add("etcd-cert-file", "", "a client certificate for etcd, in PEM", path(&e.CertFile))
 	s.add("etcd-key-file", "", "that certificate's private key, in PEM", path(&e.KeyFile))

@@ -108,7 +108,7 @@ func TestFamiliesOnEtcd(t *testing.T) {
 		TestPersistedKeyNeverSeemsExpired, TestClockStepExpiresNothing,
 
 		TestSequenceCommands, TestCrashSkipsFewValues, TestPipelinedRepeats, TestOneGuardCoversEveryWrite,
-		TestSequenceAcrossStopsAndKills, TestOnce,
+		TestSequenceAcrossStopsAndKills, TestOnce, TestSeriesAcrossStopsKillsAndClockSteps,
 
 		TestTransactionRunsInOrder, TestTransactionIsOneCommitOrRefused, TestTransactionsAreIsolated, TestPipelinedWritesStayInOrder,
 		TestCommandsSeeWhatEarlierOnesLeft, TestTransactionAcrossFamiliesIsOneCommit, TestListingsRunInOrderInATransaction, TestNothingWaitsInsideExec,

@@ -79,6 +79,18 @@ groups:
         annotations:
           summary: "A sequence has used {{ $value | humanizePercentage }} of its values. The status page lists it first."
 
+      - alert: NextidSeriesNearItsEnd
+        expr: max by (job) (nextid_series_max_used_ratio) > 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: "A count of a series has used {{ $value | humanizePercentage }} of its field."
+
+      - alert: NextidOnceSpaceLow
+        expr: max by (job) (nextid_once_space_used_ratio) > 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: "The ONCE tokens have used {{ $value | humanizePercentage }} of their space."
+
       - alert: NextidEtcdSpaceLow
         expr: max by (job, used_by) (nextid_etcd_space_used_ratio) > 0.8
         labels: {severity: warning}

@@ -62,6 +62,8 @@ tests:
       - {series: 'nextid_filters_max_rate_ratio{instance="b"}', values: 1.2+0x10}
       - {series: 'nextid_sequence_max_used_ratio{job="bad"}', values: 0.85+0x10}
       - {series: 'nextid_sequence_max_used_ratio{job="fine"}', values: 0.79+0x10}
+      - {series: 'nextid_series_max_used_ratio{job="bad"}', values: 0.85+0x10}
+      - {series: 'nextid_once_space_used_ratio{job="bad"}', values: 0.9+0x10}
       - {series: 'nextid_etcd_space_used_ratio{used_by="links"}', values: 0.9+0x10}
       - {series: 'nextid_etcd_space_used_ratio{used_by="jobs"}', values: 0.7+0x10}
     alert_rule_test:
@@ -70,6 +72,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: A filter on a has 1.5 times its error rate. The status page lists it first.}
+      - alertname: NextidSeriesNearItsEnd
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bad}
+            exp_annotations: {summary: A count of a series has used 85% of its field.}
+      - alertname: NextidOnceSpaceLow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bad}
+            exp_annotations: {summary: The ONCE tokens have used 90% of their space.}
       - alertname: NextidSequenceNearItsEnd
         eval_time: 10m
         exp_alerts:

@@ -54,5 +54,6 @@ func RepairCluster(ctx context.Context, config *conf.Config, raise restore.Raise
 	parts, err := config.Generator.Layout.Decode(minID)
 	fmt.Fprintf(out, "Repaired %s. New IDs are above %d, which is dated %s, and %d sequences were raised.\n",
 		etcd.Prefix, minID, parts.Time.Format(time.RFC3339), sequences)
+	fmt.Fprintln(out, "Any series was raised too, and any ledger waits for SERIES.SKIP and SERIES.RESUME.")
 	return err
 }

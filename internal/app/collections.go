@@ -18,6 +18,7 @@ import (
 	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/feature/worker"
 	"github.com/nextid-project/nextid/internal/transact"
+	"github.com/nextid-project/nextid/internal/zones"
 )
 
 // How often a server in a cluster looks at the space that the others have used, and for changes whose hints etcd has lost.
@@ -82,8 +83,8 @@ func (a *app) startJobs(ctx context.Context, b backend, runner *transact.Runner,
 
 // loadZones spares the first schedule the wait.
 func (a *app) loadZones() {
-	if err := timetable.LoadZones(); err != nil {
-		a.log.Warn("schedules use this machine's zone data, which may differ from other servers'; "+
+	if err := zones.Load(); err != nil {
+		a.log.Warn("schedules and series use this machine's zone data, which may differ from other servers'; "+
 			"make the binary readable, or set ZONEINFO to the same data on each", "error", err)
 	}
 }

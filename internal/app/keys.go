@@ -116,6 +116,7 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 		families: []command.Family{
 			sequences.Family(), filters.Family(), filters.BitmapFamily(), strings.Family(), strings.StringFamily(),
 			lock.New(parts.locks).Family(), scripts.Family(), a.startBackups(dir, b, filters),
+			a.startSeries(b, runner),
 			publisher.Family(), publisher.PeerFamily(),
 		},
 		shown: console.Source{

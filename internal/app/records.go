@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 
+	"github.com/nextid-project/nextid/internal/cluster/rangelease"
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/id"
+	"github.com/nextid-project/nextid/internal/feature/series"
 	"github.com/nextid-project/nextid/internal/feature/worker"
 	"github.com/nextid-project/nextid/internal/once"
 	"github.com/nextid-project/nextid/internal/transact"
@@ -29,10 +32,21 @@ func (a *app) startTokens(b backend, runner *transact.Runner) *once.Tokens {
 	return tokens
 }
 
+func (a *app) startSeries(b backend, runner *transact.Runner) command.Family {
+	options := series.Options{Runner: runner, Wall: a.wall.Now}
+	if b.isShared {
+		options.Lease, options.Space = rangelease.Life, a.config.Etcd.SeriesSpace
+	}
+	all := series.Start(options)
+	a.onStop(all.Close)
+	return all.Family()
+}
+
 // verifyRecords reads those that are neither keys nor part of a collection.
 func verifyRecords(ctx context.Context, e engine.Engine) error {
 	return errors.Join(
 		engine.Visit(ctx, e, once.Range, once.Verify),
+		series.Verify(ctx, e),
 		engine.Visit(ctx, e, worker.Range, worker.Verify),
 		engine.Visit(ctx, e, id.BackfillRange, id.VerifyBackfill),
 	)

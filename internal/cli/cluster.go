@@ -33,8 +33,8 @@ Usage:
 				return usageErrorf("expected only flags after %s", line.verb)
 			case len(line.config.Etcd.Endpoints) == 0:
 				return usageErrorf("nextid cluster %s needs --etcd", line.verb)
-			case line.verb == "move" && (*force || flags.Changed("skip") || flags.Changed("past")):
-				return usageErrorf("--skip, --past and --force are for repair")
+			case line.verb == "move" && (*force || flags.Changed("skip") || flags.Changed("past") || flags.Changed("series-skip")):
+				return usageErrorf("--skip, --past, --series-skip and --force are for repair")
 			case line.verb == "move":
 				return app.MoveToCluster(ctx, line.config, os.Stdout)
 			}
@@ -51,9 +51,10 @@ Usage:
 func raiseFlags(flags *pflag.FlagSet) func() (restore.Raise, error) {
 	skip := flags.String("skip", "", "a `number` above the values that any sequence can have reserved since the copy was made; each skips as many")
 	pairs := flags.StringArray("past", nil, "a sequence and its highest value in use, as `name=value`, in place of --skip; needed if it is newer than the copy")
+	seriesSkips := flags.StringArray("series-skip", nil, "a series and how many numbers each of its counts skips, as `name=number`, in place of --skip")
 	return func() (restore.Raise, error) {
 		count, err := strconv.ParseUint(strings.TrimSpace(*skip), 10, 64) // pflag would read 010 as octal.
-		raise := restore.Raise{Skip: count, Past: map[string]int64{}}
+		raise := restore.Raise{Skip: count, Past: map[string]int64{}, SeriesSkips: map[string]uint64{}}
 		if err != nil {
 			return raise, usageErrorf("say with --skip, as a whole number, how many values each sequence must skip; only you can know how many were given since")
 		}
@@ -66,6 +67,14 @@ func raiseFlags(flags *pflag.FlagSet) func() (restore.Raise, error) {
 			if earlier, isRepeat := raise.Past[pair[:cut]]; !isRepeat || value > earlier {
 				raise.Past[pair[:cut]] = value
 			}
+		}
+		for _, pair := range *seriesSkips {
+			cut := strings.LastIndex(pair, "=")
+			skip, err := strconv.ParseUint(strings.TrimSpace(pair[cut+1:]), 10, 64)
+			if cut < 1 || err != nil {
+				return raise, usageErrorf("--series-skip takes a name, = and a whole number, not %.80q", pair)
+			}
+			raise.SeriesSkips[pair[:cut]] = max(skip, raise.SeriesSkips[pair[:cut]])
 		}
 		return raise, nil
 	}

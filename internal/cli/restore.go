@@ -51,7 +51,7 @@ Give it the server's --dir or --config. --min-id is the largest ID in use, if yo
 				case !*yes:
 					return askToGoOn(ctx)
 				case plan.IsDoubtful() && !*force:
-					return errors.New("that would use up a sequence, or date IDs over a day ahead for good; if it is right, add --force")
+					return errors.New("that would use up a sequence or a series, or date IDs over a day ahead for good; if it is right, add --force")
 				}
 				return nil
 			}
@@ -69,10 +69,12 @@ func describePlan(plan restore.Plan, r restore.Restore) {
 	fmt.Printf(`The backup was taken at %s, which is %v ago. This restore will:
   - date new IDs from %s, with layout %s;
   - make each sequence skip %d values, and end its deadline if it has one;
+  - make the counts of series skip as many, whether or not the backup has their dates and scopes;
   - raise the tokens of locks and jobs, and pass over schedules' ticks until %v from now.
 It cannot know what else has happened since.
   - The old server must be stopped already, and for good. Start this one with a --node-id that no other has.
   - A key that has become a sequence since would repeat its values. Seed it again, with --past.
+  - A series that was made since would repeat its numbers. Make it again with another template.
   - Refill the filters, which answer "no" for what was added since.
   - Stop the holders of locks, and the workers.
   - Newer links and jobs are gone, and jobs that were done since run again.
@@ -84,12 +86,17 @@ It cannot know what else has happened since.
 	for _, name := range slices.Sorted(maps.Keys(r.Past)) {
 		fmt.Printf("The sequence %.80q goes past %d, in place of the skip.\n", name, r.Past[name])
 	}
+	for _, name := range slices.Sorted(maps.Keys(r.SeriesSkips)) {
+		fmt.Printf("The series %.80q skips %d, in place of that.\n", name, r.SeriesSkips[name])
+	}
 	list := func(what string, names []string) {
 		if len(names) > 0 {
 			fmt.Printf("%s (%d in all): %.80q\n", what, len(names), names[:min(len(names), 20)])
 		}
 	}
 	list(`These filters lived on other servers, and will answer "no"`, plan.LostFilters)
+	list("These ledgers give no numbers until SERIES.SKIP and SERIES.RESUME say where they had got to", plan.Series.Suspended)
+	list("The skip uses up the present counts of these series, unless --series-skip gives a smaller one", plan.Series.Exhausted)
 	list("The skip uses up these sequences, unless --past gives their values", plan.Exhausted)
 }
 

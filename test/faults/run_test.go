@@ -56,6 +56,7 @@ func (w *world) everyWorkload() []workload {
 	return []workload{
 		newIDs(), newSequences(w), newCounts(w), newStrings(), newFilters(), newLocks(), newLinks(), newJobs(),
 		newRenamedStrings(), newRenamedSequence(w), newRenamedFilters(), newShuttles(w), &workers{},
+		newSeries(w), newRetries(),
 	}
 }
 

@@ -28,6 +28,7 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 	"github.com/nextid-project/nextid/internal/feature/id"
+	"github.com/nextid-project/nextid/internal/feature/series"
 	"github.com/nextid-project/nextid/internal/feature/worker"
 	"github.com/nextid-project/nextid/internal/once"
 )
@@ -120,15 +121,19 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 func (m Move) transfers(ctx context.Context, to engine.Engine, toClock *clock.Clock) (map[string]transfer, error) {
 	fromClock := clock.New(m.Machine)
 	parts := map[string]transfer{"keys": keyTransfer{from: m.Folder, to: to, fromClock: fromClock, toClock: toClock, folder: m.FolderID}}
-	carryToken := func(tx *engine.Tx, entry engine.Entry) error { return once.Carry(tx, entry, toClock.Now()-fromClock.Now()) }
+	carryToken := func(tx *engine.Tx, entry engine.Entry) error {
+		return once.Carry(tx, entry, toClock.Now()-fromClock.Now())
+	}
 	parts["tokens"] = recordTransfer{from: m.Folder, to: to, ranges: []engine.Range{once.Range}, check: carryToken, carry: carryToken}
 	parts["workers"] = recordTransfer{from: m.Folder, to: to, ranges: []engine.Range{worker.Range}, check: worker.Carry, carry: worker.Carry}
 	carryBackfill := func(tx *engine.Tx, entry engine.Entry) error { return id.CarryBackfill(tx, entry, nodeid.SetAside) }
 	parts["backfill"] = recordTransfer{from: m.Folder, to: to, ranges: []engine.Range{id.BackfillRange}, check: carryBackfill, carry: carryBackfill}
+	carrySeries, err := series.NewCarrier(ctx, m.Folder)
+	parts["series"] = recordTransfer{from: m.Folder, to: to, ranges: series.MovedRanges, check: series.CheckMove, carry: carrySeries}
 	for name, space := range m.Collections {
 		parts[name] = collection.Transfer{
 			Name: name, From: m.Folder, To: to, FromClock: fromClock, ToClock: toClock, Origin: m.FolderID.String(), Space: space,
 		}
 	}
-	return parts, errors.Join(offline.ResumeClock(ctx, m.Folder, fromClock), offline.ResumeClock(ctx, to, toClock))
+	return parts, errors.Join(err, offline.ResumeClock(ctx, m.Folder, fromClock), offline.ResumeClock(ctx, to, toClock))
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/nextid-project/nextid/internal/cluster/rangelease"
 	"github.com/nextid-project/nextid/internal/engine"
-	"github.com/nextid-project/nextid/internal/feature/sequence"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/ranges"
 )
 
 // A page fits in one commit of any engine. It ends at half of etcd's bytes, which leaves room for its last record.
@@ -92,20 +92,20 @@ func decode(entry engine.Entry) (keyspace.Record, error) {
 	if record.Kind != keyspace.Sequence {
 		return record, err
 	}
-	if _, isSound := sequence.Decode(record.Value); !isSound {
+	if _, isSound := ranges.Decode(record.Value); !isSound {
 		return record, fmt.Errorf("the record of the key %.80q is damaged", keyspace.NameOf(entry.Key))
 	}
 	return record, nil
 }
 
 // StateOf is that of a sequence that this package has read.
-func StateOf(record keyspace.Record) sequence.State {
-	state, _ := sequence.Decode(record.Value)
+func StateOf(record keyspace.Record) ranges.State {
+	state, _ := ranges.Decode(record.Value)
 	return state
 }
 
 // WithState is a sequence's record with another state. It also ends the ranges that servers hold.
-func WithState(record keyspace.Record, state sequence.State) keyspace.Record {
+func WithState(record keyspace.Record, state ranges.State) keyspace.Record {
 	record.Value = state.Encode()
 	rangelease.EndRanges(&record)
 	return record

@@ -9,8 +9,9 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/lock"
-	"github.com/nextid-project/nextid/internal/feature/sequence"
+	"github.com/nextid-project/nextid/internal/feature/series"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/ranges"
 )
 
 // largestTokenSkip keeps a generous Skip from using the tokens up.
@@ -23,6 +24,13 @@ type Raise struct {
 	Skip uint64
 	// Past has the highest value in use of some sequences, which the engine may lack.
 	Past map[string]int64
+	// SeriesSkips replace the Skip for some series.
+	SeriesSkips map[string]uint64
+}
+
+// series is the Raise of the series, where the old servers' clocks can have been ahead by lead.
+func (r Raise) series(now time.Time, lead time.Duration) series.Raise {
+	return series.Raise{Skip: r.Skip, Skips: r.SeriesSkips, Now: now, Until: now.Add(lead)}
 }
 
 // Check fails if Apply would, and otherwise returns the sequences that the Skip would use up.
@@ -80,7 +88,7 @@ func (r Raise) rewriteAll(ctx context.Context, e engine.Engine, change offline.C
 func (r Raise) raise(name string, record keyspace.Record) (keyspace.Record, error) {
 	past, isGiven := r.Past[name]
 	stored, isInteger := command.ParseInt(record.Value)
-	var state sequence.State
+	var state ranges.State
 	switch {
 	case len(name) > keyspace.MaxName:
 		return record, keyspace.ErrNameTooLong
@@ -91,7 +99,7 @@ func (r Raise) raise(name string, record keyspace.Record) (keyspace.Record, erro
 	case record.Exists() && (record.Kind != keyspace.String || !isInteger):
 		return record, fmt.Errorf("the key %.80q is neither a sequence nor an integer", name)
 	default:
-		record, state = keyspace.Record{Kind: keyspace.Sequence, Reserved: record.Reserved}, sequence.After(max(past, stored))
+		record, state = keyspace.Record{Kind: keyspace.Sequence, Reserved: record.Reserved}, ranges.After(max(past, stored))
 	}
 	record.Deadline = keyspace.Never
 	if isGiven {

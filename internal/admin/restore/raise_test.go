@@ -12,8 +12,8 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
-	"github.com/nextid-project/nextid/internal/feature/sequence"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/ranges"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
@@ -41,7 +41,7 @@ func text(value string) keyspace.Record {
 }
 
 func sequenceAt(mark, step, most int64) keyspace.Record {
-	state := sequence.State{Settings: sequence.Settings{Start: step, Step: step, Max: most}, Mark: mark}
+	state := ranges.State{Settings: ranges.Settings{Start: step, Step: step, Max: most}, Mark: mark}
 	return keyspace.Record{Kind: keyspace.Sequence, Deadline: 5, Value: state.Encode()}
 }
 

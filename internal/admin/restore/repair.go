@@ -52,6 +52,9 @@ func (r Repair) Run(ctx context.Context, options etcd.Options) (minID int64, seq
 		sequences, err = r.Apply(ctx, e)
 	}
 	if err == nil {
+		err = r.raiseSeries(ctx, e, minID)
+	}
+	if err == nil {
 		err = r.RaiseMore(ctx, e)
 	}
 	if err == nil {
@@ -67,6 +70,15 @@ func (r Repair) Run(ctx context.Context, options etcd.Options) (minID int64, seq
 		return 0, 0, fmt.Errorf("%w; the cluster may be blocked until this command has run to its end", err)
 	}
 	return minID, sequences, nil
+}
+
+// raiseSeries takes the date of the floor, which is above all IDs, as the latest that any server's clock has shown.
+func (r Repair) raiseSeries(ctx context.Context, e engine.Engine, minID int64) error {
+	floor, err := r.Generator.Layout.Decode(minID)
+	if err != nil {
+		return err
+	}
+	return r.series(time.Now(), time.Until(floor.Time)).Apply(ctx, e)
 }
 
 // plan checks the repair, and returns the floor that it will set.
@@ -89,6 +101,8 @@ func (r Repair) plan(ctx context.Context, client *etcd.Client, e engine.Engine, 
 		return 0, seen.Err
 	}
 	exhausted, err := r.Check(ctx, e)
+	effects, seriesErr := r.series(time.Now(), 0).Check(ctx, e)
+	err = errors.Join(err, seriesErr)
 	var doubt string
 	switch {
 	case err != nil || r.Force:
@@ -97,6 +111,9 @@ func (r Repair) plan(ctx context.Context, client *etcd.Client, e engine.Engine, 
 			prefix, layout, layout.Epoch().Format(time.RFC3339Nano))
 	case len(exhausted) > 0:
 		doubt = fmt.Sprintf("the skip would use up %d sequences, such as %.80q, unless --past gives their values", len(exhausted), exhausted[0])
+	case len(effects.Exhausted) > 0:
+		doubt = fmt.Sprintf("the skip would use up %d series, such as %.80q, unless --series-skip gives them a smaller one",
+			len(effects.Exhausted), effects.Exhausted[0])
 	case r.Generator.MinID > max(minID, cluster.IDAt(layout, known.Add(farAhead))):
 		doubt = "--min-id would date all IDs more than a day ahead, for good"
 	}

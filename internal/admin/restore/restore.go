@@ -21,6 +21,7 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/id"
+	"github.com/nextid-project/nextid/internal/feature/series"
 )
 
 // A Restore makes a new data folder from a backup.
@@ -54,12 +55,13 @@ type Plan struct {
 	Now, FirstIDTime time.Time
 	// Exhausted are the sequences that the skip uses up, and LostFilters those of a cluster's other servers.
 	Exhausted, LostFilters []string
+	Series                 series.Effects
 }
 
 // IsDoubtful reports whether the plan looks like a slip that could not be undone.
 func (p Plan) IsDoubtful() bool {
 	lead := max(0, p.Mark.Ceiling.Sub(p.Taken))
-	return len(p.Exhausted) > 0 || p.FirstIDTime.Sub(p.Now)-lead > farAhead
+	return len(p.Exhausted)+len(p.Series.Exhausted) > 0 || p.FirstIDTime.Sub(p.Now)-lead > farAhead
 }
 
 // Run leaves either a whole folder, or one that no server will start on.
@@ -87,12 +89,17 @@ func (r Restore) Run(ctx context.Context, file io.Reader, target Target) error {
 		if err != nil {
 			return err
 		}
+		plan.Series, err = r.series(plan.Now, 0).Check(ctx, dir.Engine)
+		if err != nil {
+			return err
+		}
 		if err := r.Confirm(plan); err != nil {
 			return err
 		}
 		// The old server may have run for as long as the question stood.
 		mark.Ceiling = mark.Ceiling.Add(time.Since(began))
 		_, err = r.Apply(ctx, dir.Engine)
+		err = errors.Join(err, r.series(plan.Now, mark.Ceiling.Sub(plan.Now)).Apply(ctx, dir.Engine))
 		return errors.Join(err, dir.RaiseFormat(ctx, plan.Format), target.RaiseMore(ctx, dir.Engine), id.MarkStore(dir.Engine).Save(ctx, mark))
 	})
 }

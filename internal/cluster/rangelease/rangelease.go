@@ -17,10 +17,10 @@ import (
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
-const (
-	life       clock.Time = 3000
-	renewalAge            = life / 3
-)
+// Life is that of a lease.
+const Life clock.Time = 3000
+
+const renewalAge = Life / 3
 
 // holders is a sequence's [keyspace.Record.Sharing]. It names only
 // the latest server, which is enough for one that is alone to know it.
@@ -84,7 +84,7 @@ func (Leases) AreExclusive() bool { return false }
 
 // Grant notes that this server serves a range. It stops early enough for a clock that is behind.
 func (l Leases) Grant(record *keyspace.Record, now clock.Time) (renewAt, until clock.Time) {
-	h, end := holdersOf(*record), now+life
+	h, end := holdersOf(*record), now+Life
 	if record.Deadline != keyspace.Never {
 		end = min(end, record.Deadline)
 	}

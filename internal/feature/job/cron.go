@@ -13,6 +13,7 @@ import (
 	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/job/timetable"
+	"github.com/nextid-project/nextid/internal/zones"
 )
 
 var (
@@ -71,7 +72,7 @@ func (s *schedule) cost() int { return jobOverhead + s.PayloadBytes }
 func (tx *jobTx) nowMs() int64 { return tx.jobs.Wall().UnixMilli() }
 
 func zoneIn(call *command.Call) (*time.Location, error) {
-	return timetable.Zone(cmp.Or(call.Text(zoneArg), "UTC"))
+	return zones.Find(cmp.Or(call.Text(zoneArg), "UTC"))
 }
 
 // requestedSchedule lacks the timing, which depends on what is stored.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/nextid-project/nextid/internal/feature/job/timetable"
+	"github.com/nextid-project/nextid/internal/zones"
 )
 
 const (
@@ -61,7 +62,7 @@ func (s *schedule) expression() timetable.Expression {
 }
 
 func (s *schedule) table() (timetable.Table, error) {
-	zone, zoneErr := timetable.Zone(s.Zone)
+	zone, zoneErr := zones.Find(s.Zone)
 	table, err := timetable.FromStored(s.Expression).Table(zone, s.OriginMs)
 	return table, cmp.Or(zoneErr, err)
 }

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/ranges"
 )
 
 // A sequence that has used less than this of its values is nowhere near its end, so deleting it costs no recount.
@@ -23,11 +24,11 @@ type usage struct {
 	used float64
 }
 
-func stateOf(record *keyspace.Record) (state State, isSequence bool) {
+func stateOf(record *keyspace.Record) (state ranges.State, isSequence bool) {
 	if record.Kind != keyspace.Sequence {
 		return state, false
 	}
-	return Decode(record.Value)
+	return ranges.Decode(record.Value)
 }
 
 func (f *fullest) Changed(change *keyspace.Change) {
@@ -41,7 +42,7 @@ func (f *fullest) Changed(change *keyspace.Change) {
 	}
 }
 
-func (f *fullest) note(name string, state State) {
+func (f *fullest) note(name string, state ranges.State) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if used := state.Used(); used > f.sinceRecount.used {
@@ -75,7 +76,7 @@ func (s *Sequences) Usage(visit func(name string, used float64) bool) {
 	if best.used > 0 && !visit(best.name, best.used) {
 		return
 	}
-	s.counters.loaded(func(name string, c *counter) bool { return visit(name, c.Used()) })
+	s.counters.Loaded(func(name string, c *ranges.Counter) bool { return visit(name, c.Used()) })
 }
 
 func (s *Sequences) mostUsed() (most float64) {

@@ -12,15 +12,9 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/ranges"
 	"github.com/nextid-project/nextid/internal/syncx"
 	"github.com/nextid-project/nextid/internal/transact"
-)
-
-const (
-	// A client waits this often, and this long, for a busy counter before it starts a transaction of its own.
-	// Starting one at once would hold the counter against the others, who would then all start theirs.
-	mostWaits   = 3
-	longestWait = 100 * time.Millisecond
 )
 
 // A replier writes a value.
@@ -30,30 +24,14 @@ func asText(reply *command.Reply, value int64) { reply.Text(strconv.FormatInt(va
 
 // add serves from memory if it can.
 func (s *Sequences) add(call *command.Call, amount int64, answer replier) error {
-	for waits := 0; amount >= 0 && !call.FollowsWrites; waits++ {
-		taken := s.take(call, amount, answer)
-		if taken.isTaken {
-			return nil
+	if amount >= 0 {
+		taken, err := s.counters.Take(call, call.Bytes(keyArg), amount, true)
+		for later := taken.Repeats; taken.IsTaken && later >= 0; later-- {
+			answer(call.Reply, taken.Last-later*amount*taken.Step)
 		}
-		if !taken.isLoaded {
-			break
-		}
-		busy := s.counters.busy(call.Bytes(keyArg))
-		_, err := call.Block()
-		if err != nil {
-			s.stalls.Add(1) // A request comes this way only once.
-		}
-		if busy == nil || waits == mostWaits {
-			break
-		}
-		if err != nil {
+		if taken.IsTaken || err != nil {
 			return err
 		}
-		select {
-		case <-busy:
-		case <-time.After(longestWait):
-		}
-		call.Now = time.Now() // The key may have expired meanwhile.
 	}
 	return s.runner.Update(call, func(call *command.Call, tx *transact.Tx) error {
 		value, err := s.addInTx(&tx.Keys, call.Bytes(keyArg), amount, transact.IsIsolated(call))
@@ -67,28 +45,10 @@ func (s *Sequences) warm(call *command.Call, requests [][][]byte) int {
 	if slices.EqualFunc(requests[0], requests[1], bytes.Equal) { // They are likely to be taken at once.
 		return 1
 	}
-	if s.counters.warm(requests) && !call.FollowsWrites {
+	if s.counters.Warm(requests) && !call.FollowsWrites {
 		return len(requests)
 	}
 	return s.runner.Warm(call, requests)
-}
-
-// take answers a pipeline of the same request all at once, if it can.
-func (s *Sequences) take(call *command.Call, amount int64, answer replier) (taken taking) {
-	key, now, repeats := call.Bytes(keyArg), s.keys.Clock.At(call.Now), int64(call.Repeats())
-	if repeats > 0 && amount <= math.MaxInt32 {
-		taken = s.counters.take(key, uint64(amount*(1+repeats)), now)
-	}
-	if !taken.isTaken {
-		taken, repeats = s.counters.take(key, uint64(amount), now), 0
-	}
-	if taken.isTaken {
-		for later := repeats; later >= 0; later-- {
-			answer(call.Reply, taken.last-later*amount*taken.step)
-		}
-		call.Answered(int(repeats))
-	}
-	return taken
 }
 
 // addInTx is for a counter, for a sequence that has no value in memory, and in a MULTI or a script, where it is isolated.
@@ -133,29 +93,17 @@ func (s *Sequences) advanceExactly(tx *keyspace.Tx, name []byte, record keyspace
 }
 
 // advance gives so many values of this server's range, and returns the last. It loads the sequence, if there is room.
-func (s *Sequences) advance(tx *keyspace.Tx, name []byte, record keyspace.Record, state State, steps uint64) (last int64, err error) {
-	now, before := tx.Now(), NewShare(state)
-	c := s.counters.hold(tx.Engine, name, true)
-	if s.serves(c, record) {
-		before.Own = c.State
-	} else if c != nil {
-		*c = newCounter(before.Own)
-	}
-	after, err := before.Advance(steps, func(next State) uint64 {
-		if c == nil {
-			return 0
-		}
-		return c.nextRange(next, now)
-	})
+func (s *Sequences) advance(tx *keyspace.Tx, name []byte, record keyspace.Record, state ranges.State, steps uint64) (last int64, err error) {
+	now, c := tx.Now(), s.counters.Hold(tx.Engine, name, true)
+	after, err := c.Give(steps, state, s.serves(c, record), now)
 	if err != nil {
 		return 0, err
 	}
-	mustStore := after.Stored != before.Stored
+	mustStore := after.Stored != state
 	if c != nil {
-		c.set(after.Own)
-		c.deadline, c.incarnation = record.Deadline, s.leases.Incarnation(record)
-		if after.Own.Reserved() > 0 && (mustStore || now >= c.lease.renewAt) {
-			c.lease.renewAt, c.lease.until = s.leases.Grant(&record, now)
+		c.Deadline, c.Incarnation = record.Deadline, s.leases.Incarnation(record)
+		if after.Own.Reserved() > 0 && (mustStore || now >= c.Lease.RenewAt) {
+			c.Lease.RenewAt, c.Lease.Until = s.leases.Grant(&record, now)
 			mustStore = true
 		}
 	}
@@ -213,7 +161,7 @@ func addToString(tx *keyspace.Tx, name []byte, record keyspace.Record, amount in
 	}
 	sum := value + amount
 	if (sum < value) != (amount < 0) {
-		return 0, ErrOverflow
+		return 0, ranges.ErrOverflow
 	}
 	return sum, tx.Put(name, keyspace.Record{Kind: keyspace.String, Value: strconv.AppendInt(nil, sum, 10), Deadline: record.Deadline})
 }

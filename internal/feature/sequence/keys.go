@@ -8,6 +8,7 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/ranges"
 )
 
 // keyType is how the commands on keys and strings treat a sequence.
@@ -16,11 +17,11 @@ func (s *Sequences) keyType() keyspace.Type {
 }
 
 // stored is the state in a sequence's record.
-func stored(tx *keyspace.Tx, name []byte, record keyspace.Record) State {
-	state, ok := Decode(record.Value)
+func stored(tx *keyspace.Tx, name []byte, record keyspace.Record) ranges.State {
+	state, ok := ranges.Decode(record.Value)
 	if !ok {
 		tx.Engine.Fail(fmt.Errorf("the record of the key %.80q is damaged", name))
-		return After(0)
+		return ranges.After(0)
 	}
 	return state
 }
@@ -40,28 +41,28 @@ func (s *Sequences) isCounter(name []byte, record keyspace.Record) bool {
 
 // usesRanges reports whether a sequence may be served from memory. A plain key may be only
 // where nobody could tell: not beside other servers, and not with a deadline, which marks a count that a crash must not raise.
-func (s *Sequences) usesRanges(state State, record keyspace.Record) bool {
+func (s *Sequences) usesRanges(state ranges.State, record keyspace.Record) bool {
 	return !state.IsPlain || s.leases.AreExclusive() && record.Deadline == keyspace.Never
 }
 
 // serves reports whether a counter, which may be nil, is that of a record. Another server may have replaced the key.
-func (s *Sequences) serves(c *counter, record keyspace.Record) bool {
-	return c != nil && c.isLoaded() && record.Kind == keyspace.Sequence && c.incarnation == s.leases.Incarnation(record)
+func (s *Sequences) serves(c *ranges.Counter, record keyspace.Record) bool {
+	return c != nil && c.IsLoaded() && record.Kind == keyspace.Sequence && c.Incarnation == s.leases.Incarnation(record)
 }
 
 // current is a sequence as a reader is told it. Where other servers may have ranges, its last value is
 // the high-water mark, less what this server could hand back. That is at or above every value given.
-func (s *Sequences) current(tx *keyspace.Tx, name []byte, record keyspace.Record) State {
-	var c *counter
+func (s *Sequences) current(tx *keyspace.Tx, name []byte, record keyspace.Record) ranges.State {
+	var c *ranges.Counter
 	switch {
 	case tx.Engine.Mode() != engine.ReadOnly:
-		c = s.counters.hold(tx.Engine, name, false)
+		c = s.counters.Hold(tx.Engine, name, false)
 	case s.leases.AreExclusive():
-		c = new(s.counters.pin(tx.Engine, name))
+		c = new(s.counters.Pin(tx.Engine, name))
 	}
 	state := stored(tx, name, record)
 	if s.serves(c, record) {
-		state.Last = Share{state, c.State}.HandBack().Last
+		state.Last = c.HandBack(state).Last
 	}
 	return state
 }
@@ -92,7 +93,7 @@ func (s *Sequences) raise(tx *keyspace.Tx, name []byte, record, with keyspace.Re
 			return command.Errorf("the key is a sequence with another STEP, which cannot change; DEL it first")
 		}
 	} else if with.Kind != keyspace.String || !isInteger {
-		return command.Errorf("the key is a sequence, and the new value is not an integer; %s", state.wayOut())
+		return command.Errorf("the key is a sequence, and the new value is not an integer; %s", state.WayOut())
 	}
 	state, err := state.Raise(value)
 	if err != nil {
@@ -105,10 +106,8 @@ func (s *Sequences) raise(tx *keyspace.Tx, name []byte, record, with keyspace.Re
 }
 
 // storeExactly makes a state's last value the high-water mark, and unloads the counter. The state must follow from current.
-func (s *Sequences) storeExactly(tx *keyspace.Tx, name []byte, record keyspace.Record, state State, isAtomic bool) {
-	if c := s.counters.hold(tx.Engine, name, false); c != nil {
-		*c = counter{}
-	}
+func (s *Sequences) storeExactly(tx *keyspace.Tx, name []byte, record keyspace.Record, state ranges.State, isAtomic bool) {
+	s.counters.Drop(tx.Engine, name)
 	record.Value = state.AtLast().Encode()
 	s.leases.Release(&record)
 	tx.Amend(name, record, isAtomic)
@@ -127,31 +126,31 @@ func (s *Sequences) changing(tx *keyspace.Tx, change *keyspace.Change) {
 		return
 	}
 	s.leases.Succeed(change.Old, &change.New)
-	var successor counter
+	var successor ranges.Counter
 	if change.Cause == keyspace.ByRename {
-		if c := s.counters.hold(tx.Engine, []byte(change.From), false); s.serves(c, change.New) {
+		if c := s.counters.Hold(tx.Engine, []byte(change.From), false); s.serves(c, change.New) {
 			successor = *c
 		}
 	}
-	if c := s.counters.hold(tx.Engine, name, successor.isLoaded()); c != nil {
+	if c := s.counters.Hold(tx.Engine, name, successor.IsLoaded()); c != nil {
 		*c = successor
-	} else if successor.isLoaded() { // The table is full, so the range is handed back.
-		change.New.Value = Share{stored(tx, name, change.New), successor.State}.HandBack().Encode()
+	} else if successor.IsLoaded() { // The table is full, so the range is handed back.
+		change.New.Value = successor.HandBack(stored(tx, name, change.New)).Encode()
 	}
 }
 
 func (s *Sequences) setDeadline(tx *keyspace.Tx, name []byte, change *keyspace.Change) {
-	c := s.counters.hold(tx.Engine, name, false)
+	c := s.counters.Hold(tx.Engine, name, false)
 	if c == nil {
 		return
 	}
 	isServed := s.serves(c, change.Old)
 	if isServed && s.usesRanges(c.State, change.New) {
-		c.deadline = change.New.Deadline
+		c.Deadline = change.New.Deadline
 		return
 	}
 	if isServed {
-		change.New.Value = Share{stored(tx, name, change.Old), c.State}.HandBack().Encode()
+		change.New.Value = c.HandBack(stored(tx, name, change.Old)).Encode()
 	}
-	*c = counter{}
+	*c = ranges.Counter{}
 }

@@ -3,20 +3,16 @@
 // INCR leaves a counter a string, as Redis does. Any other key it makes a plain sequence, which is guarded against
 // going back. SEQ.CREATE makes a ranged one, whose values need not be consecutive in a cluster.
 //
-// A sequence's record holds a high-water mark, and the server gives the values below it from memory.
-// The mark is raised before they run out. It comes down only when a server hands back values that it alone had.
+// A sequence's record holds a high-water mark, and package ranges gives the values below it from memory.
 package sequence
 
 import (
-	"context"
-	"hash/maphash"
-	"sync"
 	"sync/atomic"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/keyspace"
-	"github.com/nextid-project/nextid/internal/syncx"
+	"github.com/nextid-project/nextid/internal/ranges"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -34,14 +30,10 @@ type Sequences struct {
 	keys        *keyspace.Keyspace
 	leases      Leases
 	counterKeys []string
-	counters    table
+	counters    *ranges.Table
 	fullest     fullest
 
-	refills, stalls atomic.Uint64
-
-	ctx     context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	refills atomic.Uint64
 }
 
 // New must be called before the keyspace is loaded.
@@ -49,9 +41,8 @@ func New(options Options) *Sequences {
 	keys := options.Runner.Keys
 	s := &Sequences{
 		runner: options.Runner, keys: keys, leases: options.Leases, counterKeys: options.CounterKeys, fullest: fullest{keys: keys},
-		counters: table{clockSkew: keys.ClockSkew, seed: maphash.MakeSeed(), slots: map[uint64]*slot{}, hasDue: syncx.NewSignal()},
+		counters: ranges.NewTable(keys.Clock, keys.ClockSkew),
 	}
-	s.ctx, s.stop = context.WithCancel(context.Background())
 	keys.Register(keyspace.Sequence, s.keyType())
 	keys.Observe(&s.fullest)
 	return s
@@ -59,16 +50,11 @@ func New(options Options) *Sequences {
 
 // Start begins to refill the sequences that are busy, and to unload those that are idle.
 func (s *Sequences) Start() {
-	s.workers.Go(s.keepRefilled)
-	s.workers.Go(s.unloadIdle)
+	s.counters.Start(ranges.Store{BatchSize: s.keys.BatchSize(), Refill: s.refillAll, HandBack: s.handBackAll})
 }
 
 // Close hands back all that is reserved, so that the next start leaves no gap. No command may be running.
-func (s *Sequences) Close() error {
-	s.stop()
-	s.workers.Wait()
-	return s.unload(context.Background(), func(*counter) bool { return true })
-}
+func (s *Sequences) Close() error { return s.counters.Close() }
 
 const largestCache = 1_000_000_000
 
@@ -167,17 +153,17 @@ func (s *Sequences) Family() command.Family {
 
 func (s *Sequences) serverInfo() []command.InfoField {
 	return []command.InfoField{
-		command.Field("sequences_loaded", s.counters.size()),
+		command.Field("sequences_loaded", s.counters.Size()),
 		command.Field("sequence_refills", s.refills.Load()),
-		command.Field("sequence_stalls", s.stalls.Load()),
+		command.Field("sequence_stalls", s.counters.Stalls()),
 	}
 }
 
 func (s *Sequences) metrics() command.Metrics {
 	return command.Metrics{
-		command.Gauge("nextid_sequences_loaded", "Sequences that have a range in memory.", s.counters.size),
+		command.Gauge("nextid_sequences_loaded", "Sequences that have a range in memory.", s.counters.Size),
 		command.Counter("nextid_sequence_refills_total", "Ranges reserved in the background.", s.refills.Load),
-		command.Counter("nextid_sequence_stalls_total", "Times that a client found a loaded sequence used up or busy, and waited.", s.stalls.Load),
+		command.Counter("nextid_sequence_stalls_total", "Times that a client found a loaded sequence used up or busy, and waited.", s.counters.Stalls),
 		command.Gauge("nextid_sequence_max_used_ratio", "The largest share of the values from START to MAX that any sequence has given.", s.mostUsed),
 	}
 }

@@ -13,9 +13,16 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/kv"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/ranges"
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/internal/transact"
 	"github.com/nextid-project/nextid/internal/transact/transacttest"
+)
+
+// These are as package ranges has them.
+const (
+	smallestRange = 32
+	idlePeriod    = 10 * time.Second
 )
 
 type fixture struct {
@@ -55,7 +62,7 @@ func (f fixture) mark(t *testing.T, name string) int64 {
 	testkit.Must(t, err)
 	record, err := keyspace.Decode(entry)
 	testkit.Must(t, err)
-	state, _ := Decode(record.Value)
+	state, _ := ranges.Decode(record.Value)
 	return state.Mark
 }
 
@@ -142,24 +149,11 @@ func TestAnAbortedTransactionTakesNoValue(t *testing.T) {
 	})
 }
 
-func TestAnUnknownOutcomeUnloadsTheCounter(t *testing.T) {
-	alone(t, func(t *testing.T, f fixture) {
-		f.Script("INCR a -> :1")
-		counters := &f.sequences.counters
-		testkit.Must(t, f.Runner.Keys.Engine.Update(t.Context(), func(tx *engine.Tx) error {
-			held := counters.hold(tx, []byte("a"), false)
-			counters.endHold(counters.find([]byte("a")), held, engine.Unknown)
-			return nil
-		}))
-		f.Script("INCR a -> :" + strconv.FormatInt(f.mark(t, "a")+1, 10))
-	})
-}
-
 func TestAnIdleSequenceHandsItsRangeBack(t *testing.T) {
 	alone(t, func(t *testing.T, f fixture) {
 		f.Script("INCRBY a 5 -> :5")
 		time.Sleep(2*idlePeriod + time.Second)
-		if loaded, mark := f.sequences.counters.size(), f.mark(t, "a"); loaded != 0 || mark != 5 {
+		if loaded, mark := f.sequences.counters.Size(), f.mark(t, "a"); loaded != 0 || mark != 5 {
 			t.Errorf("%d are loaded, and the mark is %d", loaded, mark)
 		}
 		f.Script("INCR a -> :6\nPEXPIRE a 50 -> :1\nINCR a -> :7")

@@ -6,11 +6,12 @@ import (
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/ranges"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
 func createWithSettings(call *command.Call, tx *transact.Tx) error {
-	state, err := NewState(Settings{
+	state, err := ranges.NewState(ranges.Settings{
 		Start: call.IntOr(startArg, 1), Step: call.IntOr(stepArg, 1), Max: call.IntOr(maxArg, math.MaxInt64), Cache: call.Int(cacheArg),
 	})
 	if err != nil {
@@ -24,11 +25,11 @@ func createWithSettings(call *command.Call, tx *transact.Tx) error {
 }
 
 // create makes a key that is not a sequence into one.
-func create(tx *keyspace.Tx, name []byte, state State, deadline keyspace.Time) error {
+func create(tx *keyspace.Tx, name []byte, state ranges.State, deadline keyspace.Time) error {
 	return tx.Put(name, keyspace.Record{Kind: keyspace.Sequence, Value: state.Encode(), Deadline: deadline})
 }
 
-var unusedKey = After(0).Encode()
+var unusedKey = ranges.After(0).Encode()
 
 // asSequence makes a key that is absent, or an integer, a plain sequence. Its caller must go on to store the record.
 func (s *Sequences) asSequence(tx *keyspace.Tx, name []byte, record keyspace.Record) (keyspace.Record, error) {
@@ -42,7 +43,7 @@ func (s *Sequences) asSequence(tx *keyspace.Tx, name []byte, record keyspace.Rec
 	}
 	value, err := integerOf(tx, name, record)
 	if err == nil {
-		err = create(tx, name, After(value), record.Deadline)
+		err = create(tx, name, ranges.After(value), record.Deadline)
 	}
 	return tx.Get(name), err
 }

@@ -123,6 +123,7 @@ type loopClient struct {
 func (*loopClient) Block() (context.Context, error)          { return nil, command.ErrMustBlock }
 func (*loopClient) User() *command.User                      { return nil }
 func (*loopClient) Reserve(int) error                        { return nil }
+func (*loopClient) Repeats() int                             { return 0 }
 func (c *loopClient) After(log command.Log, position uint64) { c.log, c.position = log, position }
 
 // A pipe does not wait for a reader of nothing, which is what redcon writes as it hands a connection over.

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/zones"
 )
 
 // read takes text as a command does: with no dialect, it is inferred.
@@ -52,7 +53,7 @@ func TestDialectTicks(t *testing.T) {
 		{AWS, "30 2 * * ? *", berlin, "2027-03-27 02:30:00+01, 2027-03-29 02:30:00+02"},
 		{AWS, "30 2 * * ? *", berlin, "2027-10-30 02:30:00+02, 2027-10-31 02:30:00+02, 2027-11-01 02:30:00+01"},
 	} {
-		zone, err := Zone(test.zone)
+		zone, err := zones.Find(test.zone)
 		testkit.Must(t, err)
 		table, err := FromStored(Expression{Tidy(test.text), test.dialect}.Stored(zone)).Table(zone, 0)
 		testkit.Must(t, err)
@@ -173,7 +174,7 @@ func TestOtherMeanings(t *testing.T) {
 
 // parseNative is all that an older server has.
 func TestOlderServerReadsAStoredExpressionRightlyOrRefusesIt(t *testing.T) {
-	zone, err := Zone("Europe/Berlin")
+	zone, err := zones.Find("Europe/Berlin")
 	testkit.Must(t, err)
 	rapid.Check(t, func(t *rapid.T) {
 		pick := func(choices string) string { return rapid.SampledFrom(strings.Fields(choices)).Draw(t, "field") }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/zones"
 )
 
 // parse reads an expression as CRON.SET does with no dialect.
@@ -21,7 +22,7 @@ func parse(text string, zone *time.Location, originMs int64) (Table, error) {
 
 func tableOf(t testing.TB, expression, zoneName string) Table {
 	t.Helper()
-	zone, err := Zone(zoneName)
+	zone, err := zones.Find(zoneName)
 	testkit.Must(t, err)
 	table, err := parse(Tidy(expression), zone, 0)
 	testkit.Must(t, err)
@@ -50,7 +51,7 @@ func TestTicks(t *testing.T) {
 		for i, want := range ticks[1:] {
 			from, err := time.Parse(layout, ticks[i])
 			testkit.Must(t, err)
-			zone, _ := Zone(test.zone)
+			zone, _ := zones.Find(test.zone)
 			if got := time.UnixMilli(table.After(from.UnixMilli())).In(zone).Format(layout); got != want {
 				t.Errorf("%s after %s: got %s; want %s", test.expression, ticks[i], got, want)
 			}
@@ -102,7 +103,7 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 	for _, name := range []string{"Local", "localtime", "../etc/passwd", "Mars/Olympus", "+01:00"} {
-		if _, err := Zone(name); err == nil {
+		if _, err := zones.Find(name); err == nil {
 			t.Errorf("the zone %q was taken", name)
 		}
 	}
@@ -112,7 +113,7 @@ func FuzzParse(f *testing.F) {
 	for _, expression := range []string{"*/15 9-17 * * MON-FRI", "1,2 0 22-2 L-3 NOV-FEB *", "0 0 15W * 5#L", "@every 1h30m", "@weekly", ", * * * * *", "cron(0/5 22-2 ? * 6L 2030)", "0 0 9 LW * ? */2"} {
 		f.Add(expression, uint32(1798211169))
 	}
-	zone, err := Zone("Australia/Lord_Howe")
+	zone, err := zones.Find("Australia/Lord_Howe")
 	testkit.Must(f, err)
 	f.Fuzz(func(t *testing.T, expression string, seconds uint32) {
 		from := 1000 * int64(seconds)

@@ -1,4 +1,4 @@
-package timetable
+package zones
 
 import (
 	"testing"

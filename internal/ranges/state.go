@@ -1,4 +1,4 @@
-package sequence
+package ranges
 
 import (
 	"encoding/binary"
@@ -95,7 +95,7 @@ func (s State) Alter(maximum, cache int64) (State, error) {
 func (s State) Raise(value int64) (State, error) {
 	switch {
 	case value < s.Last:
-		return s, fmt.Errorf("the key is a sequence at %d, and %d is lower, so values could repeat; %s", s.Last, value, s.wayOut())
+		return s, fmt.Errorf("the key is a sequence at %d, and %d is lower, so values could repeat; %s", s.Last, value, s.WayOut())
 	case value > s.Max:
 		return s, fmt.Errorf("the key is a sequence, and %d is above its MAX, %d", value, s.Max)
 	case (uint64(value)-uint64(s.Last))%uint64(s.Step) != 0:
@@ -105,8 +105,8 @@ func (s State) Raise(value int64) (State, error) {
 	return s, nil
 }
 
-// wayOut ends the guard's errors.
-func (s State) wayOut() string {
+// WayOut ends the guard's errors.
+func (s State) WayOut() string {
 	if s.IsPlain {
 		return "DEL resets it, and --counter-keys names keys that INCR should not guard"
 	}

@@ -1,4 +1,5 @@
-package timetable
+// Package zones finds time zones, in the same data on every server.
+package zones
 
 import (
 	"fmt"
@@ -17,11 +18,11 @@ var (
 // A zoneSource finds a zone by its exact name.
 type zoneSource func(name string) (*time.Location, error)
 
-// Zone finds a zone by its IANA name. Most work in any letter case.
-func Zone(name string) (*time.Location, error) { return findZone(name, time.LoadLocation) }
+// Find finds a zone by its IANA name. Most work in any letter case.
+func Find(name string) (*time.Location, error) { return findZone(name, time.LoadLocation) }
 
-// LoadZones reads the binary's zone data ahead of its first use. If that fails, Zone uses the machine's.
-func LoadZones() error {
+// Load reads the binary's zone data ahead of its first use. If that fails, Find uses the machine's.
+func Load() error {
 	_, err := embeddedZones()
 	return err
 }

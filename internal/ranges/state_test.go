@@ -1,4 +1,4 @@
-package sequence
+package ranges
 
 import (
 	"math"
@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
@@ -52,10 +52,10 @@ func simulate(t *testing.T, perSecond, seconds int, cache int64) (stalls int, mo
 	state, err := NewState(Settings{Start: 1, Step: 1, Max: math.MaxInt64, Cache: cache})
 	testkit.Must(t, err)
 	c := newCounter(state)
-	var pending *extension
-	var due keyspace.Time
+	var pending *Extension
+	var due clock.Time
 	for i := range perSecond * seconds {
-		now := keyspace.Time(1 + i*1000/perSecond)
+		now := clock.Time(1 + i*1000/perSecond)
 		if pending != nil && now > due {
 			c.extend(pending)
 			pending = nil
@@ -64,9 +64,9 @@ func simulate(t *testing.T, perSecond, seconds int, cache int64) (stalls int, mo
 			next, _ := c.Advance(1)
 			c.set(next.Reserve(c.nextRange(next, now)))
 			stalls, pending = stalls+min(1, i/perSecond), nil
-		} else if c.isLow() && pending == nil {
+		} else if c.IsLow() && pending == nil {
 			_, added := Share{c.AtMark(), c.State}.Refill(c.nextRange(c.State, now))
-			pending, due = &extension{added: added}, now+5
+			pending, due = &Extension{Added: added}, now+5
 		}
 		mostReserved = max(mostReserved, c.Reserved())
 	}

@@ -1,13 +1,19 @@
-package sequence
+// Package ranges is "reserve, then serve", for sequences and the counts of series.
+//
+// A record holds a high-water mark, and a counter in memory gives the values below it. The mark is raised
+// before they run out. It comes down only when a server hands back values that it alone had.
+package ranges
 
 import (
+	"context"
 	"hash/maphash"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/engine"
-	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/syncx"
 )
 
@@ -18,46 +24,57 @@ const (
 	visitedAtOnce = 256
 )
 
-// A table has the counters, by name. Its invariants are these.
+// A Table has the counters, by name. Its invariants are these.
 //
 //   - A published counter is below a durable high-water mark, so it gives values without a transaction.
 //   - A transaction that must know or change a counter holds it. The published one then stands still, and the
 //     transaction works on a copy, which the next transaction copies in turn. A commit publishes its copy, and
 //     an abort throws it away. After an unknown outcome the counter is unloaded, and its values are skipped.
-//   - A View pins the published counter, so that all its reads are of one moment.
+//   - A View pins the published Counter, so that all its reads are of one moment.
 //   - A refill holds nothing. What it adds reaches the copies at once, and the published counter at its commit.
-type table struct {
-	clockSkew keyspace.Time
+type Table struct {
+	clock     *clock.Clock
+	clockSkew clock.Time
 	seed      maphash.Seed
 
 	mu     sync.Mutex
 	slots  map[uint64]*slot // by a hash of the name, so that a pipeline's lookups can overlap
-	warmed int64            // keeps the compiler from dropping warm's loads
+	warmed int64            // keeps the compiler from dropping Warm's loads
 	due    []string         // for a refill
 	hasDue syncx.Signal
+
+	stalls  atomic.Uint64
+	store   Store
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// NewTable takes how far apart the clocks that judge the counters' deadlines may be.
+func NewTable(c *clock.Clock, clockSkew clock.Time) *Table {
+	return &Table{clock: c, clockSkew: clockSkew, seed: maphash.MakeSeed(), slots: map[uint64]*slot{}, hasDue: syncx.NewSignal()}
 }
 
 type slot struct {
 	name      string
-	holds     []*counter // the copies, in the order of their transactions
+	holds     []*Counter // the copies, in the order of their transactions
 	pins      int32
 	isDue     bool
-	published counter
+	published Counter
 	hash      uint64
-	refill    *extension    // until its commit
+	refill    *Extension    // until its commit
 	released  chan struct{} // closed when a hold or a refill ends, if anyone waits for that
 }
 
 // find needs mu.
-func (t *table) find(name []byte) *slot {
+func (t *Table) find(name []byte) *slot {
 	if s := t.slots[maphash.Bytes(t.seed, name)]; s != nil && s.name == string(name) {
 		return s
 	}
 	return nil
 }
 
-// warm takes each step of a lookup for all of a pipeline's keys before the next. It reports whether all seem to be loaded.
-func (t *table) warm(requests [][][]byte) (areLoaded bool) {
+// Warm takes each step of a lookup for all of a pipeline's keys before the next. It reports whether all seem to be loaded.
+func (t *Table) Warm(requests [][][]byte) (areLoaded bool) {
 	var hashes [engine.WarmBatch]uint64
 	for i, words := range requests {
 		hashes[i] = maphash.Bytes(t.seed, words[min(1, len(words)-1)])
@@ -81,36 +98,38 @@ func (t *table) warm(requests [][][]byte) (areLoaded bool) {
 	return len(found) == len(requests)
 }
 
-// A taking is the answer to a request for values from memory.
-type taking struct {
-	last, step        int64
-	isTaken, isLoaded bool
+// A Taken is the answer to a request for values from memory.
+type Taken struct {
+	Last, Step int64
+	// Repeats is how many pipelined requests have their values too, besides the call's own.
+	Repeats           int64
+	IsTaken, isLoaded bool
 }
 
-func (t *table) take(name []byte, steps uint64, now keyspace.Time) taking {
+func (t *Table) take(name []byte, steps uint64, now clock.Time) Taken {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.find(name)
 	if s == nil {
-		return taking{}
+		return Taken{}
 	}
 	c := &s.published
 	// Near its deadline, another server may already have found the key expired.
-	if !c.isLoaded() || now >= c.lease.until || c.deadline != keyspace.Never && now+t.clockSkew >= c.deadline {
-		return taking{}
+	if !c.IsLoaded() || now >= c.Lease.Until || c.Deadline != 0 && now+t.clockSkew >= c.Deadline {
+		return Taken{}
 	}
 	if len(s.holds) > 0 || s.pins > 0 || !c.take(steps) {
-		return taking{isLoaded: true}
+		return Taken{isLoaded: true}
 	}
-	if !s.isDue && (c.isLow() || now >= c.lease.renewAt) {
+	if !s.isDue && (c.IsLow() || now >= c.Lease.RenewAt) {
 		s.isDue, t.due = true, append(t.due, s.name)
 		t.hasDue.Send()
 	}
-	return taking{last: c.Last, step: c.Step, isTaken: true, isLoaded: true}
+	return Taken{Last: c.Last, Step: c.Step, IsTaken: true, isLoaded: true}
 }
 
 // busy returns a channel that closes when a hold or a refill has ended, or nil if waiting would bring no values.
-func (t *table) busy(name []byte) <-chan struct{} {
+func (t *Table) busy(name []byte) <-chan struct{} {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.find(name)
@@ -124,18 +143,18 @@ func (t *table) busy(name []byte) <-chan struct{} {
 }
 
 // release needs mu.
-func (t *table) release(s *slot) {
+func (t *Table) release(s *slot) {
 	if s.released != nil {
 		close(s.released)
 		s.released = nil
 	}
-	if !s.published.isLoaded() && len(s.holds) == 0 && t.slots[s.hash] == s {
+	if !s.published.IsLoaded() && len(s.holds) == 0 && t.slots[s.hash] == s {
 		delete(t.slots, s.hash)
 	}
 }
 
-// hold returns a transaction's copy of a counter. It is nil if the name has none, unless one may be added and there is room.
-func (t *table) hold(tx *engine.Tx, name []byte, mayAdd bool) *counter {
+// Hold returns a transaction's copy of a counter. It is nil if the name has none, unless one may be added and there is room.
+func (t *Table) Hold(tx *engine.Tx, name []byte, mayAdd bool) *Counter {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.find(name)
@@ -158,7 +177,15 @@ func (t *table) hold(tx *engine.Tx, name []byte, mayAdd bool) *counter {
 	return held
 }
 
-func (t *table) endHold(s *slot, held *counter, outcome engine.Outcome) {
+// Drop unloads a counter when the transaction commits, and returns it as it was.
+func (t *Table) Drop(tx *engine.Tx, name []byte) (was Counter) {
+	if c := t.Hold(tx, name, false); c != nil {
+		was, *c = *c, Counter{}
+	}
+	return was
+}
+
+func (t *Table) endHold(s *slot, held *Counter, outcome engine.Outcome) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	place := slices.Index(s.holds, held)
@@ -170,7 +197,7 @@ func (t *table) endHold(s *slot, held *counter, outcome engine.Outcome) {
 		clear(s.holds[:place+1])
 		s.holds = s.holds[place+1:]
 	case outcome == engine.Unknown:
-		s.published = counter{}
+		s.published = Counter{}
 		fallthrough
 	default:
 		s.holds = slices.Delete(s.holds, place, place+1)
@@ -178,8 +205,8 @@ func (t *table) endHold(s *slot, held *counter, outcome engine.Outcome) {
 	t.release(s)
 }
 
-// pin returns the published counter, which then stands still until the View has ended.
-func (t *table) pin(tx *engine.Tx, name []byte) (published counter) {
+// Pin returns the published Counter, which then stands still until the View has ended.
+func (t *Table) Pin(tx *engine.Tx, name []byte) (published Counter) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.find(name)
@@ -196,7 +223,7 @@ func (t *table) pin(tx *engine.Tx, name []byte) (published counter) {
 }
 
 // takeDue removes some names from the queue. The caller must then call endRefills.
-func (t *table) takeDue(most int) (names []string) {
+func (t *Table) takeDue(most int) (names []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	count := min(most, len(t.due))
@@ -204,8 +231,8 @@ func (t *table) takeDue(most int) (names []string) {
 	return names
 }
 
-// refill asks plan, with mu, for the extension of a counter that no transaction holds. It may answer nil.
-func (t *table) refill(tx *engine.Tx, name string, plan func(*counter) *extension) (isPlanned bool) {
+// Refill asks plan, with mu, for the extension of a counter that no transaction holds. It may answer nil.
+func (t *Table) Refill(tx *engine.Tx, name string, plan func(*Counter) *Extension) (isPlanned bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.find([]byte(name))
@@ -226,7 +253,7 @@ func (t *table) refill(tx *engine.Tx, name string, plan func(*counter) *extensio
 	return true
 }
 
-func (t *table) endRefills(names []string) {
+func (t *Table) endRefills(names []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, name := range names {
@@ -237,13 +264,13 @@ func (t *table) endRefills(names []string) {
 	}
 }
 
-// loaded visits the published counters, with mu.
-func (t *table) loaded(visit func(name string, c *counter) bool) {
+// Loaded visits the published counters, with mu.
+func (t *Table) Loaded(visit func(name string, c *Counter) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	visited := 0
 	for _, s := range t.slots {
-		if s.published.isLoaded() && !visit(s.name, &s.published) {
+		if s.published.IsLoaded() && !visit(s.name, &s.published) {
 			return
 		}
 		if visited++; visited%visitedAtOnce == 0 {
@@ -252,13 +279,14 @@ func (t *table) loaded(visit func(name string, c *counter) bool) {
 	}
 }
 
-func (t *table) giveWay() {
+func (t *Table) giveWay() {
 	t.mu.Unlock()
 	defer t.mu.Lock()
 	runtime.Gosched()
 }
 
-func (t *table) size() int {
+// Size counts the counters.
+func (t *Table) Size() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return len(t.slots)

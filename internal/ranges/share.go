@@ -1,4 +1,4 @@
-package sequence
+package ranges
 
 // A Span is the values above After, up to Mark.
 type Span struct{ After, Mark int64 }
