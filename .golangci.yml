@@ -38,6 +38,7 @@ linters:
           list-mode: lax
           files: ["**/server/*.go", "!$test"]
           allow:
+            - github.com/nextid-project/nextid/internal/acl
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/pubsub
           deny:

@@ -25,6 +25,7 @@ type Config struct {
 	HTTPAddr      string // empty if off
 	Dir           string
 	Password      string
+	ACLFile       string
 	ProtectedMode bool
 	TLS           TLS
 	Etcd          Etcd
@@ -64,6 +65,10 @@ type Config struct {
 	// CronDialect is spelt as CRON.SET spells it, or is empty.
 	CronDialect string
 
+	// SlowLogMicroseconds is negative if the slow log is off.
+	SlowLogMicroseconds int64
+	SlowLogLength       int
+
 	LogLevel slog.Level
 	LogJSON  bool
 
@@ -72,7 +77,8 @@ type Config struct {
 	// Shown is every setting that is no secret, as text, by name.
 	Shown map[string]string
 
-	given map[string]bool
+	given         map[string]bool
+	args, environ []string
 }
 
 // IsGiven reports whether a setting, by its flag's name, came from a flag, a variable or the file.
@@ -121,6 +127,7 @@ func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 	if err := errors.Join(s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishLinks(), s.finishCluster(), s.finishGenerator()); err != nil {
 		return nil, err
 	}
+	s.args, s.environ = args, environ
 	s.Shown, s.given = map[string]string{}, map[string]bool{}
 	s.flags.VisitAll(func(flag *pflag.Flag) {
 		s.given[flag.Name] = flag.Changed

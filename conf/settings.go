@@ -46,6 +46,9 @@ func newSettings() *settings {
 	s.declareCluster()
 	s.declareLimits()
 
+	s.add("slowlog-log-slower-than", "10000", "the microseconds from which SLOWLOG keeps a command; -1 turns it off",
+		integer(&s.SlowLogMicroseconds, -1, 3_600_000_000))
+	s.add("slowlog-max-len", "128", "how many commands SLOWLOG keeps", integer(&s.SlowLogLength, 0, 10_000))
 	s.add("log-level", "info", "the least severe messages to log", choice(&s.LogLevel,
 		named[slog.Level]{"debug", slog.LevelDebug}, named[slog.Level]{"info", slog.LevelInfo},
 		named[slog.Level]{"warn", slog.LevelWarn}, named[slog.Level]{"error", slog.LevelError}))
@@ -111,6 +114,7 @@ func (s *settings) declareFilters() {
 func (s *settings) declareSecurity() {
 	s.add("requirepass", "", "the password that clients must give", secret(&s.Password))
 	s.add("requirepass-file", "", "a file that holds the password", path(&s.passwordFile))
+	s.add("aclfile", "", "a file of users and their permissions, in Redis's format", path(&s.ACLFile))
 	s.add("protected-mode", "yes", "with no password, accept only clients on this machine", yesNo(&s.ProtectedMode))
 	s.add("tls-port", "0", "the port for TLS clients; 0 turns it off", integer(&s.TLS.Port, 0, math.MaxUint16))
 	s.add("tls-cert-file", "", "the server's certificate, in PEM", path(&s.TLS.CertFile))

@@ -31,7 +31,9 @@ func (s *session) wait() {
 	}
 	s.startTurn()
 	s.mayBlock = true
-	s.serve(s.blockedWords)
+	if !s.quitting { // A reload may have just removed its user.
+		s.serve(s.blockedWords)
+	}
 	s.meter.flush()
 	s.blockedWords, s.mayBlock = nil, false
 }

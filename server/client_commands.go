@@ -1,12 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/acl"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/command/category"
 )
@@ -26,6 +28,11 @@ type labels struct {
 	name, library, libraryVersion string
 	protocol                      int64
 	isSubscriber                  bool
+	user                          string // empty before a login
+
+	// These tell a reload what the connection is doing.
+	waiting        command.Step
+	isLoadingUsers bool
 }
 
 func (l labels) flags() string {
@@ -61,7 +68,7 @@ var (
 func clientCommand() command.Spec {
 	return command.Spec{
 		Name:    "CLIENT",
-		Summary: "Names and lists connections.",
+		Summary: "Names, lists and closes connections.",
 		Subcommands: []command.Spec{{
 			Name:    "ID",
 			Summary: "Gives the connection's number.",
@@ -99,7 +106,7 @@ func clientCommand() command.Spec {
 			Summary: "Describes each connection on a line.",
 			Access:  command.In(category.Operator | category.Connection).TouchesNothing(),
 			Run:     clientList,
-		}, {
+		}, killCommand(), {
 			Name:    "TRACKING",
 			Summary: "Accepts `ON OPTIN`, which some clients send when they connect, and `OFF`.",
 			Args:    []*command.Arg{trackingArg, optInArg, command.NewFlag("NOLOOP")},
@@ -166,22 +173,27 @@ func clientList(call *command.Call) error {
 	if _, err := call.Block(); err != nil {
 		return err
 	}
-	return listClients(call, sessionOf(call).server.allSessions())
+	return listClients(call, sessionOf(call).server.liveSessions())
 }
 
 func listClients(call *command.Call, sessions []*session) error {
 	now := sessionOf(call).server.uptime()
 	var lines strings.Builder
 	for _, s := range sessions {
-		labels := s.currentLabels()
-		lastCommand, lastActive := s.meter.lastSeen()
-		fmt.Fprintf(&lines, "id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=0 cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
-			s.id, s.remote, s.local, labels.name,
-			(now-s.connected)/time.Second, (now-max(lastActive, s.connected))/time.Second,
-			labels.flags(), lastCommand, defaultUser, labels.protocol, labels.library, labels.libraryVersion)
+		lines.WriteString(s.infoLine(now) + "\n")
 	}
 	call.Reply.Verbatim(lines.String())
 	return nil
+}
+
+// infoLine may be called from any goroutine.
+func (s *session) infoLine(now time.Duration) string {
+	labels := s.currentLabels()
+	lastCommand, lastActive := s.meter.lastSeen()
+	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=0 cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s",
+		s.id, s.remote, s.local, labels.name,
+		(now-s.connected)/time.Second, (now-max(lastActive, s.connected))/time.Second,
+		labels.flags(), lastCommand, cmp.Or(labels.user, acl.DefaultUser), labels.protocol, labels.library, labels.libraryVersion)
 }
 
 func clientTracking(call *command.Call) error {

@@ -1,10 +1,9 @@
 package server
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"math"
 
+	"github.com/nextid-project/nextid/internal/acl"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/command/category"
 )
@@ -12,8 +11,6 @@ import (
 // redisVersion is the Redis whose commands ours match. Clients choose commands
 // by it, and from 8.4 on some would choose ones that we lack.
 const redisVersion = "7.2.0"
-
-const defaultUser = "default"
 
 var (
 	errWrongPass = command.Code("WRONGPASS").Errorf("invalid username-password pair or user is disabled.")
@@ -74,7 +71,7 @@ func connectionCommands() command.Family {
 			Run:    hello,
 		}, {
 			Name:    "AUTH",
-			Summary: "Gives the password. The only user is `default`.",
+			Summary: "Logs in as a user, which is `default` if none is named.",
 			Args:    []*command.Arg{usernameArg, passwordArg},
 			Flags:   command.NoAuth | command.NoMulti | command.LikeRedis,
 			// Too many words are a syntax error in Redis.
@@ -134,8 +131,8 @@ func hello(call *command.Call) error {
 	if err := checkLabel(call.Bytes(helloNameArg)); err != nil {
 		return err
 	}
-	if login := call.List(helloAuthArg); login != nil {
-		if err := s.logIn(string(login[0]), login[1]); err != nil {
+	if pair := call.List(helloAuthArg); pair != nil {
+		if err := s.authenticate(string(pair[0]), pair[1]); err != nil {
 			return err
 		}
 	}
@@ -175,33 +172,26 @@ func (s *session) setProtocol(version int64) {
 }
 
 func auth(call *command.Call) error {
-	s, user := sessionOf(call), defaultUser
+	s, user := sessionOf(call), acl.DefaultUser
 	if call.Has(usernameArg) {
 		user = call.Text(usernameArg)
-	} else if s.server.options.Password == "" {
+	} else if s.server.users.Load().IsOpen() {
 		return errNoPassword
 	}
-	if err := s.logIn(user, call.Bytes(passwordArg)); err != nil {
+	if err := s.authenticate(user, call.Bytes(passwordArg)); err != nil {
 		return err
 	}
 	call.Reply.OK()
 	return nil
 }
 
-func (s *session) logIn(user string, password []byte) error {
-	options := &s.server.options
-	isPeer := user == command.PeerUser && options.PeerPassword != "" && isSame(password, options.PeerPassword)
-	if !isPeer && (user != defaultUser || options.Password != "" && !isSame(password, options.Password)) {
-		return errWrongPass
+// authenticate is logIn for AUTH and HELLO.
+func (s *session) authenticate(name string, password []byte) error {
+	err := s.logIn(name, password)
+	if err != nil {
+		s.noteBadLogin(name)
 	}
-	s.authenticated, s.isPeer = true, isPeer
-	return nil
-}
-
-// isSame compares hashes, which hides the password's length as well.
-func isSame(given []byte, wanted string) bool {
-	a, b := sha256.Sum256(given), sha256.Sum256([]byte(wanted))
-	return subtle.ConstantTimeCompare(a[:], b[:]) == 1
+	return err
 }
 
 func selectDatabase(call *command.Call) error {
@@ -218,7 +208,8 @@ func reset(call *command.Call) error {
 	s.unsubscribeAll()
 	s.setProtocol(2)
 	s.describe(func(l *labels) { l.name = "" })
-	s.authenticated, s.isPeer, s.wantsCaching = s.server.options.Password == "", false, false
+	s.logOut()
+	s.wantsCaching = false
 	call.Reply.Status("RESET")
 	return nil
 }

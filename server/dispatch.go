@@ -59,8 +59,10 @@ func (s *session) dispatch(words [][]byte) error {
 		err = notWhileSubscribed(cmd)
 	case err == nil && s.multi != nil && !cmd.Flags.Has(command.NotQueued):
 		err = s.enqueue(cmd, words)
-	case err == nil && s.mayBlock && s.mayShare && s.runTogether(cmd):
-		return nil
+	case err == nil && s.multi != nil:
+		return s.runInMulti(cmd, words)
+	case err == nil && (s.mayBlock || s.server.slowLog.timesAll):
+		return s.runTimed(cmd, words)
 	case err == nil:
 		if cmd.Warm != nil {
 			s.warm(cmd)
@@ -74,6 +76,23 @@ func (s *session) dispatch(words [][]byte) error {
 }
 
 func isHTTP(word []byte) bool { return command.IsWord(word, "POST") || command.IsWord(word, "HOST:") }
+
+// runTimed runs a command that has left its event loop, or that the slow log wants timed all the same.
+func (s *session) runTimed(cmd *command.Command, words [][]byte) (err error) {
+	began := s.server.uptime()
+	defer s.endWait()
+	ranTogether := s.mayBlock && s.mayShare && s.runTogether(cmd)
+	if !ranTogether {
+		if cmd.Warm != nil {
+			s.warm(cmd)
+		}
+		err = s.run(&s.call, cmd, words)
+	}
+	if !errors.Is(err, command.ErrMustBlock) {
+		s.server.slowLog.observe(s, cmd, words, s.server.uptime()-began)
+	}
+	return err
+}
 
 // run runs a command and counts it.
 func (s *session) run(call *command.Call, cmd *command.Command, words [][]byte) error {
@@ -110,9 +129,6 @@ func (s *session) ID() uint64 { return s.id }
 // IsPeer implements command.Client.
 func (s *session) IsPeer() bool { return s.isPeer }
 
-// User implements command.Client.
-func (s *session) User() *command.User { return s.user }
-
 // Block implements command.Client.
 func (s *session) Block() (context.Context, error) {
 	if !s.mayBlock {
@@ -122,7 +138,10 @@ func (s *session) Block() (context.Context, error) {
 }
 
 // Hangup implements command.Client.
-func (s *session) Hangup() <-chan struct{} { return s.hangup }
+func (s *session) Hangup() <-chan struct{} {
+	s.noteWait()
+	return s.hangup
+}
 
 func (s *session) replyLimit() int { return min(maxReply, maxTransaction-s.queuedBytes()) }
 

@@ -3,6 +3,7 @@ package server
 import (
 	"strings"
 
+	"github.com/nextid-project/nextid/internal/acl"
 	"github.com/nextid-project/nextid/internal/command"
 )
 
@@ -84,10 +85,17 @@ func writeCommandInfos(reply *command.Reply, commands []*command.Command) {
 		reply.Int(int64(firstKey))
 		reply.Int(int64(lastKey))
 		reply.Int(int64(keyStep))
-		reply.Set(0) // ACL categories
+		writeCategories(reply, acl.CategoriesOf(cmd))
 		reply.Set(0) // tips
 		reply.Set(0) // key specifications
 		writeCommandInfos(reply, cmd.Children)
+	}
+}
+
+func writeCategories(reply *command.Reply, names []string) {
+	reply.Set(len(names))
+	for _, name := range names {
+		reply.Status("@" + name)
 	}
 }
 

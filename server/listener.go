@@ -18,7 +18,7 @@ var (
 	errMaxClients = command.Errorf("max number of clients reached")
 	errProtected  = command.Code("DENIED").Errorf("nextid is in protected mode: with no password set, " +
 		"it accepts connections only from the same machine. Set --requirepass (or NEXTID_REQUIREPASS), " +
-		"or, on a network that you trust, --protected-mode no.")
+		"or `user default off` in the --aclfile, or, on a network that you trust, --protected-mode no.")
 )
 
 // Serve accepts connections from the listener, in the background, until [Server.Shutdown] closes it.
@@ -72,7 +72,7 @@ func (lentConn) Close() error { return nil }
 
 // admit gives a new connection to a driver, or turns it away.
 func (srv *Server) admit(conn net.Conn) {
-	if srv.options.ProtectedMode && srv.options.Password == "" && !isLocal(conn.RemoteAddr()) {
+	if srv.options.ProtectedMode && srv.users.Load().IsOpen() && !isLocal(conn.RemoteAddr()) {
 		srv.refuse(conn, errProtected)
 		return
 	}
@@ -83,6 +83,9 @@ func (srv *Server) admit(conn net.Conn) {
 	}
 	if len(srv.loops) == 0 || !srv.loops[s.id%uint64(len(srv.loops))].adopt(s, conn) {
 		startStream(s, conn)
+	}
+	if s.hasWire.Store(true); s.ctx.Err() != nil { // It may have been killed meanwhile.
+		s.wire.abort()
 	}
 }
 

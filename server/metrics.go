@@ -12,11 +12,18 @@ func (srv *Server) registerMetrics(registerer prometheus.Registerer) {
 	stats := &srv.stats
 	stats.errors = prometheus.NewCounterVec(prometheus.CounterOpts{Name: "nextid_errors_total", Help: "Error replies, by their first word."}, []string{"code"})
 	stats.errors.WithLabelValues(string(command.Generic))
+	srv.denials.counts = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "nextid_acl_denials_total", Help: "Refused logins, commands, keys and channels.",
+	}, []string{"reason"})
+	for _, reason := range []string{"auth", "command", "key", "channel"} {
+		srv.denials.counts.WithLabelValues(reason)
+	}
 	if registerer == nil {
 		return
 	}
 	registerer.MustRegister(
 		stats.errors,
+		srv.denials.counts,
 		commandCollector{srv},
 		command.Counter("nextid_panics_total", "Commands that panicked, each of which closed its connection.", stats.panics.Load),
 		command.Counter("nextid_connections_stalled_total", "Connections closed for holding buffers without progress.", stats.stalls.Load),

@@ -23,7 +23,8 @@ type transaction struct {
 	queued []command.Step
 	size   int
 	charge charge
-	doomed bool // a command was refused, so EXEC will run none
+	doomed bool          // a command was refused, so EXEC will run none
+	caller *command.User // whom another server has sent it for, if their permissions are limited
 }
 
 func transactionCommands() command.Family {
@@ -65,7 +66,7 @@ func transactionCommands() command.Family {
 			Access:  command.In(category.Fast | category.Transaction).TouchesNothing(),
 			Flags:   command.OnConnection,
 			Run:     unwatch,
-		}},
+		}, actAsCommand()},
 	}
 }
 
@@ -83,6 +84,9 @@ func multi(call *command.Call) error {
 func (s *session) enqueue(cmd *command.Command, words [][]byte) error {
 	if cmd.Flags.Has(command.NoMulti) {
 		return errNotInMulti
+	}
+	if err := s.denial(cmd, words); err != nil {
+		return err
 	}
 	if tx := s.multi; !tx.doomed {
 		tx.size += bytesPerStep
@@ -105,6 +109,37 @@ func (s *session) enqueue(cmd *command.Command, words [][]byte) error {
 	return nil
 }
 
+// denial leaves any other error of a queued command for EXEC to give, as Redis does.
+func (s *session) denial(cmd *command.Command, words [][]byte) error {
+	if s.user == nil && !cmd.Access.IsForPeers() {
+		return nil
+	}
+	check := command.Call{Client: s, Reply: &s.reply}
+	if err := check.Check(cmd, words); command.CodeOf(err) == command.NoPermission {
+		return err
+	}
+	return nil
+}
+
+func abortedBy(denial error) error {
+	return command.Code("EXECABORT").Errorf("Transaction discarded because of: %s %v", command.NoPermission, denial)
+}
+
+// runInMulti runs a command that is not queued. If the user may not run EXEC, that ends the
+// transaction, which would otherwise stay open for ever.
+func (s *session) runInMulti(cmd *command.Command, words [][]byte) error {
+	err := s.runTimed(cmd, words)
+	switch {
+	case s.multi == nil || command.CodeOf(err) != command.NoPermission:
+		return err
+	case cmd == s.server.registry.Named("exec"):
+		s.endTransaction()
+		return abortedBy(err)
+	}
+	s.multi.doomed = true
+	return err
+}
+
 func exec(call *command.Call) error {
 	s := sessionOf(call)
 	if s.multi == nil {
@@ -117,6 +152,15 @@ func exec(call *command.Call) error {
 	defer s.endTransaction()
 	if s.multi.doomed {
 		return errExecAbort
+	}
+	if caller := s.multi.caller; caller != nil {
+		defer func(own *command.User) { s.user = own }(s.user)
+		s.user = caller
+	}
+	for _, step := range s.multi.queued { // A reload may have come since it was queued.
+		if err := s.denial(step.Command, step.Words); err != nil {
+			return abortedBy(err)
+		}
 	}
 	scoped, err := s.runScoped(call)
 	if errors.Is(err, command.ErrChanged) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/nextid-project/nextid/internal/acl"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/pubsub"
 )
@@ -29,6 +30,11 @@ type Options struct {
 	Broker *pubsub.Broker
 	// Password, if set, must be given with AUTH or HELLO.
 	Password string
+	// Users, if set, takes the place of Password. LoadUsers, if set, is ACL LOAD, and calls [Server.SetUsers].
+	Users     *acl.Users
+	LoadUsers func() error
+	// SlowLog is off if it is zero.
+	SlowLog SlowLog
 	// PeerPassword, if set, is the one with which the other servers of a cluster log in.
 	PeerPassword string
 	// ProtectedMode refuses clients on other machines while there is no password.
@@ -60,6 +66,10 @@ type Server struct {
 	started  time.Time
 	budget   budget
 	stats    stats
+	users    atomic.Pointer[acl.Users]
+	settings atomic.Pointer[map[string]string]
+	denials  denialLog
+	slowLog  *slowLog
 	loops    []*loop
 
 	refusals     chan struct{} // bounds the goroutines that turn clients away
@@ -85,9 +95,14 @@ func New(options Options) (*Server, error) {
 		budget:   budget{limit: cmp.Or(options.BufferBytes, 512*mib)},
 		refusals: make(chan struct{}, 32),
 		sessions: map[uint64]*session{},
+		slowLog:  newSlowLog(options.SlowLog),
 	}
 	own := []command.Family{subscribeCommands(), connectionCommands(), transactionCommands(), srv.serverCommands()}
 	srv.registry = command.NewRegistry(slices.Concat(options.Families, own)...)
+	if err := srv.SetUsers(cmp.Or(options.Users, acl.WithPassword(options.Password))); err != nil {
+		return nil, err
+	}
+	srv.SetSettings(options.Settings)
 	srv.stats.commands = make([]commandStats, len(srv.registry.All()))
 	srv.registerMetrics(options.Metrics)
 
@@ -100,6 +115,9 @@ func New(options Options) (*Server, error) {
 
 // Commands returns all the commands that the Server answers.
 func (srv *Server) Commands() *command.Registry { return srv.registry }
+
+// SetSettings replaces what CONFIG GET shows.
+func (srv *Server) SetSettings(settings map[string]string) { srv.settings.Store(&settings) }
 
 // Shutdown closes the listeners, answers the requests already received, and
 // closes each connection. If ctx ends first, it cuts the rest off and returns ctx's error.
@@ -140,9 +158,10 @@ func (srv *Server) uptime() time.Duration { return time.Since(srv.started) }
 
 // newSession returns nil if the server is full.
 func (srv *Server) newSession(conn net.Conn) *session {
-	s := &session{server: srv, hangup: make(chan struct{}), authenticated: srv.options.Password == ""}
+	s := &session{server: srv, hangup: make(chan struct{})}
 	s.remote, s.local, s.connected = conn.RemoteAddr().String(), conn.LocalAddr().String(), srv.uptime()
 	s.labels.protocol = 2
+	s.logOut()
 	s.inbox.budget, s.meter.server = &srv.budget, srv
 	s.call = command.Call{Client: s, Reply: &s.reply}
 

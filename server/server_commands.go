@@ -38,7 +38,7 @@ func (srv *Server) serverCommands() command.Family {
 			Run:     srv.info,
 		}, {
 			Name:    "CONFIG",
-			Summary: "Reads the settings, which cannot change while the server runs.",
+			Summary: "Reads the settings, which no command can change.",
 			Subcommands: []command.Spec{{
 				Name:    "GET",
 				Summary: "Gives a map of the settings whose names match, secrets aside.",
@@ -52,7 +52,7 @@ func (srv *Server) serverCommands() command.Family {
 			Args:    []*command.Arg{ignoredArg},
 			Access:  command.In(category.Slow).TouchesNothing(),
 			Run:     func(*command.Call) error { return command.Errorf("This instance has cluster support disabled") },
-		}, commandCommand()},
+		}, commandCommand(), srv.aclCommand(), srv.slowLog.command()},
 	}
 }
 
@@ -67,7 +67,7 @@ func serverTime(call *command.Call) error {
 func configGet(call *command.Call) error {
 	// Redis's own tools ask for these.
 	settings := map[string]string{"save": "", "appendonly": "no", "databases": "1"}
-	maps.Copy(settings, sessionOf(call).server.options.Settings)
+	maps.Copy(settings, *sessionOf(call).server.settings.Load())
 
 	patterns := call.List(parametersArg)
 	if len(patterns) > maxConfigPatterns {

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -26,6 +27,8 @@ type session struct {
 	server *Server
 	id     uint64
 	wire   wire
+	// hasWire is for other goroutines, which may find a session before it has a driver.
+	hasWire atomic.Bool
 	identity
 
 	ctx        context.Context
@@ -46,27 +49,26 @@ type session struct {
 	queued       int  // queuedBytes, as of the last turn
 
 	// The running command's.
-	call          command.Call
-	reply         command.Reply
-	replyCharge   charge
-	replyStart    int      // where the running command's reply begins
-	replyCount    int      // more than one if others ran along with it
-	warmed        int      // requests to come that Warm has seen
-	alone         int      // requests to come that could not run together
-	blockedWords  [][]byte // the request that runBlocked will run
-	mayShare      bool     // it blocked in order to commit
-	mayBlock      bool
-	authenticated bool
-	isPeer        bool
-	user          *command.User
-	isHeavy       bool // it has sent a command of a family that is not Light, or has waited for a log
-	quitting      bool
-	multi         *transaction
-	watches       []command.Watch
-	subscriber    *subscriber // nil without subscriptions
-	wantsCaching  bool
-	held          heldReplies
-	meter         meter
+	login
+	call         command.Call
+	reply        command.Reply
+	replyCharge  charge
+	replyStart   int      // where the running command's reply begins
+	replyCount   int      // more than one if others ran along with it
+	warmed       int      // requests to come that Warm has seen
+	alone        int      // requests to come that could not run together
+	blockedWords [][]byte // the request that runBlocked will run
+	mayShare     bool     // it blocked in order to commit
+	mayBlock     bool
+	waited       bool // it has asked for Hangup
+	isHeavy      bool // it has sent a command of a family that is not Light, or has waited for a log
+	quitting     bool
+	multi        *transaction
+	watches      []command.Watch
+	subscriber   *subscriber // nil without subscriptions
+	wantsCaching bool
+	held         heldReplies
+	meter        meter
 }
 
 // A wire is the driver's end of a session. Its methods may be called from any goroutine.
@@ -159,6 +161,7 @@ func (s *session) startTurn() {
 	if s.reply.Buffer == nil {
 		s.reply.Buffer = getBuffer()
 	}
+	s.refreshLogin()
 	s.call.Now = time.Now()
 	s.meter.since = s.call.Now.Sub(s.server.started)
 }

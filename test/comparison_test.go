@@ -11,12 +11,12 @@ import (
 	"github.com/nextid-project/nextid/test/harness"
 )
 
-func startRedis(t *testing.T) *testkit.Conn {
+func startRedis(t *testing.T, flags ...string) *testkit.Conn {
 	if _, err := exec.LookPath("redis-server"); err != nil {
 		testkit.Lacks(t, "redis-server")
 	}
 	port := harness.FreePort()
-	redis, err := harness.Start(nil, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir())
+	redis, err := harness.Start(nil, "redis-server", append(flags, "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir())...)
 	testkit.Must(t, err)
 	t.Cleanup(redis.Kill)
 	testkit.Must(t, redis.AwaitAnswer(harness.Loopback(port)))

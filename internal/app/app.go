@@ -9,9 +9,12 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
+	"os/signal"
 	"slices"
 	"strconv"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -45,6 +48,7 @@ type app struct {
 	shown atomic.Pointer[console.Source]
 	// cleanups undo the start, last first.
 	cleanups []func() error
+	reloadable
 
 	folder      *datadir.Dir
 	clock       *clock.Clock
@@ -52,7 +56,7 @@ type app struct {
 	filterOwner atomic.Pointer[filterowner.Owner] // nil until the keys are opened in a cluster
 	addresses   []string
 	linkSite    link.Site
-	certificate *tls.Certificate // nil without a TLS port
+	certificate *tls.Certificate // the TLS port's at the start, which other servers pin; nil without one
 	server      *server.Server
 	broker      *pubsub.Broker
 }
@@ -63,6 +67,8 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 	for _, warning := range config.Warnings {
 		a.log.Warn(warning)
 	}
+	hangups := make(chan os.Signal, 1) // One that comes during the start waits here.
+	signal.Notify(hangups, syscall.SIGHUP)
 	abortOnCrash()
 	a.applyMemoryLimit()
 	paceCollector()
@@ -73,7 +79,7 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 		}
 		return errors.Join(err, a.stop())
 	}
-	<-ctx.Done()
+	a.reloadOnSignals(ctx, hangups)
 	a.log.Info("draining")
 	a.setNotReady("stopping")
 	time.Sleep(config.ShutdownDelay)
@@ -85,12 +91,14 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 }
 
 func newApp(config *conf.Config, logs io.Writer) *app {
-	options := &slog.HandlerOptions{Level: config.LogLevel}
+	a := &app{config: config, disk: vfs.Default, clock: clock.New(machine()), metrics: prometheus.NewRegistry()}
+	a.logLevel.Set(config.LogLevel)
+	options := &slog.HandlerOptions{Level: &a.logLevel}
 	var handler slog.Handler = slog.NewTextHandler(logs, options)
 	if config.LogJSON {
 		handler = slog.NewJSONHandler(logs, options)
 	}
-	a := &app{config: config, disk: vfs.Default, clock: clock.New(machine()), log: slog.New(handler), metrics: prometheus.NewRegistry()}
+	a.log = slog.New(handler)
 	a.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	a.wall = clock.NewLeapGuard(machine(), config.ClockLeapWait, a.log)
 	a.metrics.MustRegister(command.Gauge("nextid_clock_leap_seconds", "A leap of the wall clock that IDs and schedules have not followed yet.", a.wall.Held))
@@ -101,7 +109,10 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 }
 
 func (a *app) start(ctx context.Context) error {
-	var err error
+	err := a.startUsers()
+	if err != nil {
+		return err
+	}
 	links := a.config.Links
 	if a.linkSite, err = link.NewSite(links.BaseURL, !a.config.IsGiven("link-base-url"), links.Schemes); err != nil {
 		return err
@@ -185,7 +196,9 @@ func (a *app) startServer(transactor command.Transactor, families []command.Fami
 		Families:      families,
 		Transactor:    transactor,
 		Broker:        a.broker,
-		Password:      config.Password,
+		Users:         a.users.Load(),
+		LoadUsers:     a.loadUsers,
+		SlowLog:       server.SlowLog{Threshold: time.Duration(config.SlowLogMicroseconds) * time.Microsecond, Length: config.SlowLogLength},
 		PeerPassword:  peerPassword,
 		ProtectedMode: config.ProtectedMode,
 		MaxClients:    maxClients,

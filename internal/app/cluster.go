@@ -73,12 +73,16 @@ func (a *app) memberOptions(dir *datadir.Dir, ids *id.IDs) (options member.Optio
 	options = member.Options{
 		Lease: a.config.Etcd.Lease, Collections: collections, Folder: dir.Engine, FolderID: dir.ID,
 		Version: Version(), Generator: a.generatorConfig(), NodeIsFixed: a.config.IsGiven("node-id"), Issuer: ids,
-		HasFilters: a.hasHadFilters, Dialer: peer.Dialer{Certificate: a.certificate}, Clock: a.clock, Logger: a.log,
+		HasFilters: a.hasHadFilters, Dialer: peer.Dialer{Certificate: a.clientTLS.ClientCertificate}, Clock: a.clock, Logger: a.log,
 	}
 	if node := a.config.Backfill.Node; node != id.NoBackfill {
 		options.NodesSetAside = []int64{node}
 	}
 	options.Etcd, err = etcdOptions(a.config.Etcd)
+	if secure := options.Etcd.TLS; secure != nil {
+		a.etcdTLS.Set(secure.Clone())
+		secure.GetClientCertificate = a.etcdTLS.ClientCertificate
+	}
 	if err == nil {
 		options.Contact, err = contactOf(a.config, a.certificate)
 	}

@@ -13,7 +13,9 @@ import (
 	"syscall"
 
 	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/acl"
 	"github.com/nextid-project/nextid/internal/app/tlsfiles"
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/web"
 	"github.com/nextid-project/nextid/internal/web/console"
 )
@@ -32,12 +34,13 @@ func (a *app) listen() ([]net.Listener, error) {
 			return nil, err
 		}
 		a.certificate = &config.Certificates[0]
+		a.clientTLS.Set(config)
 		plain, err := a.listenTCP(a.config.TLS.Port, "--tls-port")
 		if err != nil {
 			return nil, err
 		}
 		for _, listener := range plain {
-			listeners = append(listeners, tls.NewListener(listener, config))
+			listeners = append(listeners, tls.NewListener(listener, a.clientTLS.ForListener(command.PeerUser)))
 		}
 	}
 	if path := a.config.UnixSocket; path != "" {
@@ -132,7 +135,10 @@ func (a *app) serveHTTP() error {
 	}
 	ready := func() error { return (*a.readiness.Load())() }
 	// The page cannot ask for a client's certificate, so it must not be a way round that.
-	access := web.Access{Password: a.config.Password, LocalOnly: a.config.ProtectedMode || a.config.TLS.CAFile != ""}
+	access := web.Access{
+		LogIn: a.logInToPage, IsOpen: func() bool { return a.users.Load().IsOpen() },
+		LocalOnly: a.config.ProtectedMode || a.config.TLS.CAFile != "",
+	}
 	// They come out of the descriptors that clientLimits holds back, most of which are for the store.
 	maxClients := min(maxHTTPClients, descriptorLimit()/8)
 	httpServer := web.NewServer(a.metrics, ready, console.Page(a.shown.Load), access, maxClients, a.log)
@@ -143,4 +149,15 @@ func (a *app) serveHTTP() error {
 	}()
 	a.onStop(httpServer.Close)
 	return nil
+}
+
+// logInToPage takes a name that is no user's for the default user's, since a browser asks for one even where there are no users.
+func (a *app) logInToPage(name, password string) (userName string, ok bool) {
+	users, isAnonymous := a.users.Load(), name+password == ""
+	if users.Named(name) == nil {
+		name = acl.DefaultUser
+	}
+	user := users.LogIn(name, []byte(password))
+	// A browser offers to log in only when it is refused, so a default user with limits must be named.
+	return name, user != nil && (user.Permissions == nil || !isAnonymous) && user.Permissions == nil
 }

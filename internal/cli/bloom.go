@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
@@ -99,11 +98,11 @@ func load(ctx context.Context, from source, client *redis.Client, key string) er
 
 // refuseOtherServer keeps a header with no trailer from RedisBloom.
 func refuseOtherServer(ctx context.Context, client *redis.Client) error {
-	info, err := client.Info(ctx, "server").Result()
+	hello, err := fieldsOf(client.Do(ctx, "HELLO")) // Unlike INFO, it is open to every user.
 	if err != nil {
 		return fmt.Errorf("asking %s what it is: %w", client.Options().Addr, err)
 	}
-	if !strings.Contains(info, "nextid_version:") {
+	if hello["server"] != "nextid" {
 		return fmt.Errorf("%s is not nextid, and could misread the filter; name a nextid server with --server", client.Options().Addr)
 	}
 	return nil

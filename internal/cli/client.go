@@ -20,12 +20,13 @@ import (
 )
 
 // An endpoint is how to reach a server.
-type endpoint struct{ address, caFile, certFile, keyFile, password, passwordFile string }
+type endpoint struct{ address, caFile, certFile, keyFile, user, password, passwordFile string }
 
 func serverFlags(flags *pflag.FlagSet) *endpoint {
 	e := &endpoint{password: os.Getenv("NEXTID_REQUIREPASS")}
 	flags.StringVar(&e.address, "server", "127.0.0.1:6379",
 		"the server: host:port, or a redis://, rediss:// or unix:// URL; the password is the URL's, or NEXTID_REQUIREPASS")
+	flags.StringVar(&e.user, "user", os.Getenv("NEXTID_USER"), "the user to log in as, unless the URL has one; also NEXTID_USER")
 	flags.StringVar(&e.passwordFile, "requirepass-file", os.Getenv("NEXTID_REQUIREPASS_FILE"), "a file that holds the server's password")
 	flags.StringVar(&e.caFile, "cacert", "", "for rediss://, the authorities to trust, in place of the system's")
 	flags.StringVar(&e.certFile, "cert", "", "for rediss://, a client certificate")
@@ -49,13 +50,16 @@ func (e endpoint) connect(ctx context.Context) (*redis.Client, error) {
 		}
 		options.Password = config.Password
 	}
+	if options.Username = cmp.Or(options.Username, e.user); options.Username != "" && options.Password == "" {
+		options.Password = "none" // Without one, the client would not log in, and so would be the default user.
+	}
 	if err := e.secure(options.TLSConfig); err != nil {
 		return nil, err
 	}
 	options.Protocol, options.ReadTimeout, options.ContextTimeoutEnabled = 2, 2*time.Minute, true
 	logging.Disable()
 	client := redis.NewClient(options)
-	if err := client.Ping(ctx).Err(); err != nil {
+	if err := client.Ping(ctx).Err(); err != nil && !redis.HasErrorPrefix(err, "NOPERM") { // A user need not have PING.
 		return nil, errors.Join(fmt.Errorf("connecting to %s: %w", options.Addr, err), client.Close())
 	}
 	return client, nil

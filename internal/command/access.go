@@ -119,9 +119,6 @@ func ForPeers() Access {
 // IsDeclared reports whether the command has said what it touches.
 func (a *Access) IsDeclared() bool { return a.isDeclared }
 
-// IsCheckedAtRunTime reports whether passing [Call.Check] may not be enough.
-func (a *Access) IsCheckedAtRunTime() bool { return a.checksAtRunTime }
-
 // IsForPeers reports whether the Access is that of [ForPeers].
 func (a *Access) IsForPeers() bool { return a.isForPeers }
 

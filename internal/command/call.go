@@ -20,6 +20,9 @@ var ErrMustCommit = fmt.Errorf("%w, to commit", ErrMustBlock)
 // PeerUser is the name under which the servers of a cluster log in to each other.
 const PeerUser = "nextid-peer"
 
+// ActAs is how a server that forwards a transaction says whose it is. It follows MULTI, with a [User]'s Name and Rules.
+const ActAs = "PEER.AS"
+
 // A Client is the connection that a command came from.
 type Client interface {
 	// ID is unique among the server's connections.
@@ -28,6 +31,8 @@ type Client interface {
 	IsPeer() bool
 	// User is what the client may do, or nil if it may do everything. It stays the same while a request runs.
 	User() *User
+	// Denied hears of each request that the User was refused, even if a script catches the error.
+	Denied(*Denial)
 
 	// Block must be called before a handler waits or does lengthy work, and
 	// before it changes anything. If it fails, the handler returns that error
@@ -112,6 +117,8 @@ type Call struct {
 	Now time.Time
 	// FollowsWrites is set while the client's earlier commands may have changes that only a transaction would see.
 	FollowsWrites bool
+	// InScript is set for a command that a script has called.
+	InScript bool
 
 	matches []match
 }

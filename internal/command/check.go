@@ -1,6 +1,9 @@
 package command
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // NoPermission says that the user may not do this.
 const NoPermission Code = "NOPERM"
@@ -14,6 +17,7 @@ type Denial struct {
 	Reason, Object string
 	// NeedsAllKeys is set if no single key is at fault. Object is then "*".
 	NeedsAllKeys bool
+	InScript     bool
 }
 
 // ReplyCode gives the code.
@@ -47,7 +51,7 @@ func (c *Call) Check(cmd *Command, words [][]byte) error {
 	return c.RunWith(func(*Call) error { return nil }, cmd, words)
 }
 
-// DryRun is Check for a client with these permissions. A Denial is not reported to OnDenial.
+// DryRun is Check for a client with these permissions. Nobody hears of a Denial.
 func (u *User) DryRun(cmd *Command, words [][]byte) error {
 	if u == nil && !cmd.Access.isForPeers {
 		return nil
@@ -56,18 +60,32 @@ func (u *User) DryRun(cmd *Command, words [][]byte) error {
 	return call.Check(cmd, words)
 }
 
+// Parse reads words by a command's grammar, for a handler whose request has a part with a grammar of its own.
+func (c *Command) Parse(words [][]byte, read func(*Call) error) error {
+	call := Call{Client: dryClient{}, Reply: new(Reply)}
+	return call.RunWith(read, c, words)
+}
+
+// MustAccompany reports whether another server needs the user's permissions in order to run steps that were checked here.
+func (u *User) MustAccompany(steps []Step) bool {
+	return u != nil && slices.ContainsFunc(steps, func(step Step) bool {
+		return step.Command.Access.checksAtRunTime || u.DryRun(step.Command, step.Words) != nil
+	})
+}
+
 // A dryClient has only what a check asks for.
 type dryClient struct {
 	Client
 	user *User
 }
 
-func (dryClient) IsPeer() bool  { return false }
-func (c dryClient) User() *User { return c.user }
+func (dryClient) IsPeer() bool   { return false }
+func (dryClient) Denied(*Denial) {}
+func (c dryClient) User() *User  { return c.user }
 
 // checkCommand and checkNames are the one place where a request meets its user's permissions.
 func (c *Call) checkCommand(user *User) error {
-	if c.Command.Access.isForPeers && !c.IsPeer() {
+	if c.Command.Access.isForPeers && (!c.IsPeer() || c.InScript) {
 		return errNotPeer
 	}
 	if user == nil || user.mayRun(c.Command) {
@@ -109,9 +127,10 @@ func (c *Call) meets(user *User, found []Need) (unmet Need, isMet bool) {
 }
 
 func (c *Call) deny(user *User, denial *Denial) error {
-	denial.User = user.Name
-	if _, isDry := c.Client.(dryClient); !isDry && user.OnDenial != nil {
-		user.OnDenial(c, denial)
+	denial.User, denial.InScript = user.Name, c.InScript
+	c.Denied(denial)
+	if c.InScript {
+		return Errorf("ACL failure in script: %w", denial)
 	}
 	return denial
 }

@@ -108,6 +108,9 @@ func (c *Command) wrongArity() error {
 	return Errorf("wrong number of arguments for '%s' command", c.FullName)
 }
 
+// NameWords is 2 for a subcommand, and otherwise 1.
+func (c *Command) NameWords() int { return c.nameWords }
+
 // Arity is the number of words in a request, or its negation if that is only the least.
 func (c *Command) Arity() int {
 	switch {

@@ -13,8 +13,6 @@ type User struct {
 	Selectors []Selector
 	// Rules is the same permissions as an ACL file spells them, for another server.
 	Rules string
-	// OnDenial, if set, hears of each request that is refused.
-	OnDenial func(*Call, *Denial)
 }
 
 // A Selector allows some commands on some keys and channels.

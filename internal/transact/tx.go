@@ -169,7 +169,9 @@ func (c *sharingClient) newCall(outer *command.Call) command.Call {
 
 // Nested returns a Call for running other commands within the Tx. Their replies are in RESP2.
 func (tx *Tx) Nested(outer *command.Call) *command.Call {
-	return new((&sharingClient{tx: tx, isNested: true}).newCall(outer))
+	call := (&sharingClient{tx: tx, isNested: true}).newCall(outer)
+	call.InScript = true
+	return &call
 }
 
 // Include runs a handler as part of the Body that is running, so that its transactions are this one.

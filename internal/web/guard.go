@@ -1,8 +1,6 @@
 package web
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net"
 	"net/http"
 	"net/netip"
@@ -11,24 +9,28 @@ import (
 
 // Access says who may see data.
 type Access struct {
-	Password string
-	// Without a password, LocalOnly turns other machines away.
+	// LogIn gives the user whom a name and a password stand for. Both are empty if the request has none.
+	LogIn func(name, password string) (user string, ok bool)
+	// While IsOpen holds, the default user needs no password, and LocalOnly turns other machines away.
+	IsOpen    func() bool
 	LocalOnly bool
 }
 
+// guard leaves the user's own name in the request, for next to run commands with.
 func (a Access) guard(next http.Handler) http.Handler {
-	wanted := sha256.Sum256([]byte(a.Password))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, password, _ := r.BasicAuth()
-		given := sha256.Sum256([]byte(password))
+		name, password, _ := r.BasicAuth()
+		user, isKnown := a.LogIn(name, password)
 		peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 		switch {
-		case a.Password != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1:
-			w.Header().Set("WWW-Authenticate", `Basic realm="nextid", charset="UTF-8"`)
-			http.Error(w, "Give the server's password, with any user name.", http.StatusUnauthorized)
-		case a.Password == "" && a.LocalOnly && (!peer.Addr().Unmap().IsLoopback() || !isFixedHost(r.Host)):
+		case a.LocalOnly && a.IsOpen() && (!peer.Addr().Unmap().IsLoopback() || !isFixedHost(r.Host)):
 			http.Error(w, "With no password, this page is only for this machine, as localhost or by its IP address. Set --requirepass.", http.StatusForbidden)
+		case !isKnown:
+			w.Header().Set("WWW-Authenticate", `Basic realm="nextid", charset="UTF-8"`)
+			http.Error(w, "Give a user's name and password, or the server's password with any name.", http.StatusUnauthorized)
 		default:
+			r = r.Clone(r.Context())
+			r.SetBasicAuth(user, password)
 			next.ServeHTTP(w, r)
 		}
 	})

@@ -39,7 +39,7 @@ type bench struct {
 }
 
 var suites = []func(*bench) error{
-	idSuite, sequenceSuite, manySequencesSuite, getSuite, setSuite, memorySuite, bloomSuite, largeFilterSuite, smallFiltersSuite,
+	idSuite, userSuite, sequenceSuite, manySequencesSuite, getSuite, setSuite, memorySuite, bloomSuite, largeFilterSuite, smallFiltersSuite,
 	clusterSuite, lockSuite, linkSuite, manyLinksSuite, jobSuite, claimCostSuite,
 	seriesSuite, onceSuite,
 	neighbourSuite, slowDiskSuite, largeDeleteSuite, floodSuite, growthSuite,

@@ -47,8 +47,8 @@ type Contact struct {
 
 // A Dialer is what a server needs to connect to the others.
 type Dialer struct {
-	// Certificate, which may be nil, is shown to a server that asks for one at its Address.
-	Certificate *tls.Certificate
+	// Certificate, which may be nil, gives the one to show to a server that asks at its Address.
+	Certificate func(*tls.CertificateRequestInfo) (*tls.Certificate, error)
 	// ClusterPort connects to a ClusterAddress. It is nil in a cluster that has none.
 	ClusterPort func(ctx context.Context, address string) (net.Conn, error)
 }
@@ -87,7 +87,7 @@ func (c Contact) connect(protocol int, dialer Dialer) *redis.Client {
 }
 
 // pinned trusts the one certificate that a server has published, which then needs no name or authority.
-func pinned(digest []byte, own *tls.Certificate) *tls.Config {
+func pinned(digest []byte, own func(*tls.CertificateRequestInfo) (*tls.Certificate, error)) *tls.Config {
 	if digest == nil {
 		return nil
 	}
@@ -97,8 +97,7 @@ func pinned(digest []byte, own *tls.Certificate) *tls.Config {
 		}
 		return nil
 	}}
-	if own != nil {
-		config.Certificates = []tls.Certificate{*own}
-	}
+	config.ServerName = command.PeerUser // The server then shows that certificate even after it has reloaded another.
+	config.GetClientCertificate = own
 	return config
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"slices"
 
 	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
@@ -55,7 +54,7 @@ func (p *Pool) Forward(call *command.Call, folder uuid.UUID, steps []command.Ste
 		return ErrDown(folder)
 	}
 	p.forwarded.Add(uint64(len(steps)))
-	replies, err := to.send(ctx, steps, isolated, call.Reply.RESP3)
+	replies, err := to.send(ctx, steps, openingOf(call.User(), steps, isolated), call.Reply.RESP3)
 	if err != nil {
 		return err
 	}
@@ -64,6 +63,18 @@ func (p *Pool) Forward(call *command.Call, folder uuid.UUID, steps []command.Ste
 		steps[i].Reply, steps[i].Err, size = reply, nil, size+len(reply)
 	}
 	return call.Reserve(size)
+}
+
+// openingOf gives the requests that make steps a transaction, if they must be one. That is also how they carry
+// their user's permissions: a server too old to know of those refuses the transaction, and runs none of it.
+func openingOf(user *command.User, steps []command.Step, isolated bool) [][]string {
+	switch {
+	case user.MustAccompany(steps):
+		return [][]string{{"MULTI"}, {command.ActAs, user.Name, user.Rules}}
+	case isolated:
+		return [][]string{{"MULTI"}}
+	}
+	return nil
 }
 
 // arguments are words as go-redis takes them.
@@ -76,15 +87,18 @@ func arguments[Word string | []byte](words []Word) []any {
 }
 
 // send returns the steps' replies, as they were encoded.
-func (p *peer) send(ctx context.Context, steps []command.Step, isolated, resp3 bool) (replies [][]byte, err error) {
+func (p *peer) send(ctx context.Context, steps []command.Step, opening [][]string, resp3 bool) (replies [][]byte, err error) {
 	var requests []redis.Cmder
-	writes := false
+	for _, words := range opening {
+		requests = append(requests, redis.NewRawCmd(ctx, arguments(words)...))
+	}
+	writes, isolated := false, opening != nil
 	for _, step := range steps {
 		requests = append(requests, redis.NewRawCmd(ctx, arguments(step.Words)...))
 		writes = writes || step.Command.Flags.Has(command.Writes)
 	}
 	if isolated {
-		requests = slices.Concat([]redis.Cmder{redis.NewRawCmd(ctx, "MULTI")}, requests, []redis.Cmder{redis.NewRawCmd(ctx, "EXEC")})
+		requests = append(requests, redis.NewRawCmd(ctx, "EXEC"))
 	}
 	client := p.resp2
 	if resp3 {

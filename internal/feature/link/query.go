@@ -94,14 +94,13 @@ func (l *Links) scan(call *command.Call, tx *collection.Tx) error {
 		return err
 	}
 	count, pattern := int(min(call.IntOr(countArg, defaultScanCount), largestScanCount)), norm.NFC.String(call.Text(matchArg))
-	entries := linksAfter(tx, after, count)
+	entries := permittedLinksAfter(call, tx, after, count)
 	var keys []string
 	for _, entry := range entries {
 		k, err := decodeLink(entry)
 		tx.Fail(err)
 		after = entry.Key[len(linkPrefix):]
-		isWanted := !call.Has(matchArg) || command.Match(pattern, after) || command.Match(pattern, k.url)
-		if k.exists() && isWanted && call.Permits(command.ToRead, after) {
+		if k.exists() && (!call.Has(matchArg) || command.Match(pattern, after) || command.Match(pattern, k.url)) {
 			keys = append(keys, after)
 		}
 	}
@@ -115,6 +114,21 @@ func (l *Links) scan(call *command.Call, tx *collection.Tx) error {
 		call.Reply.Text(key)
 	}
 	return nil
+}
+
+// permittedLinksAfter passes over any number of others' links, since a cursor that ended on one would spell its key.
+func permittedLinksAfter(call *command.Call, tx *collection.Tx, key string, count int) (found []engine.Entry) {
+	for size := count; ; size = largestScanCount {
+		entries := linksAfter(tx, key, size)
+		for _, entry := range entries {
+			if key = entry.Key[len(linkPrefix):]; len(found) < count && call.Permits(command.ToRead, key) {
+				found = append(found, entry)
+			}
+		}
+		if len(found) == count || len(entries) < size {
+			return found
+		}
+	}
 }
 
 // linksAfter first tries the keys that start as the last did, since etcd counts a whole range whatever the limit.
