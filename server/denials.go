@@ -45,7 +45,7 @@ func (s *session) noteBadLogin(name string) {
 	if s.server.users.Load().Named(name) == nil && name != command.PeerUser {
 		name = "(unknown)"
 	}
-	s.noteDenial(denial{reason: "auth", object: "auth", user: name}, false)
+	s.noteDenial(denial{reason: "auth", object: string(s.call.Words[0]), user: name}, false)
 }
 
 func (s *session) noteDenial(d denial, inScript bool) {
