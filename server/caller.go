@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/acl"
 )
 
 // Call implements command.Caller. The reply is valid until the session next writes.
@@ -35,9 +36,12 @@ func (s *session) LogIn(login command.Login) error {
 	if login.User == command.PeerUser {
 		return errWrongPass
 	}
-	err := s.logIn(cmp.Or(login.User, defaultUser), login.Password)
+	err := s.logIn(cmp.Or(login.User, acl.DefaultUser), login.Password)
 	if err != nil && login.User == "" && len(login.Password) == 0 {
 		return errNoAuth
+	}
+	if err != nil {
+		s.noteBadLogin(cmp.Or(login.User, acl.DefaultUser), "auth")
 	}
 	return err
 }
@@ -53,7 +57,9 @@ type blockingCaller struct {
 
 // Call gives the command a session of its own, which has no wire and is not listed.
 func (c *blockingCaller) Call(login command.Login, words [][]byte) (reply []byte, err error) {
-	s := &session{server: c.server, ctx: c.ctx, hangup: make(chan struct{}), mayBlock: true}
+	s := &session{server: c.server, hangup: make(chan struct{}), mayBlock: true}
+	s.ctx, s.cancel = context.WithCancel(c.ctx)
+	defer s.cancel()
 	s.meter.server, s.call = c.server, command.Call{Client: s, Reply: &s.reply}
 	defer context.AfterFunc(c.ctx, s.signalHangup)()
 	defer s.releaseReply()

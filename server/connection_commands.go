@@ -189,7 +189,7 @@ func auth(call *command.Call) error {
 func (s *session) authenticate(name string, password []byte) error {
 	err := s.logIn(name, password)
 	if err != nil {
-		s.noteBadLogin(name)
+		s.noteBadLogin(name, string(s.call.Words[0]))
 	}
 	return err
 }

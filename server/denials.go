@@ -41,11 +41,11 @@ func (s *session) Denied(d *command.Denial) {
 }
 
 // noteBadLogin hides a name that is no user's, since it may be a password that was sent in the wrong place.
-func (s *session) noteBadLogin(name string) {
+func (s *session) noteBadLogin(name, object string) {
 	if s.server.users.Load().Named(name) == nil && name != command.PeerUser {
 		name = "(unknown)"
 	}
-	s.noteDenial(denial{reason: "auth", object: string(s.call.Words[0]), user: name}, false)
+	s.noteDenial(denial{reason: "auth", object: object, user: name}, false)
 }
 
 func (s *session) noteDenial(d denial, inScript bool) {

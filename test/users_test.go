@@ -1,10 +1,14 @@
 package test
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
+	"io"
 	"math/big"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -313,4 +317,30 @@ func TestCategoriesAreRedisOwn(t *testing.T) {
 	if compared < 80 {
 		t.Errorf("only %d commands were compared", compared)
 	}
+}
+
+func TestStatusPageShowsAUserOnlyItsOwn(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--aclfile", writeFile(t, []byte("user default on nopass +@id\nuser u on >p ~mine* +@all\nuser all on >p ~* +@all")))
+	admin := n.dialAs("all", "p")
+	for _, name := range []string{"mine", "theirs"} {
+		admin.Script(strings.ReplaceAll(`
+			INCR #-sequence                      -> :1
+			BF.ADD #-filter x                    -> :1
+			LOCK.ACQUIRE #-lock x 600000         -> :…
+			LINK.ADD http://a.example ALIAS #    -> $#
+			JOB.ADD # x                          -> $…
+			CRON.SET # @yearly # x               -> +OK`, "#", name))
+	}
+	for _, view := range []string{"sequences", "filters", "locks", "links", "queues", "schedules"} {
+		response, err := http.Get("http://u:p@" + harness.Loopback(n.httpPort) + "/status/" + view)
+		testkit.Must(t, err)
+		body, err := io.ReadAll(response.Body)
+		testkit.Must(t, errors.Join(err, response.Body.Close()))
+		if !bytes.Contains(body, []byte("mine")) || bytes.Contains(body, []byte("theirs")) {
+			t.Errorf("%s: %s", view, body)
+		}
+	}
+	testkit.Equal(t, n.statusOf("GET", "/", func(*http.Request) {}), 401)
+	testkit.Equal(t, n.statusOf("GET", "/", func(r *http.Request) { r.SetBasicAuth("u", "wrong") }), 401)
 }

@@ -178,7 +178,7 @@ func (a *app) start(ctx context.Context) error {
 	for _, listener := range listeners {
 		a.server.Serve(listener)
 	}
-	keys.shown.Caller = a.server.Caller
+	keys.shown.Caller, keys.shown.MayRead = a.server.Caller, a.mayRead
 	a.shown.Store(&keys.shown)
 	a.readiness.Store(new(func() error { return cmp.Or(dir.Lost(), ids.Ready()) }))
 	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr)

@@ -159,5 +159,10 @@ func (a *app) logInToPage(name, password string) (userName string, ok bool) {
 	}
 	user := users.LogIn(name, []byte(password))
 	// A browser offers to log in only when it is refused, so a default user with limits must be named.
-	return name, user != nil && (user.Permissions == nil || !isAnonymous) && user.Permissions == nil
+	return name, user != nil && (user.Permissions == nil || !isAnonymous)
+}
+
+func (a *app) mayRead(userName, key string) bool {
+	user := a.users.Load().Named(userName)
+	return user.IsOn() && user.Permissions.Has(command.Need{Permission: command.ToRead, Name: []byte(key)})
 }

@@ -29,6 +29,8 @@ type Source struct {
 	Caller func(context.Context) command.Caller
 	// Sequences, Filters and Locks each name a few keys that are worth showing.
 	Sequences, Filters, Locks func() []string
+	// MayRead keeps those names from a user whose patterns do not cover them.
+	MayRead func(user, key string) bool
 }
 
 // Page serves the page at /, and what it asks for under /status/. Until the server has started, source returns nil.
@@ -44,8 +46,8 @@ func Page(source func() *Source) http.Handler {
 			select {
 			case turns <- struct{}{}:
 				if s := source(); s != nil {
-					_, password, _ := r.BasicAuth()
-					shown, err = view(&asker{s, s.Caller(ctx), command.Login{Password: []byte(password)}}, r.URL.Query())
+					user, password, _ := r.BasicAuth()
+					shown, err = view(&asker{s, s.Caller(ctx), command.Login{User: user, Password: []byte(password)}}, r.URL.Query())
 				}
 				<-turns
 			case <-ctx.Done():

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -59,7 +60,7 @@ func keys(describe string, sample func(*Source) []string) view {
 	return func(a *asker, query url.Values) (json.RawMessage, error) {
 		names := []string{query.Get("name")}
 		if names[0] == "" {
-			names = sample(a.Source)
+			names = slices.DeleteFunc(sample(a.Source), func(name string) bool { return !a.MayRead(a.login.User, name) })
 		}
 		return encode(listing{Rows: a.rows(describe, names)}), nil
 	}
