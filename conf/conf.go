@@ -29,6 +29,7 @@ type Config struct {
 	ProtectedMode bool
 	TLS           TLS
 	Etcd          Etcd
+	Sentinel      Sentinel
 	// Advertise may lack a host, a port or both.
 	Advertise string
 
@@ -124,7 +125,7 @@ func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 			return nil, err
 		}
 	}
-	if err := errors.Join(s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishLinks(), s.finishCluster(), s.finishGenerator()); err != nil {
+	if err := errors.Join(s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishLinks(), s.finishSentinel(), s.finishCluster(), s.finishGenerator()); err != nil {
 		return nil, err
 	}
 	s.args, s.environ = args, environ

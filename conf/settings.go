@@ -21,6 +21,7 @@ type settings struct {
 	file, bind, passwordFile    string
 	endpoints, etcdPasswordFile string
 	linkSchemes                 string
+	sentinelAnnounce            string
 	grace                       time.Duration
 	epoch                       time.Time
 	maxAhead                    time.Duration
@@ -44,6 +45,7 @@ func newSettings() *settings {
 		named[string]{"none", ""}, named[string]{"unix", "UNIX"}, named[string]{"spring", "SPRING"}, named[string]{"quartz", "QUARTZ"}, named[string]{"aws", "AWS"}))
 	s.declareSecurity()
 	s.declareCluster()
+	s.declareSentinel()
 	s.declareLimits()
 
 	s.add("slowlog-log-slower-than", "10000", "the microseconds from which SLOWLOG keeps a command; -1 turns it off",

@@ -150,7 +150,7 @@ func hello(call *command.Call) error {
 	reply.TextField("version", redisVersion)
 	reply.IntField("proto", protocol)
 	reply.IntField("id", int64(s.id))
-	reply.TextField("mode", "standalone")
+	reply.TextField("mode", s.server.mode())
 	reply.TextField("role", "master")
 	reply.Text("modules")
 	reply.Array(0)

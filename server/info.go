@@ -63,7 +63,7 @@ func (srv *Server) info(call *command.Call) error {
 func (srv *Server) serverInfo() []command.InfoField {
 	return []command.InfoField{
 		command.Field("redis_version", redisVersion),
-		command.Field("redis_mode", "standalone"),
+		command.Field("redis_mode", srv.mode()),
 		command.Field("server_name", "nextid"),
 		command.Field("nextid_version", srv.options.Version),
 		command.Field("go_version", runtime.Version()),

@@ -25,7 +25,8 @@ type login struct {
 // SetUsers replaces the users, and ends the connections of those that are gone or off.
 // If a rule names an unknown command or category, it changes nothing.
 func (srv *Server) SetUsers(users *acl.Users) error {
-	if err := users.Check(srv.registry); err != nil {
+	// A sentinel lacks most commands. It is given users that the main port has accepted.
+	if err := users.Check(srv.registry); err != nil && !srv.isSentinel() {
 		return err
 	}
 	srv.users.Store(users)
@@ -77,7 +78,7 @@ func (s *session) refreshLogin() {
 		return
 	}
 	user := users.Named(s.userName)
-	if !user.IsOn() || !s.subscriber.isPermitted(user.Permissions) {
+	if !user.IsOn() || !s.server.isSentinel() && !s.subscriber.isPermitted(user.Permissions) {
 		s.login, s.quitting = login{}, true
 		return
 	}

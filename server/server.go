@@ -26,6 +26,8 @@ type Options struct {
 	Families []command.Family
 	// Transactor runs the part of an EXEC that uses durable state. It is needed if any command does.
 	Transactor command.Transactor
+	// SentinelName, if set, makes this the port of a Redis Sentinel, whose master has that name.
+	SentinelName string
 	// Broker has the subscriptions of this Server's clients. It defaults to one that nobody publishes to.
 	Broker *pubsub.Broker
 	// Password, if set, must be given with AUTH or HELLO.
@@ -97,8 +99,7 @@ func New(options Options) (*Server, error) {
 		sessions: map[uint64]*session{},
 		slowLog:  newSlowLog(options.SlowLog),
 	}
-	own := []command.Family{subscribeCommands(), connectionCommands(), transactionCommands(), srv.serverCommands()}
-	srv.registry = command.NewRegistry(slices.Concat(options.Families, own)...)
+	srv.registry = command.NewRegistry(slices.Concat(options.Families, srv.ownFamilies())...)
 	if err := srv.SetUsers(cmp.Or(options.Users, acl.WithPassword(options.Password))); err != nil {
 		return nil, err
 	}

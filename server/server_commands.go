@@ -52,7 +52,7 @@ func (srv *Server) serverCommands() command.Family {
 			Args:    []*command.Arg{ignoredArg},
 			Access:  command.In(category.Slow).TouchesNothing(),
 			Run:     func(*command.Call) error { return command.Errorf("This instance has cluster support disabled") },
-		}, commandCommand(), srv.aclCommand(), srv.slowLog.command()},
+		}, srv.roleCommand(), commandCommand(), srv.aclCommand(), srv.slowLog.command()},
 	}
 }
 

@@ -171,6 +171,18 @@ func TestMessagesReachEveryServerOnceAndInOrder(t *testing.T) {
 		}
 	}
 
+	// These transactions run on the filter's owner, and the messages between them do not.
+	servers[1].dial().Script("BF.ADD f a -> :1")
+	c := servers[0].dial()
+	for i := range 20 {
+		c.Send(fmt.Sprintf("PUBLISH news a%d\r\nMULTI\r\nBF.ADD f a\r\nPUBLISH news b%[1]d\r\nEXEC\r\n", i))
+	}
+	for _, listener := range listeners {
+		for i := range 20 {
+			expectMessages(listener, "news", fmt.Sprint("a", i), fmt.Sprint("b", i))
+		}
+	}
+
 	// A frozen server holds up no publisher, and then catches up. A server that stops first sends what it has.
 	servers[2].Signal(syscall.SIGSTOP)
 	servers[0].dial().Script("PUBLISH news one -> :1\nPUBLISH news two -> :1")

@@ -59,6 +59,7 @@ type app struct {
 	certificate *tls.Certificate // the TLS port's at the start, which other servers pin; nil without one
 	server      *server.Server
 	broker      *pubsub.Broker
+	sentinel    *sentinelPort // nil without one
 }
 
 // Run serves until ctx ends, and then drains.
@@ -82,6 +83,9 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 	a.reloadOnSignals(ctx, hangups)
 	a.log.Info("draining")
 	a.setNotReady("stopping")
+	if a.sentinel != nil {
+		a.sentinel.Leave()
+	}
 	time.Sleep(config.ShutdownDelay)
 	if err := a.stop(); err != nil {
 		a.log.Warn("the stop was not clean; nothing is lost, and the next start is as after a crash", "error", err)
@@ -125,6 +129,9 @@ func (a *app) start(ctx context.Context) error {
 	}
 	for _, listener := range listeners {
 		a.addresses = append(a.addresses, listener.Addr().String())
+	}
+	if err := a.listenForSentinel(); err != nil {
+		return err
 	}
 	var browsers net.Listener
 	if links.Addr != "" {
@@ -172,6 +179,7 @@ func (a *app) start(ctx context.Context) error {
 		Node: a.config.Backfill.Node, AfterRestore: a.config.Backfill.AfterRestore, MinID: a.config.Generator.MinID,
 	})
 	families := slices.Concat([]command.Family{ids.Family(), worker.New(keys.runner, a.wall.Now).Family()}, keys.families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster, keys.invalidator)})
+	families = append(families, a.prepareSentinel(b)...)
 	if err := a.startServer(keys.runner, keys.tokens.Offer(families...), b.peerPassword); err != nil {
 		return err
 	}
@@ -181,6 +189,9 @@ func (a *app) start(ctx context.Context) error {
 	keys.shown.Caller, keys.shown.MayRead = a.server.Caller, a.mayRead
 	a.shown.Store(&keys.shown)
 	a.readiness.Store(new(func() error { return cmp.Or(dir.Lost(), ids.Ready()) }))
+	if err := a.startSentinel(ctx, b); err != nil {
+		return err
+	}
 	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr)
 	return nil
 }
@@ -235,7 +246,10 @@ func (a *app) clientLimits() (clients, browsers int) {
 	if a.config.Links.Addr != "" {
 		browsers = min(a.config.MaxClients, allowed/2)
 	}
-	return min(a.config.MaxClients, allowed-browsers), browsers
+	if allowed -= browsers; a.config.Sentinel.Port != 0 { // That port takes as many clients again.
+		allowed /= 2
+	}
+	return min(a.config.MaxClients, allowed), browsers
 }
 
 func (a *app) setNotReady(reason string) {

@@ -39,9 +39,7 @@ func (a *app) listen() ([]net.Listener, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, listener := range plain {
-			listeners = append(listeners, tls.NewListener(listener, a.clientTLS.ForListener(command.PeerUser)))
-		}
+		listeners = append(listeners, a.withTLS(plain)...)
 	}
 	if path := a.config.UnixSocket; path != "" {
 		removeStaleSocket(path)
@@ -52,6 +50,13 @@ func (a *app) listen() ([]net.Listener, error) {
 		listeners = append(listeners, listener)
 	}
 	return listeners, nil
+}
+
+func (a *app) withTLS(plain []net.Listener) (listeners []net.Listener) {
+	for _, listener := range plain {
+		listeners = append(listeners, tls.NewListener(listener, a.clientTLS.ForListener(command.PeerUser)))
+	}
+	return listeners
 }
 
 func (a *app) listenTCP(port int, flag string) (listeners []net.Listener, err error) {

@@ -3,14 +3,10 @@ package app
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/nextid-project/nextid/internal/cluster/relay"
 	"github.com/nextid-project/nextid/internal/feature/publish"
 )
-
-// relayPatience is how long a stop waits for the other servers to take its last messages.
-const relayPatience = time.Second
 
 // startRelay must come before the server starts, so that it stops after the last client has gone.
 func (a *app) startRelay(ctx context.Context, b backend) (publish.Relay, error) {
@@ -23,9 +19,7 @@ func (a *app) startRelay(ctx context.Context, b backend) (publish.Relay, error) 
 		return nil, fmt.Errorf("cannot list the cluster's servers: %w", err)
 	}
 	a.onStop(func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), relayPatience)
-		defer cancel()
-		r.Flush(ctx)
+		r.Flush(context.Background())
 		stop()
 		return nil
 	})

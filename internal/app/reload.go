@@ -111,6 +111,9 @@ func (a *app) replaceUsers(config *conf.Config) error {
 		return err
 	}
 	a.users.Store(users)
+	if a.sentinel != nil && a.sentinel.server != nil {
+		return a.sentinel.server.SetUsers(users)
+	}
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
@@ -57,6 +58,10 @@ func (r *Runner) Transact(call *command.Call, steps []command.Step, watches []co
 
 func isOutsideKeys(step command.Step) bool { return step.Command.Scope != KeyScope }
 
+func mayPublish(step command.Step) bool {
+	return step.Command.Access.Categories.Has(category.PubSub | category.Scripting)
+}
+
 func (r *Runner) transact(call *command.Call, steps []command.Step, watches []command.Watch) error {
 	ctx, err := call.Block()
 	if err == nil {
@@ -68,7 +73,12 @@ func (r *Runner) transact(call *command.Call, steps []command.Step, watches []co
 	g := r.newGroup(call, steps, isolated)
 	g.watches = watches
 	err = g.execute(ctx, r.Keys.Engine)
-	if away, ok := errors.AsType[elsewhere](err); ok {
+	away, isAway := errors.AsType[elsewhere](err)
+	// A forwarded transaction's messages must neither overtake its client's earlier ones, nor be overtaken by later ones.
+	if (isAway || call.IsPeer()) && r.AwaitMessages != nil && slices.ContainsFunc(steps, mayPublish) {
+		r.AwaitMessages(ctx)
+	}
+	if isAway {
 		if len(watches) > 0 {
 			return errWatchElsewhere
 		}

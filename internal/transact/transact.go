@@ -55,6 +55,8 @@ type Options struct {
 	// Router and Format may be nil.
 	Router Router
 	Format Format
+	// AwaitMessages, if set, waits a while for the messages published here to reach the other servers.
+	AwaitMessages func(context.Context)
 }
 
 // A Runner implements [command.Transactor].

@@ -39,8 +39,11 @@ type link struct {
 }
 
 // NewProxy listens until Close.
-func NewProxy(target string) (*Proxy, error) {
-	p := &Proxy{Address: Loopback(FreePort()), links: map[*link]bool{}}
+func NewProxy(target string) (*Proxy, error) { return NewProxyAt(Loopback(FreePort()), target) }
+
+// NewProxyAt is NewProxy on a given loopback address.
+func NewProxyAt(address, target string) (*Proxy, error) {
+	p := &Proxy{Address: address, links: map[*link]bool{}}
 	p.changed = sync.NewCond(&p.mu)
 	var err error
 	if p.listener, err = net.Listen("tcp", p.Address); err == nil {

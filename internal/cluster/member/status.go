@@ -46,6 +46,9 @@ func (m *Member) Nodes(ctx context.Context) (nodes []Node, err error) {
 	return nodes, r.Err
 }
 
+// ReachesEtcd reports whether the last round found etcd fit to use.
+func (m *Member) ReachesEtcd() bool { return m.current().err == nil }
+
 func (m *Member) leaseLeft() time.Duration { return max(0, time.Until(m.current().epoch.until)) }
 
 // Info is the server's part of INFO.

@@ -25,7 +25,9 @@ import (
 
 const (
 	retryPause = 100 * time.Millisecond
-	drainPoll  = 2 * time.Millisecond
+	// flushPatience bounds the wait for a server that has just gone silent.
+	flushPatience = time.Second
+	flushPoll     = time.Millisecond
 )
 
 // A Relay is one server's end of all the streams.
@@ -149,12 +151,14 @@ func (r *Relay) trim() {
 	r.backlog.trim(slowest)
 }
 
-// Flush waits until the servers that answer have all the messages so far, or until the context ends.
+// Flush waits until the servers that answer have all the messages so far.
 func (r *Relay) Flush(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, flushPatience)
+	defer cancel()
 	r.mu.Lock()
 	end := r.backlog.end
 	r.mu.Unlock()
-	for r.isSending(end) && syncx.Sleep(ctx, drainPoll) {
+	for r.isSending(end) && syncx.Sleep(ctx, flushPoll) {
 	}
 }
 

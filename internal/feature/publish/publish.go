@@ -7,6 +7,7 @@ package publish
 
 import (
 	"bytes"
+	"context"
 	"sync/atomic"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -32,6 +33,8 @@ var (
 type Relay interface {
 	// Send must not wait, and copies what it keeps.
 	Send(pubsub.Message)
+	// Flush waits a while for the other servers to have all that was sent.
+	Flush(context.Context)
 	// Receive takes what another server's Relay has sent.
 	Receive(sender string, offset int64, messages []byte) error
 }
@@ -41,6 +44,9 @@ type NoRelay struct{}
 
 // Send does nothing.
 func (NoRelay) Send(pubsub.Message) {}
+
+// Flush does nothing.
+func (NoRelay) Flush(context.Context) {}
 
 // Receive does nothing.
 func (NoRelay) Receive(string, int64, []byte) error { return nil }
