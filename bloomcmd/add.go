@@ -138,7 +138,7 @@ func (b *Filters) addItems(call *command.Call, f *filter, view bloom.View, arg *
 	if f.IsLoading() {
 		return errLoading
 	}
-	if err := b.log.Refusal(); err != nil {
+	if err := f.Group.Log.Refusal(); err != nil {
 		return err
 	}
 	items, start := call.List(arg), call.Reply.Len()
@@ -161,13 +161,13 @@ func (b *Filters) addItems(call *command.Call, f *filter, view bloom.View, arg *
 		call.Reply.Bool(isNew)
 	}
 	// Even a 0 waits, since the bits that caused it may be another client's, and not yet written.
-	call.After(b.log, f.Position())
+	call.After(f.Group.Log, f.Position())
 	return nil
 }
 
 // addToMirror is addItems with no reply.
 func (b *Filters) addToMirror(call *command.Call, mirror *filter, items [][]byte) error {
-	if err := b.log.Refusal(); err != nil {
+	if err := mirror.Group.Log.Refusal(); err != nil {
 		return err
 	}
 	view := mirror.At(call.Now, b.clock)
@@ -176,14 +176,14 @@ func (b *Filters) addToMirror(call *command.Call, mirror *filter, items [][]byte
 			return command.CodeOf(err).Errorf("nothing was added, since the filter's mirror failed: %v", err)
 		}
 	}
-	call.After(b.log, mirror.Position())
+	call.After(mirror.Group.Log, mirror.Position())
 	return nil
 }
 
 // addItem takes the View again whenever it has let go of the lock.
 func (b *Filters) addItem(f *filter, view *bloom.View, item []byte, giveWay bool) (isNew bool, err error) {
 	if giveWay {
-		if err := unlocked(f, b.log.Pace); err != nil {
+		if err := unlocked(f, f.Group.Log.Pace); err != nil {
 			return false, err
 		}
 		*view = f.At(time.Now(), b.clock)

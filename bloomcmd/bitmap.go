@@ -27,7 +27,7 @@ var (
 
 // BitmapFamily describes the commands on bitmaps.
 func (b *Filters) BitmapFamily() command.Family {
-	const flags = command.LikeRedis | command.AtOwner
+	const flags = command.LikeRedis | command.AtOwner | command.Brief
 	return command.Family{
 		Group: "bitmap",
 		Title: "Bitmaps",
@@ -67,6 +67,9 @@ func (b *Filters) setBit(call *command.Call) error {
 			return err
 		}
 	}
+	if b.runner.Relay(call) {
+		return nil
+	}
 	if _, err := call.Block(); err != nil { // The reply waits for the commit, and then for the log.
 		return command.ErrMustCommit
 	}
@@ -101,6 +104,7 @@ func (b *Filters) getBit(call *command.Call) error {
 	if f := b.catalog.FindBitmap(call, call.Bytes(keyArg)); f != nil {
 		if value, done := f.BitAtOnce(uint32(call.Int(offsetArg))); done {
 			call.Reply.Flag(value)
+			f.Show(call)
 			return nil
 		}
 	}
@@ -165,6 +169,7 @@ func (b *Filters) bitCount(call *command.Call) error {
 	if f := b.catalog.FindBitmap(call, call.Bytes(keyArg)); f != nil {
 		if ones, done := f.CountAtOnce(span.within); done {
 			call.Reply.Int(ones)
+			f.Show(call)
 			return nil
 		}
 	}

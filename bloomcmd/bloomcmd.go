@@ -7,7 +7,6 @@ import (
 	"io"
 
 	"github.com/nextid-project/nextid/internal/bloom/catalog"
-	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
@@ -28,7 +27,6 @@ var (
 type Filters struct {
 	runner  *transact.Runner
 	catalog *catalog.Catalog
-	log     *wal.Log
 	clock   *clock.Clock
 }
 
@@ -40,7 +38,7 @@ func Open(runner *transact.Runner, options catalog.Options) (*Filters, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Filters{runner, c, c.WAL.Log(), runner.Keys.Clock}, nil
+	return &Filters{runner, c, runner.Keys.Clock}, nil
 }
 
 // Close syncs the filters. The keyspace must be closed first.
@@ -76,8 +74,12 @@ func (b *Filters) read(call *command.Call, strict bool, use reader) error {
 	}
 	if pass, open := f.Lock.Open(); open {
 		start := call.Reply.Len()
-		if err := whenLoaded(call, f, use); err != nil || f.Lock.StillOpen(pass) {
+		if err := whenLoaded(call, f, use); err != nil {
 			return err
+		}
+		if f.Lock.StillOpen(pass) {
+			f.Show(call)
+			return nil
 		}
 		call.Reply.Truncate(start)
 	}
@@ -93,7 +95,10 @@ func (b *Filters) readInTx(call *command.Call, strict bool, use reader) error {
 		case f == nil:
 			return use(call, nil)
 		}
-		tx.Then(func(call *command.Call) error { return whenLoaded(call, f, use) }, &f.Lock)
+		tx.Then(func(call *command.Call) error {
+			defer f.Show(call)
+			return whenLoaded(call, f, use)
+		}, &f.Lock)
 		return nil
 	})
 }

@@ -97,7 +97,7 @@ func (b *Filters) loadBits(call *command.Call, f *filter) error {
 		// A client may send the last chunk again, but other bits would be another filter's.
 		return badData("the filter is not being loaded")
 	}
-	if err := b.log.Refusal(); err != nil {
+	if err := f.Group.Log.Refusal(); err != nil {
 		return err
 	}
 	if f.IsLoading() {
@@ -108,15 +108,15 @@ func (b *Filters) loadBits(call *command.Call, f *filter) error {
 			return err
 		}
 	}
-	return b.finishBulk(call, !f.IsLoading())
+	return finishBulk(call, f, !f.IsLoading())
 }
 
 // finishBulk answers a change to many bits. If sync is set it waits for the disk, whatever the policy.
-func (b *Filters) finishBulk(call *command.Call, sync bool) error {
+func finishBulk(call *command.Call, f *filter, sync bool) error {
 	call.Reply.OK()
-	call.After(b.log, b.log.Position())
+	call.After(f.Group.Log, f.Group.Log.Position())
 	if sync {
-		return b.log.Sync()
+		return f.Group.Log.Sync()
 	}
 	return nil
 }

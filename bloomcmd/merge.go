@@ -16,6 +16,9 @@ func (b *Filters) merge(call *command.Call) error {
 		return command.Errorf("BF.MERGE takes at most %d sources", maxSources)
 	}
 	return b.runner.View(call, func(call *command.Call, tx *transact.Tx) error {
+		for _, key := range call.Words[1:] { // The Tx learns of every server that has one, however it ends.
+			_, _ = b.catalog.Lookup(tx, key)
+		}
 		var sources []*filter
 		var locks []*transact.Lock
 		for _, key := range call.List(sourcesArg) {
@@ -86,7 +89,7 @@ func (b *Filters) mergeInto(call *command.Call, dest *filter, isNew bool, source
 	if err := checkSources(call, design, sources); err != nil {
 		return err
 	}
-	if err := b.log.Refusal(); err != nil {
+	if err := dest.Group.Log.Refusal(); err != nil {
 		return err
 	}
 	buffer, designs := make([]byte, wal.ChunkSize), []bloom.Design{design}
@@ -108,7 +111,7 @@ func (b *Filters) mergeInto(call *command.Call, dest *filter, isNew bool, source
 	if err := dest.Loaded(&dest.Lock, 0, design.Bytes()); err != nil {
 		return err
 	}
-	return b.finishBulk(call, isNew)
+	return finishBulk(call, dest, isNew)
 }
 
 // mergedCounts is the first design with the items that the bits suggest: no

@@ -105,7 +105,7 @@ func (b *Filters) stats(call *command.Call, f *filter) error {
 		estimate += inLayer
 	}
 	reply := call.Reply
-	reply.Map(8)
+	reply.Map(11)
 	reply.Text("fill")
 	reply.Float(stats.Fill)
 	reply.IntField("estimated_items", int64(estimate))
@@ -116,5 +116,9 @@ func (b *Filters) stats(call *command.Call, f *filter) error {
 	reply.IntField("capacity", int64(capacity))
 	reply.IntField("items", int64(items))
 	reply.IntField("window_ms", design.Window.Length.Milliseconds())
+	placement := f.Group.Copies.Placement()
+	reply.TextField("owner", placement.Owner)
+	reply.IntField("copies", int64(placement.Copies))
+	reply.IntField("copies_in_sync", int64(placement.InSync))
 	return nil
 }

@@ -106,7 +106,7 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 		Details: "Of several clients that add an item at once, at most one is told 1. " +
 			"A missing filter is made, for 100 items at a rate of 0.01.",
 		Args:   []*command.Arg{keyArg, itemArg},
-		Flags:  writes,
+		Flags:  writes | command.Brief,
 		Access: command.In(category.Bloom | category.Write | category.Slow).Updates(keyArg),
 		Run:    func(call *command.Call) error { return b.add(call, itemArg) },
 		Warm:   b.warmAdds,
@@ -114,20 +114,21 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 		Name:    "BF.MADD",
 		Summary: "Is BF.ADD for many items, and gives an array, which ends early at an error.",
 		Args:    []*command.Arg{keyArg, itemsArg},
-		Flags:   writes,
+		Flags:   writes | command.Brief,
 		Access:  command.In(category.Bloom | category.Write | category.Slow).Updates(keyArg),
 		Run:     func(call *command.Call) error { return b.add(call, itemsArg) },
 	}, {
 		Name:    "BF.INSERT",
 		Summary: "Is BF.MADD with the settings for a missing filter, or with NOCREATE an error for one.",
 		Args:    []*command.Arg{keyArg, insertCapacityArg, insertRateArg, insertExpansionArg, noCreateArg, nonScalingArg, insertItemsArg},
-		Flags:   writes, UnknownOption: command.Bare.Errorf("Unknown argument received"),
+		Flags:   writes | command.Brief, UnknownOption: command.Bare.Errorf("Unknown argument received"),
 		Access: command.In(category.Bloom | category.Write | category.Slow).Updates(keyArg),
 		Run:    func(call *command.Call) error { return b.add(call, insertItemsArg) },
 	}, {
 		Name:    "BF.EXISTS",
 		Summary: "Gives 0 if an item was never added, and 1 if it probably was.",
 		Args:    []*command.Arg{keyArg, itemArg},
+		Flags:   command.Brief,
 		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
 		Run:     func(call *command.Call) error { return b.read(call, false, b.exists) },
 		Warm:    b.warmLookups,
@@ -135,12 +136,14 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 		Name:    "BF.MEXISTS",
 		Summary: "Is BF.EXISTS for many items.",
 		Args:    []*command.Arg{keyArg, itemsArg},
+		Flags:   command.Brief,
 		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
 		Run:     func(call *command.Call) error { return b.read(call, false, b.existMany) },
 	}, {
 		Name:    "BF.CARD",
 		Summary: "Counts the items that were new when added.",
 		Args:    []*command.Arg{keyArg},
+		Flags:   command.Brief,
 		Access:  command.In(category.Bloom | category.Read | category.Fast).Reads(keyArg),
 		Run:     func(call *command.Call) error { return b.read(call, true, b.cardinality) },
 	}, {
@@ -181,7 +184,8 @@ func (b *Filters) ownSpecs() []command.Spec {
 		Summary: "Gives a map of what the bits say.",
 		Details: "An absent key is an error, as for `BF.INFO`. `fill` is the share of bits set, `estimated_items` follows from it, and `false_positive_rate` is the rate " +
 			"as it now stands. It also has `layers`, `bytes` (of the bitmaps), `capacity`, `items` (as BF.CARD) " +
-			"and `window_ms` (0 unless it forgets).",
+			"and `window_ms` (0 unless it forgets). `owner` is the address of the server that takes its adds, " +
+			"`copies` is how many servers should hold it, and `copies_in_sync` is how many do; both count the owner.",
 		Args:   []*command.Arg{keyArg},
 		Access: command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
 		Run:    func(call *command.Call) error { return b.read(call, true, b.stats) },

@@ -53,6 +53,8 @@ type Config struct {
 	KeyMemory       int64
 	MaxMemory       int64
 	BloomSyncAlways bool
+	// FilterCopies is how many servers of a cluster hold each filter.
+	FilterCopies int
 
 	// CounterKeys are glob patterns.
 	CounterKeys []string

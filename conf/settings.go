@@ -109,6 +109,7 @@ func (s *settings) declareFilters() {
 	s.add("maxmemory", "", "the memory that Bloom filters may take, such as 200mb; 0 means all (default: half of memory-limit)",
 		size(&s.MaxMemory, 0))
 	s.MaxMemory = -1
+	s.add("filter-copies", "2", "how many servers of a cluster hold each filter, its owner among them", integer(&s.FilterCopies, 1, 9))
 	s.add("bloom-fsync", "everysec", "when the filters' log is synced, which decides what a power cut may cost",
 		choice(&s.BloomSyncAlways, named[bool]{"always", true}, named[bool]{"everysec", false}))
 }

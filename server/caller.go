@@ -5,8 +5,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/acl"
+	"github.com/nextid-project/nextid/internal/command"
 )
 
 // Call implements command.Caller. The reply is valid until the session next writes.
@@ -23,7 +23,7 @@ func (s *session) Call(login command.Login, words [][]byte) ([]byte, error) {
 		return nil, err
 	}
 	start := s.reply.Len()
-	s.reply.RESP3, s.mayShare = true, false
+	s.reply.RESP3, s.mayShare, s.call.NeedsReply = true, false, true
 	err = s.dispatch(words)
 	reply := s.reply.Buffer[start:]
 	s.reply.Truncate(start)

@@ -27,7 +27,7 @@ func (s *session) serve(words [][]byte) (done bool) {
 
 	if err := s.dispatch(words); err != nil {
 		if errors.Is(err, command.ErrMustBlock) {
-			s.mayShare, s.held.asked = errors.Is(err, command.ErrMustCommit), nil
+			s.mayShare, s.held.asked = errors.Is(err, command.ErrMustCommit), s.held.asked[:0]
 			return false
 		}
 		s.replyError(err)

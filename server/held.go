@@ -10,7 +10,7 @@ import (
 type heldReplies struct {
 	waits []logWait
 	runs  []replyRun
-	asked command.Log // by the running command
+	asked []command.Log // by the running command
 }
 
 // A logWait is the furthest that any reply needs a log written.
@@ -24,19 +24,22 @@ type logWait struct {
 type replyRun struct {
 	start, end, count int
 	log               command.Log
+	isShared          bool // with other runs, as the same replies wait for several logs
 }
 
 // After implements command.Client.
 func (s *session) After(log command.Log, position uint64) {
 	h := &s.held
-	h.asked, s.isHeavy = log, true
+	if s.isHeavy = true; !slices.Contains(h.asked, log) {
+		h.asked = append(h.asked, log)
+	}
 	if w := h.waitFor(log); w != nil {
 		w.position = max(w.position, position)
 		return
 	}
 	h.waits = append(h.waits, logWait{log: log, position: position})
-	if _, isBackground := log.(command.Notifier); isBackground {
-		s.call.FollowsWrites = true
+	if relay, ok := log.(command.Relay); ok {
+		s.call.Relay, s.call.FollowsWrites = relay, true
 	}
 }
 
@@ -52,16 +55,16 @@ func (h *heldReplies) waitFor(log command.Log) *logWait {
 // noteHeld holds the last command's replies, if it asked for that.
 func (s *session) noteHeld() {
 	h := &s.held
-	if h.asked == nil {
-		return
+	for _, log := range h.asked {
+		last := len(h.runs) - 1
+		if last >= 0 && h.runs[last].end == s.replyStart && h.runs[last].log == log && len(h.asked) == 1 && !h.runs[last].isShared {
+			h.runs[last].end = s.reply.Len()
+			h.runs[last].count += s.replyCount
+		} else {
+			h.runs = append(h.runs, replyRun{s.replyStart, s.reply.Len(), s.replyCount, log, len(h.asked) > 1})
+		}
 	}
-	if last := len(h.runs) - 1; last >= 0 && h.runs[last].end == s.replyStart && h.runs[last].log == h.asked {
-		h.runs[last].end = s.reply.Len()
-		h.runs[last].count += s.replyCount
-	} else {
-		h.runs = append(h.runs, replyRun{s.replyStart, s.reply.Len(), s.replyCount, h.asked})
-	}
-	h.asked = nil
+	h.asked = h.asked[:0]
 }
 
 func (h *heldReplies) isEmpty() bool { return len(h.waits) == 0 }
@@ -82,20 +85,36 @@ func (s *session) releaseHeld() {
 		w.err = w.log.Flush(w.position)
 		failed = failed || w.err != nil
 	}
-	if failed {
-		replies, kept := s.reply.Buffer, 0
-		s.reply.Buffer = getBuffer()
-		for _, run := range h.runs {
-			if err := h.waitFor(run.log).err; err != nil {
-				s.reply.Buffer, kept = append(s.reply.Buffer, replies[kept:run.start]...), run.end
-				for range run.count {
-					s.replyError(err)
-				}
-			}
-		}
-		s.reply.Buffer = append(s.reply.Buffer, replies[kept:]...)
+	if failed || s.call.Relay != nil {
+		s.rewriteHeld()
 	}
+	clear(h.waits)
+	clear(h.runs)
+	s.call.Relay = nil
 	h.waits, h.runs, s.call.FollowsWrites = h.waits[:0], h.runs[:0], false
+}
+
+// rewriteHeld puts in the replies that were relayed, and the errors of the logs that failed.
+func (s *session) rewriteHeld() {
+	replies, kept := s.reply.Buffer, 0
+	s.reply.Buffer = getBuffer()
+	for _, run := range s.held.runs {
+		relay, isRelayed := run.log.(command.Relay)
+		err := s.held.waitFor(run.log).err
+		if err == nil && !isRelayed || run.start < kept {
+			continue
+		}
+		s.reply.Buffer, kept = append(s.reply.Buffer, replies[kept:run.start]...), run.end
+		if isRelayed {
+			s.reply.Buffer = relay.AppendReplies(s.reply.Buffer, run.count)
+			continue
+		}
+		for range run.count {
+			s.replyError(err)
+		}
+	}
+	s.reply.Buffer = append(s.reply.Buffer, replies[kept:]...)
+	putBuffer(replies)
 }
 
 // abandon has the logs written, though nobody is left to answer.

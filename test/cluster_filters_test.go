@@ -22,7 +22,7 @@ func awaitFilters(t *testing.T, c *testkit.Conn, count int) {
 
 func TestFiltersAreForwardedToTheirHome(t *testing.T) {
 	t.Parallel()
-	cluster := newCluster(t)
+	cluster := newCluster(t, "--filter-copies=1")
 	home, away := cluster.start("--requirepass", "one").dial(), cluster.start().dial()
 	home.Script("AUTH one -> +OK\nBF.RESERVE f 1e-9 10000 -> +OK\nBF.ADD f x -> :1")
 	away.Script(`
@@ -30,7 +30,6 @@ func TestFiltersAreForwardedToTheirHome(t *testing.T) {
 		BF.RESERVE f 0.1 10    -> -ERR item exists
 		GET f                  -> -WRONGTYPE…
 		BF.ADD g x             -> :1
-		BF.MERGE f g           -> -CROSSHOME…
 		BF.MERGE copy f        -> +OK
 		PEER.RECALL a 1 f f    -> -NOPERM…
 		AUTH nextid-peer guess -> -WRONGPASS…`)
@@ -38,8 +37,6 @@ func TestFiltersAreForwardedToTheirHome(t *testing.T) {
 	if got := reply.String(); !strings.HasPrefix(got, "[:1 +PONG +OK [:2] -WRONGTYPE") || !strings.HasSuffix(got, "] $-1]") {
 		t.Errorf("got %q", got)
 	}
-	reply, _ = transact(away, "SET k w", "BF.ADD f z", "BF.ADD g z")
-	expectReply(t, reply, "-CROSSHOME")
 
 	away.Do("HELLO", "3")
 	away.Send(strings.Join(each("BF.ADD f #\r\nBF.EXISTS f #\r\n", 300), "") + "BF.ADD g y\r\nGET k\r\nBF.EXISTS f z\r\n")
@@ -90,7 +87,7 @@ func TestReplacedFilterIsNeverReadAgain(t *testing.T) {
 
 func TestHomeThatIsDownNeverSaysNo(t *testing.T) {
 	t.Parallel()
-	cluster := newCluster(t, "--etcd-lease=2s")
+	cluster := newCluster(t, "--etcd-lease=2s", "--filter-copies=1")
 	home, c := cluster.start(), cluster.start().dial()
 	home.dial().Script("BF.ADD f x -> :1\nBF.ADD deleted x -> :1")
 	c.Script("BF.EXISTS f x -> :1")

@@ -178,13 +178,16 @@ func (a *app) start(ctx context.Context) error {
 		Runner: keys.runner, SetAside: b.setAside,
 		Node: a.config.Backfill.Node, AfterRestore: a.config.Backfill.AfterRestore, MinID: a.config.Generator.MinID,
 	})
-	families := slices.Concat([]command.Family{ids.Family(), worker.New(keys.runner, a.wall.Now).Family()}, keys.families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster, keys.invalidator)})
+	families := slices.Concat([]command.Family{ids.Family(), worker.New(keys.runner, a.wall.Now).Family()}, keys.families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster), node.FiltersFamily(keys.filterPeer)})
 	families = append(families, a.prepareSentinel(b)...)
 	if err := a.startServer(keys.runner, keys.tokens.Offer(families...), b.peerPassword); err != nil {
 		return err
 	}
 	for _, listener := range listeners {
 		a.server.Serve(listener)
+	}
+	if owner := a.filterOwner.Load(); owner != nil {
+		a.onStop(func() error { return a.resign(owner) })
 	}
 	keys.shown.Caller, keys.shown.MayRead = a.server.Caller, a.mayRead
 	a.shown.Store(&keys.shown)

@@ -11,6 +11,7 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/backup"
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/cluster/filterowner"
 	"github.com/nextid-project/nextid/internal/cluster/member"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
@@ -28,10 +29,19 @@ func (a *app) writeBackup(ctx context.Context, dir *datadir.Dir, b backend, filt
 	if !c.InCluster {
 		c.Node = &a.config.Generator.Node
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var shared *filterowner.Backup
+	var err error
+	if c.InCluster {
+		if shared, err = a.filterOwner.Load().BeginBackup(ctx); err != nil {
+			return err
+		}
+	}
 	// The keys and the list of filters must agree, so both are taken while no other update runs.
 	// Bits are only ever set, so those can be read later. The update writes nothing, so a full disk does not refuse it.
 	var records engine.Snapshot
-	err := b.engine.Update(ctx, func(tx *engine.Tx) error {
+	err = b.engine.Update(ctx, func(tx *engine.Tx) error {
 		err := tx.Exclusive()
 		if err != nil || records != nil {
 			return err
@@ -42,6 +52,11 @@ func (a *app) writeBackup(ctx context.Context, dir *datadir.Dir, b backend, filt
 	})
 	if records != nil {
 		defer records.Close()
+	}
+	if err == nil && c.InCluster {
+		err = shared.Cover(ctx, records)
+		c.Groups, c.MissingFilters = shared.Groups, &shared.Missing
+		c.Filters = func(to io.Writer) error { return shared.Write(ctx, to) }
 	}
 	if err != nil {
 		return err

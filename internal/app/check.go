@@ -14,6 +14,7 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/admin/offline"
 	"github.com/nextid-project/nextid/internal/bloom/wal"
+	"github.com/nextid-project/nextid/internal/cluster/filterowner"
 	"github.com/nextid-project/nextid/internal/cluster/member"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/id"
@@ -69,7 +70,7 @@ func CheckFolder(ctx context.Context, config *conf.Config) (string, error) {
 		return "", err
 	}
 	if isClusters {
-		return "a cluster's folder, whose keys are in etcd", wal.Check(a.walOptions(dir))
+		return "a cluster's folder, whose keys are in etcd", errors.Join(wal.Check(a.walOptions(dir)), filterowner.Check(a.walOptions(dir)))
 	}
 	s, err := a.loadAtRest(ctx, dir)
 	if err != nil {

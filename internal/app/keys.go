@@ -35,19 +35,19 @@ const (
 
 // keyParts are those of the features on keys that differ between a single server and a cluster.
 type keyParts struct {
-	keys        *keyspace.Keyspace
-	router      transact.Router
-	leases      sequence.Leases
-	filters     catalog.Options
-	invalidator node.Invalidator
-	locks       lock.Options
-	scripts     script.Store
+	keys       *keyspace.Keyspace
+	router     transact.Router
+	leases     sequence.Leases
+	filters    catalog.Options
+	filterPeer node.Filters
+	locks      lock.Options
+	scripts    script.Store
 }
 
 func (a *app) soleKeyParts(b backend) keyParts {
 	return keyParts{
 		keys:   keyspace.New(keyspace.Options{Engine: b.engine, Clock: b.clock, Logger: a.log}),
-		leases: sequence.Exclusive{}, filters: catalog.Options{Patience: loadPatience},
+		leases: sequence.Exclusive{}, filters: catalog.Options{Address: a.addresses[0], Patience: loadPatience},
 		locks: lock.Options{Counters: lock.OneCounter{}}, scripts: script.NoStore{},
 	}
 }
@@ -57,12 +57,25 @@ func (a *app) sharedKeyParts(b backend) keyParts {
 		Engine: b.engine, Clock: b.clock, ClockSkew: clock.MaxLag, RecountPeriod: recountPeriod, Space: a.config.Etcd.KeysSpace, Logger: a.log,
 	})
 	a.metrics.MustRegister(keys.Metrics()...)
-	owner := filterowner.New(filterowner.Options{Keys: keys, Folder: b.member.FolderID, Member: b.member, Peers: b.member.Peers()})
+	owner := filterowner.New(filterowner.Options{
+		Keys: keys, Engine: b.member.Engine().Fork(), Folder: b.member.FolderID, Contact: b.member.Contact,
+		Copies: a.config.FilterCopies, Member: b.member, Peers: b.member.Peers(), Logger: a.log,
+	})
 	a.filterOwner.Store(owner)
 	return keyParts{
-		keys: keys, router: owner, leases: rangelease.New(), filters: catalog.Options{Owner: owner}, invalidator: owner,
+		keys: keys, router: owner, leases: rangelease.New(), filters: catalog.Options{Owner: owner}, filterPeer: owner,
 		locks: lock.Options{Counters: lock.SpreadCounters{}, Grace: clock.MaxLag}, scripts: script.SharedStore{},
 	}
+}
+
+// resign runs while the server still serves, since its filters' new owners and copies need it to.
+func (a *app) resign(owner *filterowner.Owner) error {
+	ctx, cancel := context.WithTimeout(context.Background(), a.config.ShutdownTimeout)
+	defer cancel()
+	if owner.Resign(ctx); ctx.Err() != nil {
+		a.log.Warn("some filters could not be handed over in time", "after", a.config.ShutdownTimeout)
+	}
+	return nil
 }
 
 func (a *app) hasHadFilters() bool {
@@ -72,11 +85,11 @@ func (a *app) hasHadFilters() bool {
 
 // keyFeatures are the features whose state is in the keyspace.
 type keyFeatures struct {
-	runner      *transact.Runner
-	tokens      *once.Tokens
-	families    []command.Family
-	invalidator node.Invalidator
-	shown       console.Source
+	runner     *transact.Runner
+	tokens     *once.Tokens
+	families   []command.Family
+	filterPeer node.Filters
+	shown      console.Source
 }
 
 func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
@@ -115,12 +128,12 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 	callable = append(callable, filters.BitmapFamily(), publisher.Family())
 	scripts := script.New(script.Options{Runner: runner, Store: parts.scripts, Callable: tokens.Offer(callable...)})
 	return keyFeatures{
-		runner: runner, tokens: tokens, invalidator: parts.invalidator,
+		runner: runner, tokens: tokens, filterPeer: parts.filterPeer,
 		families: []command.Family{
 			sequences.Family(), filters.Family(), filters.BitmapFamily(), strings.Family(), strings.StringFamily(),
 			lock.New(parts.locks).Family(), scripts.Family(), a.startBackups(dir, b, filters),
 			a.startSeries(b, runner),
-			publisher.Family(), publisher.PeerFamily(),
+			publisher.Family(), publisher.PeerFamily(), runner.PeerFamily(),
 		},
 		shown: console.Source{
 			Sequences: func() []string { return samples.Sequences(sequences.Usage) },

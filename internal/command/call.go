@@ -73,6 +73,14 @@ type Notifier interface {
 	Notify(position uint64, done func())
 }
 
+// A Relay is a Log of requests that another server answers. A command that passes one to After writes no reply.
+type Relay interface {
+	Log
+	Notifier
+	// AppendReplies gives the next replies, in order, after Flush, which does not fail.
+	AppendReplies(to []byte, count int) []byte
+}
+
 // A Transactor runs commands that have a Scope, several at a time. The call has blocked.
 type Transactor interface {
 	// Watch notes the state of the call's keys.
@@ -119,6 +127,10 @@ type Call struct {
 	FollowsWrites bool
 	// InScript is set for a command that a script has called.
 	InScript bool
+	// Relay is the one that has the client's earlier commands, while their replies are held.
+	Relay Relay
+	// NeedsReply rules a Relay out, for a client that takes the reply as soon as the handler returns.
+	NeedsReply bool
 
 	matches []match
 }

@@ -50,6 +50,9 @@ const (
 	LikeRedis
 	// AtOwner marks a command that, in a cluster, runs on the server that holds its first key's filter.
 	AtOwner
+	// Brief marks an AtOwner command with one key, whose work and reply are about as small as its request.
+	// Many clients' can then share a connection to the owner.
+	Brief
 	// CountsKeys marks a command whose second argument says how many of those after it are keys.
 	CountsKeys
 	// WhileSubscribed lets a command run on a RESP2 connection that has subscriptions.

@@ -7,12 +7,15 @@ import (
 )
 
 // SplitArray gives the encoded elements of a reply that a [Reply] wrote, which
-// must be an array of count. If it is an error instead, that is returned.
+// must be an array of count. If it is an error instead, that is returned, and EXEC's null is ErrChanged.
 func SplitArray(reply []byte, count int) ([][]byte, error) {
 	header, rest, _ := bytes.Cut(reply, []byte("\r\n"))
 	if line, isError := strings.CutPrefix(string(header), "-"); isError {
 		code, text, _ := strings.Cut(line, " ")
 		return nil, Code(code).Errorf("%s", text)
+	}
+	if string(header) == "*-1" || string(header) == "_" {
+		return nil, ErrChanged
 	}
 	elements := make([][]byte, count)
 	for i := range elements {

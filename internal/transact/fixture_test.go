@@ -190,18 +190,24 @@ func (p peer) Forward(_ *command.Call, steps []command.Step, isolated bool) erro
 }
 
 // Route knows only the keys that are named after the peer.
-func (p peer) Route(name []byte) Server {
+func (p peer) Route(name []byte, _ bool) Server {
 	if string(name) == string(p) {
 		return p
 	}
 	return nil
 }
 
+func (peer) Relay(*command.Call) bool { return false }
+
+func (peer) Gather(_ context.Context, places []Place) error {
+	return command.Code(fmt.Sprint("GATHER", len(places))).Errorf("refused")
+}
+
 func runAt(call *command.Call, tx *Tx) error {
 	if call.Reply.OK(); string(call.Words[1]) == "here" {
-		return tx.RunAt(nil)
+		return tx.RunAt(Place{})
 	}
-	return tx.RunAt(peer(call.Words[1]))
+	return tx.RunAt(Place{Server: peer(call.Words[1])})
 }
 
 // A client may block unless it is on a loop.

@@ -79,10 +79,7 @@ func (r *Runner) transact(call *command.Call, steps []command.Step, watches []co
 		r.AwaitMessages(ctx)
 	}
 	if isAway {
-		if len(watches) > 0 {
-			return errWatchElsewhere
-		}
-		return away.server.Forward(call, steps, true)
+		return forwardWatched(call, away.server, steps, watches)
 	}
 	return err
 }

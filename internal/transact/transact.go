@@ -129,7 +129,11 @@ func (r *Runner) run(call *command.Call, mode engine.Mode, body Body) error {
 	if tx := sharedTx(call); tx != nil {
 		return tx.Attempt(call, body)
 	}
+	if r.Relay(call) {
+		return nil
+	}
 	s := r.singles.Get().(*single)
+	s.tx.isLookup = call.Command.Flags&(command.AtOwner|command.Writes) == command.AtOwner
 	s.call, s.body, s.start, s.err = call, body, call.Reply.Len(), nil
 	var err error
 	if ctx, blockErr := call.Block(); blockErr != nil {
@@ -155,6 +159,7 @@ func (r *Runner) try(s *single, mode engine.Mode) error {
 	commit, err := r.engineOf(call.Command).Try(mode, s.fn)
 	if commit.Log != nil {
 		call.After(commit.Log, commit.Position)
+		call.FollowsWrites = true
 	}
 	if err == nil {
 		return s.err

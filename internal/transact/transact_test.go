@@ -129,17 +129,17 @@ func TestWatchIsForStrings(t *testing.T) {
 
 func TestForwarding(t *testing.T) {
 	inBubble(t, func(_ *testing.T, f *fixture) {
+		f.Router = peer("known")
 		f.expect(f.do("AT here; AT there"), "OK there:false")
 		f.expect(f.multi("SET a 1; AT there"), "there:true there:true")
-		f.expect(f.multi("SET a 1; AT here; AT there"), "CROSSHOME")
-		f.expect(f.multi("SET a 1; AT far; AT there"), "CROSSHOME")
+		f.expect(f.multi("SET a 1; AT here; AT there"), "GATHER2")
+		f.expect(f.multi("SET a 1; AT far; AT there"), "GATHER2")
 		w := f.watch("b")
-		f.expect(f.multi("SET a 1; AT there", w), "CROSSHOME")
+		f.expect(f.multi("SET a 1; AT there", w), "there:true there:true")
 		f.do("SET b 1")
 		f.expect(f.multi("SET a 1; AT there", w), "changed")
 		f.expect(f.multi("SET a 1; AT far; AT there", w), "changed")
 
-		f.Router = peer("known")
 		f.expect(f.do("NOTE known"), "known:false")
 		f.expect(f.together("NOTE known; NOTE known; SET a 1"), "known:false known:false")
 		f.expect(f.together("GET a; GET a; NOTE known"), "none none")

@@ -15,15 +15,16 @@ type Tx struct {
 	*engine.Tx
 	Keys keyspace.Tx
 
-	runner  *Runner
-	sharing sharing
-	onLoop  bool
+	runner   *Runner
+	sharing  sharing
+	onLoop   bool
+	isLookup bool
 
 	step       int // of those that share it
 	wantsAlone bool
 	later      []laterStep
 	waiter     *waiter // for the locks of the later steps, unless those have run
-	servers    servers
+	places     []Place
 	began      time.Time
 	included   sharingClient // reused, so that Include allocates nothing
 }
@@ -40,7 +41,7 @@ const (
 func (tx *Tx) begin(inner *engine.Tx) {
 	tx.Keys.Begin(tx.runner.Keys, inner)
 	tx.Keys.Outer = tx
-	tx.Tx, tx.later, tx.waiter, tx.servers, tx.wantsAlone, tx.began = inner, nil, nil, servers{}, false, time.Time{}
+	tx.Tx, tx.later, tx.waiter, tx.places, tx.wantsAlone, tx.began = inner, nil, nil, tx.places[:0], false, time.Time{}
 }
 
 // Of is the Tx that some keys belong to, for a keyspace.Type's rule that only commands reach.
@@ -54,7 +55,7 @@ func (tx *Tx) Abort(err error) {
 }
 
 func (tx *Tx) finish() error {
-	if err := tx.servers.check(); err != nil {
+	if err := tx.checkServers(); err != nil {
 		return err
 	}
 	if len(tx.later) > 0 { // This hook comes before the Types', so the locks are taken before anyone can find a new object.

@@ -1,6 +1,7 @@
 package transact
 
 import (
+	"strconv"
 	"sync/atomic"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -65,4 +66,41 @@ func versionOf(tx *Tx, name []byte) int64 {
 
 func (w *watch) holdsIn(tx *Tx) bool {
 	return versionOf(tx, []byte(w.name)) == w.version && !w.touched.Load()
+}
+
+var (
+	watchedArg = &command.Arg{Name: "key", Kind: command.Key}
+	versionArg = &command.Arg{Name: "version", Kind: command.Integer}
+)
+
+// PeerFamily has the command that carries a WATCH along with a transaction that is forwarded.
+func (r *Runner) PeerFamily() command.Family {
+	return command.Family{Group: "cluster", Title: "Forwarded transactions", Scope: KeyScope, Specs: []command.Spec{{
+		Name: "PEER.WATCHED",
+		Summary: "Discards a forwarded transaction if a watched key has changed; " +
+			"only the servers of a cluster may send it.",
+		Args:   []*command.Arg{watchedArg, versionArg},
+		Access: command.ForPeers(),
+		Run: r.Viewing(func(call *command.Call, tx *Tx) error {
+			if versionOf(tx, call.Bytes(watchedArg)) != call.Int(versionArg) {
+				tx.Fail(command.ErrChanged)
+			}
+			call.Reply.OK()
+			return nil
+		}),
+	}}}
+}
+
+// forwardWatched runs a MULTI on another server, which checks the watched keys in the same transaction.
+func forwardWatched(call *command.Call, to Server, steps []command.Step, watches []command.Watch) error {
+	all := make([]command.Step, 0, len(watches)+len(steps))
+	for _, each := range watches {
+		w := each.(*watch)
+		words := [][]byte{[]byte("PEER.WATCHED"), []byte(w.name), strconv.AppendInt(nil, w.version, 10)}
+		all = append(all, command.Step{Command: call.Command, Words: words})
+	}
+	all = append(all, steps...)
+	err := to.Forward(call, all, true)
+	copy(steps, all[len(watches):])
+	return err
 }

@@ -41,13 +41,25 @@ type Header struct {
 	Format  int       `json:"nextid_format"`
 	Version string    `json:"version"`
 	Taken   time.Time `json:"taken"`
-	// Folder is the owner of the filters that follow.
+	// Folder is that of the server which took it.
 	Folder    uuid.UUID `json:"folder"`
 	InCluster bool      `json:"in_cluster"`
+	// Groups are those of a cluster's filters that follow, and MissingFilters counts the others.
+	// The first release leaves both out, and has only the group that is named after the Folder.
+	Groups         []uuid.UUID `json:"groups,omitempty"`
+	MissingFilters *int        `json:"missing_filters,omitempty"`
 	// Node is known only for a single server that was running.
 	Node *int64 `json:"node_id,omitempty"`
 	// Mark is above all the IDs that had been issued.
 	Mark generator.Mark `json:"mark"`
+}
+
+// FilterGroups are the Groups, whichever release took the backup.
+func (h Header) FilterGroups() []uuid.UUID {
+	if h.MissingFilters == nil {
+		return []uuid.UUID{h.Folder}
+	}
+	return h.Groups
 }
 
 // A Copy is a server's data at one moment.
@@ -187,8 +199,11 @@ func Verify(file io.Reader) (string, error) {
 	}
 	description := fmt.Sprintf("%d records and %d bytes of filters, taken at %s by nextid %s",
 		r.RecordCount, r.FilterBytes, r.Taken.UTC().Format(time.RFC3339), r.Version)
-	if r.InCluster {
+	switch missing := r.MissingFilters; {
+	case r.InCluster && missing == nil:
 		description += ", without the filters of the cluster's other servers"
+	case r.InCluster && *missing > 0:
+		description += fmt.Sprintf(", without %d filters whose servers were down or ran an older nextid", *missing)
 	}
 	return description, nil
 }

@@ -53,7 +53,7 @@ type Target struct {
 type Plan struct {
 	backup.Header
 	Now, FirstIDTime time.Time
-	// Exhausted are the sequences that the skip uses up, and LostFilters those of a cluster's other servers.
+	// Exhausted are the sequences that the skip uses up, and LostFilters those of a cluster's that the backup lacks.
 	Exhausted, LostFilters []string
 	Series                 series.Effects
 }
@@ -118,7 +118,7 @@ func (t Target) load(ctx context.Context, contents *backup.Reader, dir *datadir.
 		err = t.InstallFilters(dir, contents)
 	}
 	if err == nil && contents.InCluster {
-		lostFilters, err = Unshare(ctx, dir.Engine, contents.Folder)
+		lostFilters, err = Unshare(ctx, dir.Engine, contents.FilterGroups()...)
 	}
 	if err != nil {
 		return nil, err

@@ -115,14 +115,14 @@ func (c *Catalog) SetBitAtOnce(call *command.Call, f *Filter, name []byte, bit u
 
 // prepareBit needs the lock. After it, setting the bit cannot fail.
 func (c *Catalog) prepareBit(f *Filter, bit uint32, value bool) error {
-	if err := c.WAL.Log().Refusal(); err != nil || !value {
+	if err := f.Group.Log.Refusal(); err != nil || !value {
 		return err
 	}
 	return f.MakeRoom(bit)
 }
 
 // holdReply needs the lock. Even a command that changed nothing waits, since what it found may not be written yet.
-func (c *Catalog) holdReply(call *command.Call, f *Filter) { call.After(c.WAL.Log(), f.Position()) }
+func (c *Catalog) holdReply(call *command.Call, f *Filter) { call.After(f.Group.Log, f.Position()) }
 
 // A Bitmap is one within a transaction.
 type Bitmap struct {
@@ -137,6 +137,9 @@ func (c *Catalog) OpenBitmap(tx *transact.Tx, name []byte, record keyspace.Recor
 	if err == nil {
 		err = tx.Writable() // Only updates are in order.
 	}
+	if err == nil && !f.Group.Copies.IsAlone() {
+		tx.Finally(f.Show, &f.Lock)
+	}
 	return Bitmap{c, f, tx}, err
 }
 
@@ -146,7 +149,7 @@ func (c *Catalog) CreateBitmap(tx *transact.Tx, name []byte, old keyspace.Record
 		return Bitmap{}, err
 	}
 	record := keyspace.Record{IsBitmap: true, Deadline: old.Deadline}
-	f, err := c.create(tx, name, record, func() (*wal.Filter, error) { return c.WAL.CreateBitmap(old.Value) })
+	f, err := c.create(tx, name, record, func(v *wal.WAL) (*wal.Filter, error) { return v.CreateBitmap(old.Value) })
 	return Bitmap{c, f, tx}, err
 }
 

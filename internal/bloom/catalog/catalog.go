@@ -8,13 +8,14 @@
 //     A listing is not used while a transaction is changing its key, or once its deadline is near.
 //   - Another server changes a filter's key only after the filter has been invalidated here. It is then
 //     not listed again, and each use reads its record, until the Owner says that the record is settled.
+//   - A change to a filter's key is committed only after the filter's copies have given up its listing.
 //   - A filter is dropped once it is sure that no key refers to it.
 package catalog
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,7 +23,6 @@ import (
 
 	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/transact"
 )
@@ -31,10 +31,13 @@ import (
 type Filter struct {
 	Lock transact.Lock
 	*wal.Filter
+	Group *Group
 
 	changes   atomic.Int32            // transactions that are changing its key
 	listing   atomic.Pointer[listing] // it changes under Catalog.mu
-	isInvalid bool                    // guarded by Catalog.mu
+	isInvalid bool                    // guarded by Catalog.mu, as are the next two
+	announced *listing                // the one that its copies have
+	unsettled uint64                  // if not 0, the number of the Unsettle since which its key has not been seen
 	claims    *claims                 // on a bitmap, or nil; guarded by the Lock's mutex
 }
 
@@ -45,37 +48,13 @@ type listing struct {
 	isMirror bool
 }
 
-// An Owner decides which server has a filter, and keeps the other servers from changing its key unnoticed.
-type Owner interface {
-	// Attach is called before the keys are read.
-	Attach(*Catalog)
-	// Sharing marks the records of this server's filters.
-	Sharing() []byte
-	// Locate is for a record that has another Sharing.
-	Locate(name []byte, record keyspace.Record) transact.Server
-	// Trusts reports whether listings may be used.
-	Trusts(now time.Time) bool
-	// Guard may refuse a transaction's moves, or add to what their commit rests on.
-	Guard(tx *keyspace.Tx, moves []Move) error
-	// Ended follows moves that were committed, or may have been.
-	Ended(moves []Move, outcome engine.Outcome)
-}
-
-// soleOwner is that of a server which is alone.
-type soleOwner struct{}
-
-func (soleOwner) Attach(*Catalog)                                {}
-func (soleOwner) Sharing() []byte                                { return nil }
-func (soleOwner) Locate([]byte, keyspace.Record) transact.Server { return nil }
-func (soleOwner) Trusts(time.Time) bool                          { return true }
-func (soleOwner) Guard(*keyspace.Tx, []Move) error               { return nil }
-func (soleOwner) Ended([]Move, engine.Outcome)                   {}
-
 // Options set up a Catalog.
 type Options struct {
 	WAL wal.Options
 	// Owner is nil if all the keyspace's filters are in this WAL.
 	Owner Owner
+	// Address is that of a server which is alone.
+	Address string
 	// Patience, if set, bounds how long Open waits for the keys. Until they are read, commands find filters by their records.
 	Patience time.Duration
 	// IsAtRest is for a folder that is only being read, so that its windows are not aged.
@@ -84,6 +63,7 @@ type Options struct {
 
 // A Catalog is this server's filters.
 type Catalog struct {
+	// WAL is the folder's first, beside which any others are opened.
 	WAL   *wal.WAL
 	keys  *keyspace.Keyspace
 	owner Owner
@@ -95,15 +75,24 @@ type Catalog struct {
 	background sync.WaitGroup
 	stop       context.CancelFunc
 
-	mu      sync.Mutex
-	filters map[wal.ID]*Filter // with those that are not yet committed
+	mu          sync.Mutex
+	filters     map[wal.ID]*Filter // with those that are not yet committed
+	groups      map[*Group]bool
+	unsettlings uint64
+	retentions  []*Retention
 }
 
 // Close syncs the filters. The keyspace must be closed first.
 func (c *Catalog) Close() error {
 	c.stop()
 	c.background.Wait()
-	return c.WAL.Close()
+	var err error
+	for _, g := range c.Groups() {
+		if g.WAL != c.WAL {
+			err = errors.Join(err, g.WAL.Close())
+		}
+	}
+	return errors.Join(err, c.WAL.Close())
 }
 
 // HasHadFilters reports whether any filter has lived on this server since its start.
@@ -115,11 +104,6 @@ func IDOf(record keyspace.Record) wal.ID {
 		return 0
 	}
 	return wal.ID(binary.BigEndian.Uint64(record.Value))
-}
-
-// IsOwn reports whether a record is that of a filter on this server.
-func (c *Catalog) IsOwn(record keyspace.Record) bool {
-	return record.Kind == keyspace.Filter && bytes.Equal(record.Sharing, c.owner.Sharing())
 }
 
 // Find returns a key's filter, or nil if it has none. It takes no lock and allocates nothing.
@@ -141,16 +125,16 @@ func (c *Catalog) find(call *command.Call, name []byte) (f *Filter, isSure bool)
 	if l == nil {
 		return nil, listsAll
 	}
-	if !c.serves(l, call.Now) {
+	if !c.serves(l, call.Now, call.Command.Flags.Has(command.Writes)) {
 		return nil, false
 	}
 	return l.filter, true
 }
 
 // serves reports whether a listing may be used.
-func (c *Catalog) serves(l *listing, now time.Time) bool {
+func (c *Catalog) serves(l *listing, now time.Time, toChange bool) bool {
 	isCurrent := l.filter.changes.Load() == 0 && l.filter.listing.Load() == l // A change may have ended meanwhile.
-	return isCurrent && c.keys.IsBefore(l.deadline, now) && c.owner.Trusts(now)
+	return isCurrent && c.keys.IsBefore(l.deadline, now) && l.filter.Group.Copies.Trusts(now, toChange)
 }
 
 func (c *Catalog) listed(name []byte) *listing {
@@ -178,14 +162,38 @@ func (c *Catalog) setListing(f *Filter, l *listing) {
 	if old := f.listing.Swap(l); old != nil {
 		c.listings.CompareAndDelete(old.name, old)
 	}
+	f.unsettled = 0
+	f.announce()
+}
+
+// announce needs mu. It tells the copies of any change to the listing that commands may use.
+func (f *Filter) announce() {
+	l := f.listing.Load()
+	if f.changes.Load() != 0 {
+		l = nil
+	}
+	switch {
+	case l == f.announced:
+	case l == nil:
+		f.Group.Copies.Unlist(f.ID)
+	default:
+		f.Group.Copies.List(l.exported())
+	}
+	f.announced = l
 }
 
 // drop needs mu.
 func (c *Catalog) drop(f *Filter) {
 	c.setListing(f, nil)
-	delete(c.filters, f.ID)
+	if c.filters[f.ID] == f {
+		delete(c.filters, f.ID)
+	}
 	c.windows.Delete(f)
 	f.Drop()
+	f.Group.Copies.Drop(f.ID)
+	for _, r := range c.retentions {
+		r.dropped = append(r.dropped, f)
+	}
 }
 
 // Strains visits the listed filters' false-positive rates, each over the one that it was made for.

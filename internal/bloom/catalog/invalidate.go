@@ -1,49 +1,52 @@
 package catalog
 
 import (
+	"context"
+
 	"github.com/nextid-project/nextid/internal/bloom/wal"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
-// Listings visits the filters that were last known under a name, with their deadlines.
+// Listings visits the owned filters that were last known under a name, with their deadlines.
 func (c *Catalog) Listings(visit func(id wal.ID, deadline keyspace.Time) bool) {
-	for _, found := range c.WAL.Filters() {
-		if l := c.listingOf(found.ID); l != nil && !visit(found.ID, l.deadline) {
+	for _, found := range c.listings.Range {
+		if l := found.(*listing); l.filter.Group.Copies.IsOwner() && !visit(l.filter.ID, l.deadline) {
 			return
 		}
 	}
 }
 
-func (c *Catalog) listingOf(id wal.ID) *listing {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if f := c.filters[id]; f != nil {
-		return f.listing.Load()
+// owned needs mu. It gives nil for a filter of which this server has only a copy.
+func (c *Catalog) owned(id wal.ID) *Filter {
+	if f := c.filters[id]; f != nil && f.Group.Copies.IsOwner() {
+		return f
 	}
 	return nil
 }
 
-// Invalidate keeps a filter from being listed. It returns the name, if any, under which it was.
-func (c *Catalog) Invalidate(id wal.ID) (names []string, exists bool) {
+// Invalidate keeps a filter from being listed. It returns the name, if any, under which it was,
+// and its Group, which is nil unless this server owns such a filter.
+func (c *Catalog) Invalidate(id wal.ID) (names []string, g *Group) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f := c.filters[id]
+	f := c.owned(id)
 	if f == nil {
-		return nil, false
+		return nil, nil
 	}
 	if l := f.listing.Load(); l != nil {
 		names = []string{l.name}
 	}
 	f.isInvalid = true
 	c.setListing(f, nil)
-	return names, true
+	return names, f.Group
 }
 
 // Revalidate undoes Invalidate, for a filter whose key is settled.
 func (c *Catalog) Revalidate(key Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f := c.filters[IDOf(key.Record)]; f != nil {
+	if f := c.owned(IDOf(key.Record)); f != nil {
 		f.isInvalid = false
 		c.list(f, key)
 	}
@@ -56,4 +59,71 @@ func (c *Catalog) Drop(id wal.ID) {
 	if f := c.filters[id]; f != nil {
 		c.drop(f)
 	}
+}
+
+// Unsettle leaves it to Settle to find the keys of a Group's filters that have no listing, or else of them all.
+func (c *Catalog) Unsettle(g *Group, all bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unsettlings++
+	for _, f := range c.filters {
+		if f.Group == g && !f.isInvalid && (all || f.listing.Load() == nil) {
+			c.setListing(f, nil)
+			f.unsettled = c.unsettlings
+		}
+	}
+}
+
+// Disown forgets all that only the owner of a Group needs to know.
+func (c *Catalog) Disown(g *Group) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.filters {
+		if f.Group != g {
+			continue
+		}
+		f.isInvalid, f.unsettled = false, 0
+		if f.announced == nil { // The next owner will not take back a listing that it does not know of.
+			c.setListing(f, nil)
+		}
+	}
+}
+
+// Settle reads all the keys. It lists the filters that Unsettle has left, and drops those that have no key. No commit
+// that was begun before Unsettle may be on its way, and one that has come since has settled or invalidated its filter.
+func (c *Catalog) Settle(ctx context.Context) error {
+	wanted, found := map[wal.ID]bool{}, map[wal.ID]Key{}
+	c.mu.Lock()
+	latest := c.unsettlings
+	for id, f := range c.filters {
+		if f.unsettled != 0 {
+			wanted[id] = true
+		}
+	}
+	c.mu.Unlock()
+	if len(wanted) == 0 {
+		return nil
+	}
+	err := engine.Visit(ctx, c.keys.Engine, keyspace.Range, func(entry engine.Entry) error {
+		record, err := keyspace.Decode(entry)
+		if wanted[IDOf(record)] {
+			found[IDOf(record)] = Key{keyspace.NameOf(entry.Key), record}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id := range wanted {
+		switch f := c.owned(id); {
+		case f == nil || f.unsettled == 0 || f.unsettled > latest:
+		case found[id].Exists():
+			c.list(f, found[id])
+		default:
+			c.drop(f)
+		}
+	}
+	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 // A mirror gets the adds of another filter, its source. The invariants are these.
 //
+//   - A mirror is in its source's Group, so the two always have the same owner and copies.
 //   - The source names its mirror in the WAL, before the mirror's key is committed. So whoever has the source,
 //     after a crash or on another server, knows of the mirror before it takes an add.
 //   - The mirror's record has a Tag, which a rename on any server removes. The record decides whether it is still a mirror.
@@ -30,8 +31,8 @@ func (c *Catalog) CreateMirror(tx *transact.Tx, name []byte, design bloom.Design
 	if err := mayAllocate(tx, design); err != nil {
 		return err
 	}
-	allocate := func() (*wal.Filter, error) { return c.WAL.Create(design, false) }
-	f, err := c.create(tx, name, keyspace.Record{Tag: mirrorTag}, allocate)
+	allocate := func(v *wal.WAL) (*wal.Filter, error) { return v.Create(design, false) }
+	f, err := c.createIn(source.Group, tx, name, keyspace.Record{Tag: mirrorTag}, allocate)
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/keyspace"
-	"github.com/nextid-project/nextid/internal/transact"
 )
 
 // A loading is the reading of the keys at the start. Its other fields are set once done is closed.
@@ -43,9 +41,27 @@ func (l *loading) live(wait bool) (map[wal.ID]bool, error) {
 
 // Open loads the keyspace, which must have its Observers, and restores its filters.
 func Open(keys *keyspace.Keyspace, options Options) (c *Catalog, err error) {
-	c = &Catalog{keys: keys, owner: cmp.Or[Owner](options.Owner, soleOwner{}), filters: map[wal.ID]*Filter{}}
-	c.owner.Attach(c)
+	c = &Catalog{keys: keys, owner: options.Owner, filters: map[wal.ID]*Filter{}, groups: map[*Group]bool{}}
 	keys.Register(keyspace.Filter, keyspace.Type{BitmapText: c.bitmapText, Finish: c.finish})
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	if c.owner != nil {
+		c.WAL, err = c.owner.Open(c, options.WAL, c.load().live)
+	} else {
+		err = c.openAlone(options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !options.IsAtRest {
+		c.background.Go(func() { c.keepAging(ctx) })
+	}
+	return c, nil
+}
+
+func (c *Catalog) openAlone(options Options) (err error) {
+	sole := &Group{Copies: noCopies{options.Address}}
+	c.owner = soleOwner{sole}
 	l := c.load()
 	var giveUp <-chan time.Time
 	if options.Patience > 0 {
@@ -56,12 +72,11 @@ func Open(keys *keyspace.Keyspace, options Options) (c *Catalog, err error) {
 	case <-giveUp:
 	}
 	if c.WAL, err = wal.Open(options.WAL, l.live); err != nil {
-		return nil, err
+		return err
 	}
+	sole.WAL, sole.Log = c.WAL, c.WAL.Log()
 	restored := c.WAL.Filters()
-	for _, f := range restored {
-		c.filters[f.ID] = c.newFilter(f)
-	}
+	c.AddGroup(sole)
 	adopt := func() error { return c.adopt(l, restored, options) }
 	if !l.isDone() {
 		c.background.Go(func() {
@@ -70,20 +85,15 @@ func Open(keys *keyspace.Keyspace, options Options) (c *Catalog, err error) {
 			}
 		})
 	} else if err := adopt(); err != nil {
-		return nil, errors.Join(err, c.WAL.Close())
+		return errors.Join(err, c.WAL.Close())
 	}
-	var ctx context.Context
-	ctx, c.stop = context.WithCancel(context.Background())
-	if !options.IsAtRest {
-		c.background.Go(func() { c.keepAging(ctx) })
-	}
-	return c, nil
+	return nil
 }
 
 func (c *Catalog) load() *loading {
 	l := &loading{done: make(chan struct{})}
 	outcome := c.keys.Load(context.Background(), func(name string, record keyspace.Record) {
-		if c.IsOwn(record) {
+		if record.Kind == keyspace.Filter {
 			l.found = append(l.found, Key{name, record})
 		}
 	})
@@ -92,14 +102,6 @@ func (c *Catalog) load() *loading {
 		close(l.done)
 	}()
 	return l
-}
-
-func (c *Catalog) newFilter(f *wal.Filter) *Filter {
-	made := &Filter{Filter: f, Lock: transact.Lock{Log: c.WAL.Log()}}
-	if f.IsWindow() {
-		c.windows.Store(made, true)
-	}
-	return made
 }
 
 // adopt lists the restored filters that keys referred to at the start, and drops the others.
@@ -121,9 +123,6 @@ func (c *Catalog) adopt(l *loading, restored []*wal.Filter, options Options) err
 		if f := c.filters[IDOf(key.Record)]; f != nil && f.listing.Load() == nil {
 			c.list(f, key)
 		}
-	}
-	if options.Owner != nil { // A key may be from a restored etcd, and then only its filter is refused.
-		return nil
 	}
 	for missing := range isLive {
 		return fmt.Errorf("%s has lost the filter %v, which a key refers to", options.WAL.Dir, missing)

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -33,13 +32,11 @@ func (c *Catalog) Lookup(tx *transact.Tx, name []byte) (*Filter, error) {
 
 // resolve finds the filter or bitmap that a key's record names.
 func (c *Catalog) resolve(tx *transact.Tx, name []byte, record keyspace.Record) (*Filter, error) {
-	switch {
-	case !c.IsOwn(record):
-		return nil, cmp.Or(tx.RunAt(c.owner.Locate(name, record)), errLost)
-	case record.Revision != engine.Uncommitted: // A filter that is being made can be made anywhere.
-		_ = tx.RunAt(nil)
+	g, err := c.owner.Locate(tx, name, record)
+	if err != nil {
+		return nil, err
 	}
-	if l := c.listed(name); l != nil && l.filter.ID == IDOf(record) {
+	if l := c.listed(name); l != nil && l.filter.ID == IDOf(record) && l.filter.Group == g {
 		return l.filter, nil
 	}
 	// The transaction that wrote the record may not have ended yet, and its locks must be taken first.
@@ -48,10 +45,14 @@ func (c *Catalog) resolve(tx *transact.Tx, name []byte, record keyspace.Record) 
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f := c.filters[IDOf(record)]; f != nil {
-		return f, nil
+	f := c.filters[IDOf(record)]
+	if f == nil || f.Group != g {
+		return nil, errLost
 	}
-	return nil, errLost
+	if l := f.listing.Load(); l != nil && l.name == string(name) { // A copy that was behind may have taken the name.
+		c.listings.Store(l.name, l)
+	}
+	return f, nil
 }
 
 // Create gives a key a new filter with no bits set. If loading, it is incomplete until it has been given all its bytes.
@@ -59,7 +60,7 @@ func (c *Catalog) Create(tx *transact.Tx, name []byte, design bloom.Design, load
 	if err := mayAllocate(tx, design); err != nil {
 		return nil, err
 	}
-	return c.create(tx, name, keyspace.Record{}, func() (*wal.Filter, error) { return c.WAL.Create(design, loading) })
+	return c.create(tx, name, keyspace.Record{}, func(v *wal.WAL) (*wal.Filter, error) { return v.Create(design, loading) })
 }
 
 func mayAllocate(tx *transact.Tx, design bloom.Design) error {
@@ -71,25 +72,38 @@ func mayAllocate(tx *transact.Tx, design bloom.Design) error {
 
 // create completes a record with the filter that allocate makes, and stores it. The Tx must be Writable.
 func (c *Catalog) create(
-	tx *transact.Tx, name []byte, record keyspace.Record, allocate func() (*wal.Filter, error),
+	tx *transact.Tx, name []byte, record keyspace.Record, allocate func(*wal.WAL) (*wal.Filter, error),
 ) (*Filter, error) {
-	made, err := allocate()
+	g, err := c.owner.Place(tx)
+	if err != nil {
+		return nil, err
+	}
+	return c.createIn(g, tx, name, record, allocate)
+}
+
+func (c *Catalog) createIn(
+	g *Group, tx *transact.Tx, name []byte, record keyspace.Record, allocate func(*wal.WAL) (*wal.Filter, error),
+) (*Filter, error) {
+	err := g.Log.Refusal()
+	var made *wal.Filter
+	if err == nil {
+		made, err = allocate(g.WAL)
+	}
 	if err != nil {
 		if slices.ContainsFunc(movesOf(tx.Keys.Changes()), Move.isRemoval) { // Going on would delete the old filter and leave no new one.
 			tx.Fail(fmt.Errorf("%w; nothing was done: a filter that a transaction removes counts until it ends", err))
 		}
 		return nil, err
 	}
-	f := c.newFilter(made)
 	c.mu.Lock()
-	c.filters[f.ID] = f
+	f := c.add(g, made)
 	c.mu.Unlock()
 	tx.OnEnd(func(outcome engine.Outcome) {
 		if outcome == engine.Aborted {
 			c.Drop(f.ID)
 		}
 	})
-	record.Kind, record.Value, record.Sharing = keyspace.Filter, ValueOf(f.ID), c.owner.Sharing()
+	record.Kind, record.Value, record.Sharing = keyspace.Filter, ValueOf(f.ID), g.Sharing
 	return f, tx.Keys.Put(name, record)
 }
 
@@ -154,12 +168,17 @@ func (c *Catalog) finish(tx *keyspace.Tx, changes []keyspace.Change) error {
 	defer c.mu.Unlock()
 	filters := make([]*Filter, len(moves)) // nil for those of other servers
 	for i, m := range moves {
-		if filters[i] = c.filters[m.ID]; filters[i] == nil {
+		f := c.owned(m.ID)
+		if filters[i] = f; f == nil {
 			continue
 		}
-		if filters[i].changes.Add(1); m.isRelocation() {
-			tx.Engine.Fail(c.WAL.Log().Refusal())
-			tx.Engine.SyncFirst(c.WAL.Log())
+		f.changes.Add(1)
+		f.announce()
+		if g := f.Group; m.isRelocation() {
+			tx.Engine.Fail(g.Log.Refusal())
+			tx.Engine.SyncFirst(g.Log)
+		} else if !g.Copies.IsAlone() {
+			tx.Engine.SyncFirst(g.Copies.Barrier())
 		}
 	}
 	tx.Engine.OnEnd(func(outcome engine.Outcome) { c.end(moves, filters, outcome) })
@@ -173,9 +192,12 @@ func (c *Catalog) end(moves []Move, filters []*Filter, outcome engine.Outcome) {
 	if outcome != engine.Aborted {
 		c.owner.Ended(moves, outcome)
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, f := range filters {
 		if f != nil {
 			f.changes.Add(-1)
+			f.announce()
 		}
 	}
 }
@@ -184,8 +206,11 @@ func (c *Catalog) end(moves []Move, filters []*Filter, outcome engine.Outcome) {
 func (c *Catalog) publish(moves []Move, filters []*Filter) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	listings := make([]*listing, len(moves))
+	listings, filters := make([]*listing, len(moves)), slices.Clone(filters)
 	for i, m := range moves {
+		if filters[i] != c.owned(m.ID) { // Another server has become its owner, and will say what its key is.
+			filters[i] = nil
+		}
 		if filters[i] != nil && !m.isRemoval() {
 			listings[i] = c.addListing(filters[i], m.New)
 		}

@@ -22,7 +22,7 @@ func (c *Catalog) keepAging(ctx context.Context) {
 func (c *Catalog) age(f *Filter) {
 	f.Lock.Lock()
 	defer f.Lock.Unlock()
-	if l := f.listing.Load(); l != nil && c.serves(l, time.Now()) && c.WAL.Log().Refusal() == nil {
+	if l := f.listing.Load(); l != nil && c.serves(l, time.Now(), true) && f.Group.Log.Refusal() == nil {
 		f.Age(c.keys.Clock)
 	}
 }

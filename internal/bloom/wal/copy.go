@@ -37,7 +37,7 @@ func Install(options Options, snapshot io.Reader) error {
 
 // Check reads all of a WAL's files, and keeps no filter.
 func Check(options Options) error {
-	v := &WAL{options: options, folder: folder{options.FS, options.Dir}, filters: map[ID]*Filter{}}
+	v := newWAL(options)
 	end, err := v.restore(Only())
 	if err == nil && end.number == 0 {
 		err = fmt.Errorf("%s has lost all its files", options.Dir)

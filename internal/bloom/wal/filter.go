@@ -28,6 +28,7 @@ type Filter struct {
 
 	wal      *WAL
 	position uint64
+	tapped   []byte
 	gaps     atomic.Pointer[gaps]
 	mirror   atomic.Pointer[Mirror]
 
@@ -36,7 +37,17 @@ type Filter struct {
 	dropped bool
 }
 
-func (f *Filter) record(records []byte) { f.position = f.wal.log.append(f.ID, records) }
+func (f *Filter) record(records []byte) {
+	f.position = f.wal.log.append(f.ID, records)
+	if tap := f.wal.options.Tap; tap != nil {
+		// Passing the caller's own buffer would move that to the heap.
+		f.tapped = append(f.tapped[:0], records...)
+		f.position = tap(f.ID, f.tapped)
+		if cap(f.tapped) > 2*longestAddition {
+			f.tapped = nil
+		}
+	}
+}
 
 // Position is that of the filter's latest change in the log. The caller holds the filter's lock.
 func (f *Filter) Position() uint64 { return f.position }

@@ -63,6 +63,11 @@ type replay struct {
 	findLive Live
 	live     map[ID]bool // nil while it is not known
 	ended    bool        // the last record was tagEnd
+
+	// A replay of another WAL's records starts on the filter that they are about, and notes the filters that it makes.
+	isFollowing bool
+	about       ID
+	made        []*Filter
 }
 
 func damaged(path string, cause error) error {
@@ -168,8 +173,7 @@ func (r *replay) log(file vfs.File, size, knownSize, synced int64) (end int64, e
 
 func (r *replay) apply(records []byte) (err error) {
 	in := &fields{data: records}
-	var id ID
-	var f *Filter
+	id, f := r.about, r.wal.find(r.about)
 	for len(in.data) > 0 && err == nil {
 		before, tag := len(in.data), in.bytes(1)[0]
 		switch r.ended = tag == tagEnd; tag {
@@ -178,7 +182,7 @@ func (r *replay) apply(records []byte) (err error) {
 		case tagEnd:
 		case tagFilter:
 			id = ID(in.word())
-			f = r.wal.filters[id]
+			f = r.wal.find(id)
 		case tagDesign, tagBitmap, tagWindow:
 			f, err = r.applyDesign(id, tag, in)
 		default:
@@ -188,7 +192,9 @@ func (r *replay) apply(records []byte) (err error) {
 			}
 		}
 		if f == nil && id != 0 {
+			r.wal.mu.Lock()
 			r.wal.garbage += int64(before - len(in.data))
+			r.wal.mu.Unlock()
 		}
 		err = errors.Join(err, in.err)
 	}
@@ -197,16 +203,21 @@ func (r *replay) apply(records []byte) (err error) {
 
 func (r *replay) applyDesign(id ID, tag byte, in *fields) (*Filter, error) {
 	design, err := in.design(tag)
-	if err == nil && r.live == nil && r.wal.used+MemoryOf(design) > r.wal.options.MaxMemory {
+	if err == nil && r.live == nil && !r.isFollowing && r.wal.used+MemoryOf(design) > r.wal.options.MaxMemory {
 		err = r.dropDead()
 	}
 	if err != nil || r.live != nil && !r.live[id] {
 		return nil, err
 	}
-	v, f := r.wal, r.wal.filters[id]
+	v, f := r.wal, r.wal.find(id)
 	if f == nil {
 		f = &Filter{Filter: bloom.New(design), ID: id, wal: v}
+		v.mu.Lock()
 		v.filters[id] = f
+		v.mu.Unlock()
+		if r.isFollowing {
+			r.made = append(r.made, f)
+		}
 	}
 	f.Filter.Extend(design)()
 	v.recount(f)

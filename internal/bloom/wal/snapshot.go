@@ -96,7 +96,7 @@ func (v *WAL) Snapshot(ctx context.Context) error {
 func (v *WAL) checkRoom(ctx context.Context) error {
 	space := v.log.space
 	space.Measure()
-	if space.Allows(v.Status().Memory, diskspace.Cleanup) {
+	if held, _ := v.Memory(); space.Allows(held, diskspace.Cleanup) {
 		return nil
 	}
 	// Empty chunks are left out, so the snapshot may be far smaller than the filters.
@@ -108,7 +108,9 @@ func (v *WAL) checkRoom(ctx context.Context) error {
 }
 
 type snapshotWriter struct {
-	to             io.Writer
+	to io.Writer
+	// use, if set, takes each frame's records in the place of to.
+	use            func(records []byte) error
 	records, frame []byte
 	size           int64
 }
@@ -141,6 +143,10 @@ func (w *snapshotWriter) writeAll(ctx context.Context, filters []*Filter) error 
 }
 
 func (w *snapshotWriter) flush() error {
+	if records := w.records; w.use != nil {
+		w.records = records[:0]
+		return w.use(records)
+	}
 	w.frame, w.records = appendFrame(w.frame[:0], w.records, w.size, 0), w.records[:0]
 	w.size += int64(len(w.frame))
 	_, err := w.to.Write(w.frame)

@@ -49,6 +49,10 @@ type Options struct {
 	// SyncAlways syncs the log before each reply. Otherwise that happens every second.
 	SyncAlways bool
 	Logger     *slog.Logger
+	// Beside, if set, is another WAL, whose filters count against the same MaxMemory.
+	Beside *WAL
+	// Tap, if set, sees each change under its filter's lock, once the log has it. It gives the filter's Position.
+	Tap func(id ID, records []byte) (position uint64)
 }
 
 // An ID names a filter for ever.
@@ -60,7 +64,7 @@ type WAL struct {
 	folder  folder
 	log     *Log
 
-	mu      sync.Mutex
+	*budget // its mu guards the rest
 	filters map[ID]*Filter
 	used    int64 // memory
 	freed   int64 // memory not yet given back
@@ -83,10 +87,18 @@ func Only(ids ...ID) Live {
 	return func(bool) (map[ID]bool, error) { return set, nil }
 }
 
+func newWAL(options Options) *WAL {
+	v := &WAL{options: options, folder: folder{options.FS, options.Dir}, budget: new(budget), filters: map[ID]*Filter{}}
+	if options.Beside != nil {
+		v.budget = options.Beside.budget
+	}
+	return v
+}
+
 // Open restores the live filters. While those are not known, it restores all, for as
 // long as they fit in memory, and its caller must drop the others. It fails if a file is damaged.
 func Open(options Options, live Live) (*WAL, error) {
-	v := &WAL{options: options, folder: folder{options.FS, options.Dir}, filters: map[ID]*Filter{}}
+	v := newWAL(options)
 	end, err := v.restore(live)
 	if err == nil {
 		v.log, err = openLog(v.folder, end, options)
@@ -97,8 +109,8 @@ func Open(options Options, live Live) (*WAL, error) {
 	if err != nil {
 		return nil, err
 	}
-	if v.used > options.MaxMemory {
-		options.Logger.Warn("the stored filters are over maxmemory, so none can be made or grown", "bytes", v.used)
+	if free := v.joinBudget(); free < 0 {
+		options.Logger.Warn("the stored filters are over maxmemory, so none can be made or grown", "bytes", options.MaxMemory-free)
 	}
 	var ctx context.Context
 	ctx, v.stop = context.WithCancel(context.Background())
@@ -111,6 +123,7 @@ func Open(options Options, live Live) (*WAL, error) {
 func (v *WAL) Close() error {
 	v.stop()
 	v.workers.Wait()
+	v.leaveBudget()
 	return v.log.close()
 }
 
@@ -164,7 +177,7 @@ func (f *Filter) Memory() int64 {
 // charge makes a filter count for so much memory, before that is allocated.
 func (v *WAL) charge(f *Filter, memory int64) error {
 	v.mu.Lock()
-	more, free := memory-f.memory, v.options.MaxMemory-v.used
+	more, free := memory-f.memory, v.free()
 	if more <= 0 { // Memory is given back only once it is free.
 		v.mu.Unlock()
 		return nil
@@ -203,24 +216,6 @@ func (v *WAL) returnMemory() {
 	if due {
 		debug.FreeOSMemory()
 	}
-}
-
-// Status is the state of a WAL.
-type Status struct {
-	Filters           int
-	Memory, MaxMemory int64
-	// LogBytes is the size of the logs since the last snapshot.
-	LogBytes  int64
-	Snapshots uint64
-	// Err is why changes are being refused, or nil.
-	Err error
-}
-
-// Status reports on the WAL.
-func (v *WAL) Status() Status {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return Status{len(v.filters), v.used, v.options.MaxMemory, v.log.size.Load(), v.snapshots.Load(), v.log.Refusal()}
 }
 
 func (id ID) String() string { return fmt.Sprintf("%016x", uint64(id)) }

@@ -1,32 +1,54 @@
-// Package filterowner lets each of a cluster's filters live on one server, its owner, while any server may change its key.
+// Package filterowner decides which servers hold each of a cluster's filters, and which of them is its owner.
 //
-// An owner serves its filters without reading etcd. That is safe because of these invariants.
+// A filter belongs for life to one group, which its record names. The group's record in etcd lists the servers
+// that are in sync, the owner first, so a failover is one write for any number of filters. A group with no record
+// is on the folder that it is named after, and has no copies. Package replica streams the changes.
 //
-//   - Before another server changes a filter's record, it has the owner invalidate the filter. The owner then
-//     reads the record at each use, until that change has landed or can no longer land.
-//   - Every such commit compares the owner's contact record. So by rewriting that, the owner fences
-//     off all commits that are on their way. The end of its lease does the same.
+// No acknowledged change is lost while one server that is in sync survives, because of these invariants.
+//
+//   - The owner waits for a copy from before it asks etcd to list that, until etcd has answered a later write
+//     that leaves it out. So every server that etcd lists, or may yet list, has all that was acknowledged.
+//   - Only a listed server becomes the owner, by a write that raises the group's epoch. Either the owner makes that
+//     write once it has stopped serving, or a copy does once the owner's process has no lease.
+//   - That copy has first stopped acknowledging, and waited out its promises. So the old owner, even if it still
+//     runs, can neither commit a change nor trust its listings, and its other copies' grants have ended.
+//   - A server that has restarted may have lost the end of its log, so it gives way to one that has not.
+//   - A copy is taken off the list only after its grant has ended, and is emptied only once it has seen that in etcd.
+//   - A command that cannot go by a listing reads the group's record along with the key, and goes by that.
+//
+// An owner serves its filters without reading etcd, while any server may change their keys. That is safe because of these.
+//
+//   - Before another server changes a filter's record, it has the owner invalidate the filter, there and at the
+//     copies. The owner then reads the record at each use, until that change has landed or can no longer land.
+//   - Every such commit compares the group's record and the owner's contact record. So by rewriting the latter, the
+//     owner fences off all commits that are on their way. The end of its lease does the same, and so does a new owner.
 //   - A lease can be revoked while its owner still trusts it. So an owner that has no contact record keeps
 //     its filters' keys as they are until its [peer.Term] has gone too, which another server has then waited out.
-//   - After that its filters may be deleted but not renamed, since it would not know where to look. It has
-//     stopped trusting its listings by then, and when its next lease epoch begins, it invalidates them all.
-//   - The owner's own commits compare its contact record too, and one whose outcome is unknown invalidates its filters.
+//   - After that its filters may be deleted but not renamed. It has stopped trusting its listings by then,
+//     and whoever serves them next, in a new lease epoch or as a new owner, first reads all the keys again.
+//   - The owner's own commits compare the same records, and one whose outcome is unknown invalidates its filters.
 package filterowner
 
 import (
 	"context"
+	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/time/rate"
 
 	"github.com/nextid-project/nextid/internal/bloom/catalog"
 	"github.com/nextid-project/nextid/internal/bloom/wal"
+	"github.com/nextid-project/nextid/internal/cluster/peer"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/syncx"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 // A Member is this server's place in the cluster.
@@ -35,35 +57,58 @@ type Member interface {
 	Epoch() (number uint64, until time.Time)
 	// Fence rewrites this server's contact record.
 	Fence(ctx context.Context) error
-	// IsSelf reports whether a contact record is this process's.
-	IsSelf(contact engine.Entry) bool
+	transact.Format
 }
 
 // Peers are the other servers, by their data folders.
 type Peers interface {
 	Forward(call *command.Call, folder uuid.UUID, steps []command.Step, isolated bool) error
+	Relay(call *command.Call, folder uuid.UUID) bool
 	// Tell returns the revision of the contact record that it used, or 0 if the server is down.
 	Tell(ctx context.Context, folder uuid.UUID, requests [][]string) (revision int64, err error)
+	// Connect gives a connection of its own to a process, which lasts as long as the context.
+	Connect(ctx context.Context, to peer.Contact) peer.Asker
 }
 
 // Options set up an Owner.
 type Options struct {
-	Keys   *keyspace.Keyspace
-	Folder uuid.UUID
+	Keys *keyspace.Keyspace
+	// Engine is on the same data as that of the Keys. It has its own writer, since that one may be waiting for a copy.
+	Engine  engine.Engine
+	Folder  uuid.UUID
+	Contact peer.Contact
+	// Copies is how many servers should hold each filter.
+	Copies int
 	Member Member
 	Peers  Peers
+	Logger *slog.Logger
 }
 
 // An Owner is this server's part in the protocol. It implements [catalog.Owner] and [transact.Router].
 type Owner struct {
 	Options
+	self    holder
 	catalog atomic.Pointer[catalog.Catalog]
+	store   store
 
 	epoch        uint64       // the one in which the listings were made
 	trustedUntil atomic.Int64 // its end, as a keyspace.Time
 
-	routes sync.Map // name to server, for the others' filters that were used lately
-	told   sync.Map // invalidation to the revision of the contact record of the owner that has it
+	view       atomic.Pointer[view]
+	refreshing sync.Mutex
+	holdings   atomic.Pointer[map[uuid.UUID]*holding] // it is replaced under refreshing
+	unsettled  syncx.Signal
+	isStopping atomic.Bool
+
+	open       atomic.Pointer[holding] // the group for new filters
+	opening    sync.Mutex
+	lastRaise  atomic.Pointer[failedRaise]
+	sessions   atomic.Uint64
+	rebuilding *rate.Limiter
+
+	exports sync.Map // token to export
+	routes  sync.Map // name to group, for the others' filters that were used lately
+	told    sync.Map // invalidation to the revision of the contact record of the owner that has it
 
 	mu      sync.Mutex
 	invalid map[wal.ID]*invalidEntry
@@ -75,24 +120,22 @@ type Owner struct {
 
 // New returns an Owner. Call Start once the catalog is open.
 func New(options Options) *Owner {
-	o := &Owner{Options: options, invalid: map[wal.ID]*invalidEntry{}}
+	o := &Owner{
+		Options: options, self: holder{options.Folder, options.Contact.Process()}, invalid: map[wal.ID]*invalidEntry{},
+		unsettled: syncx.NewSignal(), rebuilding: rate.NewLimiter(rebuildRate, rebuildBurst),
+	}
+	o.view.Store(new(view))
+	o.holdings.Store(&map[uuid.UUID]*holding{})
 	o.epoch, _ = o.Member.Epoch()
 	o.ctx, o.stop = context.WithCancel(context.Background())
 	return o
 }
 
-// Attach implements [catalog.Owner].
-func (o *Owner) Attach(c *catalog.Catalog) { o.catalog.Store(c) }
-
-// Sharing implements [catalog.Owner].
-func (o *Owner) Sharing() []byte { return o.Folder[:] }
-
-// Trusts implements [catalog.Owner].
-func (o *Owner) Trusts(now time.Time) bool {
-	return int64(o.Keys.Clock.At(now)) < o.trustedUntil.Load()
+func (o *Owner) trustLeft(now time.Time) time.Duration {
+	return (keyspace.Time(o.trustedUntil.Load()) - o.Keys.Clock.At(now)).Duration()
 }
 
-// HasHadFilters reports whether any filter has lived on this server since its start.
+// HasHadFilters reports whether any filter has been on this server since its start.
 func (o *Owner) HasHadFilters() bool {
 	c := o.catalog.Load()
 	return c != nil && c.HasHadFilters()
@@ -102,19 +145,32 @@ const (
 	reviewPeriod = 100 * time.Millisecond
 	// Once in so many periods, routes are forgotten and expired filters are looked for.
 	periodsToTidy = 20
+	// viewPeriod is for the changes that a watch misses.
+	viewPeriod = time.Second
+	awaitPoll  = 2 * time.Millisecond
 )
 
-// Start begins to follow the lease, and to review what is invalid.
+// Start begins to follow the lease and the groups, and to review what is invalid.
 func (o *Owner) Start() {
 	o.followEpoch()
+	for _, h := range *o.holdings.Load() {
+		o.workers.Go(h.keep)
+	}
+	o.workers.Go(o.keepView)
+	o.workers.Go(o.keepSettled)
 	o.workers.Go(o.endTerms)
+	o.workers.Go(o.tick)
 	o.workers.Go(func() {
 		for round := 1; syncx.Sleep(o.ctx, reviewPeriod); round++ {
-			o.followEpoch()
 			if round%periodsToTidy == 0 {
 				o.tidy()
 			}
 			_ = o.review() // What fails is tried again.
+		}
+	})
+	o.workers.Go(func() {
+		for syncx.Sleep(o.ctx, reviewPeriod) { // A review may wait for a copy, and the trust must not run out meanwhile.
+			o.followEpoch()
 		}
 	})
 }
@@ -122,26 +178,162 @@ func (o *Owner) Start() {
 // Close ends the work in the background, and the trust in the listings.
 func (o *Owner) Close() error {
 	o.stop()
+	o.refreshing.Lock() // A refresh may be starting a worker.
+	holdings := *o.holdings.Load()
+	o.refreshing.Unlock()
+	for _, h := range holdings {
+		h.close()
+	}
 	o.workers.Wait()
 	o.trustedUntil.Store(0)
 	return nil
+}
+
+// tick never waits for etcd, so that replies are not held for ever while that is away.
+func (o *Owner) tick() {
+	for syncx.Sleep(o.ctx, reviewPeriod) {
+		for _, h := range *o.holdings.Load() {
+			if r := h.replica.Load(); r != nil {
+				r.Tick()
+			}
+			h.wake.Send()
+		}
+	}
+}
+
+func (o *Owner) keepView() {
+	changed := syncx.NewSignal()
+	for _, prefix := range []string{groupsPrefix, peer.Prefix, leavingPrefix} {
+		defer o.Engine.Watch(engine.Prefix(prefix), func(string) { changed.Send() })()
+	}
+	for {
+		pause := viewPeriod
+		if _, err := o.refresh(o.ctx); err != nil {
+			pause = reviewPeriod
+		}
+		select {
+		case <-changed:
+		case <-time.After(pause):
+		case <-o.ctx.Done():
+			return
+		}
+	}
+}
+
+// refresh returns a view that was read after it was called. Views never go back.
+func (o *Owner) refresh(ctx context.Context) (*view, error) {
+	stale := o.view.Load()
+	o.refreshing.Lock()
+	defer o.refreshing.Unlock()
+	if v := o.view.Load(); v.number > stale.number+1 { // Its read began after stale's successor had ended.
+		return v, nil
+	}
+	v, err := readView(ctx, o.Engine)
+	if err != nil {
+		return nil, err
+	}
+	v.number, v.others = o.view.Load().number+1, map[uuid.UUID]transact.Server{}
+	for folder := range v.servers {
+		if folder != o.Folder {
+			v.others[folder] = server{o, folder}
+		}
+	}
+	o.view.Store(v)
+	for id, g := range v.groups {
+		if g.has(o.Folder) {
+			o.holdLocked(id)
+		}
+	}
+	o.wakeAll()
+	return v, nil
+}
+
+func (o *Owner) wakeAll() {
+	for _, h := range *o.holdings.Load() {
+		h.wake.Send()
+	}
+}
+
+// holding is nil for a group that this server has had nothing to do with.
+func (o *Owner) holding(id uuid.UUID) *holding { return (*o.holdings.Load())[id] }
+
+func (o *Owner) hold(id uuid.UUID) *holding {
+	if h := o.holding(id); h != nil {
+		return h
+	}
+	o.refreshing.Lock()
+	defer o.refreshing.Unlock()
+	return o.holdLocked(id)
+}
+
+func (o *Owner) holdLocked(id uuid.UUID) *holding {
+	if h := o.holding(id); h != nil {
+		return h
+	}
+	h, all := o.newHolding(id), maps.Clone(*o.holdings.Load())
+	all[id] = h
+	o.holdings.Store(&all)
+	if o.ctx.Err() == nil {
+		o.workers.Go(h.keep)
+	}
+	return h
+}
+
+// owned are the groups whose changes are made here.
+func (o *Owner) owned() []*holding {
+	return slices.DeleteFunc(slices.Collect(maps.Values(*o.holdings.Load())), func(h *holding) bool {
+		r := h.replica.Load()
+		return r == nil || !r.IsOwner()
+	})
+}
+
+// await reports whether a condition comes to hold in time.
+func await(ctx context.Context, patience time.Duration, holds func() bool) bool {
+	for began := time.Now(); !holds(); {
+		if time.Since(began) > patience || !syncx.Sleep(ctx, awaitPoll) {
+			return false
+		}
+	}
+	return true
+}
+
+// inTurn runs some work among the updates of the keys, so that none which began earlier ends later.
+func (o *Owner) inTurn(work func()) error {
+	return o.Keys.Engine.Update(o.ctx, func(tx *engine.Tx) error {
+		tx.OnCommit(work)
+		return tx.Exclusive()
+	})
 }
 
 func (o *Owner) followEpoch() {
 	epoch, until := o.Member.Epoch()
 	if epoch != o.epoch {
 		o.trustedUntil.Store(0)
-		// It takes its turn among the updates, so that none of an earlier epoch lists a filter afterwards.
-		err := o.Keys.Engine.Update(o.ctx, func(tx *engine.Tx) error {
-			tx.OnCommit(func() { o.invalidateListings(func(keyspace.Time) bool { return true }) })
-			return nil
+		err := o.inTurn(func() {
+			for _, h := range o.owned() {
+				o.catalog.Load().Unsettle(h.replica.Load().Group, true)
+			}
 		})
 		if err != nil {
 			return
 		}
+		o.unsettled.Send()
 		o.epoch = epoch
 	}
-	o.trustedUntil.Store(int64(o.Keys.Clock.At(until)))
+	o.trustedUntil.Store(max(0, int64(o.Keys.Clock.At(until))))
+}
+
+func (o *Owner) keepSettled() {
+	for {
+		select {
+		case <-o.unsettled:
+		case <-o.ctx.Done():
+			return
+		}
+		if o.catalog.Load().Settle(o.ctx) != nil && syncx.Sleep(o.ctx, reviewPeriod) {
+			o.unsettled.Send()
+		}
+	}
 }
 
 // tidy also finds the filters whose expired keys another server may have removed, which needs no invalidation.
@@ -149,5 +341,11 @@ func (o *Owner) tidy() {
 	o.routes.Clear()
 	o.told.Clear()
 	now := o.Keys.Clock.Now()
-	o.invalidateListings(func(deadline keyspace.Time) bool { return deadline != keyspace.Never && deadline < now })
+	for id, deadline := range o.catalog.Load().Listings {
+		if deadline != keyspace.Never && deadline < now {
+			o.mu.Lock()
+			o.invalidate(id)
+			o.mu.Unlock()
+		}
+	}
 }

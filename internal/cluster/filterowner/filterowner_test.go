@@ -1,130 +1,18 @@
 package filterowner
 
 import (
-	"context"
 	"errors"
-	"strconv"
-	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/nextid-project/nextid/bloomcmd"
 	"github.com/nextid-project/nextid/internal/bloom/catalog"
-	"github.com/nextid-project/nextid/internal/bloom/wal"
-	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/cluster/peer"
-	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
-	"github.com/nextid-project/nextid/internal/feature/kv"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/testkit"
-	"github.com/nextid-project/nextid/internal/transact"
-	"github.com/nextid-project/nextid/internal/transact/transacttest"
 )
-
-// A node is a server whose lease is the test's to end. All share one engine, as a cluster's servers share etcd.
-type node struct {
-	*testkit.Conn
-	t      *testing.T
-	owner  *Owner
-	engine engine.Engine
-	others *node
-
-	epoch, fences atomic.Uint64
-	isDown        atomic.Bool
-}
-
-func (n *node) Epoch() (uint64, time.Time) {
-	if n.isDown.Load() {
-		return n.epoch.Load(), time.Time{}
-	}
-	return n.epoch.Load(), time.Now().Add(time.Second)
-}
-
-func (n *node) Fence(ctx context.Context) error {
-	n.fences.Add(1)
-	return engine.Save(ctx, n.engine, peer.Key(n.owner.Folder), "contact")
-}
-
-func (*node) IsSelf(contact engine.Entry) bool { return contact.Exists() }
-
-func (*node) Forward(*command.Call, uuid.UUID, []command.Step, bool) error {
-	return errors.New("forwarded")
-}
-
-func (n *node) Tell(ctx context.Context, folder uuid.UUID, requests [][]string) (int64, error) {
-	contact, err := engine.Get(ctx, n.engine, peer.Key(folder))
-	for _, words := range requests {
-		revision, _ := strconv.ParseInt(words[2], 10, 64)
-		err = errors.Join(err, n.others.owner.Invalidate([]byte(words[1]), revision, words[3], words[4]))
-	}
-	return contact.Revision, err
-}
-
-func (n *node) enrol() {
-	testkit.Must(n.t, engine.Save(n.t.Context(), n.engine, peer.Key(n.owner.Folder), "contact"))
-	n.epoch.Add(1)
-	n.isDown.Store(false)
-	n.review()
-}
-
-func (n *node) loseLease() {
-	n.isDown.Store(true)
-	n.review()
-	testkit.Must(n.t, n.engine.Update(n.t.Context(), func(tx *engine.Tx) error {
-		tx.Delete(peer.Key(n.owner.Folder))
-		return nil
-	}))
-}
-
-func (*node) review() { time.Sleep(2 * reviewPeriod) }
-
-func (n *node) record(name string) keyspace.Record {
-	entry, err := engine.Get(n.t.Context(), n.engine, keyspace.KeyOf(name))
-	testkit.Must(n.t, err)
-	record, err := keyspace.Decode(entry)
-	testkit.Must(n.t, err)
-	return record
-}
-
-// expect checks whether a name is served without a look at its record, and how many filters are in memory.
-func (n *node) expect(name string, isListed bool, filters string) {
-	n.t.Helper()
-	f, _ := n.owner.catalog.Load().Find(&command.Call{Now: time.Now()}, []byte(name))
-	if got := n.Info("filters"); (f != nil) != isListed || got != filters {
-		n.t.Errorf("%s is listed: %v, and there are %s filters", name, f != nil, got)
-	}
-}
-
-func inCluster(t *testing.T, test func(t *testing.T, a, b *node)) {
-	synctest.Test(t, func(t *testing.T) {
-		options := transacttest.New(t).Runner.Keys.Options
-		options.ClockSkew = clock.MaxLag
-		a, b := startNode(t, options), startNode(t, options)
-		a.others, b.others = b, a
-		a.Script("BF.ADD f x -> :1")
-		a.expect("f", true, "1")
-		test(t, a, b)
-	})
-}
-
-func startNode(t *testing.T, options keyspace.Options) *node {
-	n, keys := &node{t: t, engine: options.Engine}, keyspace.New(options)
-	n.owner = New(Options{Keys: keys, Folder: uuid.New(), Member: n, Peers: n})
-	s := transacttest.On(t, transact.New(transact.Options{Keys: keys, Router: n.owner}))
-	log := wal.Options{FS: testkit.NewDisk(), Dir: "/filters", MaxMemory: 1 << 30, Logger: testkit.Quiet}
-	filters, err := bloomcmd.Open(s.Runner, catalog.Options{WAL: log, Owner: n.owner})
-	testkit.Must(t, err)
-	t.Cleanup(func() { testkit.Must(t, errors.Join(n.owner.Close(), filters.Close())) })
-	s.Serve(filters.Family(), kv.New(s.Runner).Family())
-	n.owner.Start()
-	n.Conn = s.Dial()
-	n.enrol()
-	return n
-}
 
 func TestAnOwnerSeesAnotherServersChangeAtOnce(t *testing.T) {
 	inCluster(t, func(_ *testing.T, a, b *node) {
@@ -142,7 +30,7 @@ func TestAnOwnerSeesAnotherServersChangeAtOnce(t *testing.T) {
 func TestAChangeThatNeverLandsIsFencedOffBeforeTheFilterIsListed(t *testing.T) {
 	inCluster(t, func(t *testing.T, a, _ *node) {
 		record := a.record("f")
-		testkit.Must(t, a.owner.Invalidate(record.Value, record.Revision, "f", "g"))
+		testkit.Must(t, a.owner.Invalidate(t.Context(), uuid.Nil, 0, record.Value, record.Revision, "f", "g"))
 		time.Sleep(longestCommit.Duration() - reviewPeriod)
 		a.expect("f", false, "1")
 		a.Script("BF.EXISTS f x -> :1\nBF.ADD f y -> :1")
@@ -158,7 +46,7 @@ func TestAnInvalidationDoesNotOutlastAFence(t *testing.T) {
 		record := a.record("f")
 		contact, err := engine.Get(t.Context(), a.engine, peer.Key(a.owner.Folder))
 		testkit.Must(t, errors.Join(err, a.Fence(t.Context())))
-		b.owner.told.Store(invalidation{string(record.Value), record.Revision, "f", "f"}, contact.Revision)
+		b.owner.told.Store(invalidation{string(record.Value), record.Revision, "f", "f", a.owner.Folder, 0, false}, contact.Revision)
 		b.Script("DEL f -> :1")
 		a.Script("BF.EXISTS f x -> :0")
 	})

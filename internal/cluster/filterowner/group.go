@@ -10,6 +10,7 @@ import (
 	"github.com/nextid-project/nextid/internal/cluster/peer"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
+	"github.com/nextid-project/nextid/internal/transact"
 )
 
 const (
@@ -29,6 +30,11 @@ type holder struct {
 	Folder uuid.UUID `json:"folder"`
 	// Process is empty where any will do.
 	Process string `json:"process"`
+}
+
+// is reports whether a holder names a process.
+func (h holder) is(process holder) bool {
+	return h.Folder == process.Folder && (h.Process == "" || h.Process == process.Process)
 }
 
 // A group is the record of some filters that have the same owner and copies.
@@ -52,6 +58,16 @@ func (g group) has(folder uuid.UUID) bool {
 	return slices.ContainsFunc(g.InSync, func(h holder) bool { return h.Folder == folder })
 }
 
+// lists is has for a process, which then has not restarted since it was in sync.
+func (g group) lists(process holder) bool { return slices.Contains(g.InSync, process) }
+
+// writeGroup is allowed while etcd is short of space, since adds and failovers wait for it.
+func writeGroup(tx *engine.Tx, id uuid.UUID, g group) {
+	before := tx.Savepoint()
+	tx.Put(groupKey(id), engine.Encode(g))
+	tx.FreesSince(before)
+}
+
 // groupOf reads a filter's record.
 func groupOf(record keyspace.Record) (id uuid.UUID) {
 	copy(id[:], record.Sharing)
@@ -71,11 +87,18 @@ type view struct {
 	groups  map[uuid.UUID]group
 	servers map[uuid.UUID]peer.Contact // those that have a lease
 	leaving map[uuid.UUID]bool
+
+	// An Owner sets these. number counts its views, and others are the servers that it can forward to.
+	number uint64
+	others map[uuid.UUID]transact.Server
 }
 
 func readView(ctx context.Context, e engine.Engine) (v *view, err error) {
 	err = e.View(ctx, func(tx *engine.Tx) error {
-		v = &view{scan[group](tx, groupsPrefix), scan[peer.Contact](tx, peer.Prefix), scan[bool](tx, leavingPrefix)}
+		v = &view{
+			groups: scan[group](tx, groupsPrefix), servers: scan[peer.Contact](tx, peer.Prefix),
+			leaving: scan[bool](tx, leavingPrefix),
+		}
 		return nil
 	})
 	return v, err
@@ -103,4 +126,19 @@ func (v *view) group(id uuid.UUID) group {
 func (v *view) isUp(folder uuid.UUID) bool {
 	_, isUp := v.servers[folder]
 	return isUp
+}
+
+// holder is the process that has a folder's lease.
+func (v *view) holder(folder uuid.UUID) holder { return holder{folder, v.servers[folder].Process()} }
+
+func (v *view) isRunning(h holder) bool { return v.isUp(h.Folder) && h.is(v.holder(h.Folder)) }
+
+// load counts the groups that list a folder.
+func (v *view) load(folder uuid.UUID) (groups int) {
+	for _, g := range v.groups {
+		if g.has(folder) {
+			groups++
+		}
+	}
+	return groups
 }

@@ -2,6 +2,7 @@ package filterowner
 
 import (
 	"context"
+	"slices"
 	"strconv"
 
 	"github.com/google/uuid"
@@ -21,6 +22,10 @@ type invalidation struct {
 	revision int64
 	// newName differs from name only if the filter is to be renamed.
 	name, newName string
+	group         uuid.UUID
+	epoch         uint64
+	// isRecorded is false for a group whose owner may run the first release, which knows of no groups.
+	isRecorded bool
 }
 
 // Guard implements [catalog.Owner].
@@ -28,17 +33,30 @@ func (o *Owner) Guard(tx *keyspace.Tx, moves []catalog.Move) error {
 	untold := mustInvalidate{o, map[uuid.UUID][]invalidation{}}
 	isReady := true
 	for _, m := range moves {
-		old := m.Old.Record
-		if !old.Exists() || o.catalog.Load().IsOwn(old) {
-			if !o.Member.IsSelf(relyOnContact(tx, o.Folder)) {
+		old, id := m.Old.Record, groupOf(m.New.Record)
+		if old.Exists() {
+			id = groupOf(old)
+		}
+		isExpired := old.Exists() && old.ExpiredAt(tx.Now())
+		if isExpired && o.holding(id).served() == nil { // Every server has stopped serving it.
+			continue
+		}
+		tx.Engine.Prefetch(peer.Key(o.view.Load().group(id).owner().Folder))
+		g := readGroup(tx.Engine, id)
+		tx.Engine.Rely(groupKey(id), engine.InEveryCommit)
+		folder := g.owner().Folder
+		if folder == o.Folder || !old.Exists() {
+			if relyOnContact(tx, o.Folder); !isRunning(tx.Engine, o.self) {
 				tx.Engine.Fail(errNoLease)
+			} else if folder != o.Folder || o.holding(id).serving(g.Epoch) == nil {
+				tx.Engine.Fail(passing{o, id})
 			}
 			continue
 		}
-		if old.ExpiredAt(tx.Now()) { // Its owner has stopped serving it.
+		if isExpired {
 			continue
 		}
-		folder, wanted := folderOf(old), invalidation{string(old.Value), old.Revision, m.Old.Name, m.Old.Name}
+		wanted := invalidation{string(old.Value), old.Revision, m.Old.Name, m.Old.Name, id, g.Epoch, g.owner().Process != ""}
 		if m.New.Exists() {
 			wanted.newName = m.New.Name
 		}
@@ -94,9 +112,12 @@ func (m mustInvalidate) Meet(ctx context.Context) error {
 	for folder, all := range m.owners {
 		var requests [][]string
 		for _, each := range all {
-			requests = append(requests, []string{"PEER.RECALL", each.value, strconv.FormatInt(each.revision, 10), each.name, each.newName})
+			requests = append(requests, each.request())
 		}
 		revision, err := m.self.Peers.Tell(ctx, folder, requests)
+		if err != nil && m.self.hasPassed(ctx, all) {
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -105,4 +126,18 @@ func (m mustInvalidate) Meet(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (i invalidation) request() []string {
+	words := []string{"PEER.RECALL", i.value, strconv.FormatInt(i.revision, 10), i.name, i.newName}
+	if i.isRecorded {
+		words = append(words, "GROUP", i.group.String(), "EPOCH", strconv.FormatUint(i.epoch, 10))
+	}
+	return words
+}
+
+// hasPassed reports whether any of the filters has a new owner, which must be told instead.
+func (o *Owner) hasPassed(ctx context.Context, all []invalidation) bool {
+	v, err := o.refresh(ctx)
+	return err == nil && slices.ContainsFunc(all, func(i invalidation) bool { return v.group(i.group).Epoch != i.epoch })
 }

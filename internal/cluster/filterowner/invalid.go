@@ -1,9 +1,12 @@
 package filterowner
 
 import (
+	"context"
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/internal/bloom/catalog"
 	"github.com/nextid-project/nextid/internal/bloom/wal"
@@ -20,6 +23,7 @@ const (
 
 // An invalidEntry is one of this server's filters whose record may be about to change.
 type invalidEntry struct {
+	group *catalog.Group
 	// names are where its record may be. Each is added before a commit can put it there.
 	names map[string]bool
 	// pending is nil once no commit is on its way. It is replaced, never changed.
@@ -32,15 +36,15 @@ type pendingCommit struct {
 	mayCreate bool
 }
 
-// invalidate needs mu. It returns nil if this server has no such filter.
+// invalidate needs mu. It returns nil if this server owns no such filter.
 func (o *Owner) invalidate(id wal.ID, names ...string) *invalidEntry {
-	listed, exists := o.catalog.Load().Invalidate(id)
-	if !exists {
+	listed, g := o.catalog.Load().Invalidate(id)
+	if g == nil {
 		return nil
 	}
 	entry := o.invalid[id]
 	if entry == nil {
-		entry = &invalidEntry{names: map[string]bool{}}
+		entry = &invalidEntry{group: g, names: map[string]bool{}}
 		o.invalid[id] = entry
 	}
 	for _, name := range slices.Concat(listed, names) {
@@ -58,29 +62,42 @@ func (o *Owner) expect(entry *invalidEntry, commit pendingCommit) {
 	entry.pending = &commit
 }
 
-// Invalidate is another server's word that it is about to change a filter's record. It makes what is in the filter durable.
-func (o *Owner) Invalidate(value []byte, revision int64, name, newName string) error {
+// Invalidate is another server's word that it is about to change the record of a filter, whose group is in an epoch.
+// It makes what is in the filter durable, and waits for the copies to give up its listing.
+func (o *Owner) Invalidate(ctx context.Context, id uuid.UUID, epoch uint64, value []byte, revision int64, names ...string) error {
+	if id == uuid.Nil {
+		id = o.Folder
+	}
+	if o.holding(id).serving(epoch) == nil {
+		if err := (passing{o, id}).Meet(ctx); err != nil {
+			return err
+		}
+	}
+	var entry *invalidEntry
 	o.mu.Lock()
-	entry := o.invalidate(catalog.IDOf(keyspace.Record{Kind: keyspace.Filter, Value: value}), name, newName)
+	r := o.holding(id).serving(epoch)
+	if r != nil {
+		entry = o.invalidate(catalog.IDOf(keyspace.Record{Kind: keyspace.Filter, Value: value}), names...)
+	}
 	if entry != nil {
 		o.expect(entry, pendingCommit{revision: revision})
 	}
 	o.mu.Unlock()
-	if entry == nil {
+	switch {
+	case r == nil:
+		return errPassing
+	case entry == nil:
 		return nil
 	}
-	return o.catalog.Load().WAL.Log().Persist()
+	return r.Group.Log.Persist()
 }
 
-// invalidateListings is for filters on which no commit is on its way.
-func (o *Owner) invalidateListings(isChosen func(deadline keyspace.Time) bool) {
-	for id, deadline := range o.catalog.Load().Listings {
-		if isChosen(deadline) {
-			o.mu.Lock()
-			o.invalidate(id)
-			o.mu.Unlock()
-		}
-	}
+// disown forgets a group's invalid filters. The commits that they expected compare its record, which has changed.
+func (o *Owner) disown(g *catalog.Group) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	maps.DeleteFunc(o.invalid, func(_ wal.ID, entry *invalidEntry) bool { return entry.group == g })
+	o.catalog.Load().Disown(g)
 }
 
 // Ended implements [catalog.Owner].
@@ -138,10 +155,13 @@ func (o *Owner) someInvalid() []wal.ID {
 // findRecord takes the names after the Tx's reads were made, so the record was then under one of them, if anywhere.
 func (o *Owner) findRecord(tx *keyspace.Tx, id wal.ID) (found catalog.Key) {
 	o.mu.Lock()
-	names := slices.Collect(maps.Keys(o.invalid[id].names))
+	var names []string
+	if entry := o.invalid[id]; entry != nil {
+		names = slices.Collect(maps.Keys(entry.names))
+	}
 	o.mu.Unlock()
 	for _, name := range names {
-		if record := tx.Get([]byte(name)); catalog.IDOf(record) == id && o.catalog.Load().IsOwn(record) {
+		if record := tx.Get([]byte(name)); catalog.IDOf(record) == id {
 			found = catalog.Key{Name: name, Record: record}
 		}
 	}
@@ -151,7 +171,11 @@ func (o *Owner) findRecord(tx *keyspace.Tx, id wal.ID) (found catalog.Key) {
 func (o *Owner) settle(id wal.ID, found catalog.Key) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	switch pending := o.invalid[id].pending; {
+	entry := o.invalid[id]
+	if entry == nil { // Its group has passed to another server.
+		return
+	}
+	switch pending := entry.pending; {
 	case found.Exists() && (pending == nil || found.Revision > pending.revision):
 		o.catalog.Load().Revalidate(found)
 	case !found.Exists() && (pending == nil || !pending.mayCreate):

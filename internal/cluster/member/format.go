@@ -7,7 +7,6 @@ import (
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/cluster"
 	"github.com/nextid-project/nextid/internal/engine"
-	"github.com/nextid-project/nextid/internal/syncx"
 )
 
 // RaiseFormat comes before a record that older releases would misread. It fails while one of them runs, and
@@ -33,17 +32,13 @@ func RaiseFormat(ctx context.Context, e engine.Engine, layout generator.Layout, 
 // Format is the cluster's version, as of the last round.
 func (m *Member) Format() int { return m.current().format }
 
-// RaiseFormat is [RaiseFormat], and waits for a round to see the new config, since the Engine reads nothing until then.
+// RaiseFormat is [RaiseFormat], and waits for a round to see the new config.
 func (m *Member) RaiseFormat(ctx context.Context, version int) error {
 	if err := RaiseFormat(ctx, m.unguarded, m.Generator.Layout, version); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*m.period)
-	defer cancel()
-	for m.Format() < version {
-		if !syncx.Sleep(ctx, retryPause) {
-			return engine.ErrUnavailable
-		}
+	if m.recheck(ctx); m.Format() < version {
+		return engine.ErrUnavailable
 	}
 	return nil
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/nextid-project/nextid/internal/cluster"
 	"github.com/nextid-project/nextid/internal/cluster/peer"
-	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 )
 
@@ -160,12 +159,6 @@ func (m *Member) revoke(ctx context.Context, lease clientv3.LeaseID) error {
 func (m *Member) Epoch() (number uint64, until time.Time) {
 	epoch := m.current().epoch
 	return epoch.number, epoch.until
-}
-
-// IsSelf reports whether a contact record is this process's.
-func (m *Member) IsSelf(contact engine.Entry) bool {
-	found, err := engine.Decode[peer.Contact](contact)
-	return err == nil && contact.Exists() && found.Password == m.Contact.Password
 }
 
 // Fence changes the revision of this folder's contact record. It fails

@@ -81,13 +81,15 @@ type Member struct {
 	node      *nodeid.Holder
 	published publication
 
-	hasTime    atomic.Bool
-	isOwed     atomic.Bool    // another server needs to hear the time
-	heard      atomic.Int64   // the revision of the latest heartbeat
-	heartbeats chan heartbeat // for a server that is asking the time
-	leaseEnds  atomic.Uint64
-	stopRounds context.CancelFunc
-	workers    sync.WaitGroup
+	hasTime                  atomic.Bool
+	isOwed                   atomic.Bool    // another server needs to hear the time
+	heard                    atomic.Int64   // the revision of the latest heartbeat
+	heartbeats               chan heartbeat // for a server that is asking the time
+	leaseEnds                atomic.Uint64
+	rechecks                 syncx.Signal
+	roundsBegun, roundsEnded atomic.Uint64
+	stopRounds               context.CancelFunc
+	workers                  sync.WaitGroup
 }
 
 // standing is what other goroutines need to know of the rounds.
@@ -142,9 +144,12 @@ func newMember(options Options, checkpoint Checkpoint) *Member {
 	m := &Member{
 		Options: options, client: etcd.NewClient(options.Etcd), period: min(time.Second, options.Lease/4),
 		standing: standing{checkpoint: checkpoint}, heartbeats: make(chan heartbeat, maxServers),
+		rechecks: syncx.NewSignal(),
 	}
 	m.space = etcd.NewSpace(m.client)
-	m.engine = etcd.New(m.client, etcd.EngineOptions{Guard: m.guard, Space: m.space, Clock: m.Clock, Collections: m.Collections})
+	m.engine = etcd.New(m.client, etcd.EngineOptions{
+		Guard: m.guard, Recheck: m.recheck, Space: m.space, Clock: m.Clock, Collections: m.Collections,
+	})
 	m.unguarded = etcd.New(m.client, etcd.EngineOptions{Clock: m.Clock})
 	m.peers = peer.NewPool(m.engine, m.Dialer)
 	m.node = nodeid.New(nodeid.Options{
@@ -185,8 +190,10 @@ func isBlocked(err error) bool { return errors.Is(err, cluster.ErrBlocked) }
 
 func (m *Member) keepUp(ctx context.Context) {
 	var lastErr error
-	for wait := m.period; syncx.Sleep(ctx, wait); {
+	for wait := m.period; m.awaitRound(ctx, wait); {
+		m.roundsBegun.Add(1)
 		err := m.round(ctx)
+		m.roundsEnded.Add(1)
 		switch {
 		case ctx.Err() != nil:
 		case err == nil && lastErr != nil:
@@ -197,6 +204,28 @@ func (m *Member) keepUp(ctx context.Context) {
 		lastErr, wait = err, m.period
 		if isOutage(err) && !etcd.IsDenial(err) { // Each login costs etcd a password hash.
 			wait = retryPause
+		}
+	}
+}
+
+func (m *Member) awaitRound(ctx context.Context, wait time.Duration) bool {
+	select {
+	case <-time.After(wait):
+	case <-m.rechecks:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// recheck has a round run now, and waits a while for it. So a raised format costs no server's clients an error.
+func (m *Member) recheck(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 2*m.period)
+	defer cancel()
+	before := m.roundsBegun.Load()
+	m.rechecks.Send()
+	for m.roundsEnded.Load() <= before {
+		if !syncx.Sleep(ctx, time.Millisecond) {
+			return
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
+	"encoding/hex"
 	"errors"
 	"net"
 	"sync"
@@ -43,6 +44,12 @@ type Contact struct {
 	Certificate []byte `json:"certificate_sha256,omitempty"`
 	// Password is new for each process, so another that has its address does not pass for it.
 	Password string `json:"password"`
+}
+
+// Process names the process that published the Contact, and does not give its password away.
+func (c Contact) Process() string {
+	digest := sha256.Sum256([]byte(c.Password))
+	return hex.EncodeToString(digest[:8])
 }
 
 // A Dialer is what a server needs to connect to the others.

@@ -15,7 +15,7 @@ import (
 // ErrDown is for a filter whose owner has no lease.
 func ErrDown(folder uuid.UUID) error {
 	return command.TryAgain.Errorf("the filter's owner, the server with the data folder %v, is down; "+
-		"if that folder is lost, DEL the filter and fill it again", folder)
+		"if it has no copy in sync and that folder is lost, DEL the filter and fill it again", folder)
 }
 
 // Tell sends a folder's server some requests in one pipeline, and fails unless all succeed. It returns the

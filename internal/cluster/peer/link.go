@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/syncx"
 )
@@ -32,7 +33,25 @@ func (l *Link) Ask(ctx context.Context, words ...[]byte) (string, error) {
 	if redis.HasErrorPrefix(err, "unknown command") {
 		return "", ErrUnknownCommand
 	}
+	if refusal, isReply := errors.AsType[redis.Error](err); isReply {
+		code, text, _ := strings.Cut(refusal.Error(), " ")
+		return "", command.Code(code).Errorf("%s", text)
+	}
 	return reply, err
+}
+
+// An Asker is a Link, or a test's stand-in for one.
+type Asker interface {
+	Ask(ctx context.Context, words ...[]byte) (string, error)
+}
+
+// Connect gives a Link that lasts as long as the context.
+func (p *Pool) Connect(ctx context.Context, to Contact) Asker { return p.newLink(ctx, to) }
+
+func (p *Pool) newLink(ctx context.Context, to Contact) *Link {
+	link := &Link{Address: to.Address, client: to.connect(2, p.dialer)}
+	context.AfterFunc(ctx, func() { _ = link.client.Close() }) // That also ends a request that is under way.
+	return link
 }
 
 // A Meeting is told of a process, and must not wait. It returns the work to do for as long as that process is up.
@@ -112,9 +131,7 @@ func (f *follower) update(ctx context.Context, contacts map[string]Contact) {
 
 func (f *follower) start(ctx context.Context, contact Contact) context.CancelFunc {
 	ctx, end := context.WithCancel(ctx)
-	link := &Link{Address: contact.Address, client: contact.connect(2, f.pool.dialer)}
-	context.AfterFunc(ctx, func() { _ = link.client.Close() }) // That also ends a request that is under way.
-	work := f.meet(link)
+	work := f.meet(f.pool.newLink(ctx, contact))
 	f.workers.Go(func() { work(ctx) })
 	return end
 }

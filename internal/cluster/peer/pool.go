@@ -11,7 +11,6 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
@@ -32,7 +31,10 @@ type Pool struct {
 type peer struct {
 	Contact
 	resp2, resp3 *redis.Client
-	failed       atomic.Bool // so its Contact may be out of date
+	failed       atomic.Bool     // so its Contact may be out of date
+	trunks       map[bool]*trunk // by whether they speak RESP3; guarded by Pool.mu
+	ctx          context.Context // of the trunks
+	end          context.CancelCauseFunc
 }
 
 // NewPool finds contacts in an engine.
@@ -68,16 +70,20 @@ func (p *Pool) meet(folder uuid.UUID, contact Contact) *peer {
 		old.failed.Store(false)
 		return old
 	}
-	old.retire()
-	p.known[folder] = &peer{Contact: contact, resp2: contact.connect(2, p.dialer), resp3: contact.connect(3, p.dialer)}
-	return p.known[folder]
+	old.close()
+	met := &peer{
+		Contact: contact, resp2: contact.connect(2, p.dialer), resp3: contact.connect(3, p.dialer), trunks: map[bool]*trunk{},
+	}
+	met.ctx, met.end = context.WithCancelCause(context.Background())
+	p.known[folder] = met
+	return met
 }
 
-// Forget drops the connections to a folder whose lease has ended.
+// Forget drops the connections to a folder whose lease has ended. Their requests fail, and can then go to a new owner.
 func (p *Pool) Forget(folder uuid.UUID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.known[folder].retire()
+	p.known[folder].close()
 	delete(p.known, folder)
 }
 
@@ -93,11 +99,10 @@ func (p *Pool) Close() {
 	}
 }
 
-// retire lets the requests that are under way finish.
-func (p *peer) retire() {
+// close does nothing on nil.
+func (p *peer) close() {
 	if p != nil {
-		time.AfterFunc(replyTimeout, p.close)
+		p.end(errRetired)
+		_, _ = p.resp2.Close(), p.resp3.Close()
 	}
 }
-
-func (p *peer) close() { _, _ = p.resp2.Close(), p.resp3.Close() }

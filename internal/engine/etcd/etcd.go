@@ -40,8 +40,10 @@ type Guard func() ([]clientv3.Cmp, error)
 // EngineOptions set up an Engine. All may be left out.
 type EngineOptions struct {
 	Guard Guard
-	Clock *clock.Clock
-	Space *Space
+	// Recheck brings the Guard up to date once its conditions have failed, as they also do after a harmless change.
+	Recheck func(context.Context)
+	Clock   *clock.Clock
+	Space   *Space
 	// Collections are names which, with a slash, start the keys of each.
 	Collections []string
 }
@@ -69,6 +71,7 @@ type collection struct{ prefix, head, turn string }
 // New returns an Engine whose Close leaves the client open.
 func New(client *Client, options EngineOptions) *Engine {
 	e := &Engine{remote: newRemote(client, options.Guard), clock: options.Clock, space: options.Space}
+	e.recheck = options.Recheck
 	if e.clock == nil {
 		e.clock = clock.New(clock.Machine{})
 	}

@@ -19,9 +19,10 @@ var errUntrusted = fmt.Errorf("%w: etcd has changed under this server, which is 
 
 // A remote makes the engine's requests to etcd. A revision of 0 asks for the latest.
 type remote struct {
-	client *Client
-	guard  Guard
-	reads  gatherer
+	client  *Client
+	guard   Guard
+	recheck func(context.Context) // may be nil
+	reads   gatherer
 }
 
 func newRemote(client *Client, guard Guard) *remote {
@@ -87,6 +88,15 @@ func (r *remote) scan(ctx context.Context, span engine.Range, limit int, revisio
 }
 
 func (r *remote) read(ctx context.Context, reads ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	response, err := r.readGuarded(ctx, reads)
+	if errors.Is(err, errUntrusted) && r.recheck != nil {
+		r.recheck(ctx)
+		return r.readGuarded(ctx, reads)
+	}
+	return response, err
+}
+
+func (r *remote) readGuarded(ctx context.Context, reads []clientv3.Op) (*clientv3.TxnResponse, error) {
 	conditions, err := r.guard()
 	if err != nil {
 		return nil, err

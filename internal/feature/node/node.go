@@ -28,20 +28,8 @@ type Roster interface {
 	Info() []command.InfoField
 }
 
-var (
-	filterArg   = &command.Arg{Name: "filter"}
-	revisionArg = &command.Arg{Name: "revision", Kind: command.Integer}
-	nameArg     = &command.Arg{Name: "name"}
-	newNameArg  = &command.Arg{Name: "new-name"}
-)
-
-// An Invalidator hears from other servers that they are about to change a filter's record.
-type Invalidator interface {
-	Invalidate(value []byte, revision int64, name, newName string) error
-}
-
-// Family describes the commands. The Invalidator may be nil on a server that has no peers.
-func Family(roster Roster, filters Invalidator) command.Family {
+// Family describes the command.
+func Family(roster Roster) command.Family {
 	return command.Family{
 		Group:     "cluster",
 		Title:     "Cluster",
@@ -55,13 +43,6 @@ func Family(roster Roster, filters Invalidator) command.Family {
 				"`clock_offset_ms` (how far its wall clock is ahead of this server's) and `self` (1 or 0).",
 			Access: command.In(category.Operator).TouchesNothing(),
 			Run:    func(call *command.Call) error { return list(call, roster) },
-		}, {
-			Name:    "PEER.RECALL",
-			Summary: "Tells a filter's owner that its key is about to change; only the servers of a cluster may send it.",
-			Args:    []*command.Arg{filterArg, revisionArg, nameArg, newNameArg},
-			Flags:   command.NoMulti,
-			Access:  command.ForPeers(),
-			Run:     func(call *command.Call) error { return invalidate(call, filters) },
 		}},
 	}
 }
@@ -86,12 +67,4 @@ func list(call *command.Call, roster Roster) error {
 		reply.Flag(node.IsSelf)
 	}
 	return err
-}
-
-func invalidate(call *command.Call, filters Invalidator) error {
-	if _, err := call.Block(); err != nil {
-		return err
-	}
-	call.Reply.OK()
-	return filters.Invalidate(call.Bytes(filterArg), call.Int(revisionArg), call.Text(nameArg), call.Text(newNameArg))
 }

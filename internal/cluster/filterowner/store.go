@@ -1,0 +1,202 @@
+package filterowner
+
+import (
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/google/uuid"
+
+	"github.com/nextid-project/nextid/internal/bloom/catalog"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
+	"github.com/nextid-project/nextid/internal/cluster/replica"
+)
+
+// The group that is named after the data folder starts in the filters' own folder, as in the first release. Every
+// other replica has a folder below that, named after its group. Two empty files say which are to be believed.
+const (
+	// wholeName is in the folder of a replica that has been built to the end.
+	wholeName = "whole"
+	// retiredName is in the filters' own folder once its replica has been given up.
+	retiredName = "retired"
+)
+
+// A store is the replicas' files.
+type store struct {
+	options wal.Options
+	first   *wal.WAL
+}
+
+func (s store) dirOf(id uuid.UUID) string { return s.options.FS.PathJoin(s.options.Dir, id.String()) }
+
+func (s store) has(dir, name string) (bool, error) {
+	_, err := s.options.FS.Stat(s.options.FS.PathJoin(dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (s store) mark(dir, name string) error {
+	file, err := s.options.FS.Create(s.options.FS.PathJoin(dir, name), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close(), s.syncDir(dir))
+}
+
+func (s store) syncDir(dir string) error {
+	file, err := s.options.FS.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// remove takes the mark first, so that a crash cannot leave a part that passes for the whole.
+func (s store) remove(id uuid.UUID) error {
+	disk, dir := s.options.FS, s.dirOf(id)
+	isWhole, err := s.has(dir, wholeName)
+	if isWhole {
+		err = errors.Join(disk.Remove(disk.PathJoin(dir, wholeName)), s.syncDir(dir))
+	}
+	if err != nil {
+		return err
+	}
+	return disk.RemoveAll(dir)
+}
+
+// whole lists the replicas below the filters' own folder, and removes those that were never finished.
+func (s store) whole() (ids []uuid.UUID, err error) {
+	names, err := s.options.FS.List(s.options.Dir)
+	for _, name := range names {
+		id, notOurs := uuid.Parse(name)
+		if notOurs != nil {
+			continue
+		}
+		isWhole, failure := s.has(s.dirOf(id), wholeName)
+		if isWhole {
+			ids = append(ids, id)
+		} else if failure == nil {
+			failure = s.remove(id)
+		}
+		err = errors.Join(err, failure)
+	}
+	return ids, err
+}
+
+// Check reads all the files of the replicas below a filters' folder that is at rest.
+func Check(options wal.Options) error {
+	s := store{options: options}
+	ids, err := s.whole()
+	for _, id := range ids {
+		options.Dir = s.dirOf(id)
+		err = errors.Join(err, wal.Check(options))
+	}
+	return err
+}
+
+// Open implements [catalog.Owner].
+func (o *Owner) Open(c *catalog.Catalog, options wal.Options, live wal.Live) (*wal.WAL, error) {
+	o.catalog.Store(c)
+	o.store.options = options
+	ids, err := live(true)
+	if err != nil {
+		return nil, err
+	}
+	live = func(bool) (map[wal.ID]bool, error) { return ids, nil }
+	if err := o.openFirst(live); err != nil {
+		return nil, err
+	}
+	groups, err := o.store.whole()
+	for i := 0; i < len(groups) && err == nil; i++ {
+		err = o.reopen(groups[i], live)
+	}
+	if err != nil {
+		c.WAL = o.store.first
+		return nil, errors.Join(err, c.Close())
+	}
+	return o.store.first, nil
+}
+
+func (o *Owner) openFirst(live wal.Live) (err error) {
+	h := o.newHolding(o.Folder)
+	(*o.holdings.Load())[h.id] = h
+	isRetired, err := o.store.has(o.store.options.Dir, retiredName)
+	if err != nil {
+		return err
+	}
+	if isRetired {
+		o.store.first, err = wal.Open(o.store.options, wal.Only())
+		return err
+	}
+	if err := h.openReplica(o.store.options, live); err != nil {
+		return err
+	}
+	o.store.first, h.isWhole = h.replica.Load().Group.WAL, true
+	return nil
+}
+
+func (o *Owner) reopen(id uuid.UUID, live wal.Live) error {
+	h := o.newHolding(id)
+	(*o.holdings.Load())[id], h.isWhole = h, true
+	return h.openReplica(o.store.optionsOf(id), live)
+}
+
+func (s store) optionsOf(id uuid.UUID) wal.Options {
+	options := s.options
+	options.Dir, options.Beside = s.dirOf(id), s.first
+	return options
+}
+
+func (h *holding) openReplica(options wal.Options, live wal.Live) (err error) {
+	c := h.o.catalog.Load()
+	r := replica.New(replica.Options{Catalog: c, Sharing: h.id[:], TrustLeft: h.o.trustLeft, Placement: h.placement})
+	options.Tap = r.Record
+	if r.Group.WAL, err = wal.Open(options, live); err != nil {
+		return err
+	}
+	c.AddGroup(r.Group)
+	h.replica.Store(r)
+	h.heardAt = time.Now()
+	return nil
+}
+
+// renew needs mu. It puts an empty replica in the place of any that there is.
+func (h *holding) renew() error {
+	if err := h.discard(); err != nil {
+		return err
+	}
+	return h.openReplica(h.o.store.optionsOf(h.id), wal.Only())
+}
+
+// seal needs mu.
+func (h *holding) seal() error {
+	err := h.replica.Load().Group.WAL.Log().Persist()
+	if err == nil && !h.isWhole {
+		err = h.o.store.mark(h.o.store.dirOf(h.id), wholeName)
+		h.isWhole = err == nil
+	}
+	return err
+}
+
+// discard needs mu. Commands that are using the replica's filters may go on.
+func (h *holding) discard() error {
+	s, r := h.o.store, h.replica.Load()
+	isFirst := r != nil && r.Group.WAL == s.first
+	if isFirst {
+		if err := s.mark(s.options.Dir, retiredName); err != nil {
+			return err
+		}
+	}
+	h.isWhole = false
+	if h.replica.Store(nil); r != nil {
+		r.Close()
+		h.o.catalog.Load().RemoveGroup(r.Group)
+	}
+	if r != nil && !isFirst {
+		_ = r.Group.WAL.Close() // What it could not write is not wanted.
+	}
+	return s.remove(h.id)
+}
