@@ -94,7 +94,7 @@ It cannot know what else has happened since.
 			fmt.Printf("%s (%d in all): %.80q\n", what, len(names), names[:min(len(names), 20)])
 		}
 	}
-	list(`These filters lived on other servers, and will answer "no"`, plan.LostFilters)
+	list(`The backup lacks these filters, which will answer "no"`, plan.LostFilters)
 	list("These ledgers give no numbers until SERIES.SKIP and SERIES.RESUME say where they had got to", plan.Series.Suspended)
 	list("The skip uses up the present counts of these series, unless --series-skip gives a smaller one", plan.Series.Exhausted)
 	list("The skip uses up these sequences, unless --past gives their values", plan.Exhausted)

@@ -88,7 +88,7 @@ func (c *Call) checkCommand(user *User) error {
 	if c.Command.Access.isForPeers && (!c.IsPeer() || c.InScript) {
 		return errNotPeer
 	}
-	if user == nil || user.mayRun(c.Command) {
+	if user == nil || c.Command.Access.isForPeers || user.mayRun(c.Command) {
 		return nil
 	}
 	return c.deny(user, &Denial{Reason: "command", Object: c.Command.FullName})

@@ -26,11 +26,13 @@ func (b *bench) startEtcd() (string, error) {
 func clusterSuite(b *bench) error {
 	const reserve, create = "BF.RESERVE f 0.01 20000000", "SEQ.CREATE ranged"
 	etcd := b.etcd()
-	member, owner, single := b.member(etcd), b.member(etcd).asked(reserve), b.nextid()
-	forwarder := member.prepared(func(target) error {
-		_, err := owner()
-		return err
-	})
+	member, single := b.member(etcd), b.nextid()
+	// The filter is made while there are two servers, so the third has no copy.
+	owner := b.member(etcd).after(member).asked(reserve)
+	withCopy, forwarder, alone := member.after(owner), b.member(etcd).after(owner), single.asked(reserve)
+	const add, exists = "-r 100000000 BF.ADD f __rand_int__", "-r 100000000 BF.EXISTS f __rand_int__"
+	adds := []row{{load: fiftyClients, ratio: 0.5}, {load: pipelined, ratio: 0.5}}
+	lookups := []row{{load: fiftyClients, ratio: 0.9}, {load: pipelined, ratio: 0.9}}
 	hot := []row{{load: oneClient, ratio: 0.95}, {load: fiftyClients, ratio: 0.95}, {load: pipelined, ratio: 0.95}}
 	stored := []row{{load: load{oneClient.options, 2000}}, {load: load{fiftyClients.options, 30_000}}}
 	for _, table := range []struct {
@@ -43,7 +45,10 @@ func clusterSuite(b *bench) error {
 		{"INCR on a plain key", "INCR plain", member, single, []row{stored[0], {load: load{fiftyClients.options, 100_000}, ratio: 0.5}}},
 		{"SET", "-r 100000 SET key:__rand_int__ value", member, single, stored},
 		{"GET", "-r 100000 GET key:__rand_int__", member, single, stored},
-		{"Forwarded BF.ADD", "-r 100000000 BF.ADD f __rand_int__", forwarder, single.asked(reserve), []row{stored[1], {load: load{pipelined.options, 400_000}}}},
+		{"BF.ADD with 2 copies, at the owner,", add, owner, alone, adds},
+		{"BF.EXISTS at a copy", exists, withCopy, alone, lookups},
+		{"BF.ADD with 2 copies, through the copy,", add, withCopy, alone, adds},
+		{"BF.ADD with 2 copies, through a third server,", add, forwarder, alone, adds},
 	} {
 		err := b.compare(comparison{
 			title: table.name + " in a cluster, beside a single server",
