@@ -73,6 +73,13 @@ groups:
         annotations:
           summary: "A filter on {{ $labels.instance }} has {{ $value | humanize }} times its error rate. The status page lists it first."
 
+      - alert: NextidFiltersShortOfCopies
+        expr: nextid_filters_short_of_copies > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} filters on {{ $labels.instance }} have too few copies in sync. Add a server, or raise --maxmemory."
+
       - alert: NextidSequenceNearItsEnd
         expr: max by (job) (nextid_sequence_max_used_ratio) > 0.8
         labels: {severity: warning}

@@ -60,6 +60,8 @@ tests:
     input_series:
       - {series: 'nextid_filters_max_rate_ratio{instance="a"}', values: 1.5+0x10}
       - {series: 'nextid_filters_max_rate_ratio{instance="b"}', values: 1.2+0x10}
+      - {series: 'nextid_filters_short_of_copies{instance="a"}', values: 3+0x10}
+      - {series: 'nextid_filters_short_of_copies{instance="b"}', values: 0+0x8 3 3}
       - {series: 'nextid_sequence_max_used_ratio{job="bad"}', values: 0.85+0x10}
       - {series: 'nextid_sequence_max_used_ratio{job="fine"}', values: 0.79+0x10}
       - {series: 'nextid_series_max_used_ratio{job="bad"}', values: 0.85+0x10}
@@ -72,6 +74,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: A filter on a has 1.5 times its error rate. The status page lists it first.}
+      - alertname: NextidFiltersShortOfCopies
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "3 filters on a have too few copies in sync. Add a server, or raise --maxmemory."}
       - alertname: NextidSeriesNearItsEnd
         eval_time: 10m
         exp_alerts:

@@ -88,6 +88,7 @@ const sections = {
       ["Of capacity", (f) => bar(f.items / f.capacity, 1)],
       ["False positives", (f) => percent(f.false_positive_rate), "number optional"],
       ["Size", (f) => bytes(f.bytes), "number optional"],
+      ["Copies", (f) => (f.copies_in_sync < f.copies ? `only ${f.copies_in_sync} of ${f.copies}` : f.copies_in_sync), "number"],
     ]),
 
   locks: (text) =>
