@@ -18,12 +18,22 @@ var errNoSuchUser = errors.New("no such user")
 
 // docs/bloom.md shows from here
 
-// fill runs before the guard is used. After that, add each new user before its row is committed.
-func fill(ctx context.Context, rdb *redis.Client, ids []any) error {
-	if err := rdb.BFReserve(ctx, "users", 0.001, 1_000_000).Err(); err != nil {
+// rebuild makes the guard, or replaces it while writers go on. They add each new user before its row is committed.
+func rebuild(ctx context.Context, rdb *redis.Client, allUsers func() []any) error {
+	reserve := []any{"BF.RESERVE", "users:next", 0.001, 1_000_000}
+	if exists, err := rdb.Exists(ctx, "users").Result(); err != nil {
+		return err
+	} else if exists == 1 {
+		reserve = append(reserve, "MIRROR", "users")
+	}
+	if err := rdb.Do(ctx, reserve...).Err(); err != nil {
 		return err
 	}
-	return rdb.BFMAdd(ctx, "users", ids...).Err()
+	// allUsers first waits for the database's open transactions, whose adds came before the mirror.
+	if err := rdb.BFMAdd(ctx, "users:next", allUsers()...).Err(); err != nil {
+		return errors.Join(err, rdb.Del(ctx, "users:next").Err())
+	}
+	return rdb.Rename(ctx, "users:next", "users").Err()
 }
 
 func getUser(ctx context.Context, rdb *redis.Client, id string, query func(id string) (string, error)) (string, error) {
@@ -54,7 +64,11 @@ func getUser(ctx context.Context, rdb *redis.Client, id string, query func(id st
 func TestCacheGuard(t *testing.T) {
 	rdb, ctx := redis.NewClient(&redis.Options{Addr: startNode(t).address()}), t.Context()
 	defer rdb.Close()
-	testkit.Must(t, fill(ctx, rdb, []any{"ann", "bob"}))
+	testkit.Must(t, rebuild(ctx, rdb, func() []any { return []any{"stranger0", "bob"} }))
+	testkit.Must(t, rebuild(ctx, rdb, func() []any {
+		testkit.Must(t, rdb.BFAdd(ctx, "users", "ann").Err()) // Her row comes too late to be read.
+		return []any{"bob"}
+	}))
 	var queries atomic.Int64
 	query := func(id string) (string, error) {
 		queries.Add(1)

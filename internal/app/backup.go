@@ -39,7 +39,7 @@ func (a *app) writeBackup(ctx context.Context, dir *datadir.Dir, b backend, filt
 		}
 	}
 	// The keys and the list of filters must agree, so both are taken while no other update runs.
-	// Bits are only ever set, so those can be read later. The update writes nothing, so a full disk does not refuse it.
+	// The bits are read later, each as it is by then. The update writes nothing, so a full disk does not refuse it.
 	var records engine.Snapshot
 	err = b.engine.Update(ctx, func(tx *engine.Tx) error {
 		err := tx.Exclusive()

@@ -43,6 +43,7 @@ var suites = []func(*bench) error{
 	clusterSuite, lockSuite, linkSuite, manyLinksSuite, jobSuite, claimCostSuite,
 	seriesSuite, onceSuite,
 	messageSuite,
+	bitmapSuite, windowSuite,
 	neighbourSuite, slowDiskSuite, largeDeleteSuite, floodSuite, growthSuite,
 }
 
