@@ -11,12 +11,26 @@ func (f *Filter) OutgrowsCache() bool { return len(f.lastLayer().words) >= cache
 
 // WarmAdd starts to fetch the words that adding an item will touch, and does not wait for them.
 func (f *Filter) WarmAdd(item []byte) {
-	l := f.lastLayer()
-	if len(l.words) < cachedWords {
+	layers := *f.layers.Load()
+	last := layers[len(layers)-1]
+	if len(last.words) < cachedWords {
 		return
 	}
-	h, scheme, size := f.Hash(item), l.shape.Scheme, l.size
-	for i := range uint64(l.shape.Probes) {
+	h := f.Hash(item)
+	last.prefetch(h, last.shape.Probes)
+	if f.IsWindow() { // The earlier generations are searched too.
+		for _, l := range layers[:len(layers)-1] {
+			l.prefetch(h, min(usualProbes, l.shape.Probes))
+		}
+	}
+}
+
+// usualProbes is enough to turn away seven of eight absent items.
+const usualProbes = 3
+
+func (l *layer) prefetch(h Hash, probes uint32) {
+	scheme, size := l.shape.Scheme, l.size
+	for i := range uint64(probes) {
 		prefetch(&l.words[size.reduce(scheme.probe(h, i))/64])
 	}
 }

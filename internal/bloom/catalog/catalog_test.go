@@ -69,7 +69,7 @@ func openOn(t *testing.T, machine clock.Machine, disk *testkit.Disk, maxMemory i
 		return fixture{}, err
 	}
 	t.Cleanup(func() { testkit.Must(t, filters.Close()) })
-	s.Serve(filters.Family(), filters.BitmapFamily(), kv.New(s.Runner).Family())
+	s.Serve(filters.Family(), filters.BitmapFamily(), kv.New(s.Runner).Family(), kv.New(s.Runner).StringFamily())
 	synctest.Wait()
 	return fixture{s, s.Dial()}, nil
 }

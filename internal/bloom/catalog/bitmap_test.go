@@ -1,0 +1,69 @@
+package catalog_test
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+	"testing/synctest"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+// exec sends a transaction, and leaves its last reply to be read.
+func exec(c *testkit.Conn, commands ...[]string) {
+	c.Do("MULTI")
+	for _, words := range commands {
+		c.Do(words...)
+	}
+	c.Send(testkit.Request("EXEC"))
+	synctest.Wait()
+}
+
+func TestATransactionHoldsUpOnlyTheBitsThatItUses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, testkit.NewDisk(), nil)
+		f.Script("SETBIT b 0 0 -> :0")
+		release, slow := f.HoldCommits(), f.Dial()
+		exec(slow, []string{"SET", "k", "v"}, []string{"SETBIT", "b", "1", "1"}, []string{"GETBIT", "b", "2"})
+		f.Script("SETBIT b 3 1 -> :0\nGETBIT b 3 -> :1")
+		var later []*testkit.Conn
+		for _, words := range [][]string{{"GETBIT", "b", "1"}, {"SETBIT", "b", "1", "0"}, {"SETBIT", "b", "2", "1"}, {"BITCOUNT", "b"}} {
+			c := f.Dial()
+			c.Send(testkit.Request(words...))
+			synctest.Wait()
+			later = append(later, c)
+		}
+		release()
+		slow.Expect("[+OK :0 :0]")
+		for i, want := range []string{":1", ":1", ":0", ":2"} {
+			later[i].Expect(want)
+		}
+		f.Script("GET b -> $0")
+	})
+}
+
+func TestABitmapThatReplacesAnotherIsWholeAfterAPowerCut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := testkit.NewDisk()
+		f := start(t, disk, nil)
+		exec(f.Conn, []string{"SETBIT", "next", "9", "1"}, []string{"RENAME", "next", "live"})
+		f.Expect("[:0 +OK]")
+		start(t, disk.AfterPowerCut(0, 0), nil).Script("GETBIT live 9 -> :1")
+	})
+}
+
+func TestOneTransactionCannotReadALargeBitmapWithoutEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, testkit.NewDisk(), nil)
+		var commands [][]string
+		for bit := range 2000 {
+			commands = append(commands, []string{"SETBIT", "b", strconv.Itoa(bit), "1"})
+		}
+		exec(f.Conn, append(commands, []string{"BITCOUNT", "b"})...)
+		f.Expect("… :0 :2000]")
+
+		f.Script("SETBIT b 400000000 1 -> :0")
+		exec(f.Conn, slices.Repeat([][]string{{"GET", "b"}}, 30)...)
+		f.Expect("-ERR the transaction reads a large bitmap too many times…")
+	})
+}
