@@ -40,6 +40,7 @@ func (b *Filters) BitmapFamily() command.Family {
 			Flags:   flags | command.Writes,
 			Access:  command.In(category.Bitmap | category.Write | category.Slow).Updates(keyArg),
 			Run:     b.setBit,
+			Warm:    b.warmBits,
 		}, {
 			Name:    "GETBIT",
 			Summary: "Gives a bit, which is 0 past the end of the string.",
@@ -47,6 +48,7 @@ func (b *Filters) BitmapFamily() command.Family {
 			Flags:   flags,
 			Access:  command.In(category.Bitmap | category.Read | category.Fast).Reads(keyArg),
 			Run:     b.getBit,
+			Warm:    b.warmBits,
 		}, {
 			Name:    "BITCOUNT",
 			Summary: "Counts the set bits of a string, or those from `start` to `end`, both included; -1 is the last.",

@@ -39,6 +39,26 @@ func (b *Filters) warmLookups(call *command.Call, requests [][][]byte) int {
 	return len(requests)
 }
 
+// bitsAhead is about as many cache misses as a processor overlaps.
+const bitsAhead = 32
+
+func (b *Filters) warmBits(call *command.Call, requests [][][]byte) int {
+	f := b.catalog.FindBitmap(call, requests[0][1])
+	if f == nil || !f.Bitmap.OutgrowsCache() {
+		return len(requests)
+	}
+	requests = requests[:min(len(requests), bitsAhead)]
+	bits := make([]uint32, 0, bitsAhead)
+	for _, words := range requests {
+		if len(words) >= 3 && bytes.Equal(words[1], requests[0][1]) {
+			bit, _ := command.ParseInt(words[2]) // Fetching a wrong word does no harm.
+			bits = append(bits, uint32(bit))
+		}
+	}
+	f.Bitmap.Warm(bits)
+	return len(requests)
+}
+
 func (b *Filters) largeFilter(call *command.Call, words [][]byte) *filter {
 	f, _ := b.catalog.Find(call, words[1])
 	if f != nil && f.OutgrowsCache() {

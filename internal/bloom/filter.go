@@ -95,15 +95,13 @@ func (f *Filter) Hash(item []byte) Hash {
 // Has reports whether an item may have been added. It takes no account of time: see [Filter.At].
 func (f *Filter) Has(h Hash) bool { return anyHas(*f.layers.Load(), h) }
 
-func anyHas(layers []*layer, h Hash) bool { return lastThatHas(layers, h) != nil }
-
-func lastThatHas(layers []*layer, h Hash) *layer {
+func anyHas(layers []*layer, h Hash) bool {
 	for _, l := range slices.Backward(layers) { // The last holds the most.
 		if l.has(h) {
-			return l
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
 // Room is how many new items the filter can take, or refuse for good, before it must grow.

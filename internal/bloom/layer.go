@@ -31,6 +31,40 @@ func (l *layer) has(h Hash) bool {
 	return true
 }
 
+// lastThatHas finds an item among a window's layers, or gives nil.
+func lastThatHas(layers []*layer, h Hash) *layer {
+	for len(layers) > 0 {
+		last, first := layers[len(layers)-1], len(layers)-1
+		for first > 0 && len(layers)-first < generations && layers[first-1].isLike(last) {
+			first--
+		}
+		if having := whichHave(layers[first:], h); having != 0 {
+			return layers[first+bits.Len64(having)-1]
+		}
+		layers = layers[:first]
+	}
+	return nil
+}
+
+func (l *layer) isLike(other *layer) bool {
+	return l.shape.Bits == other.shape.Bits && l.shape.Probes == other.shape.Probes && l.shape.Scheme == other.shape.Scheme
+}
+
+// whichHave gives a bit for each of some layers that are alike. They share the work of placing each probe,
+// and their cache misses overlap. A layer that has dropped out reads its first word, which costs less than a branch.
+func whichHave(layers []*layer, h Hash) uint64 {
+	first, having := layers[0], uint64(1)<<len(layers)-1
+	for i := uint64(0); i < uint64(first.shape.Probes) && having != 0; i++ {
+		at, found := first.size.reduce(first.shape.Scheme.probe(h, i)), uint64(0)
+		for j, l := range layers {
+			isIn := having >> (j % 64) & 1
+			found |= (l.words[at/64*isIn].Load() >> (at % 64) & isIn) << (j % 64)
+		}
+		having = found
+	}
+	return having
+}
+
 // set reports whether any of the item's bits was new.
 func (l *layer) set(h Hash) bool {
 	var added uint64

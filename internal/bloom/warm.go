@@ -1,5 +1,10 @@
 package bloom
 
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
 // WarmBatch is the most items that one call of WarmLookups looks at.
 const WarmBatch = 128
 
@@ -16,22 +21,24 @@ func (f *Filter) WarmAdd(item []byte) {
 	if len(last.words) < cachedWords {
 		return
 	}
-	h := f.Hash(item)
-	last.prefetch(h, last.shape.Probes)
+	h, scheme, size := f.Hash(item), last.shape.Scheme, last.size
+	for i := range uint64(last.shape.Probes) {
+		prefetch(&last.words[size.reduce(scheme.probe(h, i))/64])
+	}
 	if f.IsWindow() { // The earlier generations are searched too.
-		for _, l := range layers[:len(layers)-1] {
-			l.prefetch(h, min(usualProbes, l.shape.Probes))
-		}
+		prefetchFirstProbes(layers[:len(layers)-1], h)
 	}
 }
 
-// usualProbes is enough to turn away seven of eight absent items.
-const usualProbes = 3
-
-func (l *layer) prefetch(h Hash, probes uint32) {
-	scheme, size := l.shape.Scheme, l.size
-	for i := range uint64(probes) {
-		prefetch(&l.words[size.reduce(scheme.probe(h, i))/64])
+// prefetchFirstProbes fetches enough to turn away three of four absent items in each of a window's layers.
+func prefetchFirstProbes(layers []*layer, h Hash) {
+	var first, second uint64
+	for i, l := range layers {
+		if i == 0 || !l.isLike(layers[i-1]) {
+			first, second = l.size.reduce(l.shape.Scheme.probe(h, 0))/64, l.size.reduce(l.shape.Scheme.probe(h, 1))/64
+		}
+		prefetch(&l.words[first])
+		prefetch(&l.words[second])
 	}
 }
 
@@ -41,8 +48,14 @@ func (f *Filter) WarmLookups(items [][]byte) {
 	if len(items) < 2 || !f.OutgrowsCache() {
 		return
 	}
-	var hashes [WarmBatch]Hash
 	count := min(len(items), WarmBatch)
+	if f.IsWindow() {
+		for _, item := range items[:count] {
+			prefetchFirstProbes(*f.layers.Load(), f.Hash(item))
+		}
+		return
+	}
+	var hashes [WarmBatch]Hash
 	for i, item := range items[:count] {
 		hashes[i] = f.Hash(item)
 	}
@@ -73,3 +86,17 @@ func (l *layer) warm(hashes [WarmBatch]Hash, count int) {
 		count = kept
 	}
 }
+
+// Warm starts to fetch the words that hold some bits, and does not wait for them.
+func (b *Bitmap) Warm(bits []uint32) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, bit := range bits {
+		if p := b.pageAt(int64(bit / 8)); p != nil {
+			prefetch((*atomic.Uint64)(unsafe.Pointer(&p[bit/64*8%pageSize])))
+		}
+	}
+}
+
+// OutgrowsCache reports whether the bitmap is large enough to gain from warming.
+func (b *Bitmap) OutgrowsCache() bool { return b.Memory() >= 8*cachedWords }

@@ -70,8 +70,11 @@ func (w Window) expiry(s Shape) time.Duration { return s.Opened + w.quarter() + 
 
 // firstShape is that of a generation's first layer, for at least so many items.
 func (w Window) firstShape(items uint64) (Shape, error) {
-	capacity := max(float64(w.Capacity)/quarters, float64(items))
-	return newShape(capacity*spareRoom+1, w.Rate/generations*firstShare)
+	capacity := float64(w.Capacity)/quarters*spareRoom + 1
+	if float64(items) > capacity { // Otherwise the generations are alike, and so are searched together.
+		capacity = float64(items) * spareRoom
+	}
+	return newShape(capacity, w.Rate/generations*firstShare)
 }
 
 // NewWindowDesign sizes a filter that remembers an item for at least a length of time, and at most 1.25 times that.
@@ -198,7 +201,7 @@ func (f *Filter) Aged(c *clock.Clock) (design Design, isDue bool) {
 }
 
 // IsWindow reports whether the filter forgets.
-func (f *Filter) IsWindow() bool { return f.settings.IsWindow() }
+func (f *Filter) IsWindow() bool { return f.settings.Window.Length > 0 }
 
 // A View is a filter at one time. It leaves out the layers of a window that have expired.
 // After a change of design, it must be taken again.
@@ -221,7 +224,12 @@ func (f *Filter) At(now time.Time, c *clock.Clock) View {
 }
 
 // Has reports whether an item may have been added, and is not forgotten.
-func (v View) Has(h Hash) bool { return anyHas(v.layers, h) }
+func (v View) Has(h Hash) bool {
+	if v.f.IsWindow() {
+		return lastThatHas(v.layers, h) != nil
+	}
+	return anyHas(v.layers, h)
+}
 
 // Design describes what is in the View.
 func (v View) Design() Design { return v.f.designOf(v.layers) }
