@@ -115,7 +115,7 @@ func TestFamiliesOnEtcd(t *testing.T) {
 
 		TestLockCommands, TestTokensRiseForEver, TestWaitersAreServedInOrder, TestWaiterThatLeavesOrResends, TestLockIsFreedAtItsDeadline,
 		TestScriptsAnswerAsRedisDoes, TestScriptIsOneCommit, TestWatch, TestWatchedCounterLosesNoUpdate,
-		TestReplyTablesConvertAsInRedis, TestScriptsDoNotRoundLargeIntegers,
+		TestReplyTablesConvertAsInRedis, TestScriptsDoNotRoundLargeIntegers, TestScriptsUseUndeclaredKeys,
 		TestRedsync, TestRedislock, TestRedisPyLock, TestNodeRedlock,
 
 		TestLinkCommands, TestLinkPipelinesAndScan, TestRedirects, TestLinksAndMaxVisitsSurviveKills,

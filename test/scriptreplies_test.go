@@ -57,6 +57,6 @@ func TestScriptsDoNotRoundLargeIntegers(t *testing.T) {
 
 func TestScriptErrorNamesTheUnknownCommand(t *testing.T) {
 	startNode(t).dial().Script(`
-		EVAL redis.call('HINCRBY',KEYS[1],'f',1) 1 k -> -ERR Unknown Redis command called from script: 'HINCRBY'…
+		EVAL redis.call('ZINCRBY',KEYS[1],1,'f') 1 k -> -ERR Unknown Redis command called from script: 'ZINCRBY'…
 		EVAL return(redis.pcall('nextid')) 0         -> -ERR Unknown Redis command called from script: 'nextid'…`)
 }

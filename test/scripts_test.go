@@ -102,14 +102,14 @@ func TestScriptIsOneCommit(t *testing.T) {
 	}
 	writers.Wait()
 
-	const failing = `redis.call("set", KEYS[1], "x") redis.call("incr", KEYS[2]) redis.call("del", KEYS[1]) redis.call("get", "other")`
+	const failing = `redis.call("set", KEYS[1], "x") redis.call("incr", KEYS[2]) redis.call("del", KEYS[1]) redis.call("set", "other", "x") error("late")`
 	c.Script("INCR s -> :1")
-	expectReply(t, c.Do("EVAL", failing, "2", "up", "s"), "-ERR Script attempted to access the key 'other', which is not among its KEYS")
+	expectReply(t, c.Do("EVAL", failing, "2", "up", "s"), "-ERR user_script:1: late")
 	reply, _ := transact(c, "SET before v", "EVAL '"+failing+"' 2 up s", "GET up", "INCR s")
 	if got := reply.String(); !strings.HasPrefix(got, "[+OK -ERR") || !strings.HasSuffix(got, "$200 :2]") {
 		t.Errorf("in a transaction: %s", got)
 	}
-	c.Script("MSET fresh v s 0 -> -ERR the key is a sequence…\nEXISTS fresh -> :0")
+	c.Script("MSET fresh v s 0 -> -ERR the key is a sequence…\nEXISTS fresh other -> :0")
 	n.Kill()
 	n.start().dial().Script("MGET up down before -> [$200 $-200 $v]")
 }
@@ -132,6 +132,7 @@ func TestScriptLimits(t *testing.T) {
 		`local s = ("x"):rep(1e6) return #("x"):rep(17):gsub(".", s)`:                              stopped,
 		`local t = {("x"):rep(1e6)} for i = 1, 5 do t = {t, t} end return t`:                       stopped,
 		`local s, t = ("1"):rep(7e6), {} for i = 1, 80 do t[i] = s end return math.max(unpack(t))`: stopped,
+		`local t = {("x"):rep(1e6)} for i = 1, 5 do t = {t, t} end cjson.encode(t)`:                stopped,
 		`local t = {} t[1] = t return t`:                                                           stopped + "200 deep",
 		`local function f() return 1 + f() end return f()`:                                         "-ERR …stack overflow…",
 		`return unpack({}, 1, 1e9)`:                                                                "-ERR …overflow…",

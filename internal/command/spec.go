@@ -45,6 +45,8 @@ const (
 	OnConnection
 	// NoMulti refuses a command after MULTI.
 	NoMulti
+	// NoScript refuses a command to scripts, which may call the others of its family.
+	NoScript
 	// LikeRedis reads arguments as Redis does: a repeated option is allowed, and
 	// errors have Redis's exact words, which clients match.
 	LikeRedis

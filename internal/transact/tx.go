@@ -27,6 +27,7 @@ type Tx struct {
 	places     []Place
 	began      time.Time
 	included   sharingClient // reused, so that Include allocates nothing
+	inputs     inputs
 }
 
 // sharing is how commands come to have one Tx.
@@ -42,6 +43,9 @@ func (tx *Tx) begin(inner *engine.Tx) {
 	tx.Keys.Begin(tx.runner.Keys, inner)
 	tx.Keys.Outer = tx
 	tx.Tx, tx.later, tx.waiter, tx.places, tx.wantsAlone, tx.began = inner, nil, nil, tx.places[:0], false, time.Time{}
+	if inner == nil || !tx.inputs.areKept {
+		tx.inputs = inputs{}
+	}
 }
 
 // Of is the Tx that some keys belong to, for a keyspace.Type's rule that only commands reach.

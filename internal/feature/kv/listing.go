@@ -25,24 +25,28 @@ var (
 	typeArg      = &command.Arg{Name: "type", Token: "TYPE"}
 )
 
+// listingSpecs are not for scripts. In a cluster no commit can rest on
+// a listing, so a script that acted on one would not be atomic.
 func (k *Keys) listingSpecs() []command.Spec {
 	return []command.Spec{{
 		Name:    "SCAN",
 		Summary: "Gives `[cursor, keys]`, a page at a time, from cursor 0 until the cursor is 0 again.",
 		Details: "A page looks at up to 10,000 keys. Cursors stay valid across a restart.",
 		Args:    []*command.Arg{cursorArg, matchArg, scanCountArg, typeArg},
-		Flags:   command.LikeRedis,
+		Flags:   command.LikeRedis | command.NoScript,
 		Access:  command.In(category.Keyspace | category.Read | category.Slow).ChecksAtRunTime(),
 		Run:     k.scan,
 	}, {
 		Name:    "KEYS",
 		Summary: "Gives all the keys that match a glob pattern.",
 		Args:    []*command.Arg{patternArg},
+		Flags:   command.NoScript,
 		Access:  command.In(category.Keyspace | category.Read | category.Slow | category.Dangerous).ChecksAtRunTime(),
 		Run:     k.keys,
 	}, {
 		Name:    "DBSIZE",
 		Summary: "Counts the keys.",
+		Flags:   command.NoScript,
 		Access:  command.In(category.Keyspace | category.Read | category.Fast).TouchesNothing(),
 		Run:     k.count,
 	}}

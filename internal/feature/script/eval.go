@@ -1,13 +1,10 @@
 package script
 
 import (
-	"bytes"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/feature/script/sandbox"
 	"github.com/nextid-project/nextid/internal/transact"
 )
@@ -18,6 +15,8 @@ import (
 //   - It is first run on a short budget, as any other update is, and so perhaps on an event loop.
 //   - If it overruns that, the run is undone, and made again exclusively on the full budget.
 //     Other updates wait for it then, but no event loop and no read does.
+//   - The keys that it declares are fetched before it runs. One that it comes upon may be missed, and the run is then
+//     made again. The commit rests on both kinds alike.
 //   - How a script last ran only says which way to try first. It never changes the outcome.
 
 const (
@@ -45,7 +44,9 @@ func (s *Scripts) eval(call *command.Call, obtain func(*command.Call) (*entry, e
 		return s.runLong(call, script)
 	}
 	start := call.Reply.Len()
-	err = s.runner.Update(call, func(call *command.Call, tx *transact.Tx) error { return s.run(call, tx, script.RunShort) })
+	err = s.runner.Update(call, func(call *command.Call, tx *transact.Tx) error {
+		return s.run(call, tx, script, script.RunShort)
+	})
 	if !errors.Is(err, sandbox.ErrNotShort) {
 		return err
 	}
@@ -72,7 +73,7 @@ func (s *Scripts) runLong(call *command.Call, script *entry) error {
 	}
 	return s.runner.Update(call, func(call *command.Call, tx *transact.Tx) error {
 		_ = tx.Exclusive() // If that fails, run stops once it has named the keys to fetch.
-		return s.run(call, tx, func(request sandbox.Request) error {
+		return s.run(call, tx, script, func(request sandbox.Request) error {
 			started := time.Now()
 			wasShort, err := script.Run(request, tx.Began())
 			script.wasLong.Store(!wasShort)
@@ -88,48 +89,19 @@ func (s *Scripts) restSince(began time.Time) {
 }
 
 // run gives a script its keys, and a way to call commands within the Tx.
-func (s *Scripts) run(call *command.Call, tx *transact.Tx, script func(sandbox.Request) error) error {
+func (s *Scripts) run(call *command.Call, tx *transact.Tx, script *entry, start func(sandbox.Request) error) error {
 	count, words := call.Int(keyCountArg), call.List(wordsArg)
 	keys, args := words[:count], words[count:]
 	return tx.Keys.Atomically(keys, func() error {
 		if err := tx.Writable(); err != nil { // The keys must first be fetched.
 			return err
 		}
-		inner := tx.Nested(call)
-		host := func(words [][]byte) []byte { return s.call(inner, tx, keys, words) }
-		return script(sandbox.Request{Host: host, Keys: keys, Args: args, Reply: call.Reply})
-	})
-}
-
-// call runs a command for a script, and returns its encoded reply.
-func (s *Scripts) call(inner *command.Call, tx *transact.Tx, declared, words [][]byte) []byte {
-	inner.Reply.Truncate(0)
-	cmd, err := s.resolve(declared, words)
-	if err == nil {
-		err = inner.Run(cmd, words)
-	}
-	if errors.Is(err, command.ErrMustBlock) { // The whole script must move, even if it catches the error.
-		tx.Fail(err)
-	}
-	if err != nil {
-		inner.Reply.Error(err)
-	}
-	return inner.Reply.Buffer
-}
-
-func (s *Scripts) resolve(declared, words [][]byte) (*command.Command, error) {
-	cmd, err := s.callable.Resolve(words)
-	switch {
-	case cmd != nil && err != nil:
-		return nil, command.Errorf("Wrong number of args calling Redis command from script")
-	case cmd == nil || len(cmd.Keys(words)) == 0 && !cmd.Access.Categories.Has(category.PubSub):
-		return nil, command.Errorf("Unknown Redis command called from script: '%s'; only those on keys, strings and sequences are allowed",
-			command.Excerpt(words[0]))
-	}
-	for _, key := range cmd.Keys(words) {
-		if !slices.ContainsFunc(declared, func(name []byte) bool { return bytes.Equal(name, key) }) {
-			return nil, command.Errorf("Script attempted to access the key '%s', which is not among its KEYS", command.Excerpt(key))
+		h := &host{scripts: s, tx: tx, outer: call, inner: tx.Nested(call), declared: keys}
+		h.isReadOnly = script.IsReadOnly || !call.Command.Flags.Has(command.Writes)
+		err := start(sandbox.Request{Host: h.call, Keys: keys, Args: args, Reply: call.Reply, Seed: tx.Seed()})
+		if tx.IsPrefetch() {
+			tx.KeepInputs()
 		}
-	}
-	return cmd, nil
+		return err
+	})
 }

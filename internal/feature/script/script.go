@@ -2,6 +2,8 @@
 package script
 
 import (
+	"slices"
+
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/transact"
@@ -11,7 +13,7 @@ import (
 type Options struct {
 	Runner *transact.Runner
 	Store  Store
-	// Callable has the commands that scripts may call, which are those that name keys.
+	// Callable has the commands that scripts may call, apart from those marked NoScript.
 	Callable []command.Family
 }
 
@@ -28,7 +30,8 @@ type Scripts struct {
 func New(options Options) *Scripts {
 	return &Scripts{
 		runner: options.Runner, store: options.Store,
-		callable: command.NewRegistry(options.Callable...), slowTurn: make(chan struct{}, 1),
+		callable: command.NewRegistry(slices.Concat(options.Callable, []command.Family{ownCommands(options.Runner)})...),
+		slowTurn: make(chan struct{}, 1),
 	}
 }
 
@@ -47,11 +50,11 @@ func (s *Scripts) Family() command.Family {
 	return command.Family{
 		Group: "scripting",
 		Title: "Scripts",
-		Intro: "Lua 5.1, on strings and sequences. See [Scripts](locks.md#scripts).",
+		Intro: "Lua 5.1, on strings, hashes and sequences. See [Scripts](locks.md#scripts).",
 		Scope: transact.KeyScope,
 		Specs: []command.Spec{{
 			Name:    "EVAL",
-			Summary: "Runs a script on the keys that it declares, as one commit.",
+			Summary: "Runs a script, as one commit.",
 			Args:    []*command.Arg{sourceArg, keyCountArg, wordsArg},
 			Flags:   flags,
 			Access:  scripting.Updates(wordsArg).ChecksAtRunTime(),
@@ -62,6 +65,20 @@ func (s *Scripts) Family() command.Family {
 			Args:    []*command.Arg{shaArg, keyCountArg, wordsArg},
 			Flags:   flags,
 			Access:  scripting.Updates(wordsArg).ChecksAtRunTime(),
+			Run:     func(call *command.Call) error { return s.eval(call, s.bySHA) },
+		}, {
+			Name:    "EVAL_RO",
+			Summary: "Is EVAL for a script that may not write.",
+			Args:    []*command.Arg{sourceArg, keyCountArg, wordsArg},
+			Flags:   flags &^ command.Writes,
+			Access:  scripting.Reads(wordsArg).ChecksAtRunTime(),
+			Run:     func(call *command.Call) error { return s.eval(call, s.bySource) },
+		}, {
+			Name:    "EVALSHA_RO",
+			Summary: "Is EVALSHA for a script that may not write.",
+			Args:    []*command.Arg{shaArg, keyCountArg, wordsArg},
+			Flags:   flags &^ command.Writes,
+			Access:  scripting.Reads(wordsArg).ChecksAtRunTime(),
 			Run:     func(call *command.Call) error { return s.eval(call, s.bySHA) },
 		}, {
 			Name:    "SCRIPT",

@@ -95,7 +95,7 @@ func TestScriptThatFailsChangesNothing(t *testing.T) {
 		for ending, want := range map[string]string{
 			`error("no")`:                 "-ERR user_script:1: no…",
 			`return ("x"):rep(1e9)`:       "-ERR the script was stopped, and changed nothing: it used more than 16 MiB of memory",
-			`redis.call("grow", "other")`: "-ERR Script attempted to access the key 'other'…",
+			`redis.call("none", "other")`: "-ERR Unknown Redis command called from script: 'none'…",
 		} {
 			f.conn.Script("EVALSHA " + f.load(`redis.call("grow", KEYS[1]) `+ending) + " 1 k -> " + want)
 		}

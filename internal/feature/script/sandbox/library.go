@@ -162,7 +162,7 @@ func (vm *machine) mathLibrary() *lua.LTable {
 
 func (vm *machine) randomNumber(state *lua.LState) int {
 	if vm.random == nil {
-		vm.random = rand.New(rand.NewPCG(rand.Uint64(), 0))
+		vm.random = rand.New(rand.NewPCG(vm.seed, 0))
 	}
 	if state.GetTop() == 0 {
 		return push(state, lua.LNumber(vm.random.Float64()))

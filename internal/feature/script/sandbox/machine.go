@@ -32,7 +32,9 @@ type machine struct {
 
 	host     Host
 	assigned []*lua.LTable
+	seed     uint64
 	random   *rand.Rand
+	json     jsonSettings
 }
 
 var machines = sync.Pool{New: func() any { return newMachine() }}
@@ -54,6 +56,7 @@ func newMachine() *machine {
 	}
 	for name, library := range map[string]*lua.LTable{
 		"string": vm.stringLibrary(), "table": vm.tableLibrary(), "math": vm.mathLibrary(), "redis": vm.redisLibrary(),
+		"cjson": vm.jsonLibrary(), "bit": vm.bitLibrary(),
 	} {
 		vm.globals.RawSetString(name, vm.readOnly(library))
 	}
@@ -105,6 +108,8 @@ type Request struct {
 	Host       Host
 	Keys, Args [][]byte
 	Reply      *command.Reply
+	// Seed is that of math.random.
+	Seed uint64
 }
 
 // Run writes the script's reply. After an error, what its commands did must be undone.
@@ -124,7 +129,7 @@ func (s *Script) RunShort(request Request) error {
 func (s *Script) run(request Request, budget meter) (work int, err error) {
 	vm := machines.Get().(*machine)
 	budget.Context = context.Background()
-	vm.meter, vm.host = budget, request.Host
+	vm.meter, vm.host, vm.seed, vm.json = budget, request.Host, request.Seed, defaultJSON
 	state := vm.state
 	vm.globals.RawSetString("KEYS", vm.arrayOf(request.Keys))
 	vm.globals.RawSetString("ARGV", vm.arrayOf(request.Args))

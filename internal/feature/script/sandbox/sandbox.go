@@ -38,7 +38,9 @@ func init() {
 // A Script is compiled, and may be run by several goroutines at once.
 type Script struct {
 	Source, SHA string
-	proto       *lua.FunctionProto
+	// IsReadOnly says that its first line has the flag no-writes.
+	IsReadOnly bool
+	proto      *lua.FunctionProto
 }
 
 // SHA is the name that Redis gives a script.
@@ -52,8 +54,12 @@ func Compile(source []byte) (*Script, error) {
 	if len(source) > MaxSource {
 		return nil, command.Errorf("a script may have at most %d bytes", MaxSource)
 	}
-	s := &Script{Source: string(source), SHA: SHA(source)}
-	chunk, err := parse.Parse(strings.NewReader(strings.TrimPrefix(s.Source, "\ufeff")), chunkName)
+	code, isReadOnly, err := readShebang(strings.TrimPrefix(string(source), "\ufeff"))
+	if err != nil {
+		return nil, err
+	}
+	s := &Script{Source: string(source), SHA: SHA(source), IsReadOnly: isReadOnly}
+	chunk, err := parse.Parse(strings.NewReader(code), chunkName)
 	if err == nil {
 		chunk, err = instrument(chunk)
 	}
