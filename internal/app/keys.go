@@ -124,14 +124,14 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 	tokens := a.startTokens(b, runner)
 	publisher := publish.New(runner, a.broker, b.relay)
 	strings := kv.New(runner)
-	callable := []command.Family{strings.Family(), strings.StringFamily(), sequences.Family()}
+	callable := []command.Family{strings.Family(), strings.StringFamily(), strings.HashFamily(), sequences.Family()}
 	callable = append(callable, filters.BitmapFamily(), publisher.Family())
 	scripts := script.New(script.Options{Runner: runner, Store: parts.scripts, Callable: tokens.Offer(callable...)})
 	return keyFeatures{
 		runner: runner, tokens: tokens, filterPeer: parts.filterPeer,
 		families: []command.Family{
 			sequences.Family(), filters.Family(), filters.BitmapFamily(), strings.Family(), strings.StringFamily(),
-			lock.New(parts.locks).Family(), scripts.Family(), a.startBackups(dir, b, filters),
+			strings.HashFamily(), lock.New(parts.locks).Family(), scripts.Family(), a.startBackups(dir, b, filters),
 			a.startSeries(b, runner),
 			publisher.Family(), publisher.PeerFamily(), runner.PeerFamily(),
 		},

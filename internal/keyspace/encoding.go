@@ -106,8 +106,8 @@ const (
 // Range is where the keys are stored.
 var Range = engine.Prefix(storePrefix)
 
-// Hash is the one under which a name is stored.
-func Hash(name []byte) uint64 { return murmur3.Sum64(name) % cursorLimit }
+// HashOf gives the hash under which a name is stored.
+func HashOf(name []byte) uint64 { return murmur3.Sum64(name) % cursorLimit }
 
 func appendCursor(key []byte, cursor uint64) []byte {
 	key = append(key, storePrefix...)
@@ -115,7 +115,7 @@ func appendCursor(key []byte, cursor uint64) []byte {
 }
 
 // AppendKey is KeyOf into a buffer.
-func AppendKey(key, name []byte) []byte { return append(appendCursor(key, Hash(name)), name...) }
+func AppendKey(key, name []byte) []byte { return append(appendCursor(key, HashOf(name)), name...) }
 
 // KeyOf is the engine's key for a name.
 func KeyOf(name string) string { return string(AppendKey(nil, []byte(name))) }

@@ -45,11 +45,11 @@ func TestKeysKeepTheirBytes(t *testing.T) {
 	testkit.Equal(t, KeyOf(""), "k/\x00\x00\x00\x00\x00\x00")
 	testkit.Equal(t, KeyOf("user:1"), "k/\x9e&h\x16\xc5nuser:1")
 	testkit.Equal(t, NameOf(KeyOf("user:1")), "user:1")
-	testkit.Equal(t, cursorOf(KeyOf("user:1")), Hash([]byte("user:1")))
+	testkit.Equal(t, cursorOf(KeyOf("user:1")), HashOf([]byte("user:1")))
 }
 
 func TestDamagedRecordsAreRefused(t *testing.T) {
-	for _, value := range []string{"", "\x00\x00", "\x01", "\x01\x80", "\x04\x00", "A\x00\x07", "\x81\x00", "\x83\x00\x00\x01\x02"} {
+	for _, value := range []string{"", "\x00\x00", "\x01", "\x01\x80", "\x1f\x00", "A\x00\x07", "\x81\x00", "\x83\x00\x00\x01\x02"} {
 		if record, err := Decode(stored(value)); err == nil {
 			t.Errorf("%q was read as %+v", value, record)
 		}

@@ -32,11 +32,15 @@ const (
 	String
 	Filter
 	Sequence
+	Hash
 	kinds
 )
 
 // String is what Redis and RedisBloom call the kind.
-func (k Kind) String() string { return [kinds]string{"none", "string", "MBbloom--", "string"}[k] }
+func (k Kind) String() string { return [kinds]string{"none", "string", "MBbloom--", "string", "hash"}[k] }
+
+// IsInline reports whether a record of the kind holds the key's whole value, which then changes only by a commit.
+func (k Kind) IsInline() bool { return k == String || k == Hash }
 
 // A Record is what a key holds. The zero Record is an absent key.
 type Record struct {
@@ -49,7 +53,7 @@ type Record struct {
 	// Tag is a number that lasts until the key is next written or renamed. While it does, the key outlives its Deadline by Grace.
 	Tag   int64
 	Grace Time
-	// Sharing is what a cluster's protocols note about a key that is not a String.
+	// Sharing is what a cluster's protocols note about a key that is not inline.
 	Sharing []byte
 	// Reserved stays with the name, whatever becomes of its value. Until then even a deleted key has a record.
 	Reserved Time

@@ -17,7 +17,7 @@ func sizeOf(name string, record *Record) int64 {
 		return 0
 	}
 	value := smallestValue
-	if record.Kind == String {
+	if record.Kind.IsInline() {
 		value = max(value, len(record.Value))
 	}
 	return int64(keyOverhead + len(name) + value)

@@ -32,7 +32,7 @@ const (
 
 // A Tx is the keys within an engine's transaction, whose rules it follows.
 //
-// All that it changes is one commit, except changes that involve no String, which may be made after the rest.
+// All that it changes is one commit, except changes that involve no inline kind, which may be made after the rest.
 type Tx struct {
 	Engine *engine.Tx
 	// Outer is the command's transaction, if any, of which this is a part. See transact.Of.
@@ -90,7 +90,7 @@ func (tx *Tx) Get(name []byte) Record {
 			tx.expired = append(tx.expired, string(name))
 		}
 		return Record{}
-	case record.Kind == Filter || !tx.HasText(record):
+	case record.Kind == Filter:
 		tx.Loosen(name)
 	}
 	return record
@@ -109,7 +109,7 @@ func (tx *Tx) Put(name []byte, record Record) error {
 	kind := tx.kindOf(old)
 	isHandled, err := tx.overwrite(kind, name, record, nil)
 	if !isHandled {
-		tx.write(name, Change{Old: old, New: record}, kind == String || record.Kind == String)
+		tx.write(name, Change{Old: old, New: record}, kind.IsInline() || record.Kind.IsInline())
 	}
 	return err
 }
@@ -131,7 +131,7 @@ func (tx *Tx) kindOf(stored Record) Kind {
 // Delete removes a key, even one that has expired.
 func (tx *Tx) Delete(name []byte) {
 	if old := tx.Stored(name); old.Exists() || old.ExpiredAt(tx.Now()) {
-		tx.write(name, Change{Old: old}, tx.kindOf(old) == String)
+		tx.write(name, Change{Old: old}, tx.kindOf(old).IsInline())
 	}
 }
 
@@ -140,7 +140,7 @@ func (tx *Tx) SetDeadline(name []byte, deadline Time) {
 	c := Change{Old: tx.Stored(name), Cause: BySetDeadline}
 	c.New = c.Old
 	c.New.Deadline = deadline
-	tx.write(name, c, c.Old.Kind == String)
+	tx.write(name, c, c.Old.Kind.IsInline())
 }
 
 // Amend is Put for a Type's own changes to one of its records.

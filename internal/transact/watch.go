@@ -5,10 +5,9 @@ import (
 	"sync/atomic"
 
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
-var errWatchesStrings = command.Code("WRONGTYPE").Errorf("WATCH is for plain strings: a sequence or a filter changes without a commit")
+var errWatchesStrings = command.Code("WRONGTYPE").Errorf("WATCH is for plain strings and hashes: a sequence or a filter changes without a commit")
 
 // A watch is a key as WATCH found it.
 type watch struct {
@@ -31,7 +30,7 @@ func (r *Runner) Watch(call *command.Call) ([]command.Watch, error) {
 	err := r.View(call, func(call *command.Call, tx *Tx) error {
 		watches = nil
 		for _, key := range call.Command.Keys(call.Words) {
-			if tx.Keys.Get(key).Kind > keyspace.String {
+			if record := tx.Keys.Get(key); record.Exists() && !record.Kind.IsInline() {
 				return errWatchesStrings
 			}
 			watches = append(watches, &watch{name: string(key), version: max(0, versionOf(tx, key))})

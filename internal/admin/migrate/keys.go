@@ -64,7 +64,7 @@ func (t keyTransfer) merge(name string, record, there keyspace.Record) (keyspace
 	case there.Kind != record.Kind:
 	case there.Kind == keyspace.Sequence:
 		return offline.WithState(there, offline.StateOf(there).ReserveThrough(offline.StateOf(record).Mark)), nil
-	case bytes.Equal(there.Value, record.Value) && (there.Kind == keyspace.String || bytes.Equal(there.Sharing, t.folder[:])):
+	case bytes.Equal(there.Value, record.Value) && (there.Kind.IsInline() || bytes.Equal(there.Sharing, t.folder[:])):
 		return there, nil
 	}
 	return there, fmt.Errorf("the cluster has another value under the key %.80q; rename or delete that", name)

@@ -1,4 +1,4 @@
-// Package kv is Redis's commands on keys of any type, and on strings.
+// Package kv is Redis's commands on keys of any type, on strings and on hashes.
 package kv
 
 import (
@@ -61,7 +61,7 @@ func (k *Keys) Family() command.Family {
 			k.deleteSpec("DEL", "Removes keys, and gives how many there were.", slowKeyWrite),
 			k.deleteSpec("UNLINK", "Is the same as DEL.", keyWrite),
 			k.reads("EXISTS", "Counts the keys that exist.", keyRead.Inspects(keysArg), exists, keysArg),
-			k.reads("TYPE", "Gives `string`, `MBbloom--` or `none`.", keyRead.Inspects(keyArg), typeOf, keyArg),
+			k.reads("TYPE", "Gives `string`, `hash`, `MBbloom--` or `none`.", keyRead.Inspects(keyArg), typeOf, keyArg),
 			k.writes("RENAME", "Moves a value and its deadline to another key, replacing what that held.",
 				slowKeyWrite.Updates(keyArg).Writes(newKeyArg), rename, keyArg, newKeyArg),
 			k.writes("RENAMENX", "Renames a key unless the new one exists, and gives 1 or 0.",

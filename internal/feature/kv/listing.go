@@ -52,24 +52,36 @@ func (k *Keys) listingSpecs() []command.Spec {
 	}}
 }
 
-func (k *Keys) scan(call *command.Call) error {
+// A scanRequest is the arguments that SCAN and HSCAN share.
+type scanRequest struct {
+	cursor  uint64
+	count   int
+	pattern string
+}
+
+func scanRequestOf(call *command.Call) (scanRequest, error) {
 	cursor, err := strconv.ParseUint(call.Text(cursorArg), 10, 64)
 	if err != nil {
-		return command.ErrCursor
+		return scanRequest{}, command.ErrCursor
 	}
 	count, pattern := call.IntOr(scanCountArg, defaultScanCount), "*"
 	if count < 1 {
-		return command.ErrSyntax
+		return scanRequest{}, command.ErrSyntax
 	}
 	if call.Has(matchArg) {
 		pattern = call.Text(matchArg)
 	}
-	if err := command.CheckPattern([]byte(pattern)); err != nil {
+	return scanRequest{cursor, int(min(count, largestScanCount)), pattern}, command.CheckPattern([]byte(pattern))
+}
+
+func (k *Keys) scan(call *command.Call) error {
+	request, err := scanRequestOf(call)
+	if err != nil {
 		return err
 	}
 	return k.survey(call, func(_ context.Context, tx *transact.Tx) error {
-		found := listing{pattern: pattern}
-		next, err := found.addPage(call, tx, cursor, int(min(count, largestScanCount)))
+		found := listing{pattern: request.pattern}
+		next, err := found.addPage(call, tx, request.cursor, request.count)
 		if err != nil {
 			return err
 		}

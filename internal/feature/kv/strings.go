@@ -52,7 +52,7 @@ func (k *Keys) StringFamily() command.Family {
 		Title: "Strings",
 		Intro: "Small, durable values of up to 64 KiB. These answer as in Redis.",
 		Scope: transact.KeyScope,
-		Specs: []command.Spec{
+		Specs: append([]command.Spec{
 			k.reads("GET", "Gives a string, or null.", stringRead.Reads(keyArg), get, keyArg),
 			k.reads("MGET", "Gives an array of strings, with null for each key that holds none.",
 				stringRead.Reads(keysArg), getMany, keysArg),
@@ -72,7 +72,7 @@ func (k *Keys) StringFamily() command.Family {
 				slowStringWrite.Writes(keyArg), set, keyArg, secondsArg, valueArg),
 			k.writes("PSETEX", "Is SET with PX.",
 				slowStringWrite.Writes(keyArg), set, keyArg, millisecondsArg, valueArg),
-		},
+		}, k.updateSpecs()...),
 	}
 }
 
@@ -216,15 +216,20 @@ func newString(call *command.Call, tx *transact.Tx) (record keyspace.Record, err
 	if len(call.Bytes(valueArg)) > maxString {
 		return record, errStringTooLong
 	}
-	record = keyspace.Record{Kind: keyspace.String, Value: call.Bytes(valueArg)}
+	deadline, err := requestedDeadline(call, tx)
+	return keyspace.Record{Kind: keyspace.String, Value: call.Bytes(valueArg), Deadline: deadline}, err
+}
+
+// requestedDeadline is Never if the request gives no lifetime.
+func requestedDeadline(call *command.Call, tx *transact.Tx) (keyspace.Time, error) {
 	for _, lifetime := range lifetimes {
 		if !call.Has(lifetime.arg) {
 			continue
 		}
 		if call.Int(lifetime.arg) <= 0 {
-			return record, invalidExpiry(call)
+			return keyspace.Never, invalidExpiry(call)
 		}
-		record.Deadline, err = lifetime.form.deadline(call, tx, call.Int(lifetime.arg))
+		return lifetime.form.deadline(call, tx, call.Int(lifetime.arg))
 	}
-	return record, err
+	return keyspace.Never, nil
 }

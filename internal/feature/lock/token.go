@@ -36,7 +36,7 @@ type SpreadCounters struct{}
 
 // KeyOf implements [Counters].
 func (SpreadCounters) KeyOf(name []byte) string {
-	return fmt.Sprintf("%s%04x", spreadPrefix, keyspace.Hash(name)%spreadCount)
+	return fmt.Sprintf("%s%04x", spreadPrefix, keyspace.HashOf(name)%spreadCount)
 }
 
 // nextToken raises a counter above itself and the floor.
