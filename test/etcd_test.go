@@ -104,7 +104,7 @@ func TestFamiliesOnEtcd(t *testing.T) {
 		TestHalfLoadedFilterNeverSaysNo, TestRedisBloomDumpLoads, TestGuavaFileBothWays, TestImportAndExportRefusals,
 		TestBloomImportAndExport, TestKillLoopForgetsNoItem, TestCacheGuard,
 
-		TestKeyCommandsAnswerAsRedisDoes, TestStrings, TestSetNXHasOneWinner, TestScanAndKeys, TestExpiredKeysAreFreedUntouched,
+		TestKeyCommandsAnswerAsRedisDoes, TestStrings, TestHashes, TestSetNXHasOneWinner, TestScanAndKeys, TestExpiredKeysAreFreedUntouched,
 		TestPersistedKeyNeverSeemsExpired, TestClockStepExpiresNothing,
 
 		TestSequenceCommands, TestCrashSkipsFewValues, TestPipelinedRepeats, TestOneGuardCoversEveryWrite,

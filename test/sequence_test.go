@@ -108,6 +108,10 @@ func TestOneGuardCoversEveryWrite(t *testing.T) {
 		SET low 7                            -> +OK
 		INCR lowseq                          -> :1
 		INCRBY otherstep 100 -> :100
+		HSET h 0 0                           -> :1
+		HSET s f 1                           -> -WRONGTYPE…
+		HDEL s f                             -> -WRONGTYPE…
+		GETEX s PERSIST                      -> $10
 		BF.ADD f x                           -> :1`)
 	for range 2 { // First with the sequence loaded, and then not.
 		for request, reason := range map[string]string{
@@ -115,6 +119,10 @@ func TestOneGuardCoversEveryWrite(t *testing.T) {
 			"SET s 7 PXAT 1": "7 is lower", "DECR s": "9 is lower", "DECRBY s 3": "7 is lower", "INCRBY s -3": "7 is lower",
 			"RENAME low s": "7 is lower", "RENAME lowseq s": "1 is lower", "RENAME otherstep s": "another STEP", "RENAME f s": "not an integer",
 			"SET s ten": "not an integer", "SET s 13.0": "not an integer", "SET s 11": "off that STEP", "SET s 1003": "above its MAX",
+			"GETSET s 7": "7 is lower", "GETSET s ten": "not an integer", "RENAME h s": "not an integer",
+			"APPEND s x": "not an integer", "APPEND s 1": "off that STEP", "APPEND s 03": "above its MAX",
+			"INCRBYFLOAT s -3": "7 is lower", "INCRBYFLOAT s 0.5": "not an integer", "INCRBYFLOAT s 1e30": "not an integer",
+			"EVAL return(redis.call(unpack(ARGV))) 0 SET s 7": "7 is lower",
 		} {
 			c.Script(request + " -> -ERR the key is a sequence…" + reason + "…")
 			if reply, _ := transact(c, request, "GET s"); !strings.Contains(reply.String(), reason) || reply.Items[1].Text != "10" {
@@ -129,6 +137,9 @@ func TestOneGuardCoversEveryWrite(t *testing.T) {
 		SET s 10                -> +OK
 		SET s 100 GET           -> $10
 		INCR s                  -> :103
+		GETSET s 106            -> $103
+		INCRBYFLOAT s 3.0       -> $109
+		INCR s                  -> :112
 		SET high 502            -> +OK
 		RENAME high s           -> +OK
 		INCR s                  -> :505
@@ -137,7 +148,9 @@ func TestOneGuardCoversEveryWrite(t *testing.T) {
 		INCR s                  -> :1
 		DEL moved               -> :1
 		INCR moved              -> :1
-		PEXPIRE moved 1         -> :1`)
+		GETDEL moved            -> $1
+		INCR moved              -> :1
+		GETEX moved PX 1        -> $1`)
 	testkit.Eventually(t, "the sequence expires", func() bool { return c.Int("EXISTS", "moved") == 0 })
 	c.Script("INCR moved -> :1")
 }

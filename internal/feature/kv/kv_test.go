@@ -16,7 +16,7 @@ import (
 func start(t *testing.T) *transacttest.Server {
 	s := transacttest.New(t)
 	keys := New(s.Runner)
-	s.Start(keys.Family(), keys.StringFamily())
+	s.Start(keys.Family(), keys.StringFamily(), keys.HashFamily())
 	synctest.Wait() // The engine then knows that it has all the keys in memory.
 	return s
 }
