@@ -58,6 +58,7 @@ type Config struct {
 
 	// CounterKeys are glob patterns.
 	CounterKeys []string
+	AllowFlush  bool
 
 	OnceRetention time.Duration
 	// OnceSpace is 0 if unset.

@@ -27,6 +27,7 @@ import (
 	"github.com/nextid-project/nextid/internal/cluster/filterowner"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/feature/id"
+	"github.com/nextid-project/nextid/internal/feature/kv"
 	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/feature/node"
 	"github.com/nextid-project/nextid/internal/feature/worker"
@@ -48,6 +49,8 @@ type app struct {
 	shown atomic.Pointer[console.Source]
 	// cleanups undo the start, last first.
 	cleanups []func() error
+	// flushers are what FLUSHALL runs besides removing the keys.
+	flushers []kv.Flusher
 	reloadable
 
 	folder      *datadir.Dir
@@ -178,7 +181,10 @@ func (a *app) start(ctx context.Context) error {
 		Runner: keys.runner, SetAside: b.setAside,
 		Node: a.config.Backfill.Node, AfterRestore: a.config.Backfill.AfterRestore, MinID: a.config.Generator.MinID,
 	})
-	families := slices.Concat([]command.Family{ids.Family(), worker.New(keys.runner, a.wall.Now).Family()}, keys.families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster), node.FiltersFamily(keys.filterPeer)})
+	pools := worker.New(keys.runner, a.wall.Now)
+	a.onFlush(pools.Flush)
+	families := slices.Concat([]command.Family{ids.Family(), pools.Family()}, keys.families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster), node.FiltersFamily(keys.filterPeer)})
+	families = append(families, a.flushFamily(keys.runner))
 	families = append(families, a.prepareSentinel(b)...)
 	if err := a.startServer(keys.runner, keys.tokens.Offer(families...), b.peerPassword); err != nil {
 		return err

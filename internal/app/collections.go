@@ -58,6 +58,7 @@ func (a *app) startLinks(ctx context.Context, b backend, runner *transact.Runner
 	}
 	links := link.Start(records, link.Options{Runner: runner, Finder: newFinder(records), Site: a.linkSite, Logger: a.log})
 	a.onStop(links.Close)
+	a.onFlush(links.Flush)
 	if browsers != nil {
 		_, maxBrowsers := a.clientLimits()
 		a.drainOnStop(links.Serve(browsers, maxBrowsers))
@@ -78,6 +79,7 @@ func (a *app) startJobs(ctx context.Context, b backend, runner *transact.Runner,
 	go a.loadZones()
 	jobs := job.Start(records, options)
 	a.onStop(jobs.Close)
+	a.onFlush(jobs.Flush)
 	return []command.Family{jobs.Family(), jobs.CronFamily()}, nil
 }
 

@@ -28,6 +28,7 @@ func (a *app) startTokens(b backend, runner *transact.Runner) *once.Tokens {
 	}
 	tokens := once.Start(once.Options{Runner: runner, Retention: a.config.OnceRetention, Space: cmp.Or(a.config.OnceSpace, space)})
 	a.onStop(tokens.Close)
+	a.onFlush(tokens.Flush)
 	a.metrics.MustRegister(tokens.Metrics()...)
 	return tokens
 }
@@ -39,6 +40,7 @@ func (a *app) startSeries(b backend, runner *transact.Runner) command.Family {
 	}
 	all := series.Start(options)
 	a.onStop(all.Close)
+	a.onFlush(all.Flush)
 	return all.Family()
 }
 

@@ -35,6 +35,8 @@ type Type struct {
 	Text func(tx *Tx, name []byte, record Record) []byte
 	// BitmapText is a part of the string that a record which IsBitmap holds.
 	BitmapText func(tx *Tx, name []byte, record Record, span Span) []byte
+	// Memory is the bytes that a key takes outside its record.
+	Memory func(tx *Tx, name []byte, record Record) int64
 	// Overwrite may take the place of a Put or a Rename onto a key of the kind. from is the key that is being renamed, or nil.
 	Overwrite func(tx *Tx, name []byte, with Record, from []byte) (isHandled bool, err error)
 	// Changing sees each change, whatever its kinds, before it is made, and may amend the New record.

@@ -37,7 +37,9 @@ const (
 )
 
 // String is what Redis and RedisBloom call the kind.
-func (k Kind) String() string { return [kinds]string{"none", "string", "MBbloom--", "string", "hash"}[k] }
+func (k Kind) String() string {
+	return [kinds]string{"none", "string", "MBbloom--", "string", "hash"}[k]
+}
 
 // IsInline reports whether a record of the kind holds the key's whole value, which then changes only by a commit.
 func (k Kind) IsInline() bool { return k == String || k == Hash }

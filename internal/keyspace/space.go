@@ -23,6 +23,15 @@ func sizeOf(name string, record *Record) int64 {
 	return int64(keyOverhead + len(name) + value)
 }
 
+// SizeOf is about how many bytes a key takes, with all that its record stands for.
+func (tx *Tx) SizeOf(name []byte, record Record) int64 {
+	size := sizeOf(string(name), &record)
+	if memory := tx.k.types[record.Kind].Memory; memory != nil {
+		size += memory(tx, name, record)
+	}
+	return size
+}
+
 // checkSpace refuses changes that grow the keys beyond the Space.
 func (k *Keyspace) checkSpace(changes []Change) error {
 	if k.Space == 0 {

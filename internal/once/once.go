@@ -9,6 +9,7 @@
 package once
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -74,6 +75,11 @@ func Start(options Options) *Tokens {
 
 // Close ends the work in the background.
 func (t *Tokens) Close() error { return t.records.Close() }
+
+// Flush forgets every token.
+func (t *Tokens) Flush(ctx context.Context) error {
+	return engine.UpdateEach(ctx, t.Runner.Keys.Engine, Range, t.records.Delete)
+}
 
 // Metrics says how near the tokens are to their limit.
 func (t *Tokens) Metrics() command.Metrics {

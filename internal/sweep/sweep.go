@@ -68,7 +68,7 @@ func (s *Sweeper) Close() error {
 }
 
 // Used is the bytes at the last reading, and those that this server has added since.
-func (s *Sweeper) Used() int64 { return s.used.Load() }
+func (s *Sweeper) Used() int64 { return max(0, s.used.Load()) }
 
 // IsFull reports whether new records must be refused.
 func (s *Sweeper) IsFull() bool { return s.options.Space > 0 && s.Used() >= s.options.Space }
@@ -80,11 +80,20 @@ func (s *Sweeper) Put(tx *engine.Tx, key string, value []byte) {
 	tx.OnCommit(func() { s.used.Add(size) })
 }
 
+// Delete removes a record, if it exists, and gives its space back.
+func (s *Sweeper) Delete(tx *engine.Tx, key string) {
+	if entry := tx.Get(key); entry.Exists() {
+		size := sizeOf(key, entry.Value)
+		tx.Delete(key)
+		tx.OnCommit(func() { s.used.Add(-size) })
+	}
+}
+
 func sizeOf(key string, value []byte) int64 { return int64(recordOverhead + len(key) + len(value)) }
 
 // sweep returns how long it took, other than to remove records.
 func (s *Sweeper) sweep(ctx context.Context) (took time.Duration, err error) {
-	began, before, isStale := time.Now(), s.Used(), s.options.NewJudge()
+	began, before, isStale := time.Now(), s.used.Load(), s.options.NewJudge()
 	batchSize := min(largestBatch, s.options.Engine.Limits().Operations)
 	var stale []engine.Entry
 	var kept int64

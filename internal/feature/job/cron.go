@@ -181,12 +181,16 @@ func (tx *jobTx) delSchedule(call *command.Call) error {
 		if err := call.Require(command.ToWrite, s.Queue); err != nil {
 			return err
 		}
-		tx.Delete(schedulePrefix + name)
-		tx.Delete(cronPrefix + name)
-		tx.Charge(0, -s.cost())
-		tx.changeTotals(func(t *totals) { t.Schedules-- })
+		tx.removeSchedule(name, s)
 	}
 	return nil
+}
+
+func (tx *jobTx) removeSchedule(name string, s schedule) {
+	tx.Delete(schedulePrefix + name)
+	tx.Delete(cronPrefix + name)
+	tx.Charge(0, -s.cost())
+	tx.changeTotals(func(t *totals) { t.Schedules-- })
 }
 
 // fire adds the jobs that are due in the same commit that moves the schedule past them.

@@ -192,7 +192,9 @@ func replyBytes(call *command.Call, text []byte) error {
 	return nil
 }
 
-func getField(call *command.Call, h *hash) error { return replyBytes(call, h.get(call.Bytes(fieldArg))) }
+func getField(call *command.Call, h *hash) error {
+	return replyBytes(call, h.get(call.Bytes(fieldArg)))
+}
 
 func getFields(call *command.Call, h *hash) error {
 	call.Reply.Array(len(call.List(fieldsArg)))

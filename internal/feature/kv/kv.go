@@ -66,6 +66,7 @@ func (k *Keys) Family() command.Family {
 				slowKeyWrite.Updates(keyArg).Writes(newKeyArg), rename, keyArg, newKeyArg),
 			k.writes("RENAMENX", "Renames a key unless the new one exists, and gives 1 or 0.",
 				keyWrite.Updates(keyArg).Writes(newKeyArg), renameIfFree, keyArg, newKeyArg),
+			k.memorySpec(),
 		}, k.expirySpecs(), k.listingSpecs()),
 	}
 }

@@ -158,6 +158,12 @@ func (l *Links) del(call *command.Call, tx *collection.Tx) error {
 	if err != nil || !k.exists() {
 		return err
 	}
+	l.remove(tx, key, k)
+	return nil
+}
+
+// remove leaves a record of a key that could be generated.
+func (l *Links) remove(tx *collection.Tx, key string, k link) {
 	k = unshare(tx, k)
 	tx.Charge(-1, -linkOverhead-len(k.url))
 	tx.Delete(visitsPrefix + key)
@@ -169,7 +175,6 @@ func (l *Links) del(call *command.Call, tx *collection.Tx) error {
 	}
 	l.uncache(tx, key)
 	tx.OnCommit(func() { l.visits.forget(visited{key, k.createdMs}) })
-	return nil
 }
 
 func unshare(tx *collection.Tx, k link) link {

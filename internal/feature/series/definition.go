@@ -169,3 +169,9 @@ func (c *cache) put(name string, s *series) {
 	}
 	c.byName[name] = s
 }
+
+func (c *cache) remove(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.byName, name)
+}

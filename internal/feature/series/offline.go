@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
 // A restore is a time at which a series forgot what it had given.
@@ -20,9 +21,10 @@ type restore struct {
 	ID int64 `json:"id"`
 }
 
+// incarnation also differs for a series that is made again after a flush.
 func (s *series) incarnation() int64 {
 	if len(s.Restores) == 0 {
-		return 0
+		return int64(keyspace.HashOf(s.Secret))
 	}
 	return s.Restores[len(s.Restores)-1].ID
 }

@@ -1,0 +1,25 @@
+package link
+
+import (
+	"context"
+	"strings"
+
+	"github.com/nextid-project/nextid/internal/collection"
+)
+
+// recordsOfLink are its own, its visits and its place in the index.
+const recordsOfLink = 3
+
+// Flush removes the links, and frees the keys of those that were deleted.
+func (l *Links) Flush(ctx context.Context) error {
+	return l.records.UpdateEach(ctx, linkPrefix, recordsOfLink, func(tx *collection.Tx, stored string) {
+		key := strings.TrimPrefix(stored, linkPrefix)
+		if k := loadLink(tx, key); k.exists() {
+			l.remove(tx, key, k)
+		}
+		if tx.Get(stored).Exists() {
+			tx.Delete(stored)
+			tx.Charge(0, -retiredCost)
+		}
+	})
+}
