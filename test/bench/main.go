@@ -42,7 +42,7 @@ var suites = []func(*bench) error{
 	idSuite, userSuite, sequenceSuite, manySequencesSuite, getSuite, setSuite, memorySuite, bloomSuite, largeFilterSuite, smallFiltersSuite,
 	clusterSuite, lockSuite, linkSuite, manyLinksSuite, jobSuite, claimCostSuite,
 	seriesSuite, onceSuite,
-	messageSuite,
+	messageSuite, hashSuite,
 	bitmapSuite, windowSuite,
 	neighbourSuite, slowDiskSuite, largeDeleteSuite, floodSuite, growthSuite,
 }

@@ -97,6 +97,21 @@ func setSuite(b *bench) error {
 	})
 }
 
+// hashSuite has the write that Redisson's locks and Laravel's throttle make.
+func hashSuite(b *bench) error {
+	const command = "-r 100000 HINCRBY hash:__rand_int__ count 1"
+	return b.compare(comparison{
+		title: "HINCRBY over 100,000 hashes, beside Redis with appendfsync always",
+		ours:  side{server: b.nextid(), command: command},
+		peer:  side{server: b.durableRedis(), command: command},
+		reply: ":1\r\n",
+		rows: []row{
+			{load: load{fiftyClients.options, 100_000}, ratio: 1},
+			{load: load{pipelined.options, 400_000}, ratio: 1},
+		},
+	})
+}
+
 // memorySuite compares whole processes, once each key has been written and read.
 func memorySuite(b *bench) error {
 	const title, goal = "Memory for a million small keys", 2
