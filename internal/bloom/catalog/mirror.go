@@ -45,7 +45,7 @@ func (c *Catalog) CreateMirror(tx *transact.Tx, name []byte, design bloom.Design
 		tx.OnEnd(func(outcome engine.Outcome) {
 			source.Lock.Lock()
 			defer source.Lock.Unlock()
-			if outcome == engine.Aborted {
+			if outcome == engine.Aborted && source.Group.Copies.IsOwner() {
 				source.SetMirror(*replaced)
 			}
 		})
@@ -104,7 +104,7 @@ func (c *Catalog) endMirror(source *Filter, link *wal.Mirror) {
 	}
 	source.Lock.Lock()
 	defer source.Lock.Unlock()
-	if source.Mirror() == link {
+	if source.Mirror() == link && source.Group.Copies.IsOwner() {
 		source.SetMirror(wal.Mirror{})
 	}
 }
