@@ -9,20 +9,13 @@ import (
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
-// redisBloomWords is the most that RedisBloom's BF.RESERVE takes.
-const redisBloomWords = 7
-
 var (
-	errReserveArity   = command.Errorf("wrong number of arguments for 'bf.reserve' command")
 	errCannotExpand   = command.Bare.Errorf("Nonscaling filters cannot expand")
 	errExpansionRange = command.Errorf("expansion must be in the range [0, %d]", bloom.MaxExpansion)
 	errWindowOptions  = command.Errorf("WINDOW sizes its own layers, and takes no EXPANSION, NONSCALING or HASH")
 )
 
 func (b *Filters) reserve(call *command.Call) error {
-	if len(call.Words) > redisBloomWords && !call.Has(mirrorArg) && !call.Has(windowArg) {
-		return errReserveArity
-	}
 	design, err := b.reservedDesign(call)
 	if err != nil {
 		return err

@@ -97,7 +97,7 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 			"With `WINDOW` it forgets an item between 1 and 1.25 windows after its last add, and the capacity is for one window. " +
 			"With `MIRROR` it also gets every add to the source, until it is renamed or deleted.",
 		Args:  []*command.Arg{keyArg, rateArg, capacityArg, expansionArg, nonScalingArg, hashArg, windowArg, mirrorArg},
-		Flags: writes, MaxWords: redisBloomWords + 2,
+		Flags: writes, MaxWords: 7, AddedOptions: []*command.Arg{windowArg, mirrorArg},
 		Access: command.In(category.Bloom | category.Write | category.Fast).Writes(keyArg).Updates(mirrorArg),
 		Run:    b.reserve,
 	}, {

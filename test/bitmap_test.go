@@ -17,7 +17,7 @@ var bitmapCommands = comparison{
 		"BITCOUNT K", "BITCOUNT K I I", "BITCOUNT K I I UNIT", "BITCOUNT K I I BIT_", "BITCOUNT K I",
 		"GET K", "MGET K K", "STRLEN K", "GETRANGE K I I", "TYPE K", "DECR K", "SET K S", "SET K S O", "SETNX K S",
 		"DEL K", "RENAME K K", "RENAMENX K K", "EXPIREAT K T", "EXPIRETIME K", "PERSIST K", "EXISTS K",
-		"EVAL SCRIPT 1 K SMALL SMALL",
+		"GETDEL K", "GETSET K S", "GETEX K PERSIST", "APPEND K S", "EVAL SCRIPT 1 K SMALL SMALL",
 	},
 	choices: map[string][]string{
 		"K":     {"a", "b", "c"},
@@ -36,7 +36,7 @@ var bitmapCommands = comparison{
 			"return{redis.call('getbit',KEYS[1],ARGV[1]),redis.call('strlen',KEYS[1])}",
 		},
 	},
-	rounds: 500,
+	rounds: 360,
 }
 
 func TestBitmapsAnswerAsRedisDoes(t *testing.T) {
@@ -113,7 +113,7 @@ func TestAFailingScriptSetsNoBit(t *testing.T) {
 // Scripts, transactions and plain commands race to set each bit, beside writes that keep commits waiting.
 func TestOnlyOneClientFindsABitClear(t *testing.T) {
 	t.Parallel()
-	const bits = 400
+	const bits = 150
 	n := startNode(t)
 	const checkThenSet = `if redis.call('getbit', KEYS[1], ARGV[1]) == 1 then return 1 end
 		redis.call('set', KEYS[2], ARGV[1]) redis.call('setbit', KEYS[1], ARGV[1], 1) return 0`

@@ -97,10 +97,16 @@ func (r *Registry) Resolve(words [][]byte) (*Command, error) {
 			return nil, unknownSubcommand(parent, words[1])
 		}
 	}
-	if c.Run == nil || len(words) < c.minWords || len(words) > c.maxWords {
+	if c.Run == nil || len(words) < c.minWords || len(words) > c.maxWords && !c.hasAddedOption(words) {
 		return c, c.wrongArity()
 	}
 	return c, nil
+}
+
+func (c *Command) hasAddedOption(words [][]byte) bool {
+	return slices.ContainsFunc(c.AddedOptions, func(option *Arg) bool {
+		return slices.ContainsFunc(words[c.minWords:], func(word []byte) bool { return IsWord(word, option.Token) })
+	})
 }
 
 // wrongArity is the error for too few or too many arguments.

@@ -18,6 +18,8 @@ type Spec struct {
 	// MaxWords and UnknownOption are for matching another server's errors exactly.
 	MaxWords      int
 	UnknownOption error
+	// AddedOptions are those that the other server lacks. A request that has one may pass MaxWords.
+	AddedOptions []*Arg
 	// UnknownOptionPrefix is for such an error that ends with the option.
 	UnknownOptionPrefix string
 	// Run writes one reply, or returns an error, which replaces what it wrote.

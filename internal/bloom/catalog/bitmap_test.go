@@ -52,7 +52,7 @@ func TestABitmapThatReplacesAnotherIsWholeAfterAPowerCut(t *testing.T) {
 	})
 }
 
-func TestOneTransactionCannotReadALargeBitmapWithoutEnd(t *testing.T) {
+func TestATransactionMayReadOnlySoMuchOfABitmap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t, testkit.NewDisk(), nil)
 		var commands [][]string

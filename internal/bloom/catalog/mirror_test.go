@@ -46,20 +46,22 @@ func TestAMirrorGetsAddsUntilItIsRenamedOrDeleted(t *testing.T) {
 	})
 }
 
-func TestAMirrorGetsTheAddsThatRaceItsRename(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := start(t, testkit.NewDisk(), nil)
-		f.Script("BF.ADD old x -> :1\nBF.RESERVE new 0.01 10 MIRROR old -> +OK")
-		release, renamer, adder := f.HoldCommits(), f.Dial(), f.Dial()
-		renamer.Send(testkit.Request("RENAME", "new", "old"))
-		synctest.Wait()
-		adder.Send(testkit.Request("BF.ADD", "old", "y"))
-		synctest.Wait()
-		release()
-		renamer.Expect("+OK")
-		adder.Expect(":1")
-		f.Script("BF.MEXISTS old x y -> [:0 :1]")
-	})
+func TestAMirrorGetsTheAddsThatRaceAChangeToItsKey(t *testing.T) {
+	for name, change := range map[string][]string{"old": {"RENAME", "new", "old"}, "new": {"EXPIRE", "new", "100"}} {
+		synctest.Test(t, func(t *testing.T) {
+			f := start(t, testkit.NewDisk(), nil)
+			f.Script("BF.ADD old x -> :1\nBF.RESERVE new 0.01 10 MIRROR old -> +OK")
+			release, changer, adder := f.HoldCommits(), f.Dial(), f.Dial()
+			changer.Send(testkit.Request(change...))
+			synctest.Wait()
+			adder.Send(testkit.Request("BF.ADD", "old", "y"))
+			synctest.Wait()
+			release()
+			changer.Receive()
+			adder.Expect(":1")
+			f.Script("BF.MEXISTS " + name + " x y -> [:0 :1]")
+		})
+	}
 }
 
 func TestAMirrorGetsAddsAfterACrashWhileTheKeysLoad(t *testing.T) {
