@@ -65,6 +65,7 @@ linters:
             - github.com/nextid-project/nextid/internal/syncx
             - github.com/nextid-project/nextid/internal/transact$
             - github.com/nextid-project/nextid/internal/zones
+            - github.com/nextid-project/nextid/internal/web/httpwire
           deny:
             - pkg: github.com/nextid-project/nextid
               desc: a feature imports no other feature, no engine's implementation, and neither the cluster nor the server
@@ -128,14 +129,14 @@ linters:
               desc: these packages import nothing else of ours
         console:
           list-mode: lax
-          files: ["**/internal/web/console/*.go", "!$test"]
+          files: ["**/internal/web/*/*.go", "!$test"]
           allow:
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/keyspace
-            - github.com/nextid-project/nextid/internal/web/respjson
+            - github.com/nextid-project/nextid/internal/web
           deny:
             - pkg: github.com/nextid-project/nextid
-              desc: the page knows the server only by its commands and the names of its keys
+              desc: the page and the API know the server only by its commands and the names of its keys
         conf:
           list-mode: lax
           files: ["**/conf/*.go", "!$test"]

@@ -23,6 +23,8 @@ type Config struct {
 	Port          int
 	UnixSocket    string
 	HTTPAddr      string // empty if off
+	APIAddr       string // empty if off
+	APITLS        bool
 	Dir           string
 	Password      string
 	ACLFile       string
@@ -128,7 +130,7 @@ func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 			return nil, err
 		}
 	}
-	if err := errors.Join(s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishLinks(), s.finishSentinel(), s.finishCluster(), s.finishGenerator()); err != nil {
+	if err := errors.Join(s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishAPI(), s.finishLinks(), s.finishSentinel(), s.finishCluster(), s.finishGenerator()); err != nil {
 		return nil, err
 	}
 	s.args, s.environ = args, environ

@@ -25,7 +25,7 @@ func (s *session) serve(words [][]byte) (done bool) {
 		}
 	}()
 
-	if err := s.dispatch(words); err != nil {
+	if err := s.answer(words); err != nil {
 		if errors.Is(err, command.ErrMustBlock) {
 			s.mayShare, s.held.asked = errors.Is(err, command.ErrMustCommit), s.held.asked[:0]
 			return false
@@ -111,7 +111,8 @@ func (s *session) replyError(err error) {
 		s.quitting = true
 	}
 	s.server.stats.countError(command.CodeOf(err))
-	s.reply.Error(err)
+	appendError(&s.reply, s.codec, err)
+	s.quitting = s.quitting || s.codec != nil
 }
 
 // fail sends an error after which the connection cannot go on.

@@ -121,6 +121,27 @@ func (in *inbox) next(limits *requestLimits) ([][]byte, error) {
 	return w.requests[w.served-1], nil
 }
 
+// unframed is the input from the next request on, for a Protocol to frame.
+func (in *inbox) unframed() []byte {
+	if in.workspace == nil {
+		return nil
+	}
+	return in.buffer[in.taken:]
+}
+
+// take is next for a request that a Protocol has framed, or with 0 has found incomplete.
+func (in *inbox) take(size int) [][]byte {
+	if size == 0 {
+		if in.workspace != nil {
+			in.shrink()
+		}
+		return nil
+	}
+	in.words = append(in.words[:0], in.buffer[in.taken:][:size:size])
+	in.taken += size
+	return in.words
+}
+
 // fromCurrent returns the request that next last gave, and those framed after it. A Caller's session has none.
 func (in *inbox) fromCurrent() [][][]byte {
 	if in.workspace == nil || in.served == 0 {

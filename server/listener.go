@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"net"
 	"time"
 
@@ -14,15 +15,15 @@ const (
 	longestAcceptPause  = 500 * time.Millisecond
 )
 
-var (
-	errMaxClients = command.Errorf("max number of clients reached")
-	errProtected  = command.Code("DENIED").Errorf("nextid is in protected mode: with no password set, " +
-		"it accepts connections only from the same machine. Set --requirepass (or NEXTID_REQUIREPASS), " +
-		"or `user default off` in the --aclfile, or, on a network that you trust, --protected-mode no.")
-)
+var errProtected = command.Code("DENIED").Errorf("nextid is in protected mode: with no password set, " +
+	"it accepts connections only from the same machine. Set --requirepass (or NEXTID_REQUIREPASS), " +
+	"or `user default off` in the --aclfile, or, on a network that you trust, --protected-mode no.")
 
 // Serve accepts connections from the listener, in the background, until [Server.Shutdown] closes it.
-func (srv *Server) Serve(listener net.Listener) {
+func (srv *Server) Serve(listener net.Listener) { srv.serve(listener, nil) }
+
+// serve takes a nil service for RESP.
+func (srv *Server) serve(listener net.Listener, service *command.Service) {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
 	if srv.stopping {
@@ -30,8 +31,13 @@ func (srv *Server) Serve(listener net.Listener) {
 		return
 	}
 	srv.listeners = append(srv.listeners, listener)
+	ctx, cancel := context.WithCancel(context.Background())
+	if service != nil {
+		srv.accepting.Go(func() { srv.drainOverdue(ctx, service) })
+	}
 	srv.accepting.Go(func() {
-		if err := srv.newAcceptor().Serve(lendingListener{listener}); err != nil {
+		defer cancel()
+		if err := srv.newAcceptor(service).Serve(lendingListener{listener}); err != nil {
 			srv.log.Error("a listener failed", "address", listener.Addr(), "error", err)
 		}
 	})
@@ -39,11 +45,11 @@ func (srv *Server) Serve(listener net.Listener) {
 
 // newAcceptor returns a redcon server that only accepts. Its own reader trusts
 // the lengths that a client states, so each socket is taken over before a byte is read.
-func (srv *Server) newAcceptor() *redcon.Server {
+func (srv *Server) newAcceptor(service *command.Service) *redcon.Server {
 	var pause time.Duration
 	takeOver := func(conn redcon.Conn) (redconMayServe bool) {
 		pause = 0
-		srv.admit(conn.NetConn().(lentConn).Conn)
+		srv.admit(conn.NetConn().(lentConn).Conn, service)
 		return false
 	}
 	acceptor := redcon.NewServer("", func(redcon.Conn, redcon.Command) {}, takeOver, nil)
@@ -71,14 +77,17 @@ func (l lendingListener) Accept() (net.Conn, error) {
 func (lentConn) Close() error { return nil }
 
 // admit gives a new connection to a driver, or turns it away.
-func (srv *Server) admit(conn net.Conn) {
-	if srv.options.ProtectedMode && srv.users.Load().IsOpen() && !isLocal(conn.RemoteAddr()) {
-		srv.refuse(conn, errProtected)
+func (srv *Server) admit(conn net.Conn, service *command.Service) {
+	if srv.isProtected() && !isLocal(conn.RemoteAddr()) {
+		srv.refuse(conn, service, errProtected)
 		return
 	}
-	s := srv.newSession(conn)
+	if service != nil && service.WaitsForRoom {
+		srv.awaitRoom()
+	}
+	s := srv.newSession(conn, service)
 	if s == nil {
-		srv.refuse(conn, errMaxClients)
+		srv.refuse(conn, service, command.ErrMaxClients)
 		return
 	}
 	if len(srv.loops) == 0 || !srv.loops[s.id%uint64(len(srv.loops))].adopt(s, conn) {
@@ -89,15 +98,17 @@ func (srv *Server) admit(conn net.Conn) {
 	}
 }
 
+func (srv *Server) isProtected() bool { return srv.options.ProtectedMode && srv.users.Load().IsOpen() }
+
 func isLocal(addr net.Addr) bool {
 	tcp, isTCP := addr.(*net.TCPAddr)
 	return !isTCP || tcp.IP.IsLoopback()
 }
 
-func (srv *Server) refuse(conn net.Conn, reason error) {
+func (srv *Server) refuse(conn net.Conn, service *command.Service, reason error) {
 	srv.stats.rejected.Add(1)
 	var reply command.Reply
-	reply.Error(reason)
+	appendError(&reply, protocolOf(service), reason)
 	// The connection is being dropped, so its errors change nothing.
 	select {
 	case srv.refusals <- struct{}{}:

@@ -76,6 +76,7 @@ type Server struct {
 
 	refusals     chan struct{} // bounds the goroutines that turn clients away
 	warnedOfHTTP atomic.Bool
+	open         atomic.Int64 // the number of sessions, for those who do not take mu
 
 	mu        sync.Mutex
 	listeners []net.Listener
@@ -158,11 +159,12 @@ func (srv *Server) Shutdown(ctx context.Context) error {
 func (srv *Server) uptime() time.Duration { return time.Since(srv.started) }
 
 // newSession returns nil if the server is full.
-func (srv *Server) newSession(conn net.Conn) *session {
+func (srv *Server) newSession(conn net.Conn, service *command.Service) *session {
 	s := &session{server: srv, hangup: make(chan struct{})}
 	s.remote, s.local, s.connected = conn.RemoteAddr().String(), conn.LocalAddr().String(), srv.uptime()
 	s.labels.protocol = 2
 	s.logOut()
+	s.speak(service)
 	s.inbox.budget, s.meter.server = &srv.budget, srv
 	s.call = command.Call{Client: s, Reply: &s.reply}
 
@@ -174,6 +176,7 @@ func (srv *Server) newSession(conn net.Conn) *session {
 	s.id = srv.stats.accepted.Add(1)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	srv.sessions[s.id] = s
+	srv.open.Add(1)
 	srv.serving.Add(1)
 	return s
 }
@@ -182,14 +185,11 @@ func (srv *Server) forget(s *session) {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
 	delete(srv.sessions, s.id)
+	srv.open.Add(-1)
 	srv.serving.Done()
 }
 
-func (srv *Server) sessionCount() int {
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	return len(srv.sessions)
-}
+func (srv *Server) sessionCount() int { return int(srv.open.Load()) }
 
 func (srv *Server) allSessions() []*session {
 	srv.mu.Lock()

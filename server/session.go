@@ -30,6 +30,7 @@ type session struct {
 	// hasWire is for other goroutines, which may find a session before it has a driver.
 	hasWire atomic.Bool
 	identity
+	serviceState
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -174,7 +175,7 @@ func (s *session) runRequests() step {
 		if s.subscriber != nil { // A request still follows, so that messages cannot starve an UNSUBSCRIBE.
 			s.takeMessages()
 		}
-		words, err := s.inbox.next(s.limits())
+		words, err := s.nextRequest()
 		switch {
 		case err != nil:
 			s.fail(err)

@@ -64,7 +64,7 @@ func subscribeSpec(name string, kind pubsub.Kind, summary string) command.Spec {
 		Name:    name,
 		Summary: summary,
 		Args:    []*command.Arg{arg},
-		Flags:   command.WhileSubscribed | command.NoMulti,
+		Flags:   command.WhileSubscribed | command.NoMulti | command.OnConnection,
 		Access:  slowPubSub.Needs(permissionFor(kind), arg),
 		Run:     func(call *command.Call) error { return sessionOf(call).subscribe(kind, call.List(arg)) },
 	}
@@ -79,7 +79,7 @@ func unsubscribeSpec(name string, kind pubsub.Kind, summary string) command.Spec
 		Name:    name,
 		Summary: summary,
 		Args:    []*command.Arg{arg},
-		Flags:   command.WhileSubscribed | command.NoMulti,
+		Flags:   command.WhileSubscribed | command.NoMulti | command.OnConnection,
 		Access:  slowPubSub,
 		Run:     func(call *command.Call) error { return sessionOf(call).unsubscribe(kind, call.List(arg)) },
 	}

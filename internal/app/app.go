@@ -142,6 +142,10 @@ func (a *app) start(ctx context.Context) error {
 			return err
 		}
 	}
+	apiListener, err := a.listenForAPI()
+	if err != nil {
+		return err
+	}
 	if err := a.serveHTTP(); err != nil {
 		return err
 	}
@@ -192,6 +196,7 @@ func (a *app) start(ctx context.Context) error {
 	for _, listener := range listeners {
 		a.server.Serve(listener)
 	}
+	a.serveAPI(apiListener)
 	if owner := a.filterOwner.Load(); owner != nil {
 		a.onStop(func() error { return a.resign(owner) })
 	}
@@ -201,7 +206,7 @@ func (a *app) start(ctx context.Context) error {
 	if err := a.startSentinel(ctx, b); err != nil {
 		return err
 	}
-	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr)
+	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr, "api", a.config.APIAddr)
 	return nil
 }
 

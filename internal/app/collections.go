@@ -60,10 +60,9 @@ func (a *app) startLinks(ctx context.Context, b backend, runner *transact.Runner
 	a.onStop(links.Close)
 	a.onFlush(links.Flush)
 	if browsers != nil {
-		_, maxBrowsers := a.clientLimits()
-		a.drainOnStop(links.Serve(browsers, maxBrowsers))
+		err = a.serveBrowsers(browsers, links.Redirects())
 	}
-	return links.Family(), nil
+	return links.Family(), err
 }
 
 func (a *app) startJobs(ctx context.Context, b backend, runner *transact.Runner, ids *id.IDs) ([]command.Family, error) {

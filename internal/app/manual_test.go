@@ -8,6 +8,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/web/api"
 )
 
 const manualHeader = `# Commands
@@ -32,6 +33,7 @@ func TestManual(t *testing.T) {
 		}
 	}
 	testkit.Generated(t, "docs/commands.md", page.String())
+	testkit.Generated(t, "docs/openapi.json", string(api.OpenAPI(registry)))
 }
 
 func describe(t *testing.T, page io.Writer, cmd *command.Command) {

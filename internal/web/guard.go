@@ -23,7 +23,7 @@ func (a Access) guard(next http.Handler) http.Handler {
 		user, isKnown := a.LogIn(name, password)
 		peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 		switch {
-		case a.LocalOnly && a.IsOpen() && (!peer.Addr().Unmap().IsLoopback() || !isFixedHost(r.Host)):
+		case a.LocalOnly && a.IsOpen() && (!peer.Addr().Unmap().IsLoopback() || !IsFixedHost(r.Host)):
 			http.Error(w, "With no password, this page is only for this machine, as localhost or by its IP address. Set --requirepass.", http.StatusForbidden)
 		case !isKnown:
 			w.Header().Set("WWW-Authenticate", `Basic realm="nextid", charset="UTF-8"`)
@@ -36,8 +36,8 @@ func (a Access) guard(next http.Handler) http.Handler {
 	})
 }
 
-// isFixedHost refuses a name that another site could point at this machine, to read the page through a visitor's browser.
-func isFixedHost(hostPort string) bool {
+// IsFixedHost refuses a name that another site could point at this machine, to read the page through a visitor's browser.
+func IsFixedHost(hostPort string) bool {
 	host, _, err := net.SplitHostPort(hostPort)
 	if err != nil {
 		host = strings.Trim(hostPort, "[]")

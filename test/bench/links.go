@@ -24,7 +24,7 @@ events { worker_connections 4096; }
 http {
 	access_log off; keepalive_requests 100000000;
 	client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-	server { listen 127.0.0.1:%s reuseport; return 302 "%s"; }
+	server { listen 127.0.0.1:%s reuseport; %s; }
 }`
 
 func linkSuite(b *bench) error {
@@ -49,9 +49,17 @@ func (b *bench) compareRedirects(server lazy, site string) error {
 	if err != nil {
 		return err
 	}
+	if err := nextid.ask("LINK.ADD " + longURL + " ALIAS hotlink"); err != nil {
+		return err
+	}
+	return b.compareWithNginx(title, 0.6, site, "/hotlink", `return 302 "`+longURL+`"`)
+}
+
+// compareWithNginx gives nginx the directives for a fixed reply.
+func (b *bench) compareWithNginx(title string, ratio float64, site, path, directives string) error {
 	port := harness.FreePort()
 	config := filepath.Join(b.dir, "nginx.conf")
-	if err := errors.Join(nextid.ask("LINK.ADD "+longURL+" ALIAS hotlink"), os.WriteFile(config, fmt.Appendf(nil, nginxConfig, port, longURL), 0o600)); err != nil {
+	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, port, directives), 0o600); err != nil {
 		return err
 	}
 	nginx, err := b.start(port, nil, "nginx", "-e", "stderr", "-p", b.dir, "-c", config)
@@ -59,15 +67,15 @@ func (b *bench) compareRedirects(server lazy, site string) error {
 		return err
 	}
 	defer nginx.Stop() // Killing it would leave its workers.
-	return b.compareRates(title, 0.6, b.wrk(site), b.wrk(harness.Loopback(port)))
+	return b.compareRates(title, ratio, b.wrk(site+path), b.wrk(harness.Loopback(port)+path))
 }
 
 var wrkRate = regexp.MustCompile(`Requests/sec:\s*(\S+)`)
 
-func (b *bench) wrk(site string) trial {
+func (b *bench) wrk(address string) trial {
 	return func() (float64, error) {
 		seconds := strconv.Itoa(max(1, int(3*b.scale)))
-		output, err := exec.CommandContext(b.ctx, "wrk", "-t1", "-c50", "-d"+seconds, "http://"+site+"/hotlink").CombinedOutput()
+		output, err := exec.CommandContext(b.ctx, "wrk", "-t1", "-c50", "-d"+seconds, "http://"+address).CombinedOutput()
 		found := wrkRate.FindSubmatch(output)
 		if err != nil || found == nil || strings.Contains(string(output), "Non-2xx") || strings.Contains(string(output), "errors") {
 			return 0, errors.Join(err, fmt.Errorf("wrk printed %q", output))

@@ -40,7 +40,7 @@ type bench struct {
 
 var suites = []func(*bench) error{
 	idSuite, userSuite, sequenceSuite, manySequencesSuite, getSuite, setSuite, memorySuite, bloomSuite, largeFilterSuite, smallFiltersSuite,
-	clusterSuite, lockSuite, linkSuite, manyLinksSuite, jobSuite, claimCostSuite,
+	clusterSuite, lockSuite, linkSuite, apiSuite, manyLinksSuite, jobSuite, claimCostSuite,
 	seriesSuite, onceSuite,
 	messageSuite, hashSuite,
 	bitmapSuite, windowSuite,

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/nextid-project/nextid/internal/cli/sheet"
 )
 
 // A Link is one row. Its zero values are empty cells.
@@ -18,7 +20,7 @@ type Link struct {
 	CreatedMs, ExpiresMs, LastVisitMs int64
 }
 
-// A column has our name for it first, and then those of Bitly, Shlink, YOURLS and Kutt, as squeeze leaves them.
+// A column has our name for it first, and then those of Bitly, Shlink, YOURLS and Kutt, as sheet.Squeeze leaves them.
 type column struct {
 	names []string
 	empty *regexp.Regexp
@@ -64,7 +66,7 @@ func textColumn(field func(*Link) *string, names ...string) column {
 }
 
 func countColumn(field func(*Link) *int64, names ...string) column {
-	parse := func(cell string, _ DateOrder) (int64, error) { return parseCount(cell) }
+	parse := func(cell string, _ DateOrder) (int64, error) { return sheet.ParseWhole(cell, 53) }
 	return numberColumn(field, names, parse, func(n int64) string { return strconv.FormatInt(n, 10) })
 }
 

@@ -1,7 +1,6 @@
 package linkcsv
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/nextid-project/nextid/internal/cli/sheet"
 	"github.com/nextid-project/nextid/internal/feature/link"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
@@ -74,12 +74,12 @@ func TestEmptyCells(t *testing.T) {
 
 func TestCountsWithAnExponent(t *testing.T) {
 	for cell, want := range map[string]int64{"1.200E+03": 1200, "3E+00": 3, "1,2000e3": 1200} {
-		if got, err := parseCount(cell); got != want || err != nil {
+		if got, err := sheet.ParseWhole(cell, 53); got != want || err != nil {
 			t.Errorf("%s: got %d, %v", cell, got, err)
 		}
 	}
 	for cell, cause := range map[string]string{"1.2E+03": "rounded", "1.25E+01": "not a whole number"} {
-		if got, err := parseCount(cell); err == nil || !strings.Contains(err.Error(), cause) {
+		if got, err := sheet.ParseWhole(cell, 53); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %d, %v; want %q", cell, got, err, cause)
 		}
 	}
@@ -91,16 +91,6 @@ func TestBadRowsAreNamedByLine(t *testing.T) {
 	for i, want := range []string{`2 its expires "01/02/2026" could be`, "3 it has no url", "4 it has no key", "5 a quote", "6 <nil>", "7 the row is longer"} {
 		if got := fmt.Sprint(rows[i].Line, " ", rows[i].Err); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q; want %q", got, want)
-		}
-	}
-}
-
-// The reader's buffer blurs the limit by a few KiB, in the row's favour.
-func TestLongestRow(t *testing.T) {
-	for size, want := range map[int]error{longestRow: nil, longestRow + 16<<10: errLongRow} {
-		rows, err := read("key,url,title\na,http://a," + strings.Repeat("x", size-len("a,http://a,\n")) + "\n")
-		if err != nil || !errors.Is(rows[0].Err, want) {
-			t.Errorf("a row of %d bytes gave %v and %v", size, err, rows[0].Err)
 		}
 	}
 }

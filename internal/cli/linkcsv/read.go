@@ -1,9 +1,6 @@
 package linkcsv
 
 import (
-	"bufio"
-	"bytes"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -12,19 +9,8 @@ import (
 	"strings"
 	"unicode"
 
-	"golang.org/x/text/encoding"
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/nextid-project/nextid/internal/cli/sheet"
 )
-
-const (
-	// The header is looked for in so many bytes.
-	preview = 64 << 10
-	// longestRow keeps a quote that is never closed from taking a whole file into memory.
-	longestRow = 1 << 20
-)
-
-var errLongRow = fmt.Errorf("the row is longer than %d bytes; is a quote not closed?", longestRow)
 
 // A Row is a link, or why its line has none.
 type Row struct {
@@ -45,40 +31,24 @@ type layout struct {
 
 // Read finds the header, and returns the rows below it. A row's error is also the last if the file cannot be read on.
 func Read(file io.Reader, order DateOrder) (iter.Seq[Row], error) {
-	text := bufio.NewReaderSize(transform.NewReader(file, textunicode.BOMOverride(encoding.Nop.NewDecoder())), preview)
-	top, err := text.Peek(preview)
-	if err != nil && !errors.Is(err, io.EOF) {
+	text, err := sheet.Open(file)
+	if err != nil {
 		return nil, err
 	}
-	if bytes.IndexByte(top, 0) >= 0 {
-		return nil, errors.New("it is not text; save it as CSV in UTF-8")
-	}
-	source := &rowSource{text: text, endsLinesInCR: !bytes.Contains(top, []byte("\n"))}
-	l, err := findLayout(source.withNewlines(slices.Clone(top)))
+	l, err := findLayout(text)
 	if err != nil {
 		return nil, err
 	}
 	return func(visit func(Row) bool) {
-		for rows := newReader(source, l.comma); ; source.taken = 0 {
-			cells, err := rows.Read()
-			row := Row{Err: err}
-			syntax, isSyntax := errors.AsType[*csv.ParseError](err)
-			switch {
-			case errors.Is(err, io.EOF):
-				return
-			case isSyntax:
-				row.Line, row.Err = syntax.StartLine, fmt.Errorf(`a quote is out of place, so all up to line %d is left out; put such a cell in quotes, and write each " in it as ""`, syntax.Line)
-			case err != nil:
-				visit(Row{Line: source.lines + 1, Err: err})
-				return
-			default:
-				row.Line, _ = rows.FieldPos(0)
-				row.Link, row.Err = l.read(cells, order)
-			}
-			if row.Line <= l.headerLine || !isSyntax && isBlank(cells) {
+		for line := range text.Rows(l.comma) {
+			if line.Line <= l.headerLine {
 				continue
 			}
-			for _, each := range l.withCustomKeys(row, cells) {
+			row := Row{Line: line.Line, Err: line.Err}
+			if row.Err == nil {
+				row.Link, row.Err = l.read(line.Cells, order)
+			}
+			for _, each := range l.withCustomKeys(row, line.Cells) {
 				if !visit(each) {
 					return
 				}
@@ -87,40 +57,11 @@ func Read(file io.Reader, order DateOrder) (iter.Seq[Row], error) {
 	}, nil
 }
 
-// A rowSource bounds what one row may read, and mends the line ends of old Macs.
-type rowSource struct {
-	text          io.Reader
-	endsLinesInCR bool
-	taken, lines  int
-}
-
-func (s *rowSource) Read(buffer []byte) (int, error) {
-	if s.taken > longestRow {
-		return 0, errLongRow
-	}
-	n, err := s.text.Read(buffer)
-	s.taken, s.lines = s.taken+n, s.lines+bytes.Count(s.withNewlines(buffer[:n]), []byte("\n"))
-	return n, err
-}
-
-func (s *rowSource) withNewlines(text []byte) []byte {
-	if s.endsLinesInCR {
-		copy(text, bytes.ReplaceAll(text, []byte("\r"), []byte("\n")))
-	}
-	return text
-}
-
-func newReader(text io.Reader, comma rune) *csv.Reader {
-	rows := csv.NewReader(text)
-	rows.Comma, rows.FieldsPerRecord, rows.TrimLeadingSpace = comma, -1, comma != '\t'
-	return rows
-}
-
-func findLayout(top []byte) (layout, error) {
+func findLayout(text *sheet.File) (layout, error) {
 	var best layout
 	bestCount := 0
-	for _, comma := range ",;\t|" {
-		l, count := headerIn(newReader(bytes.NewReader(top), comma))
+	for _, comma := range sheet.Separators {
+		l, count := headerIn(text, comma)
 		if count > bestCount {
 			best, bestCount = l, count
 		}
@@ -135,49 +76,26 @@ func findLayout(top []byte) (layout, error) {
 }
 
 // headerIn returns the first row that names the url column, and how many columns that names.
-func headerIn(rows *csv.Reader) (l layout, count int) {
-	for {
-		cells, err := rows.Read()
-		if errors.Is(err, io.EOF) {
-			return l, 0
-		}
-		l, count = layout{comma: rows.Comma, width: len(cells), customKeys: customKeys.placeIn(cells)}, 0
+func headerIn(text *sheet.File, comma rune) (l layout, count int) {
+	for row := range text.TopRows(comma) {
+		cells := row.Cells
+		l, count = layout{comma: comma, headerLine: row.Line, width: len(cells), customKeys: sheet.PlaceIn(cells, customKeys.names...)}, 0
 		for _, c := range readColumns {
-			if l.places = append(l.places, c.placeIn(cells)); l.places[len(l.places)-1] >= 0 {
+			if l.places = append(l.places, sheet.PlaceIn(cells, c.names...)); l.places[len(l.places)-1] >= 0 {
 				count++
 			}
 		}
-		if err == nil && l.places[urlColumn] >= 0 {
-			l.headerLine, _ = rows.FieldPos(0)
-			l.named = len(slices.DeleteFunc(cells, func(cell string) bool { return squeeze(cell) == "" }))
+		if l.places[urlColumn] >= 0 {
+			l.named = len(slices.DeleteFunc(cells, func(cell string) bool { return sheet.Squeeze(cell) == "" }))
 			return l, count
 		}
 	}
+	return l, 0
 }
-
-func (c column) placeIn(header []string) int {
-	for _, name := range c.names {
-		if at := slices.IndexFunc(header, func(cell string) bool { return squeeze(cell) == squeeze(name) }); at >= 0 {
-			return at
-		}
-	}
-	return -1
-}
-
-func squeeze(name string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, name)
-}
-
-func isBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
 
 func (l layout) read(cells []string, order DateOrder) (link Link, err error) {
 	// Otherwise a URL would be cut short in silence.
-	if len(cells) > l.width && !isBlank(cells[l.width:]) {
+	if len(cells) > l.width && !sheet.IsBlank(cells[l.width:]) {
 		return link, fmt.Errorf("it has %d cells, and the header has %d; put a URL that has a %q in quotes", len(cells), l.width, l.comma)
 	}
 	for i, c := range readColumns {

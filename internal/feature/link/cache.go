@@ -65,9 +65,20 @@ func (c *cache) forget(key string) { c.links.Invalidate(key) }
 func (c *cache) misses() uint64    { return c.missed.Load() }
 func (c *cache) close()            { c.stopWatching() }
 
+func (c *cache) isFresh(entry *cached, now time.Time) bool {
+	return entry.generation == c.generation.Load() && now.Sub(entry.readAt) < freshFor
+}
+
+func (c *cache) peek(key string, now time.Time) (f found, isAtHand bool) {
+	if entry, isCached := c.links.GetIfPresent(key); isCached && c.isFresh(entry, now) {
+		return entry.found, true
+	}
+	return found{}, false
+}
+
 func (c *cache) find(key string, now time.Time) (found, error) {
 	entry, isCached := c.links.GetIfPresent(key)
-	if isCached && entry.generation == c.generation.Load() && now.Sub(entry.readAt) < freshFor {
+	if isCached && c.isFresh(entry, now) {
 		return entry.found, nil
 	}
 	c.missed.Add(1)

@@ -7,12 +7,15 @@ import (
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
 // A Finder looks links up for redirects. It is [Direct] or [Cached].
 type Finder interface {
 	// find does not keep the key's bytes. An unknown key gives a link that does not exist.
 	find(key string, now time.Time) (found, error)
+	// peek is find for an event loop. It gives up where find would wait.
+	peek(key string, now time.Time) (f found, isAtHand bool)
 	// forget hears of this server's changes before they are acknowledged. It must not wait.
 	forget(key string)
 	// misses counts the lookups that memory could not answer.
@@ -32,6 +35,16 @@ func Direct(records *collection.Collection) Finder { return &direct{records: rec
 type direct struct {
 	records *collection.Collection
 	missed  atomic.Uint64
+}
+
+func (d *direct) peek(key string, _ time.Time) (f found, isAtHand bool) {
+	commit, err := d.records.Engine.Try(engine.ReadOnly, func(inner *engine.Tx) error {
+		return d.records.Run(inner, func(tx *collection.Tx) error {
+			f = found{loadLink(tx, key), tx.Shift()}
+			return nil
+		})
+	})
+	return f, err == nil && commit.Log == nil
 }
 
 func (d *direct) find(key string, _ time.Time) (found, error) {

@@ -2,16 +2,15 @@ package link
 
 import (
 	"context"
-	"net/http"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/valyala/fasthttp"
-
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/collection/collectiontest"
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
 	"github.com/nextid-project/nextid/internal/testkit"
@@ -28,14 +27,30 @@ func start(t testing.TB, world *collectiontest.World, finder func(*collection.Co
 func (l *Links) visitA() string { return l.visit("/a") }
 
 func (l *Links) visit(uri string) string {
-	var request fasthttp.RequestCtx
-	request.Request.SetRequestURI(uri)
-	l.answer(&request)
-	if status := request.Response.StatusCode(); status != http.StatusFound {
-		return strconv.Itoa(status)
+	protocol, conn, request := l.Redirects().NewProtocol(), new(browser), []byte("GET "+uri+" HTTP/1.0\r\n\r\n")
+	_, err := protocol.Frame(conn, request, true)
+	if err == nil {
+		err = protocol.Answer(conn, request)
 	}
-	return string(request.Response.Header.Peek("Location"))
+	if err != nil {
+		return err.Error()
+	}
+	if _, rest, isRedirect := strings.Cut(conn.received, "Location: "); isRedirect {
+		return strings.Fields(rest)[0]
+	}
+	return strings.Fields(conn.received)[1]
 }
+
+type browser struct {
+	command.Conn
+	received string
+}
+
+func (b *browser) Write(data []byte)             { b.received += string(data) }
+func (*browser) Block() (context.Context, error) { return context.Background(), nil }
+func (*browser) Now() time.Time                  { return time.Now() }
+func (*browser) IsCrowded() bool                 { return false }
+func (*browser) Quit()                           {}
 
 func TestRedirectsSeeEachAcknowledgedChange(t *testing.T) {
 	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {

@@ -1,27 +1,22 @@
 package link
 
 import (
-	"bufio"
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
-	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 	"unsafe"
 
-	"github.com/valyala/fasthttp"
-	"golang.org/x/net/netutil"
-
 	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/web/httpwire"
 )
 
 const (
-	largestHeader  = 16 << 10
+	largestBody    = 1024
 	requestTimeout = 10 * time.Second
 	idleTimeout    = 30 * time.Second
 	// browserMemory is how long a browser may go on following a permanent link without asking.
@@ -49,67 +44,70 @@ var (
 	longHeader  = newPage(http.StatusRequestHeaderFieldsTooLarge, "Request too large", "The address and headers may have 16 KiB.")
 )
 
-// Serve answers browsers on a listener. stop finishes the requests that are under way, until its context ends.
-func (l *Links) Serve(listener net.Listener, maxClients int) (stop func(context.Context) error) {
-	server := &fasthttp.Server{
-		ErrorHandler:                  l.refuse,
-		ReadBufferSize:                largestHeader,
-		MaxRequestBodySize:            1024,
-		ReadTimeout:                   requestTimeout,
-		WriteTimeout:                  requestTimeout,
-		IdleTimeout:                   idleTimeout,
-		NoDefaultServerHeader:         true,
-		NoDefaultContentType:          true,
-		DisablePreParseMultipartForm:  true,
-		DisableHeaderNamesNormalizing: true,
-		CloseOnShutdown:               true,
-		SecureErrorLogMessage:         true,
-		Logger:                        slog.NewLogLogger(l.Logger.Handler(), slog.LevelDebug),
+var errBody = httpwire.WithStatus(http.StatusBadRequest, errors.New("the body is too large"))
+
+// Redirects is the service that answers browsers.
+func (l *Links) Redirects() *command.Service {
+	return &command.Service{
+		NewProtocol: httpwire.Protocol(redirector{l}), RequestTimeout: requestTimeout, IdleTimeout: idleTimeout, WaitsForRoom: true,
 	}
-	server.Handler = func(request *fasthttp.RequestCtx) {
-		if int(server.GetOpenConnectionsCount()) > maxClients*3/4 { // Idle connections must leave room for new visitors.
-			request.SetConnectionClose()
-		}
-		l.answer(request)
-	}
-	go func() {
-		if err := server.Serve(netutil.LimitListener(listener, maxClients)); err != nil {
-			l.Logger.Error("the listener for links failed", "error", err)
-		}
-	}()
-	return server.ShutdownWithContext
 }
 
-func (l *Links) answer(request *fasthttp.RequestCtx) {
-	if !request.IsGet() && !request.IsHead() {
-		request.Response.Header.Set("Allow", "GET, HEAD")
-		l.show(request, wrongMethod)
-		return
+// A redirector is an [httpwire.Site].
+type redirector struct{ *Links }
+
+func (l redirector) Answer(x *httpwire.Exchange) error {
+	if x.IsCrowded() { // Idle connections must leave room for new visitors.
+		x.Header.SetConnectionClose()
 	}
-	key := l.Site.keyAt(request.RequestURI())
+	if !x.Header.IsGet() && !x.Header.IsHead() {
+		x.Set("Allow", "GET, HEAD")
+		l.show(x, wrongMethod)
+		return nil
+	}
+	key := l.Site.keyAt(x.Header.RequestURI())
 	if !isKey(key) {
-		l.show(request, notFound)
-		return
+		l.show(x, notFound)
+		return nil
 	}
-	entry, err := l.Finder.find(key, request.Time())
-	if err != nil || !entry.exists() {
-		l.showFailure(request, err, false)
-		return
+	entry, isAtHand := l.Finder.peek(key, x.Now())
+	var err error
+	if !isAtHand {
+		if _, err := x.Block(); err != nil {
+			return err
+		}
+		entry, err = l.Finder.find(key, x.Now())
 	}
-	k, now := entry.link, l.records.Clock.At(request.Time())+entry.shift
-	isLive := k.state(now) == live
+	k, now := entry.link, l.records.Clock.At(x.Now())+entry.shift
+	isLive := err == nil && k.exists() && k.state(now) == live
 	switch {
-	case !isLive || request.IsHead():
+	case !isLive || x.Header.IsHead():
 	case k.maxVisits > 0:
+		if _, err := x.Block(); err != nil {
+			return err
+		}
 		k, isLive, err = l.spendVisit(strings.Clone(key))
 	default:
-		l.visits.add(visited{key, k.createdMs}, request.Time().UnixMilli())
+		l.visits.add(visited{key, k.createdMs}, x.Now().UnixMilli())
 	}
 	if err != nil || !isLive {
-		l.showFailure(request, err, k.exists())
-		return
+		l.showFailure(x, err, k.exists())
+	} else {
+		l.redirect(x, k, now)
 	}
-	l.redirect(request, k, now)
+	return nil
+}
+
+func (l redirector) Refuse(x *httpwire.Exchange, err error) {
+	pages := map[int]page{http.StatusBadRequest: badRequest, http.StatusRequestHeaderFieldsTooLarge: longHeader}
+	l.show(x, cmp.Or(pages[httpwire.StatusOf(err)], unavailable))
+}
+
+func (redirector) CheckBody(_ *httpwire.Exchange, size int) error {
+	if size > largestBody {
+		return errBody
+	}
+	return nil
 }
 
 // keyAt takes a request's target. The result may share the bytes.
@@ -121,7 +119,7 @@ func (s Site) keyAt(uri []byte) string {
 	return s.keyInPath(path)
 }
 
-func (l *Links) redirect(request *fasthttp.RequestCtx, k link, now clock.Time) {
+func (l *Links) redirect(x *httpwire.Exchange, k link, now clock.Time) {
 	status, caching := http.StatusFound, "no-store"
 	if k.permanent {
 		status = http.StatusMovedPermanently
@@ -133,53 +131,28 @@ func (l *Links) redirect(request *fasthttp.RequestCtx, k link, now clock.Time) {
 		}
 		caching = "public, max-age=" + strconv.Itoa(int(memory.Seconds()))
 	}
-	header := &request.Response.Header
-	header.SetStatusCode(status)
-	header.Add("Location", k.url)
-	header.Add("Cache-Control", caching)
+	x.Status = status
+	x.Set("Location", k.url)
+	x.Set("Cache-Control", caching)
 	l.counts.note(status)
 }
 
-func (l *Links) showFailure(request *fasthttp.RequestCtx, err error, linkExists bool) {
+func (l *Links) showFailure(x *httpwire.Exchange, err error, linkExists bool) {
 	switch {
 	case err != nil:
 		l.Logger.Debug("a link could not be looked up", "error", err)
-		request.Response.Header.Set("Retry-After", "1")
-		l.show(request, unavailable)
+		x.Set("Retry-After", "1")
+		l.show(x, unavailable)
 	case linkExists:
-		l.show(request, gone)
+		l.show(x, gone)
 	default:
-		l.show(request, notFound)
+		l.show(x, notFound)
 	}
 }
 
-func (l *Links) refuse(request *fasthttp.RequestCtx, err error) {
-	if _, isTooLong := errors.AsType[*fasthttp.ErrSmallBuffer](err); isTooLong {
-		skipHeader(request.Conn())
-		l.show(request, longHeader)
-	} else {
-		l.show(request, badRequest)
-	}
-}
-
-// skipHeader reads the rest of a header, within bounds. To close a connection
-// that has unread bytes resets it, and the browser may then never see the answer.
-func skipHeader(conn net.Conn) {
-	if err := conn.SetReadDeadline(time.Now().Add(time.Second)); err != nil {
-		return
-	}
-	lines := bufio.NewScanner(io.LimitReader(conn, 4*largestHeader))
-	for lines.Scan() {
-		if len(lines.Bytes()) == 0 {
-			return
-		}
-	}
-}
-
-func (l *Links) show(request *fasthttp.RequestCtx, p page) {
-	request.SetStatusCode(p.status)
-	request.SetContentType("text/html; charset=utf-8")
-	request.Response.Header.Set("Cache-Control", "no-store")
-	request.SetBodyString(p.html)
+func (l *Links) show(x *httpwire.Exchange, p page) {
+	x.Status, x.Content = p.status, append(x.Content, p.html...)
+	x.Set("Content-Type", "text/html; charset=utf-8")
+	x.Set("Cache-Control", "no-store")
 	l.counts.note(p.status)
 }

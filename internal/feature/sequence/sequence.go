@@ -139,7 +139,7 @@ func (s *Sequences) Family() command.Family {
 			Warm:    s.warm,
 			Access:  command.In(category.Write | category.Fast).Updates(keyArg),
 			Run:     func(call *command.Call) error { return s.add(call, 1, asText) },
-		}, {
+		}, s.takeSpec(), {
 			Name:    "SEQ.INFO",
 			Summary: "Gives a map of a sequence's settings and state, or null if the key is absent.",
 			Details: "Fields: `start`, `step`, `max`, `cache` (0 if ranges follow the rate), `last`, `reserved` (the durable mark), " +

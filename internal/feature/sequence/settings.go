@@ -10,6 +10,8 @@ import (
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
+var errPlainString = command.Errorf("the key is a plain string; SEQ.ALTER makes it a sequence, and so does INCR unless it is a counter")
+
 func createWithSettings(call *command.Call, tx *transact.Tx) error {
 	state, err := ranges.NewState(ranges.Settings{
 		Start: call.IntOr(startArg, 1), Step: call.IntOr(stepArg, 1), Max: call.IntOr(maxArg, math.MaxInt64), Cache: call.Int(cacheArg),
@@ -94,7 +96,7 @@ func (s *Sequences) info(call *command.Call, tx *transact.Tx) error {
 		call.Reply.Null()
 		return nil
 	case record.Kind == keyspace.String:
-		return command.Errorf("the key is a plain string; SEQ.ALTER makes it a sequence, and so does INCR unless it is a counter")
+		return errPlainString
 	case record.Kind != keyspace.Sequence:
 		return keyspace.ErrWrongType
 	}

@@ -165,13 +165,17 @@ func parseError(line []byte) error {
 	return command.Code(code).Errorf("%s", message)
 }
 
+// WithCode gives an error the code that a Redis client would see. That of a script has it only in its text.
+func WithCode(err error) error {
+	if command.CodeOf(err) == command.Bare {
+		return parseError([]byte(err.Error()))
+	}
+	return err
+}
+
 // AppendError appends {"error": {"code": ..., "message": ...}}.
 func AppendError(json []byte, err error) []byte {
-	code := command.CodeOf(err)
-	if code == command.Bare {
-		code = command.Generic
-	}
-	json = AppendMessage(append(json, `{"error":{"code":`...), string(code))
+	json = AppendMessage(append(json, `{"error":{"code":`...), string(command.CodeOf(err)))
 	json = AppendMessage(append(json, `,"message":`...), err.Error())
 	return append(json, "}}"...)
 }
