@@ -12,6 +12,7 @@ func (s *session) warm(cmd *command.Command) {
 	if s.warmed > 0 {
 		s.warmed--
 	} else if requests := s.inbox.fromCurrent(); len(requests) > 1 {
+		s.call.Command = cmd
 		s.warmed = min(cmd.Warm(&s.call, requests), len(requests)) - 1
 	}
 }

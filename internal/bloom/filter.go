@@ -37,7 +37,7 @@ func New(design Design) *Filter {
 }
 
 // Extend allocates the layers that a design has beyond the filter's, which can take a while. The function that it
-// returns is the change itself: it adds them, drops those before a window's first, and raises the counts to the design's.
+// returns is the change itself: it adds them, drops those before a window's first, and raises the counts.
 func (f *Filter) Extend(design Design) (apply func()) {
 	if f.Bitmap != nil {
 		return func() { f.Bitmap.lengthen(design.Length) }
@@ -155,7 +155,7 @@ func (f *Filter) addTo(layers []*layer, h Hash) (addition Addition, isChanged bo
 	return Addition{Hash: h, Layer: last.number, Items: items + 1}, true, nil
 }
 
-// numbered finds a layer. It gives nil for one that a window has dropped, and fails for one that the filter has never had.
+// numbered finds a layer. It gives nil for one that a window has dropped, and fails for one that is yet to come.
 func (f *Filter) numbered(number int) (*layer, error) {
 	layers := *f.layers.Load()
 	if len(layers) == 0 || number > layers[len(layers)-1].number {

@@ -18,7 +18,8 @@ import (
 // benchBits is the size of a crawler's filter.
 const benchBits = 1 << 30
 
-// bitmapSuite has a client of its own, since redis-benchmark pads its random numbers with zeros, which Redis refuses in an offset.
+// bitmapSuite has a client of its own, since redis-benchmark pads its random numbers with zeros,
+// which Redis refuses in an offset.
 func bitmapSuite(b *bench) error {
 	fill := func(server target) error {
 		_, err := b.sendBits(server, "SETBIT", 256, 2_000_000)
@@ -112,7 +113,7 @@ func (c conn) exchangeBits(batches [][]byte, depth int) error {
 	return nil
 }
 
-// windowSuite measures a window with all five generations, the earlier four of them full, beside a plain filter as full.
+// windowSuite measures a window with all five generations, the earlier four of them full, beside a plain filter.
 func windowSuite(b *bench) error {
 	const (
 		fullQuarter = 2_000_000
@@ -129,7 +130,8 @@ func windowSuite(b *bench) error {
 				}
 				for range 4 {
 					began := time.Now()
-					if _, err := b.measure(load{deeplyPipelined.options, fullQuarter}, contender{target: t, command: add}); err != nil {
+					_, err := b.measure(load{deeplyPipelined.options, fullQuarter}, contender{target: t, command: add})
+					if err != nil {
 						return 0, err
 					}
 					if options != "" {

@@ -98,7 +98,9 @@ func (f *Filter) CountAtOnce(span func(length int64) (from, to int64)) (ones int
 }
 
 // SetBitAtOnce sets a bit and holds the reply until that is logged, unless a transaction is in the way.
-func (c *Catalog) SetBitAtOnce(call *command.Call, f *Filter, name []byte, bit uint32, value bool) (was, done bool, err error) {
+func (c *Catalog) SetBitAtOnce(
+	call *command.Call, f *Filter, name []byte, bit uint32, value bool,
+) (was, done bool, err error) {
 	f.Lock.Lock()
 	defer f.Lock.Unlock()
 	// A transaction may have read the whole bitmap and removed its key, as GETDEL does, since Find.

@@ -67,3 +67,15 @@ func TestATransactionMayReadOnlySoMuchOfABitmap(t *testing.T) {
 		f.Expect("-ERR the transaction reads a large bitmap too many times…")
 	})
 }
+
+func TestAConnectionMayBeginWithAPipeline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, testkit.NewDisk(), nil)
+		f.Script("SETBIT b 1 1 -> :0\nBF.ADD f x -> :1")
+		for _, request := range []string{"GETBIT b 1\r\n", "BF.EXISTS f x\r\n"} {
+			c := f.Dial()
+			c.Send(request + request)
+			c.Expect(":1", ":1")
+		}
+	})
+}

@@ -16,7 +16,7 @@ import (
 //   - A mirror is in its source's Group, so the two always have the same owner and copies.
 //   - The source names its mirror in the WAL, before the mirror's key is committed. So whoever has the source,
 //     after a crash or on another server, knows of the mirror before it takes an add.
-//   - The mirror's record has a Tag, which a rename on any server removes. The record decides whether it is still a mirror.
+//   - The mirror's record has a Tag, which a rename on any server removes. That decides whether it is still one.
 //   - An add that is not sure of the mirror reads both keys in one transaction. So one that races the
 //     rename of the mirror over its source goes to both filters, or else finds the mirror under the source's name.
 

@@ -9,7 +9,8 @@ import (
 	"github.com/nextid-project/nextid/internal/clock"
 )
 
-// Age drops the layers of a window that have expired, and logs its age if that is due. The caller holds the filter's lock.
+// Age drops the layers of a window that have expired, and logs its age if that is due.
+// The caller holds the filter's lock.
 func (f *Filter) Age(c *clock.Clock) {
 	if design, isDue := f.Aged(c); isDue {
 		f.Filter.Extend(design)()
@@ -19,7 +20,7 @@ func (f *Filter) Age(c *clock.Clock) {
 }
 
 // appendWindow writes a tagWindow record: a length and a dump's header; the window's length, capacity, rate and
-// first layer; its stamp's age, time, uptime and boot; and when each layer was opened, and how many items have moved on.
+// first layer; its stamp's age, time, uptime and boot; and when each layer was opened, and its moved items.
 func appendWindow(data, header []byte, design bloom.Design) []byte {
 	w, reading := design.Window, design.Window.Stamp.Reading
 	data = append(appendNumbers(data, tagWindow, uint64(len(header))), header...)
