@@ -54,6 +54,7 @@ linters:
             - github.com/nextid-project/nextid/internal/collection
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/engine$
+            - github.com/nextid-project/nextid/internal/engine/table
             - github.com/nextid-project/nextid/internal/feature/job/timetable
             - github.com/nextid-project/nextid/internal/feature/script/sandbox
             - github.com/nextid-project/nextid/internal/feature/series/ff1
@@ -80,6 +81,7 @@ linters:
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/diskspace
             - github.com/nextid-project/nextid/internal/engine$
+            - github.com/nextid-project/nextid/internal/engine/table
             - github.com/nextid-project/nextid/internal/keyspace
             - github.com/nextid-project/nextid/internal/sweep
             - github.com/nextid-project/nextid/internal/syncx
@@ -95,6 +97,7 @@ linters:
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/diskspace
             - github.com/nextid-project/nextid/internal/engine$
+            - github.com/nextid-project/nextid/internal/engine/table
             - github.com/nextid-project/nextid/internal/syncx
           deny:
             - pkg: github.com/nextid-project/nextid

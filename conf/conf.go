@@ -67,6 +67,7 @@ type Config struct {
 	OnceSpace int64
 
 	Links        Links
+	Postgres     Postgres
 	JobRetention time.Duration
 	// CronDialect is spelt as CRON.SET spells it, or is empty.
 	CronDialect string
@@ -130,7 +131,7 @@ func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 			return nil, err
 		}
 	}
-	if err := errors.Join(s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishAPI(), s.finishLinks(), s.finishSentinel(), s.finishCluster(), s.finishGenerator()); err != nil {
+	if err := s.finish(); err != nil {
 		return nil, err
 	}
 	s.args, s.environ = args, environ
@@ -142,6 +143,14 @@ func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 		}
 	})
 	return &s.Config, nil
+}
+
+// finish checks the settings against each other, and works out what follows from them.
+func (s *settings) finish() error {
+	return errors.Join(
+		s.finishListeners(), readPassword("requirepass", s.passwordFile, &s.Password), s.finishAPI(), s.finishLinks(),
+		s.finishPostgres(), s.finishSentinel(), s.finishCluster(), s.finishGenerator(),
+	)
 }
 
 // Flags describes the settings.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"time"
 )
 
 // Links is the settings of short links.
@@ -13,12 +14,16 @@ type Links struct {
 	BaseURL string
 	// Schemes are in lower case.
 	Schemes []string
+	// Stale is how long a cached link may be used while its store does not answer.
+	Stale time.Duration
 }
 
 func (s *settings) declareLinks() {
 	s.add("link-addr", "off", "where to redirect browsers that open short links, such as :8080", text(&s.Links.Addr, "host:port"))
 	s.add("link-base-url", "", "how short URLs begin, such as https://sho.rt (default: http:// and link-addr)", text(&s.Links.BaseURL, "url"))
 	s.add("link-schemes", "", "the schemes that links may lead to besides http and https, such as mailto,tel", text(&s.linkSchemes, "names"))
+	s.add("link-stale", "5s", "how long after it was last read a cached link may redirect, while etcd or PostgreSQL does not answer",
+		duration(&s.Links.Stale, 5*time.Second, 7*24*time.Hour))
 }
 
 func (s *settings) finishLinks() error {

@@ -20,6 +20,7 @@ type settings struct {
 
 	file, bind, passwordFile    string
 	endpoints, etcdPasswordFile string
+	postgresPasswordFile        string
 	linkSchemes                 string
 	sentinelAnnounce            string
 	grace                       time.Duration
@@ -43,6 +44,7 @@ func newSettings() *settings {
 	s.add("job-retention", "24h", "how long a job is kept once it is done, and its UNIQUE key with it", duration(&s.JobRetention, time.Second, 3650*24*time.Hour))
 	s.add("cron-dialect", "none", "how to read a new schedule's expression when it names no DIALECT", choice(&s.CronDialect,
 		named[string]{"none", ""}, named[string]{"unix", "UNIX"}, named[string]{"spring", "SPRING"}, named[string]{"quartz", "QUARTZ"}, named[string]{"aws", "AWS"}))
+	s.declarePostgres()
 	s.declareSecurity()
 	s.declareCluster()
 	s.declareSentinel()

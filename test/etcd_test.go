@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -97,7 +95,7 @@ func byBackend[T any](t *testing.T, alone, inCluster T) T {
 
 // Each node that these tests start is a cluster of one.
 func TestFamiliesOnEtcd(t *testing.T) {
-	for _, test := range []func(*testing.T){
+	for _, test := range append([]func(*testing.T){
 		TestNextID, TestFormatsSortLikeTheNumbers, TestShards, TestDecodeAndTimeID, TestNextUUID, TestNarrowLayoutMakesCallersWait, TestMinID,
 
 		TestRepliesAreRedisBlooms, TestFilterCommands, TestAtMostOneClientIsToldNew, TestLimitsOfFilters, TestMerge,
@@ -111,23 +109,16 @@ func TestFamiliesOnEtcd(t *testing.T) {
 		TestSequenceAcrossStopsAndKills, TestOnce, TestSeriesAcrossStopsKillsAndClockSteps,
 
 		TestTransactionRunsInOrder, TestTransactionIsOneCommitOrRefused, TestTransactionsAreIsolated, TestPipelinedWritesStayInOrder,
-		TestCommandsSeeWhatEarlierOnesLeft, TestTransactionAcrossFamiliesIsOneCommit, TestListingsRunInOrderInATransaction, TestNothingWaitsInsideExec,
+		TestCommandsSeeWhatEarlierOnesLeft, TestTransactionAcrossFamiliesIsOneCommit,
 
 		TestLockCommands, TestTokensRiseForEver, TestWaitersAreServedInOrder, TestWaiterThatLeavesOrResends, TestLockIsFreedAtItsDeadline,
 		TestScriptsAnswerAsRedisDoes, TestScriptIsOneCommit, TestWatch, TestWatchedCounterLosesNoUpdate,
 		TestReplyTablesConvertAsInRedis, TestScriptsDoNotRoundLargeIntegers, TestScriptsUseUndeclaredKeys,
 		TestRedsync, TestRedislock, TestRedisPyLock, TestNodeRedlock,
 
-		TestLinkCommands, TestLinkPipelinesAndScan, TestRedirects, TestLinksAndMaxVisitsSurviveKills,
-		TestAliasesThatArePaths, TestLinkImportFromBitly,
-
-		TestJobCommands, TestTwoFailuresThenSuccessIsDoneAtAttemptThree, TestDeadParentBlocksItsChildUntilRetried, TestWideFansAndLargePayloads,
-		TestDueJobIsNeverEarlyAndWakesAWorker, TestJobsSurviveAKillAndClockSteps, TestScheduleCommands, TestMissedTicksAndOverlap,
-
 		TestGoRedis, TestGoRedisBloomHelpers, TestRueidis,
-	} {
-		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), ".Test")
-		t.Run(name, test)
+	}, collectionTests...) {
+		t.Run(nameOf(test), test)
 	}
 }
 

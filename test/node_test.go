@@ -46,6 +46,9 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(buildDir)
 	m.Run()
+	if sharedPostgres != nil {
+		sharedPostgres.Close()
+	}
 }
 
 // A node is a server's ports and data folder, across its restarts.
@@ -63,6 +66,9 @@ func newNode(t *testing.T, args ...string) *node {
 	home := t.TempDir()
 	if onEtcd(t) {
 		args = append(newCluster(t).flags, args...)
+	}
+	if onPostgres(t) {
+		args = append(args, postgresFlag(t))
 	}
 	return &node{
 		t: t, binary: steppedBinary, args: args,

@@ -116,3 +116,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Writes are refused for lack of room in etcd. Compact it, defragment it, and disarm its alarm."
+
+      - alert: NextidPostgresFailing
+        expr: nextid_postgres_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use PostgreSQL, and refuses links and jobs. Its log says why."

@@ -168,6 +168,9 @@ func (a *app) start(ctx context.Context) error {
 	if b.relay, err = a.startRelay(ctx, b); err != nil {
 		return err
 	}
+	if b, err = a.startDatabase(ctx, b); err != nil {
+		return err
+	}
 	keys, err := a.startKeys(dir, b)
 	if err != nil {
 		return err

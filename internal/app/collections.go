@@ -34,16 +34,24 @@ func collectionSpaces(etcd conf.Etcd) map[string]int64 {
 
 func (a *app) openCollection(ctx context.Context, name string, b backend) (*collection.Collection, error) {
 	options := collection.Options{Engine: cmp.Or(b.engines[name], b.engine), Clock: b.clock}
-	if b.isShared {
+	switch {
+	case b.database != nil:
+		options.Home, options.MirrorPause = b.engine, databaseMirrorPause
+		options.RefreshPeriod, options.RereadPeriod = usageRefreshPeriod, databaseRereadPeriod
+	case b.isShared:
 		options.Space = collectionSpaces(a.config.Etcd)[name]
 		options.RefreshPeriod, options.RereadPeriod = usageRefreshPeriod, mirrorRereadPeriod
 	}
 	records, err := collection.Open(ctx, name, options)
-	if err == nil {
-		a.onStop(records.Close)
-		a.metrics.MustRegister(records.Metrics()...)
+	if err != nil {
+		return nil, err
 	}
-	return records, err
+	a.onStop(records.Close)
+	a.metrics.MustRegister(records.Metrics()...)
+	if records.IsElsewhere() {
+		a.log.Error("the " + name + " are in PostgreSQL, and are refused until this server is started with --postgres")
+	}
+	return records, nil
 }
 
 // startLinks takes a listener for browsers, or nil.
@@ -53,12 +61,16 @@ func (a *app) startLinks(ctx context.Context, b backend, runner *transact.Runner
 		return command.Family{}, err
 	}
 	newFinder := link.Direct
-	if b.isShared {
-		newFinder = func(records *collection.Collection) link.Finder { return link.Cached(records, a.memory.linkCache) }
+	if b.isShared || b.database != nil {
+		newFinder = func(records *collection.Collection) link.Finder {
+			return link.Cached(records, a.memory.linkCache, a.config.Links.Stale)
+		}
 	}
 	links := link.Start(records, link.Options{Runner: runner, Finder: newFinder(records), Site: a.linkSite, Logger: a.log})
 	a.onStop(links.Close)
-	a.onFlush(links.Flush)
+	if b.database == nil {
+		a.onFlush(links.Flush)
+	}
 	if browsers != nil {
 		err = a.serveBrowsers(browsers, links.Redirects())
 	}
@@ -75,10 +87,15 @@ func (a *app) startJobs(ctx context.Context, b backend, runner *transact.Runner,
 	if b.isShared {
 		options.LeaseMargin = clock.MaxLag
 	}
+	if b.database != nil {
+		options.Index = job.InTables{}
+	}
 	go a.loadZones()
 	jobs := job.Start(records, options)
 	a.onStop(jobs.Close)
-	a.onFlush(jobs.Flush)
+	if b.database == nil {
+		a.onFlush(jobs.Flush)
+	}
 	return []command.Family{jobs.Family(), jobs.CronFamily()}, nil
 }
 

@@ -100,7 +100,7 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 	parts := newParts(b)
 	keys := parts.keys
 	runner := transact.New(transact.Options{
-		Keys: keys, Engines: b.engines, Router: parts.router, Format: b.format,
+		Keys: keys, Engines: b.engines, Separate: b.database != nil, Router: parts.router, Format: b.format,
 		AwaitMessages: b.relay.Flush,
 	})
 	sequences := sequence.New(sequence.Options{Runner: runner, Leases: parts.leases, CounterKeys: a.config.CounterKeys})

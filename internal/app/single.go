@@ -12,6 +12,7 @@ import (
 	"github.com/nextid-project/nextid/internal/cluster/member"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/postgres"
 	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/feature/node"
 	"github.com/nextid-project/nextid/internal/feature/publish"
@@ -23,7 +24,9 @@ type backend struct {
 	engine engine.Engine
 	// engines has, in a cluster, one with a writer of its own for each collection.
 	engines map[string]engine.Engine
-	clock   *clock.Clock
+	// database, if set, is the engine of each collection.
+	database *postgres.Engine
+	clock    *clock.Clock
 	// isShared says that other servers write to the engine too. If not, member is nil.
 	isShared     bool
 	member       *member.Member

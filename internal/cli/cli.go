@@ -39,7 +39,7 @@ type commandLine struct {
 func subcommands() []subcommand {
 	return []subcommand{
 		backupCommand, restoreCommand, checkCommand, healthCommand,
-		workCommand, lockCommand, bloomCommand, linkCommand, sequenceCommand, clusterCommand, completionCommand(),
+		workCommand, lockCommand, bloomCommand, linkCommand, sequenceCommand, clusterCommand, postgresCommand, completionCommand(),
 	}
 }
 

@@ -7,12 +7,16 @@
 //   - The head has the time of the last change, and no later body sees an earlier time, on any server.
 //   - The head has the sum of all charges, which changes in the same commit as what is charged for.
 //   - While a [Transfer] is under way, every body is refused.
+//
+// In a database the changes commit in parallel, and no body uses the head. Rows are locked instead, and the database keeps the time and the counts.
 package collection
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/clock"
@@ -25,19 +29,25 @@ import (
 type Options struct {
 	// Engine runs the work that no command has asked for.
 	Engine engine.Engine
-	Clock  *clock.Clock
+	// Home is set if the Engine is a database. It has the head: see [Binding].
+	Home  engine.Engine
+	Clock *clock.Clock
 	// Space bounds what [Tx.CheckSpace] allows, unless it is 0.
 	Space int64
 	// RefreshPeriod is how often the Usage is read, to learn of other servers' changes. 0 says that there are none.
 	RefreshPeriod time.Duration
 	// RereadPeriod is how often a Mirror reads all its records, in case a hint was lost. 0 says that none is.
 	RereadPeriod time.Duration
+	// MirrorPause follows each of a Mirror's reads, where those are costly.
+	MirrorPause time.Duration
 }
 
 // A Collection is one feature's records.
 type Collection struct {
 	Options
 	name, headKey string
+	isElsewhere   bool
+	shift         atomic.Int64 // the head's, for a database
 
 	mu      sync.Mutex
 	usage   Usage
@@ -56,12 +66,13 @@ type Usage struct {
 // Open reads the head, and moves the clock on to its time.
 func Open(ctx context.Context, name string, options Options) (*Collection, error) {
 	c := &Collection{Options: options, name: name, headKey: engine.HeadKey(name)}
-	h, _, err := engine.Load[head](ctx, c.Engine, c.headKey)
+	h, _, err := engine.Load[head](ctx, cmp.Or(c.Home, c.Engine), c.headKey)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the %s: %w", name, err)
 	}
 	c.Clock.CatchUp(h.Time - h.Shift)
-	c.usage = h.Usage
+	c.usage, c.isElsewhere = h.Usage, h.Database != "" && c.Home == nil
+	c.shift.Store(int64(h.Shift))
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if c.RefreshPeriod > 0 {
 		c.workers.Go(func() { c.refreshUsage(ctx) })
@@ -75,6 +86,9 @@ func (c *Collection) Close() error {
 	c.workers.Wait()
 	return nil
 }
+
+// IsElsewhere reports whether the records were in a database at Open, and the Engine is not that.
+func (c *Collection) IsElsewhere() bool { return c.isElsewhere }
 
 // Update runs a Body in a transaction of its own, as [engine.Engine.Update] does.
 func (c *Collection) Update(ctx context.Context, body Body) error {
@@ -100,18 +114,37 @@ func (c *Collection) noteCommit(usage Usage) {
 	c.commits++
 }
 
+func (c *Collection) noteGrowth(items int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.usage.Items += items
+}
+
+// UsageKey is where a database gives a collection's Usage.
+func UsageKey(collection string) string { return collection + "/usage" }
+
 func (c *Collection) refreshUsage(ctx context.Context) {
-	for syncx.Sleep(ctx, c.RefreshPeriod) {
+	for goesOn := true; goesOn; goesOn = syncx.Sleep(ctx, c.RefreshPeriod) {
 		c.mu.Lock()
 		before := c.commits
 		c.mu.Unlock()
-		h, _, err := engine.Load[head](ctx, c.Engine, c.headKey)
+		usage, err := c.loadUsage(ctx)
 		c.mu.Lock()
 		if err == nil && c.commits == before { // A commit made meanwhile may be newer than the reading.
-			c.usage = h.Usage
+			c.usage = usage
 		}
 		c.mu.Unlock()
 	}
+}
+
+func (c *Collection) loadUsage(ctx context.Context) (Usage, error) {
+	h, _, err := engine.Load[head](ctx, cmp.Or(c.Home, c.Engine), c.headKey)
+	if err != nil || c.Home == nil {
+		return h.Usage, err
+	}
+	c.shift.Store(int64(h.Shift)) // An Adoption changes it.
+	usage, _, err := engine.Load[Usage](ctx, c.Engine, UsageKey(c.name))
+	return usage, err
 }
 
 // Metrics says how near a collection that has a limit is to it.

@@ -37,7 +37,7 @@ func look(t *testing.T, c *collection.Collection) (keys int, now clock.Time) {
 }
 
 func TestOnlyABodyThatWritesAndSucceedsIsCharged(t *testing.T) {
-	collectiontest.EachEngine(t, "x", func(t *testing.T, world *collectiontest.World) {
+	collectiontest.EachEngine(t, "x", nil, func(t *testing.T, world *collectiontest.World) {
 		world.Space = 25
 		c, ctx := world.Open(), t.Context()
 		testkit.Must(t, errors.Join(c.Update(ctx, put("x/k/1", "")), c.Update(ctx, put("x/k/2", ""))))

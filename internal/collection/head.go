@@ -17,6 +17,9 @@ type head struct {
 	// Origin is the data folder that the collection came from, and Moving is set until all of it has.
 	Origin string `json:"origin,omitempty"`
 	Moving bool   `json:"moving,omitempty"`
+	// Database names the one that has the records, if any does. IsPending is set until that is known to agree.
+	Database  string `json:"database,omitempty"`
+	IsPending bool   `json:"pending,omitempty"`
 }
 
 func (h *head) layout(c *Coder) {
@@ -27,6 +30,8 @@ func (h *head) layout(c *Coder) {
 	c.Int("bytes", &h.Bytes)
 	c.Text("origin", &h.Origin)
 	c.Flag("moving", &h.Moving)
+	c.Text("database", &h.Database)
+	c.Flag("pending", &h.IsPending)
 	c.End('}')
 }
 

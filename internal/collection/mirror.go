@@ -80,6 +80,9 @@ func (m *Mirror) follow(ctx context.Context) {
 				syncx.Sleep(ctx, rereadPause)
 				m.Refresh(allKeys)
 			}
+			if pause := m.collection.MirrorPause; pause > 0 {
+				syncx.Sleep(ctx, pause)
+			}
 		}
 	}
 }

@@ -35,12 +35,14 @@ func (t Transfer) Check(ctx context.Context) error {
 
 func (t Transfer) plan(ctx context.Context) (source head, isNeeded bool, err error) {
 	source, _, err = engine.Load[head](ctx, t.From, engine.HeadKey(t.Name))
-	if err != nil || source.Bytes == 0 {
+	if err != nil || source.Bytes == 0 && source.Database == "" {
 		return source, false, err
 	}
 	there, exists, err := engine.Load[head](ctx, t.To, engine.HeadKey(t.Name))
 	switch {
 	case err != nil:
+	case source.Moving:
+		err = errHalfMoved
 	case exists && there.Origin != t.Origin:
 		err = t.errInUse()
 	case source.Bytes > t.Space:

@@ -26,12 +26,9 @@ type Tx struct {
 
 // Run runs a Body within a transaction. If it fails, the caller must undo its writes.
 func (c *Collection) Run(inner *engine.Tx, body Body) error {
-	h, err := decodeHead(inner.Get(c.headKey))
+	h, err := c.readHead(inner)
 	if err != nil {
 		return err
-	}
-	if h.Moving {
-		return errMoving
 	}
 	now := inner.Now() + h.Shift
 	if h.Time > now { // Timers and Unix times must agree with the server that is ahead.
@@ -41,15 +38,36 @@ func (c *Collection) Run(inner *engine.Tx, body Body) error {
 
 	tx, start := &Tx{Tx: inner, collection: c, head: h}, inner.Savepoint()
 	tx.Fail(body(tx))
-	if tx.err == nil && inner.WroteSince(start) {
-		inner.Put(c.headKey, tx.head.encode())
-		usage := tx.head.Usage
-		if usage.Bytes < h.Bytes {
-			inner.FreesSince(start)
-		}
-		inner.OnCommit(func() { c.noteCommit(usage) })
+	if tx.err != nil || !inner.WroteSince(start) {
+		return tx.err
 	}
-	return tx.err
+	usage := tx.head.Usage
+	if c.Home != nil {
+		inner.OnCommit(func() { c.noteGrowth(usage.Items) })
+		return nil
+	}
+	inner.Put(c.headKey, tx.head.encode())
+	if usage.Bytes < h.Bytes {
+		inner.FreesSince(start)
+	}
+	inner.OnCommit(func() { c.noteCommit(usage) })
+	return nil
+}
+
+// readHead gives a database's collection one that is never stored, and counts only the Body's own charges.
+func (c *Collection) readHead(tx *engine.Tx) (head, error) {
+	if c.Home != nil {
+		return head{Shift: clock.Time(c.shift.Load())}, nil
+	}
+	h, err := decodeHead(tx.Get(c.headKey))
+	switch {
+	case err != nil:
+	case h.Database != "":
+		err = command.TryAgain.Errorf("the %s are in PostgreSQL; start this server with --postgres", c.name)
+	case h.Moving:
+		err = errMoving
+	}
+	return h, err
 }
 
 // Fail makes an error, if it is the first, the outcome of the Body, but not of others in the transaction.
@@ -115,6 +133,9 @@ func (tx *Tx) Charge(items, bytes int) {
 	tx.head.Items += int64(items)
 	tx.head.Bytes += int64(bytes)
 }
+
+// Used is the sum of the charges so far.
+func (tx *Tx) Used() int64 { return tx.head.Bytes }
 
 // CheckSpace fails if the charges are over the Space. Only a change that brings new data should ask.
 func (tx *Tx) CheckSpace() error {

@@ -124,6 +124,8 @@ var (
 	ErrUncertain = command.Uncertain.Errorf("the store did not confirm the write, which may have been applied")
 	// ErrTooLarge means that a transaction is over the Limits.
 	ErrTooLarge = errors.New("the commit is too large")
+	// ErrWrongStore means that a database is not one that this server may use, and will not become one by itself.
+	ErrWrongStore = errors.New("the database cannot be used")
 	// ErrWouldBlock means that Try did nothing, and that View or Update must be used.
 	ErrWouldBlock = errors.New("the transaction would have to wait")
 )

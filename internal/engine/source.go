@@ -64,6 +64,17 @@ const (
 	Unknown
 )
 
+// OutcomeOf is that of a commit that ended with an error, or with none.
+func OutcomeOf(err error) Outcome {
+	switch {
+	case err == nil:
+		return Committed
+	case errors.Is(err, ErrUncertain):
+		return Unknown
+	}
+	return Aborted
+}
+
 type hook struct {
 	onCommit func()
 	onEnd    func(Outcome)

@@ -46,8 +46,12 @@ func (r *Runner) newGroup(call *command.Call, steps []command.Step, how sharing)
 
 // Transact implements [command.Transactor].
 func (r *Runner) Transact(call *command.Call, steps []command.Step, watches []command.Watch) error {
-	err := r.transact(call, steps, watches)
-	if errors.Is(err, engine.ErrTooLarge) && slices.ContainsFunc(steps, isOutsideKeys) {
+	var err error
+	isDivided := slices.ContainsFunc(steps, r.isSeparate)
+	if !isDivided {
+		err = r.transact(call, r.Keys.Engine, steps, watches)
+	}
+	if isDivided || errors.Is(err, engine.ErrTooLarge) && slices.ContainsFunc(steps, isOutsideKeys) {
 		err = r.transactApart(call, steps, watches)
 	}
 	if errors.Is(err, engine.ErrTooLarge) {
@@ -56,13 +60,17 @@ func (r *Runner) Transact(call *command.Call, steps []command.Step, watches []co
 	return err
 }
 
+func (r *Runner) isSeparate(step command.Step) bool {
+	return r.Separate && r.Engines[step.Command.Scope] != nil
+}
+
 func isOutsideKeys(step command.Step) bool { return step.Command.Scope != KeyScope }
 
 func mayPublish(step command.Step) bool {
 	return step.Command.Access.Categories.Has(category.PubSub | category.Scripting)
 }
 
-func (r *Runner) transact(call *command.Call, steps []command.Step, watches []command.Watch) error {
+func (r *Runner) transact(call *command.Call, e engine.Engine, steps []command.Step, watches []command.Watch) error {
 	ctx, err := call.Block()
 	if err == nil {
 		err = checkKeyCount(steps...)
@@ -72,10 +80,10 @@ func (r *Runner) transact(call *command.Call, steps []command.Step, watches []co
 	}
 	g := r.newGroup(call, steps, isolated)
 	g.watches = watches
-	err = g.execute(ctx, r.Keys.Engine)
+	err = g.execute(ctx, e)
 	away, isAway := errors.AsType[elsewhere](err)
 	// A forwarded transaction's messages must neither overtake its client's earlier ones, nor be overtaken by later ones.
-	if (isAway || call.IsPeer()) && r.AwaitMessages != nil && slices.ContainsFunc(steps, mayPublish) {
+	if r.AwaitMessages != nil && (isAway || call.IsPeer()) && slices.ContainsFunc(steps, mayPublish) {
 		r.AwaitMessages(ctx)
 	}
 	if isAway {
@@ -84,21 +92,46 @@ func (r *Runner) transact(call *command.Call, steps []command.Step, watches []co
 	return err
 }
 
-// transactApart is for a MULTI that is too large for one commit. Stock clients wrap every pipeline
-// in one, so it must still run: the commands on keys together, and then each of the others by itself.
+// transactApart is for a MULTI that cannot be one commit. Stock clients wrap every pipeline in one, so it must
+// still run: the commands on keys together, then those in a separate engine together, and then each of the rest by itself.
 func (r *Runner) transactApart(call *command.Call, steps []command.Step, watches []command.Watch) error {
-	onKeys := slices.DeleteFunc(slices.Clone(steps), isOutsideKeys)
-	if err := r.transact(call, onKeys, watches); err != nil {
+	isOnKeys := func(step command.Step) bool { return !isOutsideKeys(step) }
+	if err := r.transactSome(call, steps, isOnKeys, watches); err != nil {
 		return err
 	}
+	separateErr := r.transactSome(call, steps, r.isSeparate, nil)
 	for i, step := range steps {
-		if !isOutsideKeys(step) {
-			steps[i], onKeys = onKeys[0], onKeys[1:]
-		} else if err := r.transact(call, steps[i:i+1], nil); err != nil {
+		var err error
+		switch {
+		case isOnKeys(step):
+		case r.isSeparate(step) && !errors.Is(separateErr, engine.ErrTooLarge):
+			err = separateErr
+		default:
+			err = r.transact(call, r.engineOf(step.Command), steps[i:i+1], nil)
+		}
+		if err != nil {
 			command.FailAll(steps[i:i+1], err)
 		}
 	}
 	return nil
+}
+
+// transactSome runs the chosen steps together. They must all have one engine.
+func (r *Runner) transactSome(call *command.Call, steps []command.Step, isChosen func(command.Step) bool, watches []command.Watch) error {
+	chosen, e := slices.DeleteFunc(slices.Clone(steps), func(step command.Step) bool { return !isChosen(step) }), r.Keys.Engine
+	if len(chosen) > 0 {
+		e = r.engineOf(chosen[0].Command)
+	}
+	if len(chosen)+len(watches) == 0 {
+		return nil
+	}
+	err := r.transact(call, e, chosen, watches)
+	for i := range steps {
+		if isChosen(steps[i]) {
+			steps[i], chosen = chosen[0], chosen[1:]
+		}
+	}
+	return err
 }
 
 // Pipeline implements [command.Transactor]. It takes the first steps that can share a commit, or a trip to another server.

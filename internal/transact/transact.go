@@ -52,6 +52,8 @@ type Options struct {
 	Keys *keyspace.Keyspace
 	// Engines may give a scope's commands another than that of the Keys, on the same data.
 	Engines map[string]engine.Engine
+	// Separate says that the Engines are one that has other data than the Keys, and so cannot share their commits.
+	Separate bool
 	// Router and Format may be nil.
 	Router Router
 	Format Format

@@ -24,13 +24,13 @@ func (b *bench) durableRedis() lazy {
 // etcd gives an address.
 func (b *bench) etcd() func() (string, error) { return sync.OnceValues(b.startEtcd) }
 
-func (b *bench) member(etcd func() (string, error)) lazy {
+func (b *bench) member(etcd func() (string, error), args ...string) lazy {
 	return sync.OnceValues(func() (target, error) {
 		address, err := etcd()
 		if err != nil {
 			return target{}, err
 		}
-		return b.startNextid("--etcd", address)
+		return b.startNextid(append([]string{"--etcd", address}, args...)...)
 	})
 }
 

@@ -30,7 +30,7 @@ http {
 func linkSuite(b *bench) error {
 	site := harness.Loopback(harness.FreePort())
 	nextid := b.nextid("--link-addr", site)
-	return errors.Join(b.compareRedirects(nextid, site), b.compare(comparison{
+	return errors.Join(b.compareRedirects("Hot redirects under wrk, beside nginx's fixed 302", nextid, site), b.compare(comparison{
 		title:  "LINK.ADD of new URLs, beside SET with appendfsync always",
 		ours:   side{server: nextid, command: "-r 2000000000 LINK.ADD " + longURL + "__rand_int__"},
 		peer:   side{server: b.durableRedis(), command: "-r 2000000000 SET link:__rand_int__ " + longURL + "__rand_int__"},
@@ -40,8 +40,7 @@ func linkSuite(b *bench) error {
 	}))
 }
 
-func (b *bench) compareRedirects(server lazy, site string) error {
-	const title = "Hot redirects under wrk, beside nginx's fixed 302"
+func (b *bench) compareRedirects(title string, server lazy, site string) error {
 	if !b.wants(title) {
 		return nil
 	}
@@ -52,7 +51,7 @@ func (b *bench) compareRedirects(server lazy, site string) error {
 	if err := nextid.ask("LINK.ADD " + longURL + " ALIAS hotlink"); err != nil {
 		return err
 	}
-	return b.compareWithNginx(title, 0.6, site, "/hotlink", `return 302 "`+longURL+`"`)
+	return b.compareWithNginx(title, 0.85, site, "/hotlink", `return 302 "`+longURL+`"`)
 }
 
 // compareWithNginx gives nginx the directives for a fixed reply.

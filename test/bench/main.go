@@ -43,7 +43,7 @@ var suites = []func(*bench) error{
 	clusterSuite, lockSuite, linkSuite, apiSuite, manyLinksSuite, jobSuite, claimCostSuite,
 	seriesSuite, onceSuite,
 	messageSuite, hashSuite,
-	bitmapSuite, windowSuite,
+	bitmapSuite, windowSuite, postgresSuite,
 	neighbourSuite, slowDiskSuite, largeDeleteSuite, floodSuite, growthSuite,
 }
 

@@ -2,6 +2,8 @@
 package collectiontest
 
 import (
+	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -10,9 +12,12 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
+	"github.com/nextid-project/nextid/internal/engine/postgres"
+	"github.com/nextid-project/nextid/internal/engine/table"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/internal/testkit/testetcd"
+	"github.com/nextid-project/nextid/internal/testkit/testpg"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -20,8 +25,10 @@ import (
 type World struct {
 	collection.Options
 	Runner *transact.Runner
-	t      testing.TB
-	name   string
+	// URL is that of the database, if the Engine is one.
+	URL  string
+	t    testing.TB
+	name string
 }
 
 // NewClock returns one that is set to Unix time.
@@ -34,7 +41,7 @@ func NewClock() *clock.Clock {
 // NewWorld is for a collection on any engine.
 func NewWorld(t testing.TB, name string, e engine.Engine, c *clock.Clock) *World {
 	keys := keyspace.New(keyspace.Options{Engine: e, Clock: c, Logger: testkit.Quiet})
-	return &World{collection.Options{Engine: e, Clock: c}, transact.New(transact.Options{Keys: keys}), t, name}
+	return &World{Options: collection.Options{Engine: e, Clock: c}, Runner: transact.New(transact.Options{Keys: keys}), t: t, name: name}
 }
 
 // Local is a single server, in memory. It may be made in a synctest bubble.
@@ -60,10 +67,29 @@ func Cluster(t testing.TB, name string) (join func() *World) {
 	}
 }
 
-// EachEngine runs a test as a single server does, and as one in a cluster.
-func EachEngine(t *testing.T, name string, test func(*testing.T, *World)) {
+// Postgres is a single server whose collection is in a real PostgreSQL. tables is given the home engine.
+func Postgres(t testing.TB, name string, tables func(home engine.Engine) table.Set) *World {
+	c, url := NewClock(), testpg.Start(t, "fsync=off").URL("postgres")
+	home := enginetest.Local(t, c)
+	database, err := postgres.New(postgres.Options{
+		URL: url, Writers: 2, Sets: []table.Set{tables(home)}, Clock: c, Logger: testkit.Quiet,
+		Owner: collection.Binding{Home: home, Names: []string{name}, RaiseFormat: func(context.Context) error { return nil }},
+	})
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, database.Close()) })
+	testkit.Must(t, errors.Join(database.Start(t.Context()), database.Status()))
+	w := NewWorld(t, name, database, c)
+	w.Home, w.URL = home, url
+	return w
+}
+
+// EachEngine runs a test as a single server does, as one in a cluster, and if there are tables, on PostgreSQL.
+func EachEngine(t *testing.T, name string, tables func(home engine.Engine) table.Set, test func(*testing.T, *World)) {
 	t.Run("local", func(t *testing.T) { test(t, Local(t, name)) })
 	t.Run("etcd", func(t *testing.T) { test(t, Cluster(t, name)()) })
+	if tables != nil {
+		t.Run("postgres", func(t *testing.T) { test(t, Postgres(t, name, tables)) })
+	}
 }
 
 // Open returns the collection, until the test ends.

@@ -95,7 +95,7 @@ func (e *Engine) commitSome(queue []*request) []*request {
 	if err == nil {
 		err = e.store(ctx, &b.changeSet, r)
 	}
-	b.hooks.End(outcomeOf(err))
+	b.hooks.End(engine.OutcomeOf(err))
 	if err == nil && len(e.heads(&b.changeSet)) == 0 { // A collection's turn must be read.
 		e.recent.note(r)
 	}
@@ -112,16 +112,6 @@ func (e *Engine) commitSome(queue []*request) []*request {
 	}
 	e.space.spend(&b.writes)
 	return refuseOverdue(slices.Delete(queue, 0, len(b.requests)), errBehind)
-}
-
-func outcomeOf(err error) engine.Outcome {
-	switch {
-	case err == nil:
-		return engine.Committed
-	case errors.Is(err, engine.ErrUncertain):
-		return engine.Unknown
-	}
-	return engine.Aborted
 }
 
 func refuseOverdue(queue []*request, err error) []*request {

@@ -90,7 +90,7 @@ func (tx *jobTx) add(j *job, payload []byte, parents []int64) (err error) {
 	tx.charge(j, jobOverhead+len(payload)+4*len(j.Unique)+4*len(j.Queue)+parentOverhead*len(parents))
 	tx.insert(j)
 	tx.OnCommit(func() { tx.jobs.metrics.of(j.Queue).added.Inc() })
-	return tx.CheckSpace()
+	return tx.checkSpace(int(j.Charged))
 }
 
 func (tx *jobTx) retry(call *command.Call) error {

@@ -3,14 +3,10 @@ package job
 import (
 	"time"
 
-	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/syncx/waitline"
 	"github.com/nextid-project/nextid/internal/transact"
 )
-
-// lookAhead is how far a claim looks for the job after its own.
-const lookAhead clock.Time = 1000
 
 func (js *Jobs) claim(call *command.Call) error {
 	name, err := nameIn(call, queueArg)
@@ -84,19 +80,18 @@ func (js *Jobs) tryClaim(call *command.Call, name string) (found bool, err error
 // take writes a reply only if it finds a job.
 func (tx *jobTx) take(call *command.Call, name string) (found bool) {
 	js, now := tx.jobs, tx.Now()
-	l := tx.findFront(name, waiting, now+lookAhead)
-	if l.due() > now {
+	first, found := js.Index.firstDue(tx, name)
+	if !found {
 		return false
 	}
-	j := tx.jobAt(waiting, l.Front)
-	j.Queue, j.State, j.At = name, waiting, l.Front.At // so that even a prefetch takes it out of the queue
+	j := tx.jobAt(waiting, first)
+	j.Queue, j.State, j.At = name, waiting, first.At // so that even a prefetch takes it out of the queue
 
-	token := tx.changeTotals(func(t *totals) { t.Token++ }).Token
+	token := js.Index.nextToken(tx)
 	j.begin(token, tx.UnixMs(now))
 	tx.charge(j, attemptOverhead)
 	tx.move(j, running, tx.leaseEnd(call))
-	next := tx.findFront(name, waiting, now+lookAhead)
-	hasMore, lateness := next.due() <= now, now-j.Due
+	hasMore, lateness := js.Index.mayHaveDue(tx, name), now-j.Due
 	tx.OnCommit(func() {
 		js.metrics.of(name).lateness.Observe(lateness.Duration().Seconds())
 		if hasMore {

@@ -159,7 +159,7 @@ func (tx *jobTx) setSchedule(call *command.Call) error {
 	if existed {
 		tx.Charge(0, -old.cost())
 	} else {
-		count := tx.changeTotals(func(t *totals) { t.Schedules++ }).Schedules
+		count := tx.jobs.Index.addSchedules(tx, 1)
 		if count > mostSchedules {
 			return command.Errorf("there may be at most %d schedules", mostSchedules)
 		}
@@ -167,7 +167,7 @@ func (tx *jobTx) setSchedule(call *command.Call) error {
 	if existed && s.cost() <= old.cost() {
 		return nil
 	}
-	return tx.CheckSpace()
+	return tx.checkSpace(s.cost())
 }
 
 func (tx *jobTx) delSchedule(call *command.Call) error {
@@ -190,7 +190,7 @@ func (tx *jobTx) removeSchedule(name string, s schedule) {
 	tx.Delete(schedulePrefix + name)
 	tx.Delete(cronPrefix + name)
 	tx.Charge(0, -s.cost())
-	tx.changeTotals(func(t *totals) { t.Schedules-- })
+	tx.jobs.Index.addSchedules(tx, -1)
 }
 
 // fire adds the jobs that are due in the same commit that moves the schedule past them.

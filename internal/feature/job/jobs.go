@@ -37,6 +37,8 @@ const (
 // Options set up Jobs.
 type Options struct {
 	Runner *transact.Runner
+	// Index defaults to InRecords.
+	Index Index
 	// NewID must not wait long. TryID is the same, except that it fails with [generator.ErrWouldWait] rather than wait at all.
 	NewID, TryID func() (int64, error)
 	// Retention is how long a job is kept once it is done.
@@ -56,6 +58,7 @@ type Jobs struct {
 	records   *collection.Collection
 	waiters   waitline.Lines // by queue
 	scheduler *scheduler
+	evictor   evictor
 	metrics   *metrics
 }
 
@@ -63,6 +66,9 @@ type Jobs struct {
 func Start(records *collection.Collection, options Options) *Jobs {
 	if options.Wall == nil {
 		options.Wall = records.Clock.Wall
+	}
+	if options.Index == nil {
+		options.Index = InRecords{}
 	}
 	js := &Jobs{Options: options, records: records, metrics: newMetrics()}
 	js.scheduler = startScheduler(js)
@@ -87,7 +93,7 @@ func (js *Jobs) body(h handler) transact.Body {
 func (js *Jobs) updating(h handler) func(*command.Call) error { return js.Runner.Updating(js.body(h)) }
 func (js *Jobs) viewing(h handler) func(*command.Call) error  { return js.Runner.Viewing(js.body(h)) }
 
-// background runs work that no command has asked for. It meets an idWait as the Runner does.
+// background runs work that no command has asked for. It meets a precondition as the Runner does.
 func (js *Jobs) background(work func(*jobTx)) error {
 	ctx, hasWaited := context.Background(), false
 	body := func(tx *collection.Tx) error {
@@ -100,7 +106,7 @@ func (js *Jobs) background(work func(*jobTx)) error {
 		return nil
 	}
 	err := js.records.Update(ctx, body)
-	wait, hasWaited := errors.AsType[idWait](err)
+	wait, hasWaited := errors.AsType[transact.Precondition](err)
 	if !hasWaited {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/collection/collectiontest"
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/table"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
@@ -20,6 +21,9 @@ func start(t testing.TB, world *collectiontest.World, amend ...func(*Options)) *
 	var lastID atomic.Int64
 	next := func() (int64, error) { return lastID.Add(1), nil }
 	options := Options{Runner: world.Runner, NewID: next, TryID: next, Retention: 10 * time.Minute, Logger: testkit.Quiet}
+	if world.Home != nil {
+		options.Index = InTables{}
+	}
 	for _, change := range amend {
 		change(&options)
 	}
@@ -27,6 +31,8 @@ func start(t testing.TB, world *collectiontest.World, amend ...func(*Options)) *
 	t.Cleanup(func() { testkit.Must(t, js.Close()) })
 	return js
 }
+
+func tablesAt(home engine.Engine) table.Set { return Tables(&Tokens{Home: home}) }
 
 // inBubble runs a test on a fake clock, where a sleep takes no time.
 func inBubble(t *testing.T, test func(*testing.T, *collectiontest.World)) {
@@ -126,7 +132,7 @@ func TestIDThatNeedsAnUpdateIsAwaitedOutsideTheTransaction(t *testing.T) {
 
 func TestWideFanIsReleasedAndRemoved(t *testing.T) {
 	const width = 200
-	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {
+	collectiontest.EachEngine(t, Collection, tablesAt, func(t *testing.T, world *collectiontest.World) {
 		js := start(t, world)
 		testkit.Must(t, js.Close())
 		c := world.Client(js.Family())
@@ -144,14 +150,10 @@ func TestWideFanIsReleasedAndRemoved(t *testing.T) {
 			testkit.Must(t, js.background(func(tx *jobTx) { tx.maintain("q") }))
 		}
 		world.Clock.CatchUp(world.Clock.Now() + dayMs)
-		for range width {
+		for i := 0; i < width && js.records.Usage().Items > 0; i++ {
 			testkit.Must(t, js.background(func(tx *jobTx) { tx.maintain("q") }))
 		}
-		edges := 0
-		testkit.Must(t, engine.Visit(t.Context(), world.Engine, engine.Prefix(edgePrefix), func(engine.Entry) error { edges++; return nil }))
-		if usage := js.records.Usage(); edges > 0 || usage.Bytes != 0 {
-			t.Errorf("%d edges are left, and %+v", edges, usage)
-		}
+		testkit.Must(t, checkEmpty(t.Context(), world, js))
 	})
 }
 
@@ -166,6 +168,33 @@ func TestSkipAheadPassesTokensAndTicks(t *testing.T) {
 		if token != "101" || next != strconv.FormatInt(time.Now().Add(3*time.Hour).UnixMilli(), 10) {
 			t.Errorf("the next token is %s, and the next tick %s", token, next)
 		}
+	})
+}
+
+func TestEvictedJobKeepsItsUniqueKeyForTheRetention(t *testing.T) {
+	inBubble(t, func(t *testing.T, world *collectiontest.World) {
+		world.Space = 5000
+		js := start(t, world)
+		c := world.Client(js.Family())
+		finish := func(queue, options string) string {
+			id := c.Do("JOB.ADD " + queue + " p " + options).Text
+			c.Do(fmt.Sprint("JOB.DONE ", id, " ", c.Do("JOB.CLAIM "+queue+" 1000").Field("token").Text))
+			time.Sleep(time.Second)
+			return id
+		}
+		needed, blocker := finish("a", ""), c.Do("JOB.ADD other p").Text
+		child := c.Do("JOB.ADD other p AFTER " + needed + " AFTER " + blocker).Text
+		evicted := finish("b", "UNIQUE u")
+		finish("a", "")
+		testkit.Equal(t, c.Do("JOB.INFO "+evicted).String(), "$-1")
+		testkit.Equal(t, c.Do("JOB.INFO "+needed).Field("state").Text, "done")
+
+		time.Sleep(js.Retention - 3*time.Second)
+		testkit.Equal(t, c.Do("JOB.ADD b p UNIQUE u").Text, evicted)
+		c.Multi("JOB.DEL "+child, "JOB.DEL "+blocker)
+		time.Sleep(js.Retention)
+		synctest.Wait()
+		testkit.Must(t, checkEmpty(t.Context(), world, js))
 	})
 }
 

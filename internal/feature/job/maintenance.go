@@ -6,8 +6,6 @@ import (
 	"github.com/nextid-project/nextid/internal/clock"
 )
 
-const maintainedAtOnce = 32
-
 // maintenanceAt is when a queue next needs maintenance.
 func (q queue) maintenanceAt() clock.Time {
 	at := min(q[running].due(), q[done].due())
@@ -17,29 +15,27 @@ func (q queue) maintenanceAt() clock.Time {
 	return at
 }
 
-// maintain ends a queue's lapsed leases and retires its done jobs, as far as there is room, and then finds the fronts that are due.
+// maintain ends a queue's lapsed leases and retires its done jobs, as far as there is room.
 func (tx *jobTx) maintain(name string) {
 	tx.stepDueJobs(name, running, func(j *job) { tx.giveUpAttempt(j, lapsed) })
 	tx.stepDueJobs(name, done, tx.retire)
-	for _, s := range []state{waiting, running, done} {
-		if tx.queue(name)[s].due() <= tx.Now() {
-			tx.findFront(name, s, forever)
-		}
-	}
+	tx.jobs.Index.maintained(tx, name)
 }
 
 func (tx *jobTx) stepDueJobs(name string, s state, step func(*job)) {
-	l := tx.queue(name)[s]
-	if l.due() > tx.Now() {
-		return
-	}
-	places := tx.places(name, s, l.Front, tx.Now()+1, maintainedAtOnce)
+	places := tx.jobs.Index.due(tx, name, s)
 	for _, p := range places {
 		tx.Prefetch(jobKey(p.ID))
 	}
-	for _, p := range places {
-		j := tx.jobAt(s, p)
-		if !tx.Failed() && tx.mayStep() {
+	jobs := make([]*job, len(places))
+	for i, p := range places {
+		jobs[i] = tx.jobAt(s, p)
+	}
+	if tx.Failed() {
+		return
+	}
+	for _, j := range jobs { // A step that misses a record does not stop the rest, so that all their records are fetched together.
+		if tx.mayStep() {
 			step(j)
 		}
 	}

@@ -79,6 +79,7 @@ func (js *Jobs) allMetrics() command.Metrics {
 	return command.Metrics{
 		queueCollector{js},
 		m.added, m.died, m.attempts, m.durations, m.lateness, m.skips,
+		command.Counter("nextid_jobs_evicted_total", "Done jobs that were removed early, for lack of space.", js.evictor.evicted.Load),
 		command.Gauge("nextid_job_waiters", "Workers that wait for a job.", js.waiters.Total),
 	}
 }

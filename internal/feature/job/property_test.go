@@ -1,6 +1,7 @@
 package job
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/nextid-project/nextid/internal/collection/collectiontest"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/testkit/testpg"
 )
 
 var queueNames = []string{"a", "a:b"}
@@ -123,20 +125,37 @@ func (x *trial) drain() {
 		}
 		x.pass(2 * time.Hour)
 	}
-	testkit.Must(x, engine.Visit(x.Context(), x.world.Engine, engine.Prefix(root), func(entry engine.Entry) error {
-		if entry.Key != totalsKey && entry.Key != engine.HeadKey(Collection) || x.jobs.records.Usage().Bytes != 0 {
-			return fmt.Errorf("%q is left, with %+v", entry.Key, x.jobs.records.Usage())
+	testkit.Must(x, checkEmpty(x.Context(), x.world, x.jobs))
+}
+
+// checkEmpty fails if anything is left of the jobs.
+func checkEmpty(ctx context.Context, world *collectiontest.World, js *Jobs) error {
+	if world.URL != "" {
+		left, err := testpg.Query(world.URL, `SELECT 'job ' || id FROM nextid.jobs UNION ALL SELECT 'edge to ' || child FROM nextid.job_edges
+			UNION ALL SELECT 'count of ' || queue FROM nextid.job_counts GROUP BY queue, state HAVING sum(jobs) <> 0`)
+		if left != "" {
+			return fmt.Errorf("these are left: %s", left)
+		}
+		return err
+	}
+	return engine.Visit(ctx, world.Engine, engine.Prefix(root), func(entry engine.Entry) error {
+		if entry.Key != totalsKey && entry.Key != engine.HeadKey(Collection) || js.records.Usage().Bytes != 0 {
+			return fmt.Errorf("%q is left, with %+v", entry.Key, js.records.Usage())
 		}
 		return nil
-	}))
+	})
 }
 
 func TestEveryJobEndsOnceAndLeavesNothing(t *testing.T) {
-	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {
+	collectiontest.EachEngine(t, Collection, tablesAt, func(t *testing.T, world *collectiontest.World) {
 		jobs := start(t, world)
 		testkit.Must(t, jobs.Close())
 		run := world.Client(jobs.Family()).Do
+		passed := 0
 		rapid.Check(t, func(t *rapid.T) {
+			if world.URL != "" && passed == 15 { // Each command takes a few trips there.
+				return
+			}
 			x := &trial{T: t, world: world, jobs: jobs, run: run, parents: map[string][]string{}, completed: map[string]string{}}
 			for range 60 {
 				switch action := rapid.IntRange(0, 9).Draw(t, "action"); {
@@ -154,6 +173,7 @@ func TestEveryJobEndsOnceAndLeavesNothing(t *testing.T) {
 			}
 			x.check()
 			x.drain()
+			passed++
 		})
 	})
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/engine"
 )
 
 const (
@@ -149,12 +148,9 @@ func (tx *jobTx) list(call *command.Call) error {
 		return err
 	}
 	s, count := state(call.Int(stateArg)), int(min(call.IntOr(countArg, defaultListCount), largestListCount))
-	if l := tx.queue(name)[s]; from.At < l.due() || from.isBefore(l.Front) {
-		from = place{l.due(), l.Front.ID}
-	}
 	var ids []int64
 	cursor := "0"
-	for i, p := range tx.places(name, s, from, forever, count+1) {
+	for i, p := range tx.jobs.Index.list(tx, name, s, from, count+1) {
 		if i < count {
 			ids = append(ids, p.ID)
 		} else {
@@ -179,23 +175,18 @@ func (tx *jobTx) stats(call *command.Call) error {
 	if err := tx.Lengthy(); err != nil {
 		return err
 	}
-	entries := slices.DeleteFunc(tx.Scan(engine.Prefix(queuePrefix), mostQueues), func(entry engine.Entry) bool {
-		return !call.Permits(command.ToInspect, entry.Key[len(queuePrefix):])
-	})
-	queues, all := make([]queue, len(entries)), queue{}
-	for i, entry := range entries {
-		var err error
-		queues[i], err = decodeQueue(entry)
-		tx.Fail(err)
-		all = all.plus(queues[i])
+	queues := slices.DeleteFunc(tx.jobs.Index.queues(tx), func(q namedQueue) bool { return !call.Permits(command.ToInspect, q.name) })
+	var all queue
+	for _, q := range queues {
+		all = all.plus(q.queue)
 	}
-	tx.Fail(call.Reserve(len(entries) * (longestName + 200)))
+	tx.Fail(call.Reserve(len(queues) * (longestName + 200)))
 	tx.describeQueue(reply, all, 1)
 	reply.Text("queues")
 	reply.Map(len(queues))
-	for i, q := range queues {
-		reply.Text(entries[i].Key[len(queuePrefix):])
-		tx.describeQueue(reply, q, 0)
+	for _, q := range queues {
+		reply.Text(q.name)
+		tx.describeQueue(reply, q.queue, 0)
 	}
 	return nil
 }

@@ -2,10 +2,9 @@ package job
 
 import (
 	"math"
+	"slices"
 
 	"github.com/nextid-project/nextid/internal/clock"
-	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/engine"
 )
 
 const forever = clock.Time(math.MaxInt64 / 2)
@@ -23,7 +22,7 @@ type lane struct {
 
 func (l *lane) enter(p place) {
 	l.Count++
-	if l.Count == 1 || p.isBefore(l.Front) {
+	if l.Count <= 1 || p.isBefore(l.Front) {
 		l.Front, l.IsExact = p, true
 	}
 }
@@ -39,7 +38,7 @@ func (l *lane) leave(p place) {
 
 // due is a time before which no job of the lane is.
 func (l lane) due() clock.Time {
-	if l.Count == 0 {
+	if l.Count <= 0 {
 		return forever
 	}
 	return l.Front.At
@@ -53,65 +52,8 @@ func (q queue) plus(other queue) queue {
 	return q
 }
 
+func (q queue) isEmpty() bool {
+	return !slices.ContainsFunc(q[:], func(l lane) bool { return l.Count != 0 })
+}
+
 func (q queue) lateness(now clock.Time) clock.Time { return max(0, now-q[waiting].due()) }
-
-func (tx *jobTx) queue(name string) queue {
-	if name != tx.lastName {
-		q, err := decodeQueue(tx.Get(queuePrefix + name))
-		tx.Fail(err)
-		tx.lastName, tx.lastQueue = name, q
-	}
-	return tx.lastQueue
-}
-
-func (tx *jobTx) changeQueue(name string, change func(*queue)) queue {
-	old := tx.queue(name)
-	q := old
-	change(&q)
-	tx.lastName, tx.lastQueue = name, q
-	switch q {
-	case old:
-		return q
-	case queue{}:
-		tx.Delete(queuePrefix + name)
-		tx.changeTotals(func(t *totals) { t.Queues-- })
-		return q
-	}
-	tx.Put(queuePrefix+name, q.encode())
-	if old == (queue{}) {
-		count := tx.changeTotals(func(t *totals) { t.Queues++ }).Queues
-		if count > mostQueues {
-			tx.Fail(command.Errorf("there may be at most %d queues with jobs in them", mostQueues))
-		}
-	}
-	return q
-}
-
-// places returns the first in a lane from one place on, up to a time.
-// etcd counts a whole range whatever the limit, so the range starts small and grows.
-func (tx *jobTx) places(name string, s state, from place, before clock.Time, limit int) (found []place) {
-	for width := clock.Time(2048); len(found) < limit && from.At < before; width = min(width, forever/64) * 64 {
-		to := place{At: from.At + min(width, before-from.At)}
-		for _, entry := range tx.Scan(engine.Range{From: indexKey(name, s, from), To: indexKey(name, s, to)}, limit-len(found)) {
-			found = append(found, placeIn(entry.Key))
-		}
-		from = to
-	}
-	return found
-}
-
-// findFront moves a lane's front up to its first job, but looks no further than a time. It returns the lane.
-func (tx *jobTx) findFront(name string, s state, before clock.Time) lane {
-	q := tx.changeQueue(name, func(q *queue) {
-		l := &q[s]
-		if l.IsExact || l.due() >= before {
-			return
-		}
-		first := tx.places(name, s, l.Front, before, 1)
-		l.Front, l.IsExact = place{At: before}, len(first) > 0
-		if l.IsExact {
-			l.Front = first[0]
-		}
-	})
-	return q[s]
-}

@@ -12,22 +12,27 @@ import (
 // SkipAhead moves restored jobs past the tokens and ticks that they have forgotten, on a wall clock that
 // may have been a margin ahead. No server may be using them.
 func SkipAhead(ctx context.Context, e engine.Engine, c *clock.Clock, raiseToken func(last int64) int64, margin time.Duration) error {
+	if err := SkipTokens(ctx, e, raiseToken); err != nil {
+		return err
+	}
 	records, err := collection.Open(ctx, Collection, collection.Options{Engine: e, Clock: c})
 	if err != nil {
 		return err
 	}
 	defer records.Close()
-	err = records.Update(ctx, func(tx *collection.Tx) error {
-		(&jobTx{Tx: tx}).changeTotals(func(t *totals) { t.Token = raiseToken(t.Token) })
+	if records.IsElsewhere() { // The database is not restored with the engine.
 		return nil
-	})
-	if err != nil {
-		return err
 	}
 	throughMs := c.Wall().Add(margin).UnixMilli()
 	return engine.Visit(ctx, e, engine.Prefix(schedulePrefix), func(entry engine.Entry) error {
 		return records.Update(ctx, func(tx *collection.Tx) error { return skipTicks(tx, entry.Key, throughMs) })
 	})
+}
+
+// SkipTokens is the part of SkipAhead that servers may be running through.
+func SkipTokens(ctx context.Context, e engine.Engine, raise func(last int64) int64) error {
+	_, err := raiseTokens(ctx, e, raise)
+	return err
 }
 
 func skipTicks(tx *collection.Tx, key string, throughMs int64) error {

@@ -38,7 +38,7 @@ type scheduler struct {
 	stop    context.CancelFunc
 }
 
-// An item is a queue or a schedule.
+// An item is a queue, a schedule, or the UNIQUE keys of evicted jobs.
 type item struct {
 	key, name string
 	queue     queue
@@ -90,7 +90,11 @@ func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
 	c := s.jobs.records.Clock
 	s.shift = shift
 	// Whatever uses a damaged record reports it.
-	if strings.HasPrefix(entry.Key, schedulePrefix) {
+	switch {
+	case entry.Key == keptKey:
+		first, _ := engine.Decode[clock.Time](entry)
+		it.work, it.untilWork = (*jobTx).endKeptKeys, func() time.Duration { return c.Until(first - shift) }
+	case strings.HasPrefix(entry.Key, schedulePrefix):
 		record, _ := engine.Decode[schedule](entry)
 		if expression := record.expression(); expression != it.expression {
 			it.expression = expression
@@ -98,7 +102,7 @@ func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
 		}
 		next := time.UnixMilli(min(record.NextMs, clock.LastUnixMs))
 		it.work, it.untilWork = (*jobTx).fire, func() time.Duration { return min(next.Sub(s.jobs.Wall()), wallCheck) }
-	} else {
+	default:
 		it.queue, _ = decodeQueue(entry)
 		it.work, it.untilWork = (*jobTx).maintain, func() time.Duration { return c.Until(it.queue.maintenanceAt() - shift) }
 		if until := c.Until(it.queue[waiting].due() - shift); until > 0 {
@@ -150,6 +154,13 @@ func (s *scheduler) endWork(it *item, err error) {
 	defer s.mu.Unlock()
 	it.isWorking, it.isFailing = false, err != nil
 	s.mirror.Refresh(it.key)
+}
+
+// isNearQueueLimit reports whether a queue may be new, and one too many.
+func (s *scheduler) isNearQueueLimit(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.items) >= mostQueues/2 && s.items[queuePrefix+name] == nil
 }
 
 // queues returns them by name, with the collection's time.

@@ -25,15 +25,13 @@ const (
 // A jobTx is the jobs and their indexes, within a transaction. Its methods keep these invariants.
 //
 //   - Each job has one entry in the index, under its queue, its state and its place.
-//   - A queue's record counts those entries, and exists only while there are any.
 //   - What a job has been charged is in its record, and is given back when it is removed.
-//   - Each attempt takes its token from one counter, which only rises.
 type jobTx struct {
 	*collection.Tx
 	jobs  *Jobs
 	steps int
 
-	// The queue that was last used, since one command comes back to it often.
+	// InRecords keeps the queue that was last used, since one command comes back to it often.
 	lastName  string
 	lastQueue queue
 }
@@ -42,24 +40,6 @@ type jobTx struct {
 func (tx *jobTx) mayStep() bool {
 	tx.steps++
 	return tx.steps <= mostSteps && tx.HasRoom(stepWrites)
-}
-
-type totals struct {
-	Token     int64 `json:"token"`
-	Queues    int64 `json:"queues"`
-	Schedules int64 `json:"schedules"`
-}
-
-func (tx *jobTx) changeTotals(change func(*totals)) (t totals) {
-	in, out := collection.Decoder(tx.Get(totalsKey).Value), collection.Encoder(64)
-	t.layout(&in)
-	if !in.Matched() {
-		t, _ = collection.Load[totals](tx.Tx, totalsKey)
-	}
-	change(&t)
-	t.layout(&out)
-	tx.Put(totalsKey, out.Bytes())
-	return t
 }
 
 func (tx *jobTx) job(id int64) *job {
@@ -95,7 +75,7 @@ func (tx *jobTx) charge(j *job, bytes int) {
 
 // insert saves a new job.
 func (tx *jobTx) insert(j *job) {
-	tx.changeQueue(j.Queue, func(q *queue) { q[j.State].enter(j.place()) })
+	tx.jobs.Index.count(tx, j.Queue, func(q *queue) { q[j.State].enter(j.place()) })
 	tx.Put(indexKey(j.Queue, j.State, j.place()), nil)
 	tx.Charge(1, 0)
 	tx.save(j)
@@ -104,7 +84,7 @@ func (tx *jobTx) insert(j *job) {
 // move saves a job in another state or place.
 func (tx *jobTx) move(j *job, to state, at clock.Time) {
 	tx.Delete(indexKey(j.Queue, j.State, j.place()))
-	tx.changeQueue(j.Queue, func(q *queue) {
+	tx.jobs.Index.count(tx, j.Queue, func(q *queue) {
 		q[j.State].leave(j.place())
 		j.State, j.At = to, at
 		q[to].enter(j.place())
@@ -118,7 +98,7 @@ func (tx *jobTx) remove(j *job) {
 	if j.State == blocked {
 		tx.dropEdges(j, waits, holds)
 	}
-	tx.changeQueue(j.Queue, func(q *queue) { q[j.State].leave(j.place()) })
+	tx.jobs.Index.count(tx, j.Queue, func(q *queue) { q[j.State].leave(j.place()) })
 	tx.Delete(indexKey(j.Queue, j.State, j.place()))
 	tx.Delete(jobKey(j.id))
 	tx.Delete(payloadPrefix + hexOf(j.id))

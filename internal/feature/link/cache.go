@@ -27,27 +27,30 @@ var errFlooded = errors.New("too many lookups of keys that are not cached")
 // A cache holds hot links. Its invariants are these.
 //
 //   - An entry is used only for freshFor from when its read began, and only if no hint can have been missed since.
+//     While the store does not answer, it is used for staleFor from then.
 //   - A change drops the link's entry, and keeps a read that is under way from being cached.
 //   - It holds no unknown keys, so a flood of those evicts nothing.
 type cache struct {
-	records *collection.Collection
-	links   *otter.Cache[string, *cached]
-	cold    chan struct{}
+	records  *collection.Collection
+	links    *otter.Cache[string, *cached]
+	cold     chan struct{}
+	staleFor time.Duration
 	// generation ends whenever hints may have been missed.
-	generation   atomic.Int64
-	missed       atomic.Uint64
-	stopWatching func()
+	generation           atomic.Int64
+	missed, staleAnswers atomic.Uint64
+	stopWatching         func()
 }
 
 type cached struct {
 	found
 	readAt     time.Time
 	generation int64
+	reload     atomic.Pointer[reload]
 }
 
 // Cached is the Finder for an engine that is a trip away. Its cache takes up to cacheBytes.
-func Cached(records *collection.Collection, cacheBytes int64) Finder {
-	c := &cache{records: records, cold: make(chan struct{}, coldLookups), links: otter.Must(&otter.Options[string, *cached]{
+func Cached(records *collection.Collection, cacheBytes int64, staleFor time.Duration) Finder {
+	c := &cache{records: records, staleFor: staleFor, cold: make(chan struct{}, coldLookups), links: otter.Must(&otter.Options[string, *cached]{
 		MaximumWeight: uint64(cacheBytes),
 		Weigher:       func(_ string, entry *cached) uint32 { return uint32(entryOverhead + len(entry.url)) },
 	})}
@@ -63,6 +66,7 @@ func Cached(records *collection.Collection, cacheBytes int64) Finder {
 
 func (c *cache) forget(key string) { c.links.Invalidate(key) }
 func (c *cache) misses() uint64    { return c.missed.Load() }
+func (c *cache) stale() uint64     { return c.staleAnswers.Load() }
 func (c *cache) close()            { c.stopWatching() }
 
 func (c *cache) isFresh(entry *cached, now time.Time) bool {
@@ -83,15 +87,13 @@ func (c *cache) find(key string, now time.Time) (found, error) {
 	}
 	c.missed.Add(1)
 	key = strings.Clone(key)
+	if isCached && c.mayBeStale(entry, now) {
+		return c.reloadOrKeep(key, entry), nil
+	}
 	load := c.readInTurn
 	if isCached {
 		load = c.read // A link that is known to be real does not queue behind a flood.
-		c.links.ComputeIfPresent(key, func(current *cached) (*cached, otter.ComputeOp) {
-			if current == entry {
-				return nil, otter.InvalidateOp
-			}
-			return nil, otter.CancelOp
-		})
+		c.replace(key, entry, new(cached))
 	}
 	entry, err := c.links.Get(context.Background(), key, otter.LoaderFunc[string, *cached](load))
 	switch {

@@ -20,6 +20,8 @@ type Finder interface {
 	forget(key string)
 	// misses counts the lookups that memory could not answer.
 	misses() uint64
+	// stale counts those that it answered only because the store did not.
+	stale() uint64
 	close()
 }
 
@@ -56,6 +58,7 @@ func (d *direct) find(key string, _ time.Time) (found, error) {
 }
 
 func (d *direct) misses() uint64 { return d.missed.Load() }
+func (*direct) stale() uint64    { return 0 }
 func (*direct) forget(string)    {}
 func (*direct) close()           {}
 

@@ -24,7 +24,7 @@ func TestKeysUseEveryCharacterEverywhere(t *testing.T) {
 }
 
 func TestKeyIsDrawnAgainOnAClash(t *testing.T) {
-	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {
+	collectiontest.EachEngine(t, Collection, tablesAt, func(t *testing.T, world *collectiontest.World) {
 		links := start(t, world, Direct)
 		var draws []string
 		links.draw = func() string {

@@ -116,7 +116,10 @@ func loadLink(tx *collection.Tx, key string) link {
 	return k
 }
 
-func indexKey(url string) string {
+func hashOf(url string) []byte {
 	hash := sha256.Sum256([]byte(url))
-	return indexPrefix + base64.RawURLEncoding.EncodeToString(hash[:24])
+	return hash[:24]
 }
+
+func indexKeyOf(hash []byte) string { return indexPrefix + base64.RawURLEncoding.EncodeToString(hash) }
+func indexKey(url string) string    { return indexKeyOf(hashOf(url)) }

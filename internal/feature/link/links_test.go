@@ -13,6 +13,7 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
+	"github.com/nextid-project/nextid/internal/engine/table"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
@@ -22,6 +23,8 @@ func start(t testing.TB, world *collectiontest.World, finder func(*collection.Co
 	t.Cleanup(func() { testkit.Must(t, l.Close()) })
 	return l
 }
+
+func tablesAt(engine.Engine) table.Set { return Tables() }
 
 // visitA opens the link "a", and gives the Location, or else the status.
 func (l *Links) visitA() string { return l.visit("/a") }
@@ -53,8 +56,8 @@ func (*browser) IsCrowded() bool                 { return false }
 func (*browser) Quit()                           {}
 
 func TestRedirectsSeeEachAcknowledgedChange(t *testing.T) {
-	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {
-		cached := func(records *collection.Collection) Finder { return Cached(records, 32<<20) }
+	collectiontest.EachEngine(t, Collection, tablesAt, func(t *testing.T, world *collectiontest.World) {
+		cached := func(records *collection.Collection) Finder { return Cached(records, 32<<20, time.Hour) }
 		for name, finder := range map[string]func(*collection.Collection) Finder{"direct": Direct, "cached": cached} {
 			l := start(t, world, finder)
 			c := world.Client(l.Family())

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/big"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -133,7 +134,8 @@ func permittedLinksAfter(call *command.Call, tx *collection.Tx, key string, coun
 
 // linksAfter first tries the keys that start as the last did, since etcd counts a whole range whatever the limit.
 func linksAfter(tx *collection.Tx, key string, count int) []engine.Entry {
-	all, near := engine.Prefix(linkPrefix), engine.Prefix(linkPrefix+(key + "-")[:1]).After(linkPrefix+key)
+	first, _ := utf8.DecodeRuneInString(key + "-")
+	all, near := engine.Prefix(linkPrefix), engine.Range{To: linkPrefix + string(first+1)}.After(linkPrefix+key)
 	entries := tx.Scan(near, count)
 	return append(entries, tx.Scan(engine.Range{From: near.To, To: all.To}, count-len(entries))...)
 }

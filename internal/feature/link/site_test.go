@@ -80,7 +80,7 @@ func TestRefusedAliases(t *testing.T) {
 
 func TestPathKeysAreStoredVisitedAndListed(t *testing.T) {
 	keys := []string{".well-known/security.txt", "Café", "café", "docs", "docs/start", "menu.pdf", "हिन्दी", "菜单", strings.Repeat("𠀀", longestAlias)}
-	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {
+	collectiontest.EachEngine(t, Collection, tablesAt, func(t *testing.T, world *collectiontest.World) {
 		l := start(t, world, Direct)
 		c := world.Client(l.Family())
 		for _, key := range keys {
@@ -101,7 +101,7 @@ func TestPathKeysAreStoredVisitedAndListed(t *testing.T) {
 }
 
 func TestOnlyAPathKeyNeedsTheNewerFormat(t *testing.T) {
-	collectiontest.EachEngine(t, Collection, func(t *testing.T, world *collectiontest.World) {
+	collectiontest.EachEngine(t, Collection, tablesAt, func(t *testing.T, world *collectiontest.World) {
 		l, format := start(t, world, Direct), &testFormat{version: 1, refusal: errors.New("an older server runs")}
 		l.Runner.Format = format
 		c := world.Client(l.Family())

@@ -35,6 +35,7 @@ func (l *Links) metrics() command.Metrics {
 	all := command.Metrics{
 		command.Gauge("nextid_links", "Links, whether live or ended.", func() int64 { return l.records.Usage().Items }),
 		command.Counter("nextid_link_cache_misses_total", "Requests for a link that was not cached.", l.Finder.misses),
+		command.Counter("nextid_link_stale_redirects_total", "Requests that the cache answered because the store did not.", l.Finder.stale),
 		command.Counter("nextid_link_visits_lost_total", "Visits that were not surely saved, because the store was failing or behind.", l.visits.lost.Load),
 	}
 	for _, status := range statuses {

@@ -1,0 +1,143 @@
+package collection
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/table"
+)
+
+// A Move takes collections into a database. Until all is copied, that has an owner whom no server accepts.
+// A later Move takes it over, so one that was cut short can be run again, and two cannot both go on.
+type Move struct {
+	Binding
+	// IsCopied is set by Claim if only the old records are left to remove. Otherwise the caller sets it, and claims again.
+	IsCopied bool
+	draft    string
+}
+
+// Claim stops the servers from using the collections.
+func (m *Move) Claim(ctx context.Context, found table.Stamp) (table.Claim, error) {
+	id := uuid.NewString()
+	claim, err := m.bind(ctx, func(h *head) error {
+		owner, _, _ := strings.Cut(found.Owner, " ")
+		switch {
+		case h.Moving && h.Database == "":
+			return errMoving
+		case owner != "" && owner != h.Database:
+			return errNotOurs
+		case h.Database == "":
+			h.Database, h.Moving = id, true
+		case owner == "" && !h.Moving && !h.IsPending:
+			return errLost
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+	case found.Owner == claim.ID:
+		m.IsCopied = true
+	case m.draft != "" && found.Owner != m.draft:
+		err = wrongStore("another move has taken over from this one")
+	case !m.IsCopied:
+		m.draft = claim.ID + " is moving in, try " + id
+		claim.ID = m.draft
+	}
+	return claim, err
+}
+
+// Confirm lets the servers use the database, once it has everything.
+func (m *Move) Confirm(ctx context.Context) error {
+	if !m.IsCopied {
+		return nil
+	}
+	_, err := m.change(ctx, func(h *head) error {
+		h.Moving, h.IsPending, h.Usage = false, false, Usage{}
+		return nil
+	})
+	return err
+}
+
+// eachPage visits the entries of a range, a few at a time.
+func eachPage(ctx context.Context, e engine.Engine, span engine.Range, size int, use func([]engine.Entry) error) error {
+	var page []engine.Entry
+	err := engine.Visit(ctx, e, span, func(entry engine.Entry) error {
+		if page = append(page, entry); len(page) < size {
+			return nil
+		}
+		full := page
+		page = nil
+		return use(full)
+	})
+	if err != nil || len(page) == 0 {
+		return err
+	}
+	return use(page)
+}
+
+// A Part is some of a collection's records, as a Move copies them.
+type Part struct {
+	Prefix string
+	// IsCounted says that each record is one of the collection's items.
+	IsCounted bool
+	// Row, if set, gives the records that must be written together in the place of one. It reads the home engine.
+	Row func(tx *engine.Tx, entry engine.Entry) []engine.Entry
+}
+
+// A page of the largest jobs fits in one commit of a database, and any page of deletions in one of etcd.
+const pageSize = 100
+
+// Copy writes a Part to a database, and reports the records that it has copied.
+func (m *Move) Copy(ctx context.Context, to engine.Engine, part Part, copied func(records int)) error {
+	return eachPage(ctx, m.Home, engine.Prefix(part.Prefix), pageSize, func(page []engine.Entry) error {
+		rows, err := part.rowsOf(ctx, m.Home, page)
+		if err != nil {
+			return err
+		}
+		err = to.Update(ctx, func(tx *engine.Tx) error {
+			for _, entry := range rows {
+				tx.Put(entry.Key, entry.Value)
+			}
+			return nil
+		})
+		copied(len(page))
+		return err
+	})
+}
+
+func (p Part) rowsOf(ctx context.Context, home engine.Engine, page []engine.Entry) (rows []engine.Entry, err error) {
+	if p.Row == nil {
+		return page, nil
+	}
+	err = home.View(ctx, func(tx *engine.Tx) error {
+		rows = nil
+		for _, entry := range page {
+			rows = append(rows, p.Row(tx, entry)...)
+		}
+		return nil
+	})
+	return slices.DeleteFunc(rows, func(entry engine.Entry) bool { return !entry.Exists() }), err
+}
+
+// RemoveOld deletes the collections' records from the home engine, but for their heads and some keys.
+func (m *Move) RemoveOld(ctx context.Context, kept ...string) (err error) {
+	for _, name := range m.Names {
+		kept := append(slices.Clip(kept), engine.HeadKey(name), engine.TurnKey(name))
+		err = errors.Join(err, eachPage(ctx, m.Home, engine.Prefix(name+"/"), pageSize, func(page []engine.Entry) error {
+			return m.Home.Update(ctx, func(tx *engine.Tx) error {
+				for _, entry := range page {
+					if !slices.Contains(kept, entry.Key) {
+						tx.Delete(entry.Key)
+					}
+				}
+				return nil
+			})
+		}))
+	}
+	return err
+}

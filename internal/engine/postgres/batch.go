@@ -1,0 +1,267 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/engine"
+)
+
+// mostRounds bounds the trips of one batch. A command takes up to about five.
+const mostRounds = 64
+
+// A batch is requests that share a transaction. They come from different callers, so any order will do:
+// one that has all that it reads is final at once, and the others run again after the next trip.
+type batch struct {
+	*source
+	ctx   context.Context
+	state *state
+	conn  *pgxpool.Conn // set while a transaction is open
+	now   clock.Time
+
+	pending, final []*request
+	hooks          engine.Hooks
+}
+
+func (e *Engine) newBatch(requests []*request, mode engine.Mode) (b *batch, release func()) {
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
+	b = &batch{source: newSource(e, mode), ctx: ctx, state: e.state.Load(), now: e.Clock.Now(), pending: slices.Clone(requests)}
+	return b, func() {
+		b.rollBack()
+		cancel()
+	}
+}
+
+// update answers some updates.
+func (e *Engine) update(requests []*request, slot int32) {
+	var sharing, exclusive []*request
+	for _, r := range requests {
+		if r.mode == engine.Exclusive {
+			exclusive = append(exclusive, r)
+		} else {
+			sharing = append(sharing, r)
+		}
+	}
+	e.commitTogether(sharing, slot)
+	for _, r := range exclusive {
+		e.commitTogether(refuseOverdue([]*request{r}, errBehind), slot)
+	}
+}
+
+func (e *Engine) commitTogether(requests []*request, slot int32) {
+	if len(requests) == 0 {
+		return
+	}
+	b, release := e.newBatch(requests, engine.ReadWrite)
+	err := b.runAll()
+	if err == nil {
+		err = b.commit(slot)
+	}
+	release()
+	b.hooks.End(engine.OutcomeOf(err))
+	requests = slices.Concat(b.final, b.pending)
+	isConflict := hasCode(err, conflictCodes)
+	switch {
+	case len(requests) > 1 && (isConflict || hasCode(err, dataCodes)):
+		for half := range slices.Chunk(requests, (len(requests)+1)/2) {
+			e.commitTogether(refuseOverdue(half, errContended), slot)
+		}
+	case isConflict:
+		e.commitTogether(refuseOverdue(requests, errContended), slot)
+	default:
+		answer(requests, err)
+	}
+}
+
+func refuseOverdue(requests []*request, err error) []*request {
+	now := time.Now()
+	return slices.DeleteFunc(requests, func(r *request) bool {
+		isOverdue := now.After(r.giveUp)
+		if isOverdue {
+			r.outcome <- err
+		}
+		return isOverdue
+	})
+}
+
+// answer gives a batch's error to all, since even a refusal may rest on an earlier update in the batch.
+func answer(requests []*request, err error) {
+	for _, r := range requests {
+		if err != nil {
+			r.err = err
+		}
+		r.outcome <- r.err
+	}
+}
+
+// view answers some views. Each trip reads all that has been asked for again, in a snapshot of its own.
+func (e *Engine) view(requests []*request, _ int32) {
+	b, release := e.newBatch(requests, engine.ReadOnly)
+	defer release()
+	err := b.runAll()
+	b.hooks.End(engine.Committed)
+	answer(b.final, nil)
+	answer(b.pending, err)
+}
+
+func (b *batch) runAll() error {
+	for range mostRounds {
+		b.runPending()
+		if len(b.pending) == 0 {
+			return nil
+		}
+		if err := b.fetch(); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: it needs more than %d trips to PostgreSQL", engine.ErrTooLarge, mostRounds)
+}
+
+func (b *batch) runPending() {
+	tx := new(engine.Tx)
+	b.pending = slices.DeleteFunc(b.pending, func(r *request) bool {
+		result, effects := tx.Run(b.source, limits, r.mode, b.now, r.run)
+		if !result.IsFinal(r.mode) || b.writes.Bytes() > limits.Bytes {
+			effects.Hooks.End(engine.Aborted)
+			if !result.Missed {
+				r.mode = result.Needs
+				r.outcome <- errRunAgain
+			}
+			return !result.Missed
+		}
+		for w := range effects.Writes.All {
+			b.writes.Add(w)
+		}
+		r.err, b.final, b.hooks = result.Err, append(b.final, r), append(b.hooks, effects.Hooks...)
+		return true
+	})
+}
+
+// run spares a client that has gone, whose job nobody would work on.
+func (r *request) run(tx *engine.Tx) error {
+	if err := r.ctx.Err(); err != nil {
+		return fmt.Errorf("%w: %w", engine.ErrUnavailable, err)
+	}
+	return r.fn(tx)
+}
+
+func (b *batch) fetch() error {
+	reads, err := b.planReads(b.ctx)
+	if err != nil || len(reads) == 0 {
+		return err
+	}
+	if b.mode == engine.ReadOnly {
+		reads = append(reads, &pgx.QueuedQuery{SQL: "COMMIT"})
+	}
+	if err := b.begin(&reads); err != nil {
+		return err
+	}
+	if err := b.send(reads); err != nil {
+		return unavailable(err)
+	}
+	if b.mode == engine.ReadOnly {
+		b.rollBack()
+	}
+	return nil
+}
+
+func (b *batch) commit(slot int32) error {
+	w, err := b.planWrites(slot)
+	if err != nil || len(w.statements) == 0 {
+		return err
+	}
+	return b.store(w)
+}
+
+func (b *batch) store(w *writer) error {
+	statements := slices.Concat(w.statements, []*pgx.QueuedQuery{{SQL: "COMMIT"}})
+	if err := b.begin(&statements); err != nil {
+		return err
+	}
+	switch err := b.send(statements); {
+	case err == nil:
+		b.engine.hints.publish(w.hints)
+		return nil
+	case isRefused(err):
+		return unavailable(err)
+	default:
+		b.engine.hints.publish(w.hints)
+		return uncertain(err)
+	}
+}
+
+// begin puts the start of a transaction before some statements, unless one is open.
+func (b *batch) begin(statements *[]*pgx.QueuedQuery) (err error) {
+	if b.conn != nil {
+		return nil
+	}
+	if b.state.err != nil {
+		return b.state.err
+	}
+	b.conn, err = b.engine.pool.Acquire(b.ctx)
+	if err != nil {
+		b.engine.noteTrip(err)
+		return unavailable(err)
+	}
+	start := "BEGIN ISOLATION LEVEL READ COMMITTED"
+	if b.mode == engine.ReadOnly {
+		start = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+	}
+	check := &pgx.QueuedQuery{
+		SQL:       "SELECT nextid.begin_work($1, $2, $3, $4)",
+		Arguments: []any{b.state.owner.ID, b.engine.version(), int64(b.now + b.state.owner.Shift), b.mode != engine.ReadOnly},
+	}
+	check.QueryRow(b.catchUp)
+	*statements = slices.Insert(*statements, 0, &pgx.QueuedQuery{SQL: start}, check)
+	return nil
+}
+
+// catchUp takes the time of the database's latest change.
+func (b *batch) catchUp(row pgx.Row) error {
+	var latest int64
+	if err := row.Scan(&latest); err != nil {
+		return err
+	}
+	b.now = max(b.now, clock.Time(latest)-b.state.owner.Shift)
+	b.engine.Clock.CatchUp(b.now)
+	return nil
+}
+
+func (b *batch) send(statements []*pgx.QueuedQuery) error {
+	err := b.conn.SendBatch(b.ctx, &pgx.Batch{QueuedQueries: statements}).Close()
+	b.engine.noteTrip(err)
+	return err
+}
+
+// rollBack gives the connection back. The pool closes one whose transaction is still open.
+func (b *batch) rollBack() {
+	if b.conn == nil {
+		return
+	}
+	if conn := b.conn.Conn(); !conn.IsClosed() && conn.PgConn().TxStatus() != 'I' {
+		_, _ = conn.Exec(b.ctx, "ROLLBACK")
+	}
+	b.conn.Release()
+	b.conn = nil
+}
+
+// noteTrip logs the start and the end of an outage, and has a schema that has changed looked at again.
+func (e *Engine) noteTrip(err error) {
+	if hasCode(err, schemaCodes) {
+		e.state.Store(&state{err: unavailable(err)})
+	}
+	isFailing := err != nil && !hasCode(err, conflictCodes) && !hasCode(err, dataCodes)
+	switch wasFailing := e.isFailing.Swap(isFailing); {
+	case isFailing && !wasFailing && !errors.Is(err, context.Canceled):
+		e.Logger.Error("PostgreSQL cannot be used; links and jobs are refused until it can", "error", err)
+	case wasFailing && !isFailing:
+		e.Logger.Info("PostgreSQL can be used again")
+	}
+}

@@ -1,0 +1,168 @@
+package job
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/engine"
+)
+
+// Where jobs have a limit on space, the oldest done ones are evicted before a new one is refused.
+// An evicted job's UNIQUE key is kept until the job would have been removed.
+const (
+	// keptPrefix, and that time and the job's ID as a place: its queue, a space and its key.
+	keptPrefix = root + "k/"
+	// keptKey has the time at which the first of those ends.
+	keptKey      = scheduledPrefix + "k/keys"
+	keptOverhead = 250
+	// keptFormat is the first that has them.
+	keptFormat = 2
+
+	// One eviction frees up to this much more than is needed, so that the next adds need none.
+	evictionSlack = 256 << 10
+	// evictionPause follows an eviction that could not free enough.
+	evictionPause = time.Second
+)
+
+// An evictor runs one eviction at a time.
+type evictor struct {
+	mu       sync.Mutex
+	failedAt atomic.Int64 // by the collection's clock
+	evicted  atomic.Uint64
+}
+
+// checkSpace follows a change that has charged so many bytes.
+func (tx *jobTx) checkSpace(size int) error {
+	err, js := tx.CheckSpace(), tx.jobs
+	if err == nil || tx.IsPrefetch() {
+		return err
+	}
+	hasRested := js.records.Clock.Now()-clock.Time(js.evictor.failedAt.Load()) >= clock.Of(evictionPause)
+	if hasRested && int64(size) < js.records.Space {
+		return needsRoom{err, js, int64(size)}
+	}
+	return err
+}
+
+// needsRoom is the [transact.Precondition] that done jobs are evicted.
+type needsRoom struct {
+	error
+	jobs  *Jobs
+	bytes int64
+}
+
+// Meet does not fail. If there is still no room, the command says so when it is run again.
+func (n needsRoom) Meet(context.Context) error {
+	js, space := n.jobs, n.jobs.records.Space
+	js.evictor.mu.Lock()
+	defer js.evictor.mu.Unlock()
+	used, err := js.evict(space - n.bytes - min(space/100, evictionSlack))
+	if err != nil || used+n.bytes > space {
+		js.evictor.failedAt.Store(int64(js.records.Clock.Now()))
+	}
+	return nil
+}
+
+// evict goes on until no more than a goal is used, or no done job is left.
+func (js *Jobs) evict(goal int64) (used int64, err error) {
+	fronts := map[string]place{}
+	err = js.background(func(tx *jobTx) {
+		used = tx.Used()
+		for _, q := range js.Index.queues(tx) {
+			if q.queue[done].Count > 0 {
+				fronts[q.name] = q.queue[done].Front
+			}
+		}
+	})
+	for err == nil && used > goal && len(fronts) > 0 {
+		name := slices.MinFunc(slices.Collect(maps.Keys(fronts)), func(a, b string) int { return int(fronts[a].At - fronts[b].At) })
+		var rest []place
+		err = js.background(func(tx *jobTx) {
+			rest = tx.evictSome(name, fronts[name], goal)
+			used = tx.Used()
+		})
+		delete(fronts, name)
+		if len(rest) > 0 {
+			fronts[name] = rest[0]
+		}
+	}
+	return used, err
+}
+
+// evictSome returns the places that it has read, and not come to.
+func (tx *jobTx) evictSome(name string, from place, goal int64) (rest []place) {
+	const atOnce = 8
+	rest = tx.jobs.Index.list(tx, name, done, from, atOnce+1)
+	for _, p := range rest {
+		tx.Prefetch(jobKey(p.ID))
+	}
+	for count := 0; count < atOnce && len(rest) > 0 && tx.Used() > goal && !tx.Failed() && tx.mayStep(); count++ {
+		j := tx.jobAt(done, rest[0])
+		rest = rest[1:]
+		if _, isNeeded := tx.blockedChild(j); !isNeeded && !tx.Failed() {
+			tx.evictJob(j)
+		}
+	}
+	tx.jobs.Index.maintained(tx, name)
+	return rest
+}
+
+func (tx *jobTx) evictJob(j *job) {
+	tx.OnCommit(func() { tx.jobs.evictor.evicted.Add(1) })
+	if j.Unique != nil && j.KeepUntil > tx.Now() {
+		tx.Fail(tx.jobs.Runner.NeedFormat(keptFormat, "the UNIQUE key of an evicted job"))
+		name := uniqueKey(j.Queue, j.Unique)[len(uniquePrefix):]
+		tx.Put(keptPrefix+hexOf(int64(j.KeepUntil))+hexOf(j.id), []byte(name))
+		tx.Charge(0, keptCost(name))
+		if first, has := collection.Load[clock.Time](tx.Tx, keptKey); !has || j.KeepUntil < first {
+			tx.Put(keptKey, engine.Encode(j.KeepUntil))
+		}
+		j.Unique = nil
+	}
+	tx.remove(j)
+}
+
+func keptCost(name string) int { return keptOverhead + 2*len(name) }
+
+// endKeptKeys removes those whose time has come, as far as there is room.
+func (tx *jobTx) endKeptKeys(string) {
+	first, has := collection.Load[clock.Time](tx.Tx, keptKey)
+	if !has {
+		return
+	}
+	entries := tx.Scan(engine.Range{From: keptPrefix + hexOf(int64(first)), To: engine.Prefix(keptPrefix).To}, maintainedAtOnce+1)
+	for i, entry := range entries {
+		if end := placeIn(entry.Key).At; end > tx.Now() || i == maintainedAtOnce {
+			tx.Put(keptKey, engine.Encode(end))
+			return
+		}
+		tx.dropKeptKey(entry)
+	}
+	tx.Delete(keptKey)
+}
+
+func (tx *jobTx) dropKeptKey(entry engine.Entry) {
+	if entry.Exists() {
+		tx.Delete(entry.Key)
+		tx.Delete(uniquePrefix + string(entry.Value))
+		tx.Charge(0, -keptCost(string(entry.Value)))
+	}
+}
+
+// jobOfKeptKey is for a database, which has a UNIQUE key only in its job's row.
+func jobOfKeptKey(_ *engine.Tx, entry engine.Entry) []engine.Entry {
+	p := placeIn(entry.Key)
+	name, unique, _ := bytes.Cut(entry.Value, []byte(" "))
+	j := job{Queue: string(name), State: done, At: p.At, KeepUntil: p.At, Unique: unique}
+	return []engine.Entry{
+		{Key: jobKey(p.ID), Value: j.encode(), Revision: engine.Uncommitted},
+		{Key: payloadPrefix + hexOf(p.ID), Revision: engine.Uncommitted},
+	}
+}

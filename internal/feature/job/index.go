@@ -1,0 +1,58 @@
+package job
+
+import (
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
+)
+
+// An Index keeps what concerns more than one job: the order and the counts of a queue, and the tokens.
+// It is [InRecords] or [InTables].
+type Index interface {
+	queue(tx *jobTx, name string) queue
+	// queues gives them by name.
+	queues(tx *jobTx) []namedQueue
+	// count notes that jobs enter or leave a queue's lanes.
+	count(tx *jobTx, name string, change func(*queue))
+	// addSchedules returns how many there then are.
+	addSchedules(tx *jobTx, more int64) int64
+
+	// firstDue is the waiting job that a claim is to take. mayHaveDue may be wrong, but only by saying yes.
+	firstDue(tx *jobTx, name string) (p place, found bool)
+	mayHaveDue(tx *jobTx, name string) bool
+	// due is some of the jobs in a state whose time has come. maintained follows their steps.
+	due(tx *jobTx, name string, s state) []place
+	maintained(tx *jobTx, name string)
+	list(tx *jobTx, name string, s state, from place, limit int) []place
+
+	// nextToken is above all that any server has been given.
+	nextToken(tx *jobTx) int64
+}
+
+type namedQueue struct {
+	name string
+	queue
+}
+
+var errTooManyQueues = command.Errorf("there may be at most %d queues with jobs in them", mostQueues)
+
+func (tx *jobTx) queue(name string) queue { return tx.jobs.Index.queue(tx, name) }
+
+func (tx *jobTx) scanQueues(prefix string) []namedQueue {
+	entries := tx.Scan(engine.Prefix(prefix), 2*mostQueues)
+	queues := make([]namedQueue, len(entries))
+	for i, entry := range entries {
+		q, err := decodeQueue(entry)
+		tx.Fail(err)
+		queues[i] = namedQueue{entry.Key[len(prefix):], q}
+	}
+	return queues
+}
+
+// scanLane returns the first places in a lane, from one up to a time.
+func (tx *jobTx) scanLane(name string, s state, from place, before clock.Time, limit int) (found []place) {
+	for _, entry := range tx.Scan(engine.Range{From: indexKey(name, s, from), To: indexKey(name, s, place{At: before})}, limit) {
+		found = append(found, placeIn(entry.Key))
+	}
+	return found
+}

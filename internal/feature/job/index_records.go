@@ -1,0 +1,136 @@
+package job
+
+import (
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/collection"
+)
+
+const (
+	// lookAhead is how far a claim looks for the job after its own.
+	lookAhead clock.Time = 1000
+	// maintainedAtOnce is more than fit in one commit of etcd.
+	maintainedAtOnce = 32
+)
+
+// InRecords is the Index for an engine that runs a collection's changes one at a time. Its invariants are these.
+//
+//   - A queue's record counts its entries in the index, and exists only while there are any.
+//   - Each attempt takes its token from one counter, which only rises.
+type InRecords struct{}
+
+type totals struct {
+	Token     int64 `json:"token"`
+	Queues    int64 `json:"queues"`
+	Schedules int64 `json:"schedules"`
+}
+
+func (tx *jobTx) changeTotals(change func(*totals)) (t totals) {
+	in, out := collection.Decoder(tx.Get(totalsKey).Value), collection.Encoder(64)
+	t.layout(&in)
+	if !in.Matched() {
+		t, _ = collection.Load[totals](tx.Tx, totalsKey)
+	}
+	change(&t)
+	t.layout(&out)
+	tx.Put(totalsKey, out.Bytes())
+	return t
+}
+
+func (InRecords) nextToken(tx *jobTx) int64 {
+	return tx.changeTotals(func(t *totals) { t.Token++ }).Token
+}
+
+func (InRecords) addSchedules(tx *jobTx, more int64) int64 {
+	return tx.changeTotals(func(t *totals) { t.Schedules += more }).Schedules
+}
+
+func (InRecords) queues(tx *jobTx) []namedQueue { return tx.scanQueues(queuePrefix) }
+
+func (InRecords) queue(tx *jobTx, name string) queue {
+	if name != tx.lastName {
+		q, err := decodeQueue(tx.Get(queuePrefix + name))
+		tx.Fail(err)
+		tx.lastName, tx.lastQueue = name, q
+	}
+	return tx.lastQueue
+}
+
+func (x InRecords) count(tx *jobTx, name string, change func(*queue)) {
+	old := x.queue(tx, name)
+	q := old
+	change(&q)
+	tx.lastName, tx.lastQueue = name, q
+	switch q {
+	case old:
+		return
+	case queue{}:
+		tx.Delete(queuePrefix + name)
+		tx.changeTotals(func(t *totals) { t.Queues-- })
+		return
+	}
+	tx.Put(queuePrefix+name, q.encode())
+	if old == (queue{}) {
+		count := tx.changeTotals(func(t *totals) { t.Queues++ }).Queues
+		if count > mostQueues {
+			tx.Fail(errTooManyQueues)
+		}
+	}
+}
+
+func (x InRecords) firstDue(tx *jobTx, name string) (place, bool) {
+	l := x.findFront(tx, name, waiting, tx.Now()+lookAhead)
+	return l.Front, l.due() <= tx.Now()
+}
+
+func (x InRecords) mayHaveDue(tx *jobTx, name string) bool {
+	_, found := x.firstDue(tx, name)
+	return found
+}
+
+func (x InRecords) due(tx *jobTx, name string, s state) []place {
+	l := x.queue(tx, name)[s]
+	if l.due() > tx.Now() {
+		return nil
+	}
+	return tx.places(name, s, l.Front, tx.Now()+1, maintainedAtOnce)
+}
+
+func (x InRecords) maintained(tx *jobTx, name string) {
+	for _, s := range []state{waiting, running, done} {
+		if x.queue(tx, name)[s].due() <= tx.Now() {
+			x.findFront(tx, name, s, forever)
+		}
+	}
+}
+
+func (x InRecords) list(tx *jobTx, name string, s state, from place, limit int) []place {
+	if l := x.queue(tx, name)[s]; from.At < l.due() || from.isBefore(l.Front) {
+		from = place{l.due(), l.Front.ID}
+	}
+	return tx.places(name, s, from, forever, limit)
+}
+
+// places is scanLane for etcd, which counts a whole range whatever the limit. So the range starts small and grows.
+func (tx *jobTx) places(name string, s state, from place, before clock.Time, limit int) (found []place) {
+	for width := clock.Time(2048); len(found) < limit && from.At < before; width = min(width, forever/64) * 64 {
+		to := from.At + min(width, before-from.At)
+		found, from = append(found, tx.scanLane(name, s, from, to, limit-len(found))...), place{At: to}
+	}
+	return found
+}
+
+// findFront moves a lane's front up to its first job, but looks no further than a time. It returns the lane.
+func (x InRecords) findFront(tx *jobTx, name string, s state, before clock.Time) lane {
+	x.count(tx, name, func(q *queue) {
+		l := &q[s]
+		if l.IsExact || l.due() >= before {
+			return
+		}
+		first := tx.places(name, s, l.Front, before, 1)
+		l.Front, l.IsExact = place{At: before}, len(first) > 0
+		if l.IsExact {
+			l.Front = first[0]
+		}
+	})
+	return x.queue(tx, name)[s]
+}

@@ -1,0 +1,120 @@
+package job
+
+import (
+	"context"
+	_ "embed"
+	"slices"
+	"strings"
+
+	"github.com/nextid-project/nextid/internal/clock"
+	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/table"
+)
+
+//go:embed tables.sql
+var schema string
+
+// Tables is how a database stores the jobs, whose Index must then be [InTables].
+//
+// A job's row also has its payload, result, parents and UNIQUE key, and a schedule's has its payload.
+// Locks are taken on schedules and then on jobs. A parent's lock guards its edges.
+func Tables(tokens *Tokens) table.Set {
+	return table.Set{
+		Migrations: []string{schema},
+		Tables: []table.Table{
+			{Prefix: schedulePrefix, Get: getSchedules, Scan: scanSchedules, IsSmall: true, Write: writeSchedules},
+			{Prefix: cronPrefix, Get: getSchedulePayloads},
+			{Prefix: jobPrefix, Get: getJobs, Write: writeJobs},
+			{Prefix: indexPrefix, Scan: scanIndex, LargestScan: 1 + largestListCount},
+			{Prefix: payloadPrefix, Get: getColumn("payload", payloadPrefix)},
+			{Prefix: resultPrefix, Get: getColumn("result", resultPrefix)},
+			{Prefix: parentsPrefix, Get: getColumn("parents", parentsPrefix)},
+			{Prefix: uniquePrefix, Get: getUniques},
+			{Prefix: edgePrefix, Scan: scanEdges, Write: writeEdges},
+			{Prefix: queuePrefix, Get: getQueues, Scan: scanQueues, IsSmall: true},
+			{Prefix: changesPrefix},
+			{Prefix: sizeKey, Get: getSize},
+			{Prefix: collection.UsageKey(Collection), Get: getUsage},
+			{Prefix: tokensPrefix, Scan: tokens.scan},
+		},
+		Tidy: `WITH spread AS (
+				SELECT c.ctid FROM nextid.job_counts c JOIN (
+					SELECT queue, state FROM nextid.job_counts GROUP BY 1, 2 HAVING count(*) > 16 OR sum(jobs) = 0
+				) many USING (queue, state) FOR UPDATE OF c SKIP LOCKED
+			), gone AS (DELETE FROM nextid.job_counts WHERE ctid = ANY (ARRAY (TABLE spread)) RETURNING *)
+			INSERT INTO nextid.job_counts AS c SELECT queue, state, 0, sum(jobs) FROM gone GROUP BY 1, 2 HAVING sum(jobs) <> 0
+			ON CONFLICT (queue, state, slot) DO UPDATE SET jobs = c.jobs + excluded.jobs`,
+		Clear: `TRUNCATE nextid.schedules, nextid.jobs, nextid.job_edges, nextid.job_counts`,
+	}
+}
+
+// Parts are the records that a move into a database copies.
+var Parts = []collection.Part{
+	{Prefix: jobPrefix, IsCounted: true, Row: func(tx *engine.Tx, entry engine.Entry) []engine.Entry {
+		id := entry.Key[len(jobPrefix):]
+		return []engine.Entry{entry, tx.Get(payloadPrefix + id), tx.Get(resultPrefix + id), tx.Get(parentsPrefix + id)}
+	}},
+	{Prefix: keptPrefix, Row: jobOfKeptKey},
+	{Prefix: edgePrefix},
+	{Prefix: schedulePrefix, Row: func(tx *engine.Tx, entry engine.Entry) []engine.Entry {
+		return []engine.Entry{entry, tx.Get(cronPrefix + entry.Key[len(schedulePrefix):])}
+	}},
+}
+
+// HomeKey is the one record that stays in the server's own engine.
+const HomeKey = totalsKey
+
+func (t *Tokens) scan(r table.Scanner, _ engine.Range, limit int) {
+	r.Do(func(ctx context.Context) error {
+		first, err := t.take(ctx, int64(limit))
+		for i := range int64(limit) {
+			r.Next(tokensPrefix+hexOf(first+i), nil)
+		}
+		return err
+	})
+}
+
+func stateNamed(word string) state { return state(slices.Index(stateWords[:], strings.ToUpper(word))) }
+
+// readQueues takes a condition on the column "queue".
+func readQueues(r table.Reader, condition table.Statement, found func(key string, value []byte)) {
+	var (
+		name  string
+		words []string
+		jobs  []int64
+		first []table.Timestamp
+	)
+	query := table.SQL(`SELECT queue, array_agg(state), array_agg(jobs), array_agg(first) FROM (
+			SELECT queue, state, sum(jobs)::bigint AS jobs,
+				(SELECT min(at) FROM nextid.jobs j WHERE j.queue = c.queue AND j.state = c.state) AS first
+			FROM nextid.job_counts c WHERE `+condition.SQL+` GROUP BY queue, state HAVING sum(jobs) > 0
+		) lanes GROUP BY queue ORDER BY queue`, condition.Args...)
+	r.Query(query, table.Row(&name, &words, &jobs, &first), func() {
+		var q queue
+		for i, word := range words {
+			q[stateNamed(word)] = lane{Count: jobs[i], Front: place{At: clock.Time(table.Ms(first[i]))}, IsExact: true}
+		}
+		found(queuePrefix+name, q.encode())
+	})
+}
+
+func getQueues(r table.Reader, names []string) {
+	readQueues(r, table.SQL("queue = ANY ($1)", names), r.Found)
+}
+
+// scanQueues gives them all, whatever the limit.
+func scanQueues(r table.Scanner, span engine.Range, _ int) {
+	readQueues(r, table.Within("queue", span, queuePrefix), r.Next)
+}
+
+func getSize(r table.Reader, _ []string) {
+	var t totals
+	r.Query(table.SQL(`SELECT count(*) FROM nextid.schedules`), table.Row(&t.Schedules), func() { r.Found(sizeKey, engine.Encode(t)) })
+}
+
+func getUsage(r table.Reader, _ []string) {
+	var usage collection.Usage
+	query := table.SQL(`SELECT coalesce(sum(jobs), 0)::bigint, pg_total_relation_size('nextid.jobs') FROM nextid.job_counts`)
+	r.Query(query, table.Row(&usage.Items, &usage.Bytes), func() { r.Found(collection.UsageKey(Collection), engine.Encode(usage)) })
+}
