@@ -17,7 +17,7 @@ func pubsubCommand() command.Spec {
 			Name:    "CHANNELS",
 			Summary: "Gives an array of the channels that have subscribers on this server.",
 			Args:    []*command.Arg{filterArg},
-			Access:  slowPubSub,
+			Access:  slowPubSub.ChecksAtRunTime(),
 			Run:     func(call *command.Call) error { return listChannels(call, pubsub.Channel) },
 		}, {
 			Name:    "NUMSUB",
@@ -34,7 +34,7 @@ func pubsubCommand() command.Spec {
 			Name:    "SHARDCHANNELS",
 			Summary: "Is PUBSUB CHANNELS for the channels of SSUBSCRIBE.",
 			Args:    []*command.Arg{filterArg},
-			Access:  slowPubSub,
+			Access:  slowPubSub.ChecksAtRunTime(),
 			Run:     func(call *command.Call) error { return listChannels(call, pubsub.Shard) },
 		}, {
 			Name:    "SHARDNUMSUB",
@@ -55,7 +55,9 @@ func listChannels(call *command.Call, kind pubsub.Kind) error {
 	if _, err := call.Block(); err != nil {
 		return err
 	}
-	names := brokerOf(call).Names(kind)
+	names := slices.DeleteFunc(brokerOf(call).Names(kind), func(name string) bool {
+		return !call.Permits(command.ToChannel, name)
+	})
 	if pattern := call.Text(filterArg); call.Has(filterArg) {
 		names = slices.DeleteFunc(names, func(name string) bool { return !pubsub.Matches(pattern, name) })
 	}

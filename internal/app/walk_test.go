@@ -30,9 +30,14 @@ const othersData = `
 	BF.ADD otherfilter classified                          -> :1
 	LOCK.ACQUIRE otherlock classified 600000               -> :…
 	LINK.ADD http://classified.example ALIAS otherlink     -> $otherlink
-	CRON.SET otherschedule @yearly otherqueue classified   -> +OK`
+	CRON.SET otherschedule @yearly otherqueue classified   -> +OK
+	SETBIT otherbits 7 1                                   -> :0
+	SERIES.CREATE otherseries classified-{n}               -> +OK
+	WORKER.LEASE otherpool classified 600000               -> […
+	SUBSCRIBE otherchannel                                 -> […`
 
 var othersNames = []string{
+"otherbits", "otherseries", "otherpool", "otherchannel",
 	"otherstring", "othersequence", "otherfilter", "otherlock", "otherlink", "otherschedule", "otherqueue", "otherfree",
 }
 
