@@ -32,7 +32,7 @@ const othersData = `
 	LINK.ADD http://classified.example ALIAS otherlink     -> $otherlink
 	CRON.SET otherschedule @yearly otherqueue classified   -> +OK
 	SETBIT otherbits 7 1                                   -> :0
-	SERIES.CREATE otherseries classified-{n}               -> +OK
+	SERIES.CREATE otherseries classified-{SEQ:1}           -> +OK
 	WORKER.LEASE otherpool classified 600000               -> […
 	SUBSCRIBE otherchannel                                 -> […`
 
