@@ -55,7 +55,7 @@ func TestReloadEndsOnlyWhatIsNoLongerPermitted(t *testing.T) {
 func TestLoginDuringAReloadEndsAtItsNextTurn(t *testing.T) {
 	onBothDrivers(t, Options{Users: parseUsers(t, "user gone on nopass +@all")}, func(t *testing.T, f *fixture) {
 		c := f.dialAs("gone")
-		f.users.Store(parseUsers(t, ""))
+		f.users.Store(parseUsers(t, "user default off"))
 		expectClosed(t, c)
 	})
 }

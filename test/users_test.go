@@ -150,6 +150,8 @@ func TestEmptiedFileDoesNotOpenTheServer(t *testing.T) {
 	users := writeFile(t, []byte("user default off"))
 	n := startNode(t, "--aclfile", users)
 	rewrite(t, users, "")
+	n.reload("holds no users")
+	rewrite(t, users, "user web on >secret")
 	n.reload("left with no password")
 	n.dial().Script("NEXTID -> -NOAUTH…")
 	rewrite(t, users, "user default on nopass +@id")
@@ -219,10 +221,10 @@ func TestForwardedRequestsHaveTheirCallersPermissions(t *testing.T) {
 	for _, user := range []string{"u", "new"} {
 		c := away.dialAs(user, "any")
 		c.Script("BF.EXISTS mine x -> :1")
-		c.Send("BF.EXISTS mine x\r\nBF.ADD theirs y\r\nBF.EXISTS mine x\r\n")
-		c.Expect(":1", "-NOPERM…", ":1")
 		reply, _ := transact(c, "BF.EXISTS mine x", "JOB.DEL "+job, "KEYS *")
 		testkit.Equal(t, reply.String(), "[:1 -NOPERM No permissions to access a key [$mine]]")
+		c.Send("BF.EXISTS mine x\r\nBF.ADD theirs y\r\nBF.EXISTS mine x\r\n")
+		c.Expect(":1", "-NOPERM…", ":1")
 	}
 	admin.Script("BF.EXISTS theirs y -> :0\nJOB.DEL " + job + " -> :1")
 }

@@ -74,6 +74,8 @@ func Parse(file, text, password string) (*Users, error) {
 		}
 	}
 	switch own := users.byName[DefaultUser]; {
+	case len(users.byName) == 0:
+		return nil, fmt.Errorf("%s holds no users; it may have been emptied by mistake", file)
 	case own == nil:
 		users.byName[DefaultUser] = newDefault(password)
 	case password != "" && (own.noPass || !own.accepts([]byte(password))):
@@ -87,6 +89,9 @@ func (users *Users) errorAt(line int, err error) error {
 }
 
 func (users *Users) add(line int, words []string) error {
+	if strings.Contains(strings.Join(words[:min(2, len(words))], ""), "\u00a0") {
+		return errors.New("it has no-break spaces, as text from a web page may; type plain ones")
+	}
 	if len(words) < 2 || !strings.EqualFold(words[0], "user") {
 		return errors.New("a line must start with the word user and a name, and hold all of that user's rules")
 	}

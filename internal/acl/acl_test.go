@@ -33,6 +33,7 @@ func TestBadFileNamesItsLineAndNoSecret(t *testing.T) {
 	for line, says := range map[string]string{
 		"web on >hunter2":                        "must start with the word user",
 		"  >hunter2 +get":                        "must start with the word user",
+		"user\u00a0web\u00a0>hunter2":            "no-break spaces",
 		"user first on":                          "on line 1 already",
 		"user nextid-peer on":                    "kept for the servers",
 		"user web on hunter2":                    "rule 2 after the name: it is not a rule",

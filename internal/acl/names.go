@@ -115,7 +115,7 @@ var redisCommands = strings.Fields(`
 	zremrangebylex zremrangebyrank zremrangebyscore zrevrange zrevrangebylex zrevrangebyscore zrevrank zscan zscore
 	zunion zunionstore`)
 
-// redisSubcommands leaves out HELP, which each has. CLUSTER is refused here, whatever follows it.
+// redisSubcommands leaves out HELP, which each has. SENTINEL is ours too, but only on the sentinel port.
 var redisSubcommands = map[string]string{
 	"acl":    "deluser genpass save setuser",
 	"client": "getredir no-evict no-touch pause reply trackinginfo unblock unpause",
@@ -132,7 +132,9 @@ var redisSubcommands = map[string]string{
 	"object":   "encoding freq idletime refcount",
 	"pubsub":   "channels numpat numsub shardchannels shardnumsub",
 	"script":   "debug kill",
-	"slowlog":  "",
-	"xgroup":   "create createconsumer delconsumer destroy setid",
-	"xinfo":    "consumers groups stream",
+	"sentinel": `ckquorum config debug failover flushconfig get-master-addr-by-name info-cache is-master-down-by-addr
+		master masters monitor myid pending-scripts remove replicas reset sentinels set simulate-failure slaves`,
+	"slowlog": "",
+	"xgroup":  "create createconsumer delconsumer destroy setid",
+	"xinfo":   "consumers groups stream",
 }

@@ -117,7 +117,7 @@ func (a *app) replaceUsers(config *conf.Config) error {
 	return nil
 }
 
-// An editor may have emptied a file just as it is read, which must not leave the server open to all.
+// A file may be read while it is half written, which must not leave the server open to all.
 var errWouldOpen = errors.New("the default user would be left with no password; " +
 	"to mean that, restart, or write `user default on nopass` with its rules in the aclfile")
 
