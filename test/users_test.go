@@ -90,6 +90,7 @@ func TestPatternsHoldForEverySpelling(t *testing.T) {
 	admin, c := n.dial(), n.dialAs("u", "any")
 	for _, alias := range []string{"a", "shop", "shop2", "t"} {
 		admin.Do("LINK.ADD", "http://a.example", "ALIAS", alias)
+		admin.Do("SERIES.CREATE", alias, "{SEQ:1}")
 	}
 	c.Script(`
 		LINK.GET https://go.example/a                -> $http://a.example
@@ -98,6 +99,8 @@ func TestPatternsHoldForEverySpelling(t *testing.T) {
 		LINK.DEL /shop                               -> -NOPERM…
 		LINK.RESTORE b http://b.example KIND SHARED  -> -NOPERM…
 		LINK.SCAN 0 COUNT 2                          -> [$` + new(big.Int).SetBytes([]byte("t")).String() + ` [$a $t]]`)
+	page := c.Do(seriesNames("0")...)
+	testkit.Equal(t, page.String(), "[$"+new(big.Int).SetBytes([]byte("\x01t")).String()+" [$a]]")
 	expectReply(t, c.Do("JOB.ADD", " shop", "x"), "-NOPERM")
 }
 
@@ -221,8 +224,9 @@ func TestForwardedRequestsHaveTheirCallersPermissions(t *testing.T) {
 	for _, user := range []string{"u", "new"} {
 		c := away.dialAs(user, "any")
 		c.Script("BF.EXISTS mine x -> :1")
-		reply, _ := transact(c, "BF.EXISTS mine x", "JOB.DEL "+job, "KEYS *")
-		testkit.Equal(t, reply.String(), "[:1 -NOPERM No permissions to access a key [$mine]]")
+		reply, _ := transact(c, "BF.EXISTS mine x", "JOB.DEL "+job, "KEYS *", "EVAL return(redis.pcall('get','secret')) 0")
+		testkit.Equal(t, reply.String(),
+			"[:1 -NOPERM No permissions to access a key [$mine] -ERR ACL failure in script: No permissions to access a key]")
 		c.Send("BF.EXISTS mine x\r\nBF.ADD theirs y\r\nBF.EXISTS mine x\r\n")
 		c.Expect(":1", "-NOPERM…", ":1")
 	}

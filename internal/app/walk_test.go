@@ -31,13 +31,14 @@ const othersData = `
 	LOCK.ACQUIRE otherlock classified 600000               -> :…
 	LINK.ADD http://classified.example ALIAS otherlink     -> $otherlink
 	CRON.SET otherschedule @yearly otherqueue classified   -> +OK
+	HSET otherhash field classified                        -> :1
 	SETBIT otherbits 7 1                                   -> :0
 	SERIES.CREATE otherseries classified-{SEQ:1}           -> +OK
 	WORKER.LEASE otherpool classified 600000               -> […
 	SUBSCRIBE otherchannel                                 -> […`
 
 var othersNames = []string{
-"otherbits", "otherseries", "otherpool", "otherchannel",
+"otherhash", "otherbits", "otherseries", "otherpool", "otherchannel",
 	"otherstring", "othersequence", "otherfilter", "otherlock", "otherlink", "otherschedule", "otherqueue", "otherfree",
 }
 
@@ -52,7 +53,7 @@ type walk struct {
 func startWalk(t *testing.T) walk {
 	file := filepath.Join(t.TempDir(), "users.acl")
 	testkit.Must(t, os.WriteFile(file, []byte(walkUsers), 0o600))
-	a, admin := startApp(t, testkit.NewDisk(), "--aclfile", file)
+	a, admin := startApp(t, testkit.NewDisk(), "--aclfile", file, "--allow-flush", "yes")
 	admin.Script(othersData)
 	return walk{t, a, admin.Do("JOB.ADD", "otherqueue", "classified").Text}
 }
@@ -208,7 +209,7 @@ func TestNoCommandRunsUnlessItIsAllowed(t *testing.T) {
 	t.Parallel()
 	w := startWalk(t)
 	c := w.dial("nobody")
-	refusal := regexp.MustCompile("NOPERM|ACL failure in script|Unknown Redis command|not allowed|not among its KEYS")
+	refusal := regexp.MustCompile("NOPERM|ACL failure in script|Unknown Redis command|not allowed")
 	for _, cmd := range w.commands() {
 		for how, send := range ways {
 			request := w.requests(cmd)[0]

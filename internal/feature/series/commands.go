@@ -97,7 +97,7 @@ func (all *Series) Family() command.Family {
 			Name:    "SERIES.NAMES",
 			Summary: "Gives `[cursor, names]` of all the series, in pages as SERIES.LIST does.",
 			Args:    []*command.Arg{cursorArg, pageArg},
-			Access:  command.In(category.Read | category.Slow).NeedsAllKeys(command.ToRead),
+			Access:  command.In(category.Read | category.Slow).ChecksAtRunTime(),
 			Run:     all.Runner.Viewing(all.names),
 		}},
 	}

@@ -210,6 +210,9 @@ func startPage(call *command.Call, tx *transact.Tx, within string, span engine.R
 	}
 	size, next := int(call.IntOr(pageArg, defaultPage)), "0"
 	page := tx.Scan(span, size+1)
+	if within == definitionPrefix && !call.PermitsAllKeys(command.ToInspect) {
+		page = permittedDefinitions(call, tx, span, size+1)
+	}
 	if len(page) > size {
 		next = new(big.Int).SetBytes([]byte("\x01" + page[size].Key[len(within):])).String()
 		page = page[:size]
