@@ -53,7 +53,7 @@ type walk struct {
 func startWalk(t *testing.T) walk {
 	file := filepath.Join(t.TempDir(), "users.acl")
 	testkit.Must(t, os.WriteFile(file, []byte(walkUsers), 0o600))
-	a, admin := startApp(t, testkit.NewDisk(), "--aclfile", file, "--allow-flush", "yes")
+	a, admin := startApp(t, testkit.NewDisk(), "--aclfile", file, "--allow-flush")
 	admin.Script(othersData)
 	return walk{t, a, admin.Do("JOB.ADD", "otherqueue", "classified").Text}
 }
