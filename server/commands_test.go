@@ -134,7 +134,7 @@ func TestIntrospection(t *testing.T) {
 		CONFIG GET save          -> [$save $]
 		CONFIG GET *PORT nothing -> [$port $6379 $tls-port $0]
 		CONFIG SET port 1        -> -ERR unknown subcommand 'SET'…
-		COMMAND COUNT            -> :34
+		COMMAND COUNT            -> :35
 		COMMAND INFO echo nope   -> [[$echo :2 [] :0 :0 :0 [+@fast +@connection] [] [] []] $-1]
 		COMMAND INFO client|id   -> [[$client|id :2 …]]
 		COMMAND                  -> [[$count :1 …]…[$client :-2 …]…]

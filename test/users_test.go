@@ -224,7 +224,7 @@ func TestForwardedRequestsHaveTheirCallersPermissions(t *testing.T) {
 	for _, user := range []string{"u", "new"} {
 		c := away.dialAs(user, "any")
 		c.Script("BF.EXISTS mine x -> :1")
-		reply, _ := transact(c, "BF.EXISTS mine x", "JOB.DEL "+job, "KEYS *", "EVAL return(redis.pcall('get','secret')) 0")
+		reply, _ := transact(c, "BF.EXISTS mine x", "JOB.DEL "+job, "KEYS *", "EVAL return(redis.pcall([[get]],[[secret]])) 0")
 		testkit.Equal(t, reply.String(),
 			"[:1 -NOPERM No permissions to access a key [$mine] -ERR ACL failure in script: No permissions to access a key]")
 		c.Send("BF.EXISTS mine x\r\nBF.ADD theirs y\r\nBF.EXISTS mine x\r\n")

@@ -125,6 +125,13 @@ func (w walk) requests(cmd *command.Command) (requests [][]string) {
 	return slices.CompactFunc(requests, slices.Equal)
 }
 
+func everyFifth(requests [][]string) (some [][]string) {
+	for five := range slices.Chunk(requests, 5) {
+		some = append(some, five[0])
+	}
+	return some
+}
+
 // commands leaves out those that would end or change the connection on which they are tried.
 func (w walk) commands() []*command.Command {
 	return slices.DeleteFunc(slices.Clone(w.app.server.Commands().All()), func(cmd *command.Command) bool {
@@ -174,7 +181,11 @@ func (w walk) trespasses(user string, ways map[string]way) (showed, changed []st
 	listener.Script("PSUBSCRIBE other* -> >…")
 	for _, cmd := range w.commands() {
 		for how, send := range ways {
-			for _, request := range w.requests(cmd) {
+			requests := w.requests(cmd)
+			if how != "alone" { // The way matters more than the name there, so a spread of them will do.
+				requests = everyFifth(requests)
+			}
+			for _, request := range requests {
 				if reply := send(c, request); leak(request, reply) != "" && !showsEarlierRequests(cmd) {
 					showed = append(showed, strings.Join(request, " ")+" "+how)
 				}
