@@ -219,7 +219,7 @@ func TestForwardedRequestsHaveTheirCallersPermissions(t *testing.T) {
 	admin := owner.dialAs("admin", "any")
 	admin.Script("BF.ADD mine x -> :1\nBF.ADD theirs x -> :1\nSET secret s -> +OK")
 	job := admin.Do("JOB.ADD", "theirs", "x").Text
-	away.dialAs("admin", "any").Script("BF.EXISTS theirs x -> :1") // It now knows where to send that.
+	away.dialAs("admin", "any").Script("BF.ADD theirs x -> :0\nBF.ADD mine x -> :0") // It now knows where to send those.
 
 	for _, user := range []string{"u", "new"} {
 		c := away.dialAs(user, "any")
@@ -229,6 +229,9 @@ func TestForwardedRequestsHaveTheirCallersPermissions(t *testing.T) {
 			"[:1 -NOPERM No permissions to access a key [$mine] -ERR ACL failure in script: No permissions to access a key]")
 		c.Send("BF.EXISTS mine x\r\nBF.ADD theirs y\r\nBF.EXISTS mine x\r\n")
 		c.Expect(":1", "-NOPERM…", ":1")
+		// A request of this size is not relayed by itself, but forwarded along with those that follow it.
+		c.Send("BF.ADD mine " + strings.Repeat("x", 5000) + "\r\nBF.ADD theirs y\r\n")
+		c.Expect(":…", "-NOPERM…")
 	}
 	admin.Script("BF.EXISTS theirs y -> :0\nJOB.DEL " + job + " -> :1")
 }
