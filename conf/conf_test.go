@@ -162,7 +162,8 @@ func TestExampleFile(t *testing.T) {
 	testkit.Generated(t, "conf/nextid.conf", example.String())
 
 	got, want := load(t, "--config "+file(t, enabled.String())), load(t, "--config nextid.conf")
-	if got.Shown["config"], got.given = want.Shown["config"], want.given; !reflect.DeepEqual(got, want) {
+	got.Shown["config"], got.given, got.args = want.Shown["config"], want.given, want.args
+	if !reflect.DeepEqual(got, want) {
 		t.Errorf("uncommenting the defaults gives %+v", got)
 	}
 }
