@@ -108,6 +108,7 @@ linters:
           allow:
             - github.com/nextid-project/nextid/generator
             - github.com/nextid-project/nextid/internal/bloom
+            - github.com/nextid-project/nextid/internal/child
             - github.com/nextid-project/nextid/internal/clock
             - github.com/nextid-project/nextid/internal/cluster
             - github.com/nextid-project/nextid/internal/collection

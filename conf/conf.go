@@ -32,6 +32,7 @@ type Config struct {
 	TLS           TLS
 	Etcd          Etcd
 	Sentinel      Sentinel
+	Cluster       Cluster
 	// Advertise may lack a host, a port or both.
 	Advertise string
 

@@ -14,7 +14,7 @@ import (
 // longestPrefix leaves a commit within etcd's limit on a request.
 const longestPrefix = 96
 
-// Etcd is the settings of a cluster. A server with no Endpoints is alone.
+// Etcd is the settings of a cluster. There are no Endpoints if the server is alone, or has a [Cluster].
 type Etcd struct {
 	// Endpoints are each a host and a port.
 	Endpoints []string
@@ -30,7 +30,7 @@ type Etcd struct {
 
 func (s *settings) declareCluster() {
 	e := &s.Etcd
-	s.add("etcd", "", "join the cluster on the etcd with these members, such as a:2379,b:2379 or https://a:2379", text(&s.endpoints, "addresses"))
+	s.add("etcd", "", "in place of cluster, use an etcd that you run, with these members, such as a:2379,b:2379 or https://a:2379", text(&s.endpoints, "addresses"))
 	s.add("etcd-prefix", "/nextid/", "where in etcd the cluster keeps its keys", text(&e.Prefix, "prefix"))
 	s.add("advertise", "", "where the cluster's other servers reach this one (default: the bind address and port)", text(&s.Advertise, "host:port"))
 	s.add("etcd-grace", "30s", "how long IDs go on while etcd is down; after a crash they may be dated about as far ahead",
@@ -50,8 +50,11 @@ func (s *settings) declareCluster() {
 
 func (s *settings) finishCluster() error {
 	e := &s.Etcd
-	if err := s.finishEndpoints(); err != nil || len(e.Endpoints) == 0 {
-		return errors.Join(err, s.needsNoEtcd())
+	if err := errors.Join(s.finishEndpoints(), s.finishBuiltInCluster()); err != nil {
+		return err
+	}
+	if len(e.Endpoints)+len(s.Cluster.List) == 0 {
+		return s.needsNoEtcd()
 	}
 	if err := readPassword("etcd-password", s.etcdPasswordFile, &e.Password); err != nil {
 		return err
@@ -113,8 +116,8 @@ func (s *settings) needsNoEtcd() (err error) {
 	defaults := newSettings().flags
 	s.flags.VisitAll(func(flag *pflag.Flag) {
 		isForCluster := strings.HasPrefix(flag.Name, "etcd-") || flag.Name == "advertise"
-		if isForCluster && flag.Value.String() != defaults.Lookup(flag.Name).Value.String() && !s.flags.Changed("etcd") {
-			err = fmt.Errorf("%s is for a cluster, but etcd is not set", flag.Name)
+		if isForCluster && flag.Value.String() != defaults.Lookup(flag.Name).Value.String() {
+			err = fmt.Errorf("%s is for a cluster, but etcd is not set, and nor is cluster", flag.Name)
 		}
 	})
 	return err

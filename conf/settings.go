@@ -27,6 +27,8 @@ type settings struct {
 	epoch                       time.Time
 	maxAhead                    time.Duration
 	version                     bool
+
+	clusterList, clusterSecretFile string
 }
 
 func newSettings() *settings {
@@ -46,6 +48,7 @@ func newSettings() *settings {
 		named[string]{"none", ""}, named[string]{"unix", "UNIX"}, named[string]{"spring", "SPRING"}, named[string]{"quartz", "QUARTZ"}, named[string]{"aws", "AWS"}))
 	s.declarePostgres()
 	s.declareSecurity()
+	s.declareBuiltInCluster()
 	s.declareCluster()
 	s.declareSentinel()
 	s.declareLimits()

@@ -2,58 +2,61 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/admin/migrate"
 	"github.com/nextid-project/nextid/internal/admin/restore"
+	"github.com/nextid-project/nextid/internal/engine/etcd"
 	"github.com/nextid-project/nextid/internal/feature/id"
 )
 
 // MoveToCluster takes the data folder of a single server, which is stopped, into a cluster.
-func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) error {
-	etcd, err := etcdOptions(config.Etcd)
-	if err != nil {
-		return err
-	}
+func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) (err error) {
 	a := newQuietApp(config)
+	ctx, a.quit = context.WithCancel(ctx)
+	defer a.quit()
 	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.dirOptions())
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
+	a.onStop(dir.Close)
+	defer func() { err = errors.Join(err, a.stop()) }()
 	mark, err := id.MarkStore(dir.Engine).Load(ctx)
 	if err != nil {
 		return err
 	}
+	options, err := a.etcdToMoveInto(ctx, dir)
+	if err != nil {
+		return err
+	}
 	move := migrate.Move{Folder: dir.Engine, FolderID: dir.ID, Format: dir.Format(), Mark: mark, Machine: machine(), Collections: collectionSpaces(config.Etcd)}
-	moved, err := move.Run(ctx, etcd)
+	moved, err := move.Run(ctx, options)
 	if err == nil {
-		fmt.Fprintf(out, "Moved %d keys, %d links and %d jobs. Start the server with the same --dir, where its filters stay, and with --etcd.\n",
+		fmt.Fprintf(out, "Moved %d keys, %d links and %d jobs. Start the server with the same --dir, where its filters stay, and the cluster's settings.\n",
 			moved["keys"], moved["links"], moved["jobs"])
 	}
 	return err
 }
 
+// etcdToMoveInto makes the folder a member of a cluster that runs its own etcd, since that cannot be founded without it.
+func (a *app) etcdToMoveInto(ctx context.Context, dir *datadir.Dir) (etcd.Options, error) {
+	if !hasBuiltInEtcd(a.config) {
+		return etcdOptions(a.config.Etcd)
+	}
+	if err := a.bindClusterPort(ctx); err != nil {
+		return etcd.Options{}, err
+	}
+	if err := a.startBuiltInEtcd(ctx, dir); err != nil {
+		return etcd.Options{}, err
+	}
+	return a.clusterPort.node.Etcd(), nil
+}
+
 // RepairCluster raises a cluster's high-water marks after etcd has lost data, and unblocks it.
 func RepairCluster(ctx context.Context, config *conf.Config, raise restore.Raise, force bool, out io.Writer) error {
-	etcd, err := etcdOptions(config.Etcd)
-	if err != nil {
-		return err
-	}
-	repair := restore.Repair{
-		Generator: config.Generator, Raise: raise, Collections: collections, RaiseMore: skipAhead(raise.Token, 0), Force: force,
-	}
-	minID, sequences, err := repair.Run(ctx, etcd)
-	if err != nil {
-		return err
-	}
-	parts, err := config.Generator.Layout.Decode(minID)
-	fmt.Fprintf(out, "Repaired %s. New IDs are above %d, which is dated %s, and %d sequences were raised.\n",
-		etcd.Prefix, minID, parts.Time.Format(time.RFC3339), sequences)
-	fmt.Fprintln(out, "Any series was raised too, and any ledger waits for SERIES.SKIP and SERIES.RESUME.")
-	return err
+	return withEtcd(ctx, config, func(options etcd.Options) error { return repair(ctx, config, options, raise, force, out) })
 }

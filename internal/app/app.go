@@ -52,6 +52,8 @@ type app struct {
 	// flushers are what FLUSHALL runs besides removing the keys.
 	flushers []kv.Flusher
 	reloadable
+	// quit stops the server, as a signal would.
+	quit context.CancelFunc
 
 	folder      *datadir.Dir
 	clock       *clock.Clock
@@ -60,6 +62,7 @@ type app struct {
 	addresses   []string
 	linkSite    link.Site
 	certificate *tls.Certificate // the TLS port's at the start, which other servers pin; nil without one
+	clusterPort *clusterPort     // nil without --cluster
 	server      *server.Server
 	broker      *pubsub.Broker
 	sentinel    *sentinelPort // nil without one
@@ -68,6 +71,8 @@ type app struct {
 // Run serves until ctx ends, and then drains.
 func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 	a := newApp(config, logs)
+	ctx, a.quit = context.WithCancel(ctx)
+	defer a.quit()
 	for _, warning := range config.Warnings {
 		a.log.Warn(warning)
 	}
@@ -146,6 +151,11 @@ func (a *app) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if hasBuiltInEtcd(a.config) {
+		if err := a.bindClusterPort(ctx); err != nil {
+			return err
+		}
+	}
 	if err := a.serveHTTP(); err != nil {
 		return err
 	}
@@ -158,7 +168,7 @@ func (a *app) start(ctx context.Context) error {
 	a.log.Info("nextid is starting", "version", Version(), "dir", a.config.Dir, "new_dir", dir.IsNew)
 
 	ids, connect := id.New(a.config.Generator.Layout, a.wall.Now, a.log), a.startAlone
-	if len(a.config.Etcd.Endpoints) > 0 {
+	if len(a.config.Etcd.Endpoints) > 0 || a.clusterPort != nil {
 		connect = a.joinCluster
 	}
 	b, err := connect(ctx, dir, ids)
@@ -202,6 +212,9 @@ func (a *app) start(ctx context.Context) error {
 	a.serveAPI(apiListener)
 	if owner := a.filterOwner.Load(); owner != nil {
 		a.onStop(func() error { return a.resign(owner) })
+	}
+	if a.clusterPort != nil {
+		a.server.Serve(a.clusterPort.node.ListenForPeers())
 	}
 	keys.shown.Caller, keys.shown.MayRead = a.server.Caller, a.mayRead
 	a.shown.Store(&keys.shown)

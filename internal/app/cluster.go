@@ -36,12 +36,21 @@ func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (b
 	if err != nil {
 		return backend{}, err
 	}
-	if isLoopback(options.Contact.Address) && !isLoopback(options.Etcd.Endpoints[0]) {
-		a.log.Warn("servers on other machines cannot reach this one's filters; set --bind or --advertise", "advertise", options.Contact.Address)
+	where := a.config.Cluster.List
+	if a.clusterPort != nil {
+		err = a.useBuiltInEtcd(ctx, dir, &options)
+	} else {
+		where, err = options.Etcd.Endpoints, refuseBuiltInFolder(ctx, dir)
+		if isLoopback(options.Contact.Address) && !isLoopback(where[0]) {
+			a.log.Warn("servers on other machines cannot reach this one's filters; set --bind or --advertise", "advertise", options.Contact.Address)
+		}
+	}
+	if err != nil {
+		return backend{}, err
 	}
 	m, err := member.Join(ctx, options)
 	if err != nil {
-		return backend{}, fmt.Errorf("cannot join the cluster at %s: %w", strings.Join(a.config.Etcd.Endpoints, ","), err)
+		return backend{}, fmt.Errorf("cannot join the cluster at %s: %w", strings.Join(where, ","), err)
 	}
 	a.onStop(m.Leave)
 	a.metrics.MustRegister(m.Metrics()...)
@@ -84,7 +93,7 @@ func (a *app) memberOptions(dir *datadir.Dir, ids *id.IDs) (options member.Optio
 		secure.GetClientCertificate = a.etcdTLS.ClientCertificate
 	}
 	if err == nil {
-		options.Contact, err = contactOf(a.config, a.certificate)
+		options.Contact, err = contactOf(a.config, a.certificate, a.publicHost)
 	}
 	return options, err
 }
@@ -109,7 +118,7 @@ func etcdOptions(settings conf.Etcd) (options etcd.Options, err error) {
 }
 
 // contactOf works out where the other servers can reach this one.
-func contactOf(config *conf.Config, certificate *tls.Certificate) (peer.Contact, error) {
+func contactOf(config *conf.Config, certificate *tls.Certificate, publicHost func() (string, error)) (peer.Contact, error) {
 	host, port, err := net.SplitHostPort(config.Advertise)
 	if err != nil {
 		if host, port = strings.Trim(config.Advertise, "[]"), strconv.Itoa(config.Port); config.Port == 0 {
@@ -117,7 +126,7 @@ func contactOf(config *conf.Config, certificate *tls.Certificate) (peer.Contact,
 		}
 	}
 	if host == "" {
-		if host, err = reachableHost(config); err != nil {
+		if host, err = reachableHost(config, publicHost); err != nil {
 			return peer.Contact{}, fmt.Errorf("cannot tell this server's address: %w; give it with --advertise", err)
 		}
 	}
@@ -129,20 +138,29 @@ func contactOf(config *conf.Config, certificate *tls.Certificate) (peer.Contact,
 	return contact, nil
 }
 
-// reachableHost is the bound address, preferring one that is not loopback. For all addresses, it is the one that faces etcd.
-func reachableHost(config *conf.Config) (string, error) {
+// reachableHost is the bound address, preferring one that is not loopback. For all addresses, it is the public host.
+func reachableHost(config *conf.Config, publicHost func() (string, error)) (string, error) {
 	var hosts []string
 	for _, bound := range config.Bind {
 		host := strings.Trim(bound, "-[]*")
 		switch ip := net.ParseIP(host); {
 		case host == "" || ip.IsUnspecified():
-			return hostFacing(config.Etcd.Endpoints)
+			return publicHost()
 		case !isLoopback(net.JoinHostPort(host, "0")):
 			return host, nil
 		}
 		hosts = append(hosts, host)
 	}
 	return hosts[0], nil
+}
+
+// publicHost is the one by which the cluster knows this server, or else the one that faces etcd.
+func (a *app) publicHost() (string, error) {
+	if a.clusterPort == nil {
+		return hostFacing(a.config.Etcd.Endpoints)
+	}
+	host, _, err := net.SplitHostPort(a.clusterPort.address)
+	return host, err
 }
 
 func isLoopback(address string) bool {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/app"
+	"github.com/nextid-project/nextid/internal/cluster/etcdchild"
 )
 
 // A subcommand is all that is known of one. Parsing, help and completions come from it.
@@ -63,6 +64,9 @@ func Run(ctx context.Context, args []string) error {
 	if len(args) > 0 && (args[0] == "help" || args[0] == "version") {
 		args = slices.Concat(args[1:], []string{"--" + args[0]})
 	}
+	if slices.Equal(args, []string{etcdchild.Argument}) {
+		return etcdchild.Serve()
+	}
 	var err error
 	all, helpCommand := subcommands(), "nextid --help"
 	if at := slices.IndexFunc(all, func(s subcommand) bool { return len(args) > 0 && s.name == args[0] }); at >= 0 {
@@ -88,6 +92,9 @@ const helpWidth = 110
 
 func serve(ctx context.Context, args []string) error {
 	config, err := conf.Load(args, os.Environ())
+	if err == nil && hasBothClusters(config) {
+		err = errBothClusters
+	}
 	if err == nil {
 		return app.Run(ctx, config, os.Stderr)
 	}

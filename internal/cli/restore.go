@@ -42,8 +42,8 @@ Give it the server's --dir or --config. --min-id is the largest ID in use, if yo
 				return err
 			case line.args[0] == standardStream && !*yes:
 				return usageErrorf("a backup on standard input needs --yes")
-			case len(line.config.Etcd.Endpoints) > 0:
-				return usageErrorf("a restore makes a single server's folder, so leave --etcd out; `nextid cluster move` then takes that into a cluster")
+			case len(line.config.Etcd.Endpoints)+len(line.config.Cluster.List) > 0:
+				return usageErrorf("a restore makes a single server's folder, so leave --etcd out, and --cluster too; `nextid cluster move` then takes that into a cluster")
 			}
 			r := restore.Restore{Raise: raise, Margin: *margin, MinID: line.config.Generator.MinID}
 			r.Confirm = func(plan restore.Plan) error {

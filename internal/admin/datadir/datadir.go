@@ -37,6 +37,7 @@ const (
 	fillingName = "RESTORING"
 	storeName   = "store"
 	filtersName = "filters"
+	etcdName    = "etcd"
 
 	// CommitTimeout is how long a client waits for a disk that is failing.
 	CommitTimeout = 3 * time.Second
@@ -228,6 +229,9 @@ func (d *Dir) Disk() vfs.FS { return d.disk }
 
 // FiltersPath is the folder for the filters' own files.
 func (d *Dir) FiltersPath() string { return d.file(filtersName) }
+
+// EtcdPath is the folder for the server's member of etcd, in a cluster that runs its own.
+func (d *Dir) EtcdPath() string { return d.file(etcdName) }
 
 func (d *Dir) file(name string) string { return d.disk.PathJoin(d.path, name) }
 

@@ -1,6 +1,6 @@
-// Package migrate takes a single server's data into a cluster.
+// Package migrate takes a single server's data into a cluster, or a cluster's from one etcd to another.
 //
-// Its invariants are these.
+// The invariants of the first are these.
 //
 //   - Nothing is copied unless all of it can be.
 //   - Before anything is copied, the folder is marked as the cluster's, so it never again serves alone.
@@ -59,7 +59,7 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 	case err != nil:
 		return nil, err
 	case isClusters && !checkpoint.Moving:
-		return nil, errors.New("the data folder belongs to a cluster already; start the server with --etcd")
+		return nil, errors.New("the data folder belongs to a cluster already; start the server with --cluster or --etcd")
 	case m.Mark == generator.Mark{}:
 		return nil, errors.New("no server has used the data folder, so there is nothing to move")
 	}

@@ -116,7 +116,7 @@ func HasFolder(ctx context.Context, folder engine.Engine) (bool, error) {
 func RefuseFolder(ctx context.Context, folder engine.Engine) error {
 	exists, err := HasFolder(ctx, folder)
 	if exists {
-		return errors.New("it belongs to a cluster, so alone it could repeat IDs; give --etcd, or use a new --dir")
+		return errors.New("it belongs to a cluster, so alone it could repeat IDs; give --cluster or --etcd, or use a new --dir")
 	}
 	return err
 }

@@ -59,6 +59,9 @@ type Options struct {
 	HasFilters func() bool
 	Clock      *clock.Clock
 	Logger     *slog.Logger
+	// OnWait, if set, makes Join wait for as long as etcd is down or blocked, and hears why. A server
+	// that runs a member of etcd must stay, since without a majority there can be no repair.
+	OnWait func(reason error)
 }
 
 // A Member is this server's place in a cluster.
@@ -166,11 +169,18 @@ func (m *Member) nodeStanding() nodeid.Standing {
 }
 
 func (m *Member) join(ctx context.Context) error {
-	for began, warned := time.Now(), false; ; {
+	for began, warned, wasBlocked := time.Now(), false, false; ; {
 		err := m.round(ctx)
 		mayPass := isOutage(err) || errors.Is(err, cluster.ErrNotYet)
-		if !mayPass || etcd.IsDenial(err) || time.Since(began) > m.Lease+joinPatience {
+		switch {
+		case m.OnWait != nil && (isOutage(err) || isBlocked(err)):
+			m.OnWait(err)
+		case !mayPass || etcd.IsDenial(err) || time.Since(began) > m.Lease+joinPatience:
 			return err
+		}
+		if isBlocked(err) && !wasBlocked {
+			m.Logger.Error("waiting for a repair, or if this data folder has come from --etcd, for `nextid cluster move`", "error", err)
+			wasBlocked, warned = true, true
 		}
 		if !syncx.Sleep(ctx, retryPause) {
 			return err

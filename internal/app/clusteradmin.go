@@ -1,0 +1,95 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/nextid-project/nextid/conf"
+	"github.com/nextid-project/nextid/internal/admin/datadir"
+	"github.com/nextid-project/nextid/internal/admin/migrate"
+	"github.com/nextid-project/nextid/internal/admin/restore"
+	"github.com/nextid-project/nextid/internal/cluster/builtin"
+	"github.com/nextid-project/nextid/internal/engine/etcd"
+)
+
+// withEtcd works on the etcd of a running cluster, of either kind.
+func withEtcd(ctx context.Context, config *conf.Config, work func(etcd.Options) error) error {
+	if hasBuiltInEtcd(config) {
+		return withAdmin(ctx, config, func(admin *builtin.Admin) error { return work(admin.Etcd()) })
+	}
+	options, err := etcdOptions(config.Etcd)
+	if err != nil {
+		return err
+	}
+	return work(options)
+}
+
+func withAdmin(ctx context.Context, config *conf.Config, work func(*builtin.Admin) error) error {
+	admin, err := builtin.Connect(ctx, builtInSettings(config))
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	return work(admin)
+}
+
+// MoveFromEtcd copies a stopped cluster from --etcd into the one of --cluster.
+func MoveFromEtcd(ctx context.Context, config *conf.Config, out io.Writer) error {
+	from, err := etcdOptions(config.Etcd)
+	if err != nil {
+		return err
+	}
+	return withEtcd(ctx, config, func(to etcd.Options) error {
+		records, err := migrate.Relocate(ctx, from, to, config.Generator.Layout)
+		if err == nil {
+			fmt.Fprintf(out, "Moved %d records. The servers that were waiting now go on, and the old etcd takes no more servers.\n", records)
+		}
+		return err
+	})
+}
+
+// RebuildCluster makes a stopped server's data folder the whole of its cluster, and repairs that.
+func RebuildCluster(ctx context.Context, config *conf.Config, raise restore.Raise, force bool, out io.Writer) error {
+	a := newQuietApp(config)
+	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.dirOptions())
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	err = builtin.Rebuild(ctx, a.builtInOptions(dir), func(options etcd.Options) error {
+		return repair(ctx, config, options, raise, force, out)
+	})
+	if err == nil {
+		fmt.Fprintln(out, "Rebuilt the cluster. Start this server as before, and the others will join it.")
+	}
+	return err
+}
+
+// RemoveServer retires a server of a cluster that runs its own etcd.
+func RemoveServer(ctx context.Context, config *conf.Config, address string, out io.Writer) error {
+	return withAdmin(ctx, config, func(admin *builtin.Admin) error {
+		err := admin.Remove(ctx, address, func(uuid.UUID) error { return nil })
+		if err == nil {
+			fmt.Fprintf(out, "Removed %s. If it is running, it now stops.\n", address)
+		}
+		return err
+	})
+}
+
+func repair(ctx context.Context, config *conf.Config, options etcd.Options, raise restore.Raise, force bool, out io.Writer) error {
+	r := restore.Repair{
+		Generator: config.Generator, Raise: raise, Collections: collections, RaiseMore: skipAhead(raise.Token, 0), Force: force,
+	}
+	minID, sequences, err := r.Run(ctx, options)
+	if err != nil {
+		return err
+	}
+	parts, err := config.Generator.Layout.Decode(minID)
+	fmt.Fprintf(out, "Repaired %s. New IDs are above %d, which is dated %s, and %d sequences were raised.\n",
+		options.Prefix, minID, parts.Time.Format(time.RFC3339), sequences)
+	return err
+}
