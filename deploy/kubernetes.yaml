@@ -1,16 +1,17 @@
-# Three servers on an etcd that you run already. Set the image and NEXTID_ETCD, and then:
+# A cluster of three servers. Set the image, and then:
 #
-#   kubectl create secret generic nextid --from-literal=password=choose-one
+#   kubectl create secret generic nextid --from-literal=password=choose-one --from-literal=cluster="$(openssl rand -hex 32)"
 #   kubectl apply -f deploy/kubernetes.yaml
 #
-# Only filters need the volumes. Without filters, a Deployment with an emptyDir does as well.
+# To grow, raise replicas and leave NEXTID_CLUSTER as it is. Before you lower it, run `nextid cluster remove` for each pod that will go.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   name: nextid
 spec:
   replicas: 3
-  serviceName: nextid
+  serviceName: nextid-members
+  # No server is ready until all three have started.
   podManagementPolicy: Parallel
   selector:
     matchLabels: {app: nextid}
@@ -37,17 +38,24 @@ spec:
         - name: nextid
           image: nextid
           env:
-            - {name: NEXTID_ETCD, value: "etcd-0.etcd:2379,etcd-1.etcd:2379,etcd-2.etcd:2379"}
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            - {name: NEXTID_CLUSTER, value: "nextid-0.nextid-members:7379,nextid-1.nextid-members:7379,nextid-2.nextid-members:7379"}
+            - {name: NEXTID_CLUSTER_ADDR, value: "$(POD_NAME).nextid-members:7379"}
+            # The rest of the container's memory is for etcd.
+            - {name: NEXTID_MEMORY_LIMIT, value: 1gb}
             - {name: NEXTID_SHUTDOWN_DELAY, value: 5s}
             - {name: NEXTID_LOG_FORMAT, value: json}
-            - name: NEXTID_ADVERTISE
+            - name: NEXTID_CLUSTER_SECRET
               valueFrom:
-                fieldRef: {fieldPath: status.podIP}
+                secretKeyRef: {name: nextid, key: cluster}
             - name: NEXTID_REQUIREPASS
               valueFrom:
                 secretKeyRef: {name: nextid, key: password}
           ports:
             - {name: redis, containerPort: 6379}
+            - {name: cluster, containerPort: 7379}
             - {name: http, containerPort: 9379}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
@@ -58,8 +66,8 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 10
           resources:
-            requests: {cpu: 500m, memory: 1Gi}
-            limits: {memory: 1Gi}
+            requests: {cpu: 500m, memory: 2Gi}
+            limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -71,7 +79,7 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          requests: {storage: 4Gi}
+          requests: {storage: 10Gi}
 ---
 apiVersion: v1
 kind: Service
@@ -81,6 +89,18 @@ spec:
   selector: {app: nextid}
   ports:
     - {name: redis, port: 6379, targetPort: redis}
+---
+# This gives each pod its name, which the others need before it is ready.
+apiVersion: v1
+kind: Service
+metadata:
+  name: nextid-members
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app: nextid}
+  ports:
+    - {name: cluster, port: 7379, targetPort: cluster}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

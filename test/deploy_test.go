@@ -29,13 +29,13 @@ func TestManifestsHoldValidSettings(t *testing.T) {
 		testkit.Must(t, err)
 		var environ []string
 		for _, match := range regexp.MustCompile(setting).FindAllStringSubmatch(string(text), -1) {
-			if match[2] == "" { // It comes from the pod or a secret.
-				match[2] = "10.0.0.7"
+			if match[2] == "" { // It comes from a secret.
+				match[2] = "the value of a secret"
 			}
-			environ = append(environ, match[1]+"="+match[2])
+			environ = append(environ, match[1]+"="+strings.ReplaceAll(match[2], "$(POD_NAME)", "nextid-0"))
 		}
 		config, err := conf.Load(nil, environ)
-		if err != nil || len(config.Warnings) > 0 || len(config.Etcd.Endpoints) != 3 || config.ShutdownDelay == 0 || config.Password == "" {
+		if err != nil || len(config.Warnings) > 0 || len(config.Cluster.List) != 3 || config.ShutdownDelay == 0 || config.Password == "" {
 			t.Errorf("%s: %q gives %+v, %v", name, environ, config, err)
 		}
 	}
@@ -46,8 +46,8 @@ func TestComposeFile(t *testing.T) {
 		testkit.Lacks(t, "docker-compose")
 	}
 	compose := exec.Command("docker-compose", "-f", filepath.Join(testkit.Root(), "deploy", "compose.yaml"), "config", "--services")
-	compose.Env = append(os.Environ(), "NEXTID_REQUIREPASS=x")
-	if output, err := compose.CombinedOutput(); err != nil || len(strings.Fields(string(output))) != 7 {
+	compose.Env = append(os.Environ(), "NEXTID_REQUIREPASS=x", "NEXTID_CLUSTER_SECRET=x")
+	if output, err := compose.CombinedOutput(); err != nil || len(strings.Fields(string(output))) != 3 {
 		t.Errorf("%v: %s", err, output)
 	}
 }

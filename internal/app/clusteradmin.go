@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -13,8 +14,13 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/migrate"
 	"github.com/nextid-project/nextid/internal/admin/restore"
 	"github.com/nextid-project/nextid/internal/cluster/builtin"
+	"github.com/nextid-project/nextid/internal/cluster/filterowner"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 )
+
+// longestFilterMove ends a removal for which the other servers have no room.
+const longestFilterMove = 10 * time.Minute
 
 // withEtcd works on the etcd of a running cluster, of either kind.
 func withEtcd(ctx context.Context, config *conf.Config, work func(etcd.Options) error) error {
@@ -69,15 +75,40 @@ func RebuildCluster(ctx context.Context, config *conf.Config, raise restore.Rais
 	return err
 }
 
-// RemoveServer retires a server of a cluster that runs its own etcd.
-func RemoveServer(ctx context.Context, config *conf.Config, address string, out io.Writer) error {
+// RemoveServer retires a server of a cluster that runs its own etcd. With force, it leaves the filters that cannot be moved.
+func RemoveServer(ctx context.Context, config *conf.Config, address string, force bool, out io.Writer) error {
 	return withAdmin(ctx, config, func(admin *builtin.Admin) error {
-		err := admin.Remove(ctx, address, func(uuid.UUID) error { return nil })
+		err := admin.Remove(ctx, address, func(folder uuid.UUID) error {
+			fmt.Fprintf(out, "Moving the filters off %s.\n", address)
+			err := moveFiltersOff(ctx, admin.Etcd(), folder)
+			switch {
+			case !errors.Is(err, filterowner.ErrOnlyCopy):
+				return err
+			case !force:
+				return fmt.Errorf("%w; start a server that has it, or DEL it, or to give it up, add --force", err)
+			}
+			fmt.Fprintf(out, "Going on, although %v.\n", err)
+			return nil
+		})
 		if err == nil {
 			fmt.Fprintf(out, "Removed %s. If it is running, it now stops.\n", address)
 		}
 		return err
 	})
+}
+
+func moveFiltersOff(ctx context.Context, options etcd.Options, folder uuid.UUID) error {
+	ctx, cancel := context.WithTimeout(ctx, longestFilterMove)
+	defer cancel()
+	return withEngine(options, func(e engine.Engine) error { return filterowner.MoveOff(ctx, e, folder) })
+}
+
+func withEngine(options etcd.Options, work func(engine.Engine) error) error {
+	client := etcd.NewClient(options)
+	defer client.Close()
+	e := etcd.New(client, etcd.EngineOptions{})
+	defer e.Close()
+	return work(e)
 }
 
 func repair(ctx context.Context, config *conf.Config, options etcd.Options, raise restore.Raise, force bool, out io.Writer) error {
@@ -91,5 +122,6 @@ func repair(ctx context.Context, config *conf.Config, options etcd.Options, rais
 	parts, err := config.Generator.Layout.Decode(minID)
 	fmt.Fprintf(out, "Repaired %s. New IDs are above %d, which is dated %s, and %d sequences were raised.\n",
 		options.Prefix, minID, parts.Time.Format(time.RFC3339), sequences)
+	fmt.Fprintln(out, "Any series was raised too, and any ledger waits for SERIES.SKIP and SERIES.RESUME.")
 	return err
 }

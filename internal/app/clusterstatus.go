@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
@@ -14,14 +15,18 @@ import (
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/cluster"
 	"github.com/nextid-project/nextid/internal/cluster/builtin"
+	"github.com/nextid-project/nextid/internal/cluster/filterowner"
 	"github.com/nextid-project/nextid/internal/cluster/member"
 	"github.com/nextid-project/nextid/internal/engine"
-	"github.com/nextid-project/nextid/internal/engine/etcd"
 )
 
 // A clusterStatus is what etcd says of the servers, by data folder.
 type clusterStatus struct {
 	running map[uuid.UUID]member.Node
+	// owned and copied count filters. They are nil if etcd could not be read.
+	owned, copied map[uuid.UUID]int
+	// Of all the filters, uncopied are on one running server, and unreachable on none.
+	filters, uncopied, unreachable int
 }
 
 // ShowCluster prints a line for each server. It fails if the cluster cannot serve.
@@ -30,32 +35,60 @@ func ShowCluster(ctx context.Context, config *conf.Config, out io.Writer) error 
 		var status clusterStatus
 		servers, err := admin.Servers(ctx)
 		if err == nil {
-			err = status.read(ctx, admin.Etcd())
+			err = withEngine(admin.Etcd(), func(e engine.Engine) error { return status.read(ctx, e) })
 		}
 		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "SERVER\tROLE\tSTATE\tVERSION\tETCD\tNODE ID\tCLIENTS\tSPACE")
+		fmt.Fprintln(table, "SERVER\tROLE\tSTATE\tVERSION\tETCD\tNODE ID\tCLIENTS\tFILTERS\tCOPIES\tSPACE")
 		for _, s := range servers {
 			fmt.Fprintln(table, status.line(s))
+		}
+		if status.filters > 0 {
+			fmt.Fprintf(table, "\nOf %d filters, %d are on only one running server, and %d on none.\n",
+				status.filters, status.uncopied, status.unreachable)
 		}
 		return cmp.Or(table.Flush(), err)
 	})
 }
 
-func (c *clusterStatus) read(ctx context.Context, options etcd.Options) (err error) {
-	client := etcd.NewClient(options)
-	defer client.Close()
-	e := etcd.New(client, etcd.EngineOptions{})
-	defer e.Close()
+func (c *clusterStatus) read(ctx context.Context, e engine.Engine) (err error) {
 	c.running, err = member.Running(ctx, e)
 	if err != nil {
 		return err
 	}
+	placements, err := filterowner.Placements(ctx, e)
+	if err != nil {
+		return err
+	}
+	c.count(placements)
 	config, _, err := engine.Load[cluster.Config](ctx, e, cluster.ConfigKey)
 	return cmp.Or(err, config.Blockage())
 }
 
+func (c *clusterStatus) count(placements []filterowner.Placement) {
+	c.owned, c.copied, c.filters = map[uuid.UUID]int{}, map[uuid.UUID]int{}, len(placements)
+	for _, p := range placements {
+		running := 0
+		for _, folder := range p.InSync {
+			if folder == p.Owner {
+				c.owned[folder]++
+			} else {
+				c.copied[folder]++
+			}
+			if _, isRunning := c.running[folder]; isRunning {
+				running++
+			}
+		}
+		switch running {
+		case 0:
+			c.unreachable++
+		case 1:
+			c.uncopied++
+		}
+	}
+}
+
 func (c *clusterStatus) line(s builtin.Server) string {
-	state, nodeID, space := "up", "-", "-"
+	state, nodeID, filters, space := "up", "-", "-\t-", "-"
 	node, isRunning := c.running[s.Folder]
 	switch {
 	case s.Version == "":
@@ -70,9 +103,14 @@ func (c *clusterStatus) line(s builtin.Server) string {
 	if isRunning {
 		nodeID = strconv.FormatInt(node.ID, 10)
 	}
+	if c.owned != nil {
+		filters = fmt.Sprintf("%d\t%d", c.owned[s.Folder], c.copied[s.Folder])
+	}
 	if u := s.Usage; u.Quota > 0 {
 		space = humanize.IBytes(uint64(u.InUse)) + " of " + humanize.IBytes(uint64(u.Quota))
 	}
-	return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s",
-		s.Address, s.Role, state, cmp.Or(s.Version, "-"), cmp.Or(s.EtcdVersion, "-"), nodeID, cmp.Or(node.Address, "-"), space)
+	return strings.Join([]string{
+		s.Address, string(s.Role), state, cmp.Or(s.Version, "-"), cmp.Or(s.EtcdVersion, "-"),
+		nodeID, cmp.Or(node.Address, "-"), filters, space,
+	}, "\t")
 }

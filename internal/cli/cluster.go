@@ -31,7 +31,7 @@ Usage:
   nextid cluster status [settings]
       Lists the servers of a --cluster, and exits 1 if the cluster has no majority or is blocked.
 
-  nextid cluster remove ADDRESS [settings]
+  nextid cluster remove ADDRESS [--force] [settings]
       Retires a server of a --cluster, running or dead, after moving its filters to the others.
 
   nextid cluster move [settings]
@@ -47,18 +47,20 @@ Usage:
 `,
 	declare: func(flags *pflag.FlagSet) action {
 		readRaise := raiseFlags(flags)
-		force := flags.Bool("force", false, "for repair and rebuild: go on where etcd has no cluster, a sequence would be used up, or --min-id is far ahead")
+		force := flags.Bool("force", false, "for repair and rebuild: go on where etcd has no cluster, a sequence would be used up, "+
+			"or --min-id is far ahead; for remove: give up the filters that no running server has")
 		return func(ctx context.Context, line commandLine) error {
 			recoverCluster := map[string]recovery{"repair": app.RepairCluster, "rebuild": app.RebuildCluster}[line.verb]
+			raises := flags.Changed("skip") || flags.Changed("past") || flags.Changed("series-skip")
 			switch err := checkClusterLine(line); {
 			case err != nil:
 				return err
-			case recoverCluster == nil && (*force || flags.Changed("skip") || flags.Changed("past")):
-				return usageErrorf("--skip, --past and --force are for repair and rebuild")
+			case recoverCluster == nil && (*force && line.verb != "remove" || raises):
+				return usageErrorf("--skip, --past, --series-skip and --force are for repair and rebuild, and only the last is for remove too")
 			case line.verb == "status":
 				return app.ShowCluster(ctx, line.config, os.Stdout)
 			case line.verb == "remove":
-				return removeServer(ctx, line)
+				return removeServer(ctx, line, *force)
 			case line.verb == "move" && hasBothClusters(line.config):
 				return app.MoveFromEtcd(ctx, line.config, os.Stdout)
 			case line.verb == "move":
@@ -92,12 +94,12 @@ func checkClusterLine(line commandLine) error {
 	return nil
 }
 
-func removeServer(ctx context.Context, line commandLine) error {
+func removeServer(ctx context.Context, line commandLine, force bool) error {
 	address, err := line.config.Cluster.Resolve(line.args[0])
 	if err != nil {
 		return usageError{err}
 	}
-	return app.RemoveServer(ctx, line.config, address, os.Stdout)
+	return app.RemoveServer(ctx, line.config, address, force, os.Stdout)
 }
 
 // raiseFlags declares how far an old copy's sequences are moved on.

@@ -25,11 +25,12 @@ func (b *bench) startEtcd() (string, error) {
 
 func clusterSuite(b *bench) error {
 	const reserve, create = "BF.RESERVE f 0.01 20000000", "SEQ.CREATE ranged"
-	etcd := b.etcd()
-	member, single := b.member(etcd), b.nextid()
-	// The filter is made while there are two servers, so the third has no copy.
-	owner := b.member(etcd).after(member).asked(reserve)
-	withCopy, forwarder, alone := member.after(owner), b.member(etcd).after(owner), single.asked(reserve)
+	if err := b.reportIdleMembers(); err != nil {
+		return err
+	}
+	members, single := b.threeMembers(reserve), b.nextid()
+	member, owner, forwarder := members[0], members[1], members[2]
+	withCopy, alone := member, single.asked(reserve)
 	const add, exists = "-r 100000000 BF.ADD f __rand_int__", "-r 100000000 BF.EXISTS f __rand_int__"
 	adds := []row{{load: fiftyClients, ratio: 0.5}, {load: pipelined, ratio: 0.5}}
 	lookups := []row{{load: fiftyClients, ratio: 0.9}, {load: pipelined, ratio: 0.9}}

@@ -48,16 +48,6 @@ func (l lazy) prepared(prepare func(target) error) lazy {
 	})
 }
 
-// after starts another server first.
-func (l lazy) after(first lazy) lazy {
-	return func() (target, error) {
-		if _, err := first(); err != nil {
-			return target{}, err
-		}
-		return l()
-	}
-}
-
 // asked is prepared by commands.
 func (l lazy) asked(commands ...string) lazy {
 	return l.prepared(func(server target) error { return server.ask(commands...) })

@@ -9,10 +9,17 @@ import (
 )
 
 // CPU is the processor time that the process's threads have used. It needs Linux.
-func (p *Process) CPU() (total time.Duration, err error) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID()))
-	if len(threads) == 0 {
-		return 0, fmt.Errorf("/proc has no scheduler statistics for process %d", p.PID())
+func (p *Process) CPU() (time.Duration, error) { return CPUOf(p.PID()) }
+
+// CPUOf is [Process.CPU] for some processes together.
+func CPUOf(pids ...int) (total time.Duration, err error) {
+	var threads []string
+	for _, pid := range pids {
+		found, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+		if len(found) == 0 {
+			return 0, fmt.Errorf("/proc has no scheduler statistics for process %d", pid)
+		}
+		threads = append(threads, found...)
 	}
 	for _, path := range threads {
 		var used time.Duration
@@ -27,8 +34,11 @@ func (p *Process) CPU() (total time.Duration, err error) {
 }
 
 // Memory is the resident bytes now, and at their peak. It needs Linux.
-func (p *Process) Memory() (now, peak int64, err error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+func (p *Process) Memory() (now, peak int64, err error) { return MemoryOf(p.PID()) }
+
+// MemoryOf is [Process.Memory] for any process.
+func MemoryOf(pid int) (now, peak int64, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return 0, 0, err
 	}

@@ -44,11 +44,6 @@ func (a *Admin) Close() error { return a.roster.Close() }
 // Etcd says how to reach the cluster's etcd.
 func (a *Admin) Etcd() etcd.Options { return a.etcdOptions(a.Prefix) }
 
-// DialPeer is as a [Node]'s.
-func (a *Admin) DialPeer(ctx context.Context, address string) (net.Conn, error) {
-	return a.key.Dial(ctx, address, a.state.Lineage.name(), transport.Peer)
-}
-
 func (a *Admin) etcdOptions(prefix string) etcd.Options {
 	dial := func(ctx context.Context, address string) (net.Conn, error) {
 		return a.key.Dial(ctx, address, a.state.Lineage.name(), transport.Etcd)

@@ -33,7 +33,7 @@ func Family(roster Roster) command.Family {
 	return command.Family{
 		Group:     "cluster",
 		Title:     "Cluster",
-		Intro:     "See [A cluster on etcd](cluster.md).",
+		Intro:     "See [A cluster](cluster.md).",
 		InfoTitle: "Etcd",
 		Info:      roster.Info,
 		Specs: []command.Spec{{
