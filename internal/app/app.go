@@ -168,7 +168,7 @@ func (a *app) start(ctx context.Context) error {
 	a.log.Info("nextid is starting", "version", Version(), "dir", a.config.Dir, "new_dir", dir.IsNew)
 
 	ids, connect := id.New(a.config.Generator.Layout, a.wall.Now, a.log), a.startAlone
-	if len(a.config.Etcd.Endpoints) > 0 || a.clusterPort != nil {
+	if isInCluster(a.config) {
 		connect = a.joinCluster
 	}
 	b, err := connect(ctx, dir, ids)

@@ -27,6 +27,10 @@ type clusterPort struct {
 
 func hasBuiltInEtcd(config *conf.Config) bool { return len(config.Cluster.List) > 0 }
 
+func isInCluster(config *conf.Config) bool {
+	return len(config.Etcd.Endpoints) > 0 || hasBuiltInEtcd(config)
+}
+
 func (a *app) bindClusterPort(ctx context.Context) (err error) {
 	settings, port := a.config.Cluster, &clusterPort{address: a.config.Cluster.Addr}
 	if port.address == "" {
