@@ -105,7 +105,8 @@ func (s *settings) declareKeys() {
 	s.KeyMemory = -1
 	s.add("counter-keys", "", "keys that INCR leaves as strings, which may go back, such as limit:*; repeat it, or put blanks between patterns",
 		patterns(&s.CounterKeys))
-	s.add("allow-flush", "no", "let FLUSHALL and FLUSHDB remove all the data, on a server for tests", yesNo(&s.AllowFlush))
+	s.add("allow-flush", "no", "let FLUSHALL and FLUSHDB remove all the data, on a server for tests",
+		yesNo(&s.AllowFlush))
 	s.flags.Lookup("allow-flush").NoOptDefVal = "yes"
 	s.add("once-retention", "24h", "how long a ONCE token gets the same reply",
 		duration(&s.OnceRetention, 100*time.Millisecond, 3650*24*time.Hour))

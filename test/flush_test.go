@@ -143,7 +143,8 @@ func TestFlushReachesTheWholeCluster(t *testing.T) {
 
 	before.expectBelow(t, takeMarks(t, flusher, "bob"))
 	fillForFlush(t, flusher, 1)
-	if number := holder.Do("SERIES.NEXT", "order").Text; number <= "A002" || number == flusher.Do("SERIES.NEXT", "order").Text {
+	number := holder.Do("SERIES.NEXT", "order").Text
+	if number <= "A002" || number == flusher.Do("SERIES.NEXT", "order").Text {
 		t.Errorf("the other server gave %s, from its range of the old series", number)
 	}
 }

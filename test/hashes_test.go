@@ -44,13 +44,16 @@ func TestFractionsAddUpAsInRedis(t *testing.T) {
 	comparison{
 		templates: []string{
 			"INCRBYFLOAT K N", "INCRBYFLOAT K N", "INCRBYFLOAT K N", "INCRBYFLOAT K ODD", "SET K ODD", "DEL K",
-			"HINCRBYFLOAT K f N", "HINCRBYFLOAT K f N", "HINCRBYFLOAT K f ODD", "DEL K", "EXPIREAT K 4000000000", "EXPIRETIME K",
+			"HINCRBYFLOAT K f N", "HINCRBYFLOAT K f N", "HINCRBYFLOAT K f ODD", "DEL K",
+			"EXPIREAT K 4000000000", "EXPIRETIME K",
 		},
 		choices: map[string][]string{
 			"K": {"a", "b"},
-			"N": strings.Fields("0.1 0.2 -0.3 1 -1 10.50 5.0e3 1234567.891 -1e-17 4e-18 .5 3. +2 -0 9223372036854775807 1E20"),
+			"N": strings.Fields("0.1 0.2 -0.3 1 -1 10.50 5.0e3 1234567.891 -1e-17 4e-18 .5 3. +2 -0 " +
+				"9223372036854775807 1E20"),
 			"ODD": {
-				"", "x", "inf", "-Infinity", "nan", "0x1.8p1", "0X10", "0b1", "1_0", "1e", "1p2", "010", "\t1", "1\t", "1,5",
+				"", "x", "inf", "-Infinity", "nan", "0x1.8p1", "0X10", "0b1", "1_0", "1e", "1p2", "010",
+				"\t1", "1\t", "1,5",
 				"1e4932", "1e4933", "1e-4950", "1e-4960", "1e99999999999", "0e9999",
 			},
 		},

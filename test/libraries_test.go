@@ -26,15 +26,18 @@ func TestLibrariesAnswerAsOnRedis(t *testing.T) {
 	})
 	t.Run("redis-py", func(t *testing.T) {
 		needs(t, "redis-py", "python3", "-c", "import redis")
-		contains(t, all.printsAsOnRedis(t, "python3", "redis_py_resp3.py"), "script: {'n': 7}\n", "keys: ['h', 'order']\n")
+		contains(t, all.printsAsOnRedis(t, "python3", "redis_py_resp3.py"),
+			"script: {'n': 7}\n", "keys: ['h', 'order']\n")
 	})
 	for _, driver := range []string{"phpredis", "predis"} {
 		t.Run("Laravel on "+driver, func(t *testing.T) {
-			needs(t, "PHP with phpredis, Predis and Laravel's cache", "php", "-r", "new Redis; require 'Predis/Autoloader.php'; "+
-				"require 'Illuminate/Cache/autoload.php'; require 'Illuminate/Redis/autoload.php';")
+			needs(t, "PHP with phpredis, Predis and Laravel's cache", "php", "-r",
+				"new Redis; require 'Predis/Autoloader.php'; "+
+					"require 'Illuminate/Cache/autoload.php'; require 'Illuminate/Redis/autoload.php';")
 			contains(t, all.printsAsOnRedis(t, "php", "laravel.php", driver),
 				`attempt 5: "ran"`, "attempt 6: false", "hit 4: 4", "hit after put: 2",
-				"lock: true", "lock again: false", "wait for it: LockTimeoutException", "release by another: false", `lock and run: "ran"`,
+				"lock: true", "lock again: false", "wait for it: LockTimeoutException",
+				"release by another: false", `lock and run: "ran"`,
 				`throttle 3: "ran"`, `throttle 4: "refused"`, "funnel: [2,2]")
 		})
 	}

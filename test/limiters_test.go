@@ -25,7 +25,8 @@ func startTargets(t *testing.T, flags ...string) (all targets) {
 	return all
 }
 
-// printsAsOnRedis runs a program whose last arguments are ports, against each target. It returns what that printed for Redis.
+// printsAsOnRedis runs a program whose last arguments are ports, against each target.
+// It returns what that printed for Redis.
 func (all targets) printsAsOnRedis(t *testing.T, program string, args ...string) string {
 	run := func(t *testing.T, ports ...string) string {
 		return runTool(t, "", program, slices.Concat(args, ports)...)

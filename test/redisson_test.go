@@ -10,7 +10,9 @@ import (
 const (
 	// The lock is a hash with a count for its holder. Another gets the time to wait.
 	lockOrWait = `local name, holder, lease = KEYS[1], ARGV[1], ARGV[2]
-		if redis.call("exists", name) == 1 and redis.call("hexists", name, holder) == 0 then return redis.call("pttl", name) end
+		if redis.call("exists", name) == 1 and redis.call("hexists", name, holder) == 0 then
+			return redis.call("pttl", name)
+		end
 		redis.call("hincrby", name, holder, 1)
 		redis.call("pexpire", name, lease)`
 	renewIfHeld = `return redis.call("hexists", KEYS[1], ARGV[1]) == 1 and redis.call("pexpire", KEYS[1], ARGV[2]) or 0`
@@ -24,8 +26,9 @@ const (
 		return freed`
 	checkSize     = `assert(redis.call("hget", KEYS[1], "size") == (ARGV[1] or false), "changed")`
 	renameBoth    = `redis.call("rename", KEYS[1], ARGV[1]) return redis.call("rename", KEYS[2], ARGV[2])`
-	compareAndSet = `if redis.call("get", KEYS[1]) ~= ARGV[1] then return 0 end redis.call("set", KEYS[1], ARGV[2]) return 1`
-	takeIDs       = `local first, size = redis.call("get", KEYS[1]), redis.call("get", KEYS[2])
+	compareAndSet = `if redis.call("get", KEYS[1]) ~= ARGV[1] then return 0 end
+		redis.call("set", KEYS[1], ARGV[2]) return 1`
+	takeIDs = `local first, size = redis.call("get", KEYS[1]), redis.call("get", KEYS[2])
 		redis.call("incrby", KEYS[1], size)
 		return {first, size}`
 )
@@ -64,14 +67,17 @@ func checkRedissonLock(t *testing.T, holder, waiter, listener *testkit.Conn) {
 	expectReply(t, waiter.Do("EVAL", lockOrWait, "1", "l", "bob", "50"), "$-1")
 
 	// This holder never renews, as if it had been killed.
-	testkit.Eventually(t, "the lock is free", func() bool { return holder.Do("EVAL", lockOrWait, "1", "l", "ann", lease).Kind == '$' })
+	testkit.Eventually(t, "the lock is free", func() bool {
+		return holder.Do("EVAL", lockOrWait, "1", "l", "ann", lease).Kind == '$'
+	})
 	expectReply(t, waiter.Do("EVAL", renewIfHeld, "1", "l", "bob", lease), ":0")
 }
 
 // Each use of the filter is one pipeline, which first checks its settings.
 func checkRedissonFilter(t *testing.T, maker, user *testkit.Conn) {
 	const config = "{f}:config"
-	maker.Send(testkit.Request("EVAL", checkSize, "1", config) + "HMSET " + config + " size 7298440 hashIterations 2\r\n")
+	maker.Send(testkit.Request("EVAL", checkSize, "1", config) +
+		"HMSET " + config + " size 7298440 hashIterations 2\r\n")
 	maker.Expect("$-1", "+OK")
 	expectReply(t, user.Do("EVAL", checkSize, "1", config), "-ERR user_script:1: changed")
 	check := testkit.Request("EVAL", checkSize, "1", config, "7298440")

@@ -22,7 +22,8 @@ const (
 	fewSearches = 8
 )
 
-var errHashTooLarge = command.Errorf("a hash may have at most %d fields, with %d bytes of names and values", maxFields, maxHash)
+var errHashTooLarge = command.Errorf("a hash may have at most %d fields, with %d bytes of names and values",
+	maxFields, maxHash)
 
 // A hash has its fields in the order in which they were added, as Redis's small ones do.
 // It shares the bytes of its record, and of the request.
@@ -148,5 +149,6 @@ func (k *Keys) saveHash(tx *transact.Tx, h *hash) error {
 	if err := k.runner.NeedFormat(hashFormat, "a hash"); err != nil {
 		return err
 	}
-	return tx.Keys.Put(h.key, keyspace.Record{Kind: keyspace.Hash, Value: encodeFields(fields, size), Deadline: h.deadline})
+	record := keyspace.Record{Kind: keyspace.Hash, Value: encodeFields(fields, size), Deadline: h.deadline}
+	return tx.Keys.Put(h.key, record)
 }

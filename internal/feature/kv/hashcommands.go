@@ -14,7 +14,9 @@ import (
 var (
 	fieldArg     = &command.Arg{Name: "field"}
 	fieldsArg    = &command.Arg{Name: "field", Multiple: true}
-	fieldDataArg = &command.Arg{Name: "data", Kind: command.Block, Multiple: true, Parts: []*command.Arg{fieldArg, valueArg}}
+	fieldDataArg = &command.Arg{
+		Name: "data", Kind: command.Block, Multiple: true, Parts: []*command.Arg{fieldArg, valueArg},
+	}
 	incrementArg = &command.Arg{Name: "increment", Kind: command.Integer}
 	noValuesArg  = command.NewFlag("NOVALUES")
 )
@@ -27,7 +29,7 @@ func (k *Keys) HashFamily() command.Family {
 	return command.Family{
 		Group: "hash",
 		Title: "Hashes",
-		Intro: "Small, durable maps of up to 1,024 fields and 64 KiB. These answer as in Redis. See [Hashes](keys.md#hashes).",
+		Intro: "Small, durable [maps](keys.md#hashes) of up to 1,024 fields and 64 KiB. These answer as in Redis.",
 		Scope: transact.KeyScope,
 		Specs: []command.Spec{
 			k.writes("HSET", "Stores fields, and gives how many are new.",
@@ -38,14 +40,16 @@ func (k *Keys) HashFamily() command.Family {
 				write.Writes(keyArg), k.changingHash(setFieldIfAbsent), keyArg, fieldArg, valueArg),
 			k.writes("HDEL", "Removes fields, and gives how many there were. The key goes with the last.",
 				write.Writes(keyArg), k.changingHash(removeFields), keyArg, fieldsArg),
-			k.writes("HINCRBY", "Adds an integer to a field, and gives the result. A field is no sequence, and may go back.",
+			k.writes("HINCRBY", "Adds an integer to a field, and gives the result. It may go back.",
 				write.Updates(keyArg), k.changingHash(addToField), keyArg, fieldArg, incrementArg),
 			k.writes("HINCRBYFLOAT", "Is INCRBYFLOAT on a field.",
 				write.Updates(keyArg), k.addFloatToField, keyArg, fieldArg, fractionArg),
-			k.reads("HGET", "Gives a field's value, or null.", read.Reads(keyArg), readingHash(getField), keyArg, fieldArg),
+			k.reads("HGET", "Gives a field's value, or null.",
+				read.Reads(keyArg), readingHash(getField), keyArg, fieldArg),
 			k.reads("HMGET", "Gives an array of values, with null for each field that is absent.",
 				read.Reads(keyArg), readingHash(getFields), keyArg, fieldsArg),
-			k.reads("HEXISTS", "Gives 1 if a field exists, or 0.", read.Inspects(keyArg), readingHash(hasField), keyArg, fieldArg),
+			k.reads("HEXISTS", "Gives 1 if a field exists, or 0.",
+				read.Inspects(keyArg), readingHash(hasField), keyArg, fieldArg),
 			k.reads("HSTRLEN", "Gives the length of a field's value.",
 				read.Inspects(keyArg), readingHash(fieldLength), keyArg, fieldArg),
 			k.reads("HLEN", "Counts the fields.", read.Inspects(keyArg), readingHash(countFields), keyArg),

@@ -28,10 +28,10 @@ type Scripts struct {
 
 // New returns the commands.
 func New(options Options) *Scripts {
+	callable := slices.Concat(options.Callable, []command.Family{ownCommands(options.Runner)})
 	return &Scripts{
 		runner: options.Runner, store: options.Store,
-		callable: command.NewRegistry(slices.Concat(options.Callable, []command.Family{ownCommands(options.Runner)})...),
-		slowTurn: make(chan struct{}, 1),
+		callable: command.NewRegistry(callable...), slowTurn: make(chan struct{}, 1),
 	}
 }
 

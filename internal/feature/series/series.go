@@ -5,7 +5,7 @@
 //   - A number is a period, a scope and a count, and no two numbers have one text. [parseTemplate] sees to that.
 //   - Each period and scope has a count of its own, whose record is a high-water mark. So uniqueness rests on no clock.
 //     Servers reserve ranges of it, as they do of a sequence. A ledger reserves nothing, and commits each number.
-//   - Only a flush deletes a series, and its settings never change, since its records are all that keeps a number from coming again.
+//   - Only a flush deletes a series, and its settings never change: its records alone keep a number from coming again.
 //     A count's record goes only once the definition says that its period is never to be used again.
 //   - A restore cannot know which counts have moved or begun. It is noted in the definition, and each count skips when it is next read.
 package series

@@ -44,7 +44,8 @@ func (vm *machine) jsonLibrary() *lua.LTable {
 			return push(state, d.document())
 		},
 		"encode_number_precision": func(state *lua.LState) int {
-			return push(state, vm.setNumber("encode_number_precision", 1, &settings.precision, 1, defaultJSON.precision))
+			const name = "encode_number_precision"
+			return push(state, vm.setNumber(name, 1, &settings.precision, 1, defaultJSON.precision))
 		},
 		"encode_sparse_array": func(state *lua.LState) int {
 			const name = "encode_sparse_array"

@@ -29,7 +29,8 @@ func readShebang(source string) (code string, isReadOnly bool, err error) {
 			switch flag {
 			case "no-writes":
 				isReadOnly = true
-			case "allow-oom", "allow-stale", "no-cluster", "allow-cross-slot-keys": // They are for states that we never have.
+			case "allow-oom", "allow-stale", "no-cluster", "allow-cross-slot-keys":
+				// These are for states that this server is never in.
 			default:
 				return "", false, command.Errorf("Unexpected flag in script shebang: %s", command.Excerpt([]byte(flag)))
 			}
