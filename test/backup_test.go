@@ -165,12 +165,14 @@ func TestOneBackupAtATime(t *testing.T) {
 
 func TestClusterBackupRestoresAndMovesBack(t *testing.T) {
 	t.Parallel()
-	cluster, restored := newCluster(t), newNode(t)
-	here, there := cluster.start(), cluster.start()
+	cluster, restored := newCluster(t, "--filter-copies=1"), newNode(t)
+	here, there, gone := cluster.start(), cluster.start(), cluster.start()
+	gone.dial().Script("BF.ADD lacking x -> :1")
+	gone.stop()
 	there.setClock(time.Hour)
 	here.dial().Script("BF.ADD mine x -> :1\nLINK.ADD http://a ALIAS a -> $a")
 	c := there.dial()
-	c.Script("BF.ADD theirs x -> :1")
+	c.Script("BF.ADD theirs x -> :1\nSETBIT bits 9 1 -> :0")
 	issue(t, c)
 	backup := here.backUp()
 	last := issue(t, c)
@@ -179,7 +181,7 @@ func TestClusterBackupRestoresAndMovesBack(t *testing.T) {
 		t.Errorf("the backup has the servers' passwords, or %v", err)
 	}
 
-	restored.restore(0, `will answer "no" (1 in all): ["theirs"]`, backup, "--skip=100000", "--yes")
+	restored.restore(0, `will answer "no" (1 in all): ["lacking"]`, backup, "--skip=100000", "--yes")
 	alone := issue(t, restored.start().dial())
 	checkRose(t, last, alone)
 	restored.stop()
@@ -187,7 +189,7 @@ func TestClusterBackupRestoresAndMovesBack(t *testing.T) {
 	restored.admin(0, "1 links", "move")
 	c = restored.start().dial()
 	checkRose(t, alone, issue(t, c))
-	c.Script("BF.EXISTS mine x -> :1\nEXISTS theirs -> :0\nLINK.GET a -> $http://a")
+	c.Script("BF.EXISTS mine x -> :1\nBF.EXISTS theirs x -> :1\nGETBIT bits 9 -> :1\nEXISTS lacking -> :0\nLINK.GET a -> $http://a")
 
 	here.stop()
 	here.exits(0, "is whole", "check", here.dir)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/nextid-project/nextid/bloomcmd"
@@ -65,6 +66,24 @@ func (a *app) sharedKeyParts(b backend) keyParts {
 	return keyParts{
 		keys: keys, router: owner, leases: rangelease.New(), filters: catalog.Options{Owner: owner}, filterPeer: owner,
 		locks: lock.Options{Counters: lock.SpreadCounters{}, Grace: clock.MaxLag}, scripts: script.SharedStore{},
+	}
+}
+
+// filterConcerns puts the filters that are short of copies on the page after those that are over their rates.
+func (a *app) filterConcerns(filters *bloomcmd.Filters) iter.Seq2[string, float64] {
+	return func(visit func(string, float64) bool) {
+		isShort := map[string]bool{}
+		if owner := a.filterOwner.Load(); owner != nil {
+			for name := range owner.Short {
+				isShort[name] = true
+			}
+		}
+		filters.Strains(func(name string, strain float64) bool {
+			if isShort[name] {
+				strain = max(strain, 1)
+			}
+			return visit(name, strain)
+		})
 	}
 }
 
@@ -137,7 +156,7 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 		},
 		shown: console.Source{
 			Sequences: func() []string { return samples.Sequences(sequences.Usage) },
-			Filters:   func() []string { return samples.Filters(filters.Strains) },
+			Filters:   func() []string { return samples.Filters(a.filterConcerns(filters)) },
 			Locks:     samples.Locks,
 		},
 	}, nil

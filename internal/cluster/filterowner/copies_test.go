@@ -1,6 +1,7 @@
 package filterowner
 
 import (
+	"bytes"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -8,7 +9,10 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/nextid-project/nextid/internal/bloom/catalog"
+	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/cluster/replica"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
@@ -278,5 +282,44 @@ func TestAFullGroupIsFollowedByAnother(t *testing.T) {
 		a.revoke()
 		time.Sleep(longEnough)
 		b.expect("both", true, "5")
+	})
+}
+
+func TestGatheringHoldsUpNoAdd(t *testing.T) {
+	inCluster(t, func(t *testing.T, a, b *node) {
+		b.Script("BF.ADD g y -> :1")
+		began := time.Now()
+		if a.Do("BF.MERGE", "f", "g").String() == forwarded {
+			a = b
+			a.Script("BF.MERGE f g -> +OK")
+		}
+		a.Script("BF.MADD f x y z -> [:0 :0 :1]\nBF.ADD g z -> :1")
+		if took := time.Since(began); took > reviewPeriod {
+			t.Errorf("it took %v", took)
+		}
+		time.Sleep(longEnough)
+		a.expectInSync(a)
+	})
+}
+
+func TestABackupHasAFilterThatIsReplacedWhileItIsTaken(t *testing.T) {
+	inCluster(t, func(t *testing.T, a, b *node) {
+		backup, err := b.owner.BeginBackup(t.Context())
+		testkit.Must(t, err)
+		snapshot, err := b.engine.Snapshot(t.Context(), engine.Everything)
+		testkit.Must(t, err)
+		defer snapshot.Close()
+		id := catalog.IDOf(a.record("f"))
+		a.Script("BF.ADD new y -> :1\nRENAME new f -> +OK")
+
+		var file bytes.Buffer
+		options := wal.Options{FS: testkit.NewDisk(), Dir: "/restored", MaxMemory: 1 << 20, Logger: testkit.Quiet}
+		testkit.Must(t, backup.Cover(t.Context(), snapshot))
+		testkit.Must(t, backup.Write(t.Context(), &file))
+		testkit.Must(t, wal.Install(options, &file))
+		restored, err := wal.Open(options, wal.Only(id))
+		testkit.Must(t, err)
+		testkit.Equal(t, len(restored.Filters()), 1)
+		testkit.Must(t, restored.Close())
 	})
 }

@@ -280,11 +280,8 @@ func (o *Owner) holdLocked(id uuid.UUID) *holding {
 }
 
 // owned are the groups whose changes are made here.
-func (o *Owner) owned() []*holding {
-	return slices.DeleteFunc(slices.Collect(maps.Values(*o.holdings.Load())), func(h *holding) bool {
-		r := h.replica.Load()
-		return r == nil || !r.IsOwner()
-	})
+func (o *Owner) owned() []*catalog.Group {
+	return slices.DeleteFunc(o.catalog.Load().Groups(), func(g *catalog.Group) bool { return !g.Copies.IsOwner() })
 }
 
 // await reports whether a condition comes to hold in time.
@@ -310,8 +307,8 @@ func (o *Owner) followEpoch() {
 	if epoch != o.epoch {
 		o.trustedUntil.Store(0)
 		err := o.inTurn(func() {
-			for _, h := range o.owned() {
-				o.catalog.Load().Unsettle(h.replica.Load().Group, true)
+			for _, g := range o.owned() {
+				o.catalog.Load().Unsettle(g, true)
 			}
 		})
 		if err != nil {

@@ -183,6 +183,9 @@ func (w wire) Ask(ctx context.Context, words ...[]byte) (string, error) {
 		return string(receipt), err
 	case "PEER.HANDOVER":
 		return "OK", o.HandOver(ctx, uuid.MustParse(string(words[1])), uuid.MustParse(string(words[2])))
+	case "PEER.BACKUP": // A connection lasts longer than one request.
+		records, err := o.Export(w.to.t.Context(), string(words[1]), uuid.MustParse(string(words[2])))
+		return string(records), err
 	default:
 		return "OK", o.Refresh(ctx)
 	}

@@ -35,12 +35,12 @@ type handover struct {
 // successor is the copy that should now become the owner, or nil.
 func (w *ownership) successor(v *view) *link {
 	asked, isLeaving := w.handover.Load(), v.leaving[w.o.Folder]
-	if slices.ContainsFunc(w.links, func(l *link) bool { return l.isListed && l.isDismissed }) {
+	if slices.ContainsFunc(w.links, func(l *link) bool { return l.isListed && l.failure.Load() != nil }) {
 		return nil
 	}
 	mustGo := w.o.isStopping.Load() || isLeaving && w.count(v, isAdmitted) >= w.wanted(v)
 	for _, l := range w.links {
-		if l.isAdmitted && (asked != nil && asked.to == l.Folder || mustGo && !v.leaving[l.Folder]) {
+		if l.isAdmitted && !l.isDismissed && (asked != nil && asked.to == l.Folder || mustGo && !v.leaving[l.Folder]) {
 			return l
 		}
 	}
@@ -63,8 +63,7 @@ func (w *ownership) handOver(to *link, isGoing bool) {
 		next.InSync = append(next.InSync, w.o.self)
 	}
 	if w.write(next) == nil {
-		w.isUnsure = true // Only a view in which it is not the owner can follow.
-		_, _ = w.o.refresh(w.o.ctx)
+		w.isUnsure = true // So an old view cannot make it resume: its next write will find that it is not the owner.
 	}
 }
 

@@ -67,13 +67,14 @@ func (w *ownership) reconcile(v *view) (isBusy bool) {
 	if w.updateRecord() != nil {
 		return w.o.trustLeft(time.Now()) > 0
 	}
+	isWanted := w.isWanted.Load()
 	isRecruiting := w.recruit(v)
 	if to := w.successor(v); to != nil {
 		w.handOver(to, v.leaving[w.o.Folder] || w.o.isStopping.Load())
 		return true
 	}
 	isBuilding := slices.ContainsFunc(w.links, func(l *link) bool { return !l.isAdmitted && !l.isDismissed })
-	w.isStaffed.Store(!isRecruiting && !isBuilding && (!w.isUnrecorded || w.isWanted.Load()))
+	w.isStaffed.Store(!isRecruiting && !isBuilding && (!w.isUnrecorded || isWanted))
 	return isRecruiting || len(w.links) > 0
 }
 
@@ -103,7 +104,7 @@ func (w *ownership) count(v *view, isCounted func(*link) bool) (n int) {
 func isAdmitted(l *link) bool { return l.isAdmitted }
 func anyLink(*link) bool      { return true }
 
-// dismissCopies stops the streams to the copies that have failed, or that are no longer needed.
+// dismissCopies begins to give up the copies that have failed, or that are no longer needed.
 func (w *ownership) dismissCopies(v *view) {
 	wanted, asked := w.wanted(v), w.handover.Load()
 	for _, l := range w.links {
@@ -118,8 +119,7 @@ func (w *ownership) dismissCopies(v *view) {
 		case v.isRunning(l.holder) && !isSpare:
 			continue
 		}
-		l.isDismissed = true
-		l.stop()
+		l.isDismissed = true // Its stream goes on until it is removed, so that adds need not wait for its grant to end.
 	}
 }
 
@@ -175,6 +175,7 @@ func (w *ownership) updateRecord() error {
 }
 
 func (w *ownership) remove(l *link) {
+	l.stop()
 	l.Remove()
 	w.links = slices.DeleteFunc(w.links, func(each *link) bool { return each == l })
 }
@@ -209,6 +210,7 @@ func (w *ownership) write(next group) error {
 		return err
 	}
 	w.record, w.isUnrecorded, w.isUnsure = next, false, false
+	_, _ = o.refresh(o.ctx) // The next one will do.
 	return nil
 }
 

@@ -175,9 +175,7 @@ func (t *trunk) read(replies *bufio.Reader) (err error) {
 			b.ends = append(b.ends, len(b.replies))
 		}
 		t.mu.Lock()
-		if t.sent = t.sent[1:]; replies.Buffered() == 0 {
-			t.movedAt = time.Now()
-		}
+		t.sent, t.movedAt = t.sent[1:], time.Now()
 		t.mu.Unlock()
 		b.finish(nil)
 	}

@@ -64,17 +64,30 @@ func (r *Replica) isDecided(position uint64) bool {
 	return position <= r.committed.Load() || position <= r.failed.Load()
 }
 
-// Tick must be called often. It fails the replies that have waited too long.
+// Tick must be called often. It fails the replies that have waited too long, and frees what a burst has left.
 func (r *Replica) Tick() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	committed, head := r.committed.Load(), r.head.Load()
+	if cap(r.backlog.data) > 4*keptBacklog && committed == head && !r.isBuilding() {
+		r.trim()
+	}
 	if committed == head || committed != r.progress.committed {
 		r.progress = progress{committed, r.now()}
 	} else if r.now()-r.progress.at > patience {
 		r.isStalled.Store(true)
 		r.fail(head)
 	}
+}
+
+// isBuilding needs mu.
+func (r *Replica) isBuilding() bool {
+	for c := range r.copies {
+		if !c.isRequired {
+			return true
+		}
+	}
+	return false
 }
 
 // whenDecided calls done, which must not wait, once a position is committed or has failed.
