@@ -64,6 +64,7 @@ func TestAnAddWaitsUntilASilentCopyIsOutOfSyncAndServesNoMore(t *testing.T) {
 
 func TestACopyThatIsDismissedWhileItHasAGrantStaysListed(t *testing.T) {
 	withCopy(t, func(t *testing.T, a, b *node) {
+		b.isDeaf.Store(true)
 		b.isBlind.Store(true)
 		b.revoke()
 		synctest.Wait()
