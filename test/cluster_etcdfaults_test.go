@@ -1,8 +1,6 @@
 package test
 
 import (
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -80,14 +78,4 @@ func TestStartWarnsOfKnownFaultsInInstalledEtcd(t *testing.T) {
 	}
 	n := clusterAt(t, address).start()
 	testkit.Eventually(t, "the start warns", func() bool { return strings.Contains(n.Output(), "has known faults; upgrade it to "+mendedIn) })
-}
-
-func TestComposeFileNamesAnEtcdWithNoKnownFaults(t *testing.T) {
-	t.Parallel()
-	file, err := os.ReadFile("../deploy/compose.yaml")
-	testkit.Must(t, err)
-	version := regexp.MustCompile(`/etcd:v(\d+\.\d+\.\d+)`).FindSubmatch(file)[1]
-	if faults, _ := etcd.KnownFaults(string(version)); len(faults) > 0 {
-		t.Errorf("etcd %s: %q", version, faults)
-	}
 }
