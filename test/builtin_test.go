@@ -215,7 +215,7 @@ func TestClusterOnEtcdMovesIntoABuiltInCluster(t *testing.T) {
 	old := newCluster(t)
 	cluster, source := newBuiltIn(t, old.flags[2:]...), old.flags[:2]
 	first, second := old.start(), old.start()
-	first.setClock(time.Hour)
+	first.setClock(5 * time.Minute)
 	before := issue(t, first.dial())
 	second.dial().Script("BF.ADD f x -> :1\nSET k v EX 100000 -> +OK\nLINK.ADD http://a ALIAS a -> $a")
 	first.stop()

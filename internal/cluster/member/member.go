@@ -59,7 +59,7 @@ type Options struct {
 	HasFilters func() bool
 	Clock      *clock.Clock
 	Logger     *slog.Logger
-	// OnWait, if set, makes Join wait for as long as etcd is down or blocked, and hears why. A server
+	// OnWait, if set, makes Join wait with no limit, even while the cluster is blocked, and hears why. A server
 	// that runs a member of etcd must stay, since without a majority there can be no repair.
 	OnWait func(reason error)
 }
@@ -173,7 +173,7 @@ func (m *Member) join(ctx context.Context) error {
 		err := m.round(ctx)
 		mayPass := isOutage(err) || errors.Is(err, cluster.ErrNotYet)
 		switch {
-		case m.OnWait != nil && (isOutage(err) || isBlocked(err)):
+		case m.OnWait != nil && (mayPass || isBlocked(err)):
 			m.OnWait(err)
 		case !mayPass || etcd.IsDenial(err) || time.Since(began) > m.Lease+joinPatience:
 			return err
