@@ -44,10 +44,10 @@ func checkFormat1(t *testing.T, c *testkit.Conn) {
 		LINK.ADD http://a ALIAS Retired -> -ERR …never used again
 
 		CRON.LIST             -> [[$name $nightly $expr $30 2 * * * $queue $reports $tz $Europe/Berlin $misfire $all $overlap $allow …]]
-		JOB.STATS q           -> [$blocked :1 $waiting :1 $running :1 $done :1 $dead :1 $late_ms :0]
+		JOB.STATS q           -> [$blocked :1 $waiting :1 $running :1 $done :1 $dead :1 $late_ms :0 $cancelled :0 $paused :0]
 		JOB.ADD q p UNIQUE u  -> $<done>
 		JOB.INFO <done>       -> …$payload $first $result $fine …
-		JOB.INFO <dead>       -> …$outcome $failed $reason $refused]]]
+		JOB.INFO <dead>       -> …$outcome $failed $reason $refused]] …]
 		JOB.DEL <done>        -> -ERR the job has blocked children…
 		JOB.DONE <running> 3  -> +OK
 		JOB.CLAIM q 1000      -> [$id $<blocked> $token :… $attempt :1 $payload $child …`,
@@ -113,7 +113,7 @@ func checkFormat2(c *testkit.Conn) {
 		SEQ.INFO plain         -> …$kind $plain]
 		SEQ.INFO ranged        -> …$kind $ranged]
 		BF.EXISTS filter item  -> :1
-		CRON.LIST              -> [[$name $weekdays $expr $0 0 9 ? * 6L …$dialect $quartz]]`)
+		CRON.LIST              -> [[$name $weekdays $expr $0 0 9 ? * 6L …$dialect $quartz …]]`)
 }
 
 func TestFolderOfFormat2Opens(t *testing.T) {

@@ -43,7 +43,7 @@ func TestJobCommands(t *testing.T) {
 		JOB.ADD q other unique u  -> $<id>
 		JOB.STATS q               -> [$blocked :0 $waiting :2 $running :0 $done :0 $dead :0 $late_ms :…]
 		JOB.LIST q waiting 0      -> [$0 [$<id> $<later>]]
-		JOB.CLAIM q 1000000       -> [$id $<id> $token :1 $attempt :1 $payload $hello $due_ms :1… $tick_ms $-1]
+		JOB.CLAIM q 1000000       -> [$id $<id> $token :1 $attempt :1 $payload $hello $due_ms :1… $tick_ms $-1 $timeout_ms $-1]
 		JOB.CLAIM q 1000 WAIT 20  -> $-1
 		JOB.RENEW <id> 1 2000000  -> +OK
 		JOB.RENEW <id> 2 1000     -> -NOTHELD…
@@ -53,13 +53,13 @@ func TestJobCommands(t *testing.T) {
 		JOB.DONE <id> 1 second    -> +OK
 		JOB.FAIL <id> 1           -> -NOTHELD the job is done…
 		JOB.RENEW <id> 1 1000     -> -NOTHELD…
-		JOB.INFO <id>             -> [$id $<id> $queue $q $state $done $why $-1 $payload $hello $result $first $unique $u …$attempts [[$attempt :1 $token :1 … $outcome $done $reason $-1]]]
+		JOB.INFO <id>             -> [$id $<id> $queue $q $state $done $why $-1 $payload $hello $result $first $unique $u …$attempts [[$attempt :1 $token :1 … $outcome $done $reason $-1]] $priority :0 $timeout_ms $-1 $step $-1]
 		JOB.ADD q again UNIQUE u  -> $<id>
 		JOB.DEL <id>              -> :1
 		JOB.DEL <id>              -> :0
 		JOB.INFO <id>             -> $-1
 		JOB.DONE <id> 1           -> -NOTHELD there is no such job…
-		JOB.STATS                 -> [$blocked :0 $waiting :1 $running :0 $done :0 $dead :0 $late_ms :0 $queues [$q [$blocked :0 $waiting :1 …]]]
+		JOB.STATS                 -> [$blocked :0 $waiting :1 $running :0 $done :0 $dead :0 $late_ms :0 $queues [$q [$blocked :0 $waiting :1 …]] $cancelled :0]
 		JOB.ADD q p AFTER <id>    -> -ERR the parent <id> is unknown…
 		JOB.ADD q p AFTER x       -> -ERR AFTER must be a job's ID…
 		JOB.ADD q p AT 1798211169 -> -ERR AT takes Unix milliseconds, and 1798211169 looks like seconds…

@@ -20,7 +20,7 @@ func TestLinkExportAndImport(t *testing.T) {
 	from, to := withLinks(newNode(t)), startNode(t)
 	keys := addLinks(from.dial(), 1500)
 	from.dial().Script(`
-		LINK.ADD http://a/?x=1,"2" ALIAS -1-1 TTL 5000 PERMANENT -> $-1-1
+		LINK.ADD http://a/?x=1,"2" ALIAS -1-1 TTL 5000 PERMANENT PASSQUERY TAGS =sum,b -> $-1-1
 		LINK.ADD http://b ALIAS 007 MAXVISITS 1                  -> $007`)
 	from.open("007")
 	first, second := tempFile(t, ""), tempFile(t, "")
@@ -33,7 +33,8 @@ func TestLinkExportAndImport(t *testing.T) {
 	testkit.Must(t, err)
 	after, err := os.ReadFile(second)
 	testkit.Must(t, err)
-	if string(before) != string(after) || !strings.Contains(string(before), "\n'-1-1,") || !strings.Contains(string(before), "\n'007,") {
+	if string(before) != string(after) || !strings.Contains(string(before), "\n'-1-1,") || !strings.Contains(string(before), "\n'007,") ||
+		!strings.Contains(string(before), `,yes,"'=sum,b",`) || !strings.Contains(string(before), "=1\n") {
 		t.Errorf("the exports differ, or a key is not text:\n%.400s\n%.400s", before, after)
 	}
 	to.dial().Script("LINK.ADD https://example.com/9 -> $" + keys[9] + "\nLINK.INFO 007 -> …used_up…")

@@ -83,7 +83,7 @@ func TestLinkCommands(t *testing.T) {
 		LINK.DEL https://other.example/s/KEY         -> -ERR that is neither a key nor a short URL…
 		LINK.DEL https://sho.rt/s/other/KEY          -> :0
 		LINK.ADD https://a.example ALIAS bit.ly/abc  -> -ERR that is neither…
-		LINK.INFO KEY -> [$key $KEY $url $https://example.com/a%20b $short_url $https://sho.rt/s/KEY $state $live $kind $shared $permanent :0 $visits :0 $max_visits $-1 $created_ms :1… $expires_ms $-1 $last_visit_ms $-1]
+		LINK.INFO KEY -> [$key $KEY $url $https://example.com/a%20b $short_url $https://sho.rt/s/KEY $state $live $kind $shared $permanent :0 $visits :0 $max_visits $-1 $created_ms :1… $expires_ms $-1 $last_visit_ms $-1 $pass_query :0 $tags [] $visits_by_day []]
 		LINK.SET KEY https://example.com/new         -> +OK
 		LINK.FIND https://example.com/a%20b          -> $-1
 		LINK.FIND https://example.com/new            -> $-1

@@ -53,6 +53,7 @@ var collectionTests = []func(*testing.T){
 
 	TestJobCommands, TestTwoFailuresThenSuccessIsDoneAtAttemptThree, TestDeadParentBlocksItsChildUntilRetried, TestWideFansAndLargePayloads,
 	TestDueJobIsNeverEarlyAndWakesAWorker, TestJobsSurviveAKillAndClockSteps, TestScheduleCommands, TestMissedTicksAndOverlap,
+	TestPauseAndCancel, TestPriorityAndTimeout, TestRetryAllAndPurge, TestScheduleControlsAndGraphs, TestLinkEditsAndTags,
 	TestListingsRunInOrderInATransaction, TestNothingWaitsInsideExec,
 }
 
@@ -136,11 +137,11 @@ func TestTransactionWithKeysAndADatabase(t *testing.T) {
 		JOB.ADD q p AFTER 1       -> +QUEUED
 		JOB.STATS                 -> +QUEUED
 		GET k                     -> +QUEUED
-		EXEC                      -> [$… +OK $a -ERR the parent 1 is unknown… [$blocked :0 $waiting :1 … $queues [$q […]]] $v]
+		EXEC                      -> [$… +OK $a -ERR the parent 1 is unknown… [$blocked :0 $waiting :1 … $queues [$q […]] …] $v]
 		WATCH k                   -> +OK`)
 	n.dial().Do("SET", "k", "w")
 	c.Script("MULTI -> +OK\nLINK.DEL a -> +QUEUED\nEXEC -> *-1\nLINK.GET a -> $http://a")
-	c.Script("FLUSHALL -> +OK\nLINK.GET a -> $-1\nJOB.STATS -> [… $waiting :0 … $queues []]")
+	c.Script("FLUSHALL -> +OK\nLINK.GET a -> $-1\nJOB.STATS -> [… $waiting :0 … $queues [] …]")
 }
 
 func TestWrongDatabasesAreRefused(t *testing.T) {
@@ -256,17 +257,19 @@ func TestRestoredDatabaseGivesNoTokenTwice(t *testing.T) {
 
 // fillCollections makes one of everything, and returns the requests that show it.
 func fillCollections(t *testing.T, c *testkit.Conn) (requests [][]string) {
-	keys, parent := addLinks(c, 250), addJob(c, "q parent UNIQUE u")
+	keys, parent := addLinks(c, 250), addJob(c, "q parent UNIQUE u PRIORITY 3 TIMEOUT 1000000")
 	child := addJob(c, "q child AFTER "+parent)
 	addJob(c, "finished p")
 	done, held := claimJob(t, c, "finished", long)
-	c.Script(`
-		JOB.DONE ` + held + ` result -> +OK
-		LINK.DEL ` + keys[0] + `     -> :1
-		LINK.RESTORE café http://a VISITS 7 MAXVISITS 9 EXPIRES 4000000000000 PERMANENT -> :1
-		CRON.SET nightly @yearly q payload TZ Asia/Tokyo -> +OK`)
+	script(c, `
+		JOB.DONE `+held+` result -> +OK
+		LINK.DEL `+keys[0]+`     -> :1
+		LINK.RESTORE café http://a VISITS 7 MAXVISITS 9 EXPIRES 4000000000000 PERMANENT TAGS a,b PASSQUERY <days> -> :1
+		CRON.SET nightly @yearly q payload TZ Asia/Tokyo THEN next q more nightly -> +OK
+		CRON.PAUSE nightly -> +OK
+		JOB.PAUSE finished -> +OK`, "<days>", visitedToday())
 	return [][]string{
-		{"LINK.SCAN", "0", "COUNT", "1000"}, {"LINK.INFO", "café"}, {"LINK.FIND", "https://example.com/249"}, {"LINK.ADD", "http://b", "ALIAS", keys[0]},
+		{"LINK.SCAN", "0", "COUNT", "1000"}, {"LINK.INFO", "café"}, {"LINK.SCAN", "0", "TAG", "b"}, {"LINK.FIND", "https://example.com/249"}, {"LINK.ADD", "http://b", "ALIAS", keys[0]},
 		{"JOB.INFO", parent}, {"JOB.INFO", child}, {"JOB.INFO", done.Field("id").Text}, {"JOB.ADD", "q", "p", "UNIQUE", "u"},
 		{"JOB.LIST", "q", "blocked", "0"}, {"JOB.STATS", "finished"}, {"CRON.LIST"},
 	}

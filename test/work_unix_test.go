@@ -30,7 +30,7 @@ func TestWorkerRunsCommands(t *testing.T) {
 	awaitState(t, c, bad, "dead")
 	awaitState(t, c, hanging, "dead")
 	said(t, w, bad+" 2 bad $HOME *")
-	c.Script("JOB.INFO " + bad + " -> …$reason $exit code 3: no such user]]]\nJOB.INFO " + hanging + " -> …$reason $timed out after 4s]]]")
+	c.Script("JOB.INFO " + bad + " -> …$reason $exit code 3: no such user]] …]\nJOB.INFO " + hanging + " -> …$reason $timed out after 4s]] …]")
 
 	n.Kill()
 	c = n.start().dial()
@@ -80,7 +80,7 @@ func TestWorkerDrainsAndStops(t *testing.T) {
 	if code := w.Wait(); code != 0 {
 		t.Errorf("exit code %d:\n%s", code, w.Output())
 	}
-	c.Script("JOB.INFO " + endless + " -> …$state $waiting…$reason $the worker was stopped]]]\nJOB.INFO " + untouched + " -> …$attempt :0 …")
+	c.Script("JOB.INFO " + endless + " -> …$state $waiting…$reason $the worker was stopped]] …]\nJOB.INFO " + untouched + " -> …$attempt :0 …")
 }
 
 func TestPythonWorkerInTheManual(t *testing.T) {
@@ -101,5 +101,5 @@ func runPythonWorker(t *testing.T, protocol string) {
 	testkit.Must(t, err)
 	defer python.Kill()
 	awaitState(t, c, good, "done")
-	c.Script("JOB.INFO " + bad + " -> …$reason $bounced]]]")
+	c.Script("JOB.INFO " + bad + " -> …$reason $bounced]] …]")
 }

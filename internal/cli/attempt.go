@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ const (
 	tailSize   = 900
 )
 
+var errStopped = errors.New("the worker was stopped")
+
 // attempt runs the command for a job, and reports how that went.
 func (w *worker) attempt(stopping context.Context, job fields, since time.Time) {
 	id, token, began := job["id"], job["token"], time.Now()
@@ -28,7 +31,11 @@ func (w *worker) attempt(stopping context.Context, job fields, since time.Time) 
 	})
 	defer stopRenewing()
 
-	failure := w.execute(stopping, job, lost)
+	work := w.execute
+	if w.poster != nil {
+		work = w.post
+	}
+	failure := work(stopping, job, lost)
 	report := []any{"JOB.DONE", id, token}
 	if failure != nil {
 		report = []any{"JOB.FAIL", id, token, failure.Error()}
@@ -68,10 +75,7 @@ func (w *worker) execute(stopping context.Context, job fields, lost <-chan loss)
 		w.drain(ExitError{child.StartFailure(err), err})
 		return err
 	}
-	var timeout <-chan time.Time
-	if w.timeout > 0 {
-		timeout = time.After(w.timeout)
-	}
+	timeout, timedOut := w.timeoutOf(job)
 	grace := min(stopGrace, w.lease/2) // A lease that is lost meanwhile must outlast this.
 	select {
 	case <-running.Exited():
@@ -79,17 +83,37 @@ func (w *worker) execute(stopping context.Context, job fields, lost <-chan loss)
 			err = fmt.Errorf("exit code %d", running.ExitCode())
 		}
 	case <-timeout:
-		err = fmt.Errorf("timed out after %v", w.timeout)
+		err = timedOut
 	case <-stopping.Done():
-		err = errors.New("the worker was stopped")
+		err = errStopped
 	case loss := <-lost:
-		grace, err = time.Until(loss.killAt), fmt.Errorf("stopped, since the lease could not be renewed: %w", loss.cause)
+		grace, err = time.Until(loss.killAt), loss.reason()
 	}
 	running.Stop(time.Now().Add(grace))
-	if said := strings.TrimSpace(strings.ToValidUTF8(string(complaints), "")); err != nil && said != "" {
-		return fmt.Errorf("%w: %s", err, said)
+	return withWords(err, complaints)
+}
+
+// timeoutOf is the shorter of the worker's and the job's own. With neither, it never comes.
+func (w *worker) timeoutOf(job fields) (<-chan time.Time, error) {
+	own := time.Duration(job.number("timeout_ms")) * time.Millisecond
+	limit := min(cmp.Or(own, w.timeout), cmp.Or(w.timeout, own))
+	if limit == 0 {
+		return nil, nil
 	}
-	return err
+	return time.After(limit), fmt.Errorf("timed out after %v", limit)
+}
+
+func (l loss) reason() error {
+	return fmt.Errorf("stopped, since the lease could not be renewed: %w", l.cause)
+}
+
+// withWords adds to a failure what the command or the endpoint has said.
+func withWords(failure error, words []byte) error {
+	said := strings.TrimSpace(strings.ToValidUTF8(string(words), ""))
+	if failure == nil || said == "" {
+		return failure
+	}
+	return fmt.Errorf("%w: %s", failure, said)
 }
 
 // A tail passes on to standard error what is written to it, and keeps the end.

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
@@ -101,9 +103,33 @@ func describeLinks(ctx context.Context, client *redis.Client, keyList *redis.Cmd
 			Key: info["key"], URL: info["url"], Kind: info["kind"], Permanent: info.number("permanent") == 1,
 			Visits: info.number("visits"), MaxVisits: info.number("max_visits"),
 			CreatedMs: info.number("created_ms"), ExpiresMs: info.number("expires_ms"), LastVisitMs: info.number("last_visit_ms"),
+			PassesQuery: info.number("pass_query") == 1, Tags: strings.Join(listIn(reply, "tags"), ","), VisitsByDay: daysOf(listIn(reply, "visits_by_day")),
 		})
 	}
 	return links, nil
+}
+
+// listIn gives a field of a map reply that is itself an array or a map.
+func listIn(reply *redis.Cmd, name string) []string {
+	items, _ := reply.Slice() // fieldsOf has reported any error.
+	for i := 1; i < len(items); i += 2 {
+		if list, isList := items[i].([]any); isList && items[i-1] == name {
+			texts := make([]string, len(list))
+			for j, item := range list {
+				texts[j] = fmt.Sprint(item)
+			}
+			return texts
+		}
+	}
+	return nil
+}
+
+func daysOf(datesAndCounts []string) string {
+	var days []string
+	for pair := range slices.Chunk(datesAndCounts, 2) {
+		days = append(days, strings.Join(pair, "="))
+	}
+	return strings.Join(days, " ")
 }
 
 // A linkImport sends rows a pipeline at a time, and counts what became of them.
@@ -152,8 +178,13 @@ func (im *linkImport) add(ctx context.Context, row linkcsv.Row) {
 				words = append(words, token, number)
 			}
 		}
-		if row.Kind != "" {
-			words = append(words, "KIND", row.Kind)
+		for token, text := range map[string]string{"KIND": row.Kind, "TAGS": row.Tags, "DAYS": row.VisitsByDay} {
+			if text != "" {
+				words = append(words, token, text)
+			}
+		}
+		if row.PassesQuery {
+			words = append(words, "PASSQUERY")
 		}
 		if row.Permanent {
 			words = append(words, "PERMANENT")

@@ -21,14 +21,18 @@ import (
 
 var workCommand = subcommand{
 	name: "work", summary: "run a command for each job of a queue",
-	usage: `Runs a command for each job of a queue.
+	usage: `Runs a command, or posts to an address, for each job of a queue.
 
 Usage:
   nextid work QUEUE [flags] -- COMMAND [ARGS...]
+  nextid work QUEUE [flags] --url URL
 
 The command is run with no shell. It gets the payload on standard input, and NEXTID_JOB_ID,
 NEXTID_JOB_TOKEN, NEXTID_JOB_ATTEMPT, NEXTID_JOB_QUEUE and, for a schedule's job, NEXTID_JOB_TICK_MS.
 Exit code 0 completes the job. Any other fails the attempt, with the end of standard error as the reason.
+
+With --url, each payload is posted there, with the job's ID in Idempotency-Key. A status of
+2xx completes the job. Any other fails the attempt, with the start of the body as the reason.
 
 Within a second of SIGTERM, SIGHUP or Ctrl-C it stops taking jobs, and it exits once the running ones
 have ended. A second signal stops them, and fails their attempts. It exits with an error if the
@@ -49,6 +53,7 @@ type worker struct {
 	log            *slog.Logger
 	queue          string
 	words          []string
+	poster         *poster // nil for a command
 	lease, timeout time.Duration
 	drain          context.CancelCauseFunc
 }
@@ -57,13 +62,23 @@ func declareWork(flags *pflag.FlagSet) action {
 	w := &worker{log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
 	concurrency := flags.IntP("concurrency", "c", 1, "how many jobs to run at once, up to 1000")
 	flags.DurationVar(&w.lease, "lease", 30*time.Second, "how long a job stays taken if this process dies; it is renewed at a third of this")
-	flags.DurationVar(&w.timeout, "timeout", 0, "stop a command after this long, and fail its attempt (default: never)")
+	flags.DurationVar(&w.timeout, "timeout", 0, "stop a command or a post after this long, and fail its attempt (default: never)")
+	address := flags.String("url", "", "post each job to this `address`, in the place of a command")
+	headers := flags.StringArray("header", nil, "a `line` for each post, such as 'Authorization: Bearer $TOKEN'; a $NAME comes from the environment")
 	server := serverFlags(flags)
 	return func(ctx context.Context, line commandLine) (err error) {
 		if w.lease < shortestGrant || w.timeout < 0 || *concurrency < 1 || *concurrency > 1000 {
 			return usageErrorf("--lease must be at least %v, --concurrency from 1 to 1000, and --timeout cannot be negative", shortestGrant)
 		}
-		if err := checkCommandAfter("QUEUE", flags); err != nil {
+		switch {
+		case *address == "" && len(*headers) == 0:
+			err = checkCommandAfter("QUEUE", flags)
+		case len(line.args) != 1:
+			err = usageErrorf("with --url, expected one QUEUE and no command")
+		default:
+			w.poster, err = newPoster(*address, *headers)
+		}
+		if err != nil {
 			return err
 		}
 		if w.client, err = server.connect(ctx); err != nil {

@@ -33,6 +33,11 @@ func readKey(key *string, cell string) error {
 	return nil
 }
 
+func readTags(tags *string, cell string) error {
+	*tags = strings.TrimPrefix(cell, "'")
+	return nil
+}
+
 // readBar refuses a link that its old shortener kept people from.
 func readBar(_ *Link, cell string, _ DateOrder) error {
 	var isBarred bool

@@ -14,8 +14,10 @@ import (
 
 // A Link is one row. Its zero values are empty cells.
 type Link struct {
-	Key, URL, Kind                    string
-	Permanent                         bool
+	Key, URL, Kind         string
+	Permanent, PassesQuery bool
+	// Tags and VisitsByDay are as LINK.RESTORE takes them.
+	Tags, VisitsByDay                 string
 	Visits, MaxVisits                 int64
 	CreatedMs, ExpiresMs, LastVisitMs int64
 }
@@ -36,17 +38,20 @@ var columns = []column{
 	},
 	textColumn(func(l *Link) *string { return &l.URL }, "url", "longurl", "target", "originalurl", "destination", "destinationurl"),
 	textColumn(func(l *Link) *string { return &l.Kind }, "kind"),
-	{
-		[]string{"permanent"},
-		noValue,
-		func(l Link) string { return map[bool]string{true: "yes", false: "no"}[l.Permanent] },
-		func(l *Link, cell string, _ DateOrder) error { return readYesNo(&l.Permanent, cell) },
-	},
+	yesNoColumn(func(l *Link) *bool { return &l.Permanent }, "permanent"),
 	countColumn(func(l *Link) *int64 { return &l.Visits }, "visits", "clicks", "visitcount", "totalclicks"),
 	countColumn(func(l *Link) *int64 { return &l.MaxVisits }, "max_visits"),
 	timeColumn(func(l *Link) *int64 { return &l.CreatedMs }, "created", "createdat", "datecreated", "timestamp"),
 	timeColumn(func(l *Link) *int64 { return &l.ExpiresMs }, "expires", "expiresat", "validuntil", "expirein"),
 	timeColumn(func(l *Link) *int64 { return &l.LastVisitMs }, "last_visit"),
+	yesNoColumn(func(l *Link) *bool { return &l.PassesQuery }, "pass_query", "forwardquery"),
+	{
+		[]string{"tags"},
+		noKey,
+		func(l Link) string { return asText(l.Tags) },
+		func(l *Link, cell string, _ DateOrder) error { return readTags(&l.Tags, cell) },
+	},
+	textColumn(func(l *Link) *string { return &l.VisitsByDay }, "visits_by_day"),
 }
 
 // readColumns has also those that are never written.
@@ -63,6 +68,11 @@ func textColumn(field func(*Link) *string, names ...string) column {
 		*field(l) = cell
 		return nil
 	}}
+}
+
+func yesNoColumn(field func(*Link) *bool, names ...string) column {
+	write := func(l Link) string { return map[bool]string{true: "yes", false: "no"}[*field(&l)] }
+	return column{names, noValue, write, func(l *Link, cell string, _ DateOrder) error { return readYesNo(field(l), cell) }}
 }
 
 func countColumn(field func(*Link) *int64, names ...string) column {

@@ -124,7 +124,7 @@ func (l layout) withCustomKeys(row Row, cells []string) []Row {
 	}
 	for cell := range strings.FieldsFuncSeq(cells[l.customKeys], func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;|", r) }) {
 		other := row
-		other.Visits, other.LastVisitMs = 0, 0
+		other.Visits, other.LastVisitMs, other.VisitsByDay = 0, 0, ""
 		if err := readKey(&other.Key, cell); err != nil {
 			other.Err = fmt.Errorf("its custom link %w", err)
 		}

@@ -10,6 +10,7 @@
 package table
 
 import (
+	"fmt"
 	"context"
 	"strings"
 	"time"
@@ -125,6 +126,11 @@ func Ms(t Timestamp) int64 {
 		return 0
 	}
 	return t.Time.UnixMilli()
+}
+
+// Array is some numbers as text, which can be cast to an array. Unlike arrays, such texts can be passed in one.
+func Array(numbers []int64) string {
+	return "{" + strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", ",") + "}"
 }
 
 // Text is the column for some text, or NULL if that is empty.

@@ -46,6 +46,7 @@ func (tx *jobTx) requestedJob(call *command.Call) (*job, error) {
 	j := &job{
 		Queue: name, Due: later(tx.Now(), clock.Time(call.Int(delayArg))), Unique: bytes.Clone(call.Bytes(uniqueArg)),
 		Allowed: call.IntOr(attemptsArg, defaultAttempts), Backoff: clock.Time(call.IntOr(backoffArg, defaultBackoff)),
+		Priority: call.Int(priorityArg), Timeout: clock.Time(call.Int(timeoutArg)),
 	}
 	if at := call.Int(atArg); at != 0 { // The stored offset leaves out small steps of the wall clock, which could make the job early.
 		j.Due = max(tx.Now(), tx.FromUnixMs(at), clock.Time(at+tx.jobs.records.Clock.Drift())+tx.Shift())
@@ -88,6 +89,12 @@ func (tx *jobTx) add(j *job, payload []byte, parents []int64) (err error) {
 	}
 	tx.Put(payloadPrefix+hexOf(j.id), payload)
 	tx.charge(j, jobOverhead+len(payload)+4*len(j.Unique)+4*len(j.Queue)+parentOverhead*len(parents))
+	if j.Priority > 0 {
+		tx.charge(j, levelOverhead)
+	}
+	if j.Priority+int64(j.Timeout) > 0 {
+		tx.Fail(tx.needFormat("a job with PRIORITY or TIMEOUT"))
+	}
 	tx.insert(j)
 	tx.OnCommit(func() { tx.jobs.metrics.of(j.Queue).added.Inc() })
 	return tx.checkSpace(int(j.Charged))
@@ -98,13 +105,37 @@ func (tx *jobTx) retry(call *command.Call) error {
 	switch {
 	case !j.exists():
 		return command.Errorf("there is no job %d", j.id)
-	case j.State != dead:
-		return command.Errorf("the job is %v, and only a dead one can be retried", j.State)
+	case !j.hasFailed():
+		return command.Errorf("the job is %v, and only a dead one can be retried, or a cancelled one", j.State)
+	case j.Unmet > 0:
+		return command.Errorf("the job was cancelled before its parents were done; add it again")
 	}
-	j.Before, j.Due, j.FinishedMs = j.latest().Number, tx.Now(), 0
-	tx.move(j, waiting, j.Due)
+	tx.requeue(j)
 	call.Reply.OK()
 	return nil
+}
+
+func (tx *jobTx) requeue(j *job) {
+	j.Before, j.Due, j.FinishedMs, j.KeepUntil = j.latest().Number, tx.Now(), 0, 0
+	tx.move(j, waiting, j.Due)
+}
+
+func (tx *jobTx) cancel(call *command.Call) error {
+	j := tx.job(call.Int(idArg))
+	mayBeCancelled := j.isUnfinished() || j.exists() && j.State == dead
+	call.Reply.Flag(mayBeCancelled)
+	if !mayBeCancelled {
+		return nil
+	}
+	if j.State == blocked {
+		tx.dropEdges(j, waits, holds)
+	}
+	if j.State == running {
+		tx.endAttempt(j, stopped)
+	}
+	j.FinishedMs, j.KeepUntil = tx.UnixMs(tx.Now()), tx.endOfRetention()
+	tx.move(j, cancelled, j.KeepUntil)
+	return tx.needFormat("a cancelled job")
 }
 
 func (tx *jobTx) del(call *command.Call) error {

@@ -2,15 +2,24 @@ package job
 
 import (
 	"bytes"
+	"cmp"
 	"math/rand/v2"
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 )
 
-// leaseEnd allows for a server whose clock is ahead of this one's.
-func (tx *jobTx) leaseEnd(call *command.Call) clock.Time {
-	return later(tx.Now(), clock.Time(call.Int(leaseArg))) + tx.jobs.LeaseMargin
+func (tx *jobTx) leaseEnd(j *job, call *command.Call) clock.Time {
+	return min(tx.after(clock.Time(call.Int(leaseArg))), cmp.Or(j.Deadline, forever))
+}
+
+// after allows for a server whose clock is ahead of this one's.
+func (tx *jobTx) after(span clock.Time) clock.Time {
+	return later(tx.Now(), span) + tx.jobs.LeaseMargin
+}
+
+func (tx *jobTx) endOfRetention() clock.Time {
+	return wholeSecond(tx.Now() + clock.Of(tx.jobs.Retention))
 }
 
 func (tx *jobTx) renew(call *command.Call) error {
@@ -18,7 +27,7 @@ func (tx *jobTx) renew(call *command.Call) error {
 	if err := j.checkHolder(call.Int(tokenArg), tx.Now()); err != nil {
 		return err
 	}
-	tx.move(j, running, tx.leaseEnd(call))
+	tx.move(j, running, tx.leaseEnd(j, call))
 	call.Reply.OK()
 	return nil
 }
@@ -47,7 +56,7 @@ func (tx *jobTx) done(call *command.Call) error {
 		tx.charge(j, len(call.Bytes(resultArg)))
 	}
 	tx.endAttempt(j, succeeded)
-	j.FinishedMs, j.KeepUntil = j.latest().EndedMs, wholeSecond(tx.Now()+clock.Of(tx.jobs.Retention))
+	j.FinishedMs, j.KeepUntil = j.latest().EndedMs, tx.endOfRetention()
 	nextStepAt := j.KeepUntil
 	toldAll := tx.tellChildren(j)
 	if !toldAll { // The rest are told in the background, ahead of any removals.

@@ -80,17 +80,23 @@ func (js *Jobs) tryClaim(call *command.Call, name string) (found bool, err error
 // take writes a reply only if it finds a job.
 func (tx *jobTx) take(call *command.Call, name string) (found bool) {
 	js, now := tx.jobs, tx.Now()
+	if tx.isPaused(name) {
+		return false
+	}
 	first, found := js.Index.firstDue(tx, name)
 	if !found {
 		return false
 	}
-	j := tx.jobAt(waiting, first)
-	j.Queue, j.State, j.At = name, waiting, first.At // so that even a prefetch takes it out of the queue
+	j := tx.jobAt(waiting, first.place)
+	j.Queue, j.State, j.At, j.Priority = name, waiting, first.At, first.priority // so that even a prefetch takes it out of the queue
 
 	token := js.Index.nextToken(tx)
 	j.begin(token, tx.UnixMs(now))
 	tx.charge(j, attemptOverhead)
-	tx.move(j, running, tx.leaseEnd(call))
+	if j.Timeout > 0 {
+		j.Deadline = tx.after(j.Timeout)
+	}
+	tx.move(j, running, tx.leaseEnd(j, call))
 	hasMore, lateness := js.Index.mayHaveDue(tx, name), now-j.Due
 	tx.OnCommit(func() {
 		js.metrics.of(name).lateness.Observe(lateness.Duration().Seconds())
@@ -102,7 +108,7 @@ func (tx *jobTx) take(call *command.Call, name string) (found bool) {
 
 	reply, payload := call.Reply, tx.Get(payloadPrefix+hexOf(j.id)).Value
 	tx.Fail(call.Reserve(command.BulkSize(len(payload)) + 256))
-	reply.Map(6)
+	reply.Map(7)
 	reply.IDField("id", j.id)
 	reply.IntField("token", token)
 	reply.IntField("attempt", j.latest().Number)
@@ -110,5 +116,6 @@ func (tx *jobTx) take(call *command.Call, name string) (found bool) {
 	reply.Bytes(payload)
 	reply.IntField("due_ms", tx.UnixMs(j.Due))
 	reply.IntOrNullField("tick_ms", j.TickMs)
+	reply.IntOrNullField("timeout_ms", int64(j.Timeout))
 	return true
 }

@@ -23,6 +23,9 @@ var (
 	attemptsArg = &command.Arg{Name: "n", Token: "ATTEMPTS", Kind: command.Integer, Min: 1, Max: mostAttempts}
 	backoffArg  = &command.Arg{Name: "ms", Token: "BACKOFF", Kind: command.Integer, Max: 30 * dayMs}
 
+	priorityArg = &command.Arg{Name: "n", Token: "PRIORITY", Kind: command.Integer, Max: highestPriority}
+	timeoutArg  = &command.Arg{Name: "ms", Token: "TIMEOUT", Kind: command.Integer, Min: 1, Max: 30 * dayMs}
+
 	stateArg     = &command.Arg{Name: "state", Kind: command.Choice, Choices: stateWords[:]}
 	cursorArg    = &command.Arg{Name: "cursor"}
 	countArg     = &command.Arg{Name: "n", Token: "COUNT", Kind: command.Integer, Min: 1, Max: 1 << 53}
@@ -43,15 +46,16 @@ func (js *Jobs) Family() command.Family {
 			Name:    "JOB.ADD",
 			Summary: "Adds a job to a queue, and gives its ID.",
 			Details: "`UNIQUE` gives the queue's job with that key, for as long as there is one. `AFTER` names a parent, which must be done first. " +
-				"The defaults are 3 attempts and a backoff from 5,000 ms.",
-			Args:   []*command.Arg{queueArg, payloadArg, command.NewOneOf("due", delayArg, atArg), uniqueArg, afterArg, attemptsArg, backoffArg},
+				"The defaults are 3 attempts and a backoff from 5,000 ms. Of the jobs that are due, those with a higher `PRIORITY`, from 0 to 100, go first. " +
+				"`TIMEOUT` ends an attempt, however often it is renewed.",
+			Args:   []*command.Arg{queueArg, payloadArg, command.NewOneOf("due", delayArg, atArg), uniqueArg, afterArg, attemptsArg, backoffArg, priorityArg, timeoutArg},
 			Flags:  command.Writes,
 			Access: named(category.Write | category.Fast).Writes(queueArg).ChecksAtRunTime(),
 			Run:    js.updating((*jobTx).addCommand),
 		}, {
 			Name:    "JOB.CLAIM",
-			Summary: "Takes the job that has been due longest, and gives a map, or null if none is due.",
-			Details: "Fields: `id`, `token`, `attempt` (from 1), `payload`, `due_ms`, and for a schedule's job `tick_ms`. `WAIT` waits for one for up to so long.",
+			Summary: "Takes the due job with the highest priority that has waited longest, and gives a map, or null if there is none.",
+			Details: "Fields: `id`, `token`, `attempt` (from 1), `payload`, `due_ms`, `tick_ms` for a schedule's job, and `timeout_ms`. `WAIT` waits for one for up to so long.",
 			Args:    []*command.Arg{queueArg, leaseArg, waitArg},
 			Flags:   command.Writes,
 			Access:  named(category.Write | category.Slow | category.Blocking).Updates(queueArg),
@@ -82,10 +86,10 @@ func (js *Jobs) Family() command.Family {
 		}, {
 			Name:    "JOB.INFO",
 			Summary: "Gives a map, or null if the job is unknown.",
-			Details: "Fields: `id`, `queue`, `state` (blocked, waiting, running, done or dead), `why` (a sentence, if it is blocked or dead), `payload`, `result`, " +
+			Details: "Fields: `id`, `queue`, `state` (blocked, waiting, running, done, dead or cancelled), `why` (a sentence, if it is blocked or dead), `payload`, `result`, " +
 				"`unique`, `schedule`, `tick_ms`, `created_ms`, `due_ms`, `lease_end_ms`, `finished_ms`, `attempt` (the latest), `max_attempts`, " +
 				"`parents` (maps of `id` and `state`), `children` (the first 100 IDs that wait for it) and `attempts` (the last 100, as maps of " +
-				"`attempt`, `token`, `started_ms`, `ended_ms`, `outcome` and `reason`). What does not apply is null.",
+				"`attempt`, `token`, `started_ms`, `ended_ms`, `outcome` and `reason`), `priority`, `timeout_ms` and `step`. What does not apply is null.",
 			Args:   []*command.Arg{idArg},
 			Access: command.In(category.Read | category.Slow).ChecksAtRunTime(),
 			Run:    js.viewing(onJob(command.ToRead, (*jobTx).info)),
@@ -100,17 +104,55 @@ func (js *Jobs) Family() command.Family {
 		}, {
 			Name:    "JOB.STATS",
 			Summary: "Gives a map of the number of jobs in each state, and `late_ms`, for how long a job has been due.",
-			Details: "With no queue it covers them all, and adds `queues`, a map from each name to its own such map.",
+			Details: "With no queue it covers them all, and adds `queues`, a map from each name to its own such map. A queue's also has `paused`.",
 			Args:    []*command.Arg{someQueueArg},
 			Access:  named(category.Read | category.Slow).Inspects(someQueueArg).ChecksAtRunTime(),
 			Run:     js.viewing((*jobTx).stats),
 		}, {
 			Name:    "JOB.RETRY",
-			Summary: "Makes a dead job due now, with as many attempts as it first had, and answers OK.",
+			Summary: "Makes a dead or cancelled job due now, with as many attempts as it first had, and answers OK.",
 			Args:    []*command.Arg{idArg},
 			Flags:   command.Writes,
 			Access:  command.In(category.Write | category.Fast).ChecksAtRunTime(),
 			Run:     js.updating(onJob(command.ToWrite, (*jobTx).retry)),
+		}, {
+			Name:    "JOB.CANCEL",
+			Summary: "Cancels a job, and gives 1, or 0 if it is done, cancelled or unknown.",
+			Details: "A worker that has it gets `NOTHELD`. It is kept for as long as a done one, and its children stay blocked.",
+			Args:    []*command.Arg{idArg},
+			Flags:   command.Writes,
+			Access:  command.In(category.Write | category.Fast).ChecksAtRunTime(),
+			Run:     js.updating(onJob(command.ToWrite, (*jobTx).cancel)),
+		}, {
+			Name:    "JOB.PAUSE",
+			Summary: "Keeps a queue from giving claims, and answers OK. It still takes jobs, and those that are running go on.",
+			Args:    []*command.Arg{queueArg},
+			Flags:   command.Writes,
+			Access:  named(category.Write | category.Slow).Writes(queueArg),
+			Run:     js.updating((*jobTx).pauseQueue),
+		}, {
+			Name:    "JOB.RESUME",
+			Summary: "Ends a queue's pause, and answers OK.",
+			Args:    []*command.Arg{queueArg},
+			Flags:   command.Writes,
+			Access:  named(category.Write | category.Fast).Writes(queueArg),
+			Run:     js.updating((*jobTx).resumeQueue),
+		}, {
+			Name:    "JOB.RETRYALL",
+			Summary: "Retries all of a queue's dead jobs, and gives their number.",
+			Details: "It takes any number, in many commits. In a transaction it takes only as many as fit in one, and fails if there are more.",
+			Args:    []*command.Arg{queueArg},
+			Flags:   command.Writes,
+			Access:  named(category.Write | category.Slow).Writes(queueArg),
+			Run:     js.retryAll,
+		}, {
+			Name:    "JOB.PURGE",
+			Summary: "Removes all of a queue's jobs in a state, and gives their number.",
+			Details: "It leaves a job that has a blocked child. It commits as JOB.RETRYALL does.",
+			Args:    []*command.Arg{queueArg, stateArg},
+			Flags:   command.Writes,
+			Access:  named(category.Write | category.Slow).Writes(queueArg),
+			Run:     js.purge,
 		}, {
 			Name:    "JOB.DEL",
 			Summary: "Removes a job in any state, and gives 1, or 0 if there was none.",

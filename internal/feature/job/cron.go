@@ -36,10 +36,11 @@ func (js *Jobs) CronFamily() command.Family {
 			Summary: "Makes or changes a schedule, which adds a job at each tick, and answers OK.",
 			Details: "The expression has five or six fields, or is `@daily` or its kin, or like `@every 250ms`. " +
 				"`DIALECT` reads it as [another scheduler](jobs.md#dialects) does. " +
-				"The next tick stays as it is unless the expression, its meaning or the zone changes. The defaults are UTC, `ONCE` and `SKIP`.",
-			Args:   []*command.Arg{nameArg, exprArg, queueArg, payloadArg, zoneArg, dialectArg, misfireArg, overlapArg, attemptsArg, backoffArg},
+				"The next tick stays as it is unless the expression, its meaning or the zone changes. The defaults are UTC, `ONCE` and `SKIP`. " +
+				"Each `THEN` adds another job to the tick's [graph](jobs.md#graphs), after the steps that it names, with commas between them.",
+			Args:   []*command.Arg{nameArg, exprArg, queueArg, payloadArg, zoneArg, dialectArg, misfireArg, overlapArg, attemptsArg, backoffArg, priorityArg, timeoutArg, thenArg},
 			Flags:  command.Writes,
-			Access: named(category.Write|category.Slow).Writes(nameArg, queueArg).ChecksAtRunTime(),
+			Access: named(category.Write|category.Slow).Writes(nameArg, queueArg).AlsoNeeds(toFollow).ChecksAtRunTime(),
 			Run:    js.updating((*jobTx).setSchedule),
 		}, {
 			Name:    "CRON.DEL",
@@ -49,10 +50,33 @@ func (js *Jobs) CronFamily() command.Family {
 			Access:  named(category.Write | category.Fast).Writes(nameArg).ChecksAtRunTime(),
 			Run:     js.updating((*jobTx).delSchedule),
 		}, {
+			Name:    "CRON.PAUSE",
+			Summary: "Keeps a schedule from firing, even after another CRON.SET, and answers OK.",
+			Args:    []*command.Arg{nameArg},
+			Flags:   command.Writes,
+			Access:  named(category.Write | category.Fast).Writes(nameArg).ChecksAtRunTime(),
+			Run:     js.updating(onSchedule((*jobTx).pauseSchedule)),
+		}, {
+			Name:    "CRON.RESUME",
+			Summary: "Ends a schedule's pause, and answers OK. The ticks of the pause do not fire.",
+			Args:    []*command.Arg{nameArg},
+			Flags:   command.Writes,
+			Access:  named(category.Write | category.Fast).Writes(nameArg).ChecksAtRunTime(),
+			Run:     js.updating(onSchedule((*jobTx).resumeSchedule)),
+		}, {
+			Name:    "CRON.RUN",
+			Summary: "Adds a schedule's job, or its graph, now, and gives the ID of the first.",
+			Details: "It heeds neither a pause nor `OVERLAP`, and leaves the next tick as it is. The jobs have no `tick_ms`.",
+			Args:    []*command.Arg{nameArg},
+			Flags:   command.Writes,
+			Access:  named(category.Write | category.Slow).Writes(nameArg).ChecksAtRunTime(),
+			Run:     js.updating(onSchedule((*jobTx).runSchedule)),
+		}, {
 			Name:    "CRON.LIST",
 			Summary: "Gives an array with a map for each schedule, by name.",
 			Details: "Fields: `name`, `expr`, `queue`, `tz`, `misfire`, `overlap`, `last_ms` and `last_job` (null before the first firing), " +
-				"`next_ms` (null after the last), `skips` (the times that a policy has passed over ticks), and `dialect` if it has one.",
+				"`next_ms` (null after the last), `skips` (the times that a policy has passed over ticks), `dialect` if it has one, `paused`, " +
+				"`priority`, `timeout_ms`, and `then`, which has a map of `step`, `queue` and `after` for each further job of a tick.",
 			Access: command.In(category.Read | category.Slow).ChecksAtRunTime(),
 			Run:    js.viewing((*jobTx).listSchedules),
 		}, {
@@ -67,7 +91,13 @@ func (js *Jobs) CronFamily() command.Family {
 	}
 }
 
-func (s *schedule) cost() int { return jobOverhead + s.PayloadBytes }
+func (s *schedule) cost() int {
+	cost := jobOverhead + s.PayloadBytes
+	for _, f := range s.Followers {
+		cost += 2*parentOverhead + f.PayloadBytes
+	}
+	return cost
+}
 
 func (tx *jobTx) nowMs() int64 { return tx.jobs.Wall().UnixMilli() }
 
@@ -86,6 +116,7 @@ func requestedSchedule(call *command.Call) (name string, s schedule, err error) 
 		IsDialectNamed: call.Has(dialectArg), Queue: queue, PayloadBytes: len(call.Bytes(payloadArg)),
 		Misfire: cmp.Or(call.Choice(misfireArg), fireOnce), Overlap: cmp.Or(call.Choice(overlapArg), skip),
 		Attempts: call.IntOr(attemptsArg, defaultAttempts), Backoff: call.IntOr(backoffArg, defaultBackoff),
+		Priority: call.Int(priorityArg), Timeout: call.Int(timeoutArg),
 	}, nil
 }
 
@@ -126,10 +157,15 @@ func (tx *jobTx) setSchedule(call *command.Call) error {
 	if err != nil {
 		return err
 	}
+	followers, payloads, err := followersIn(call, name)
+	s.Followers, payloads = followers, slices.Concat(call.Bytes(payloadArg), payloads)
+	if err := cmp.Or(err, checkSize("a schedule's payloads together", payloads, largestPayload)); err != nil {
+		return err
+	}
 	tx.Prefetch(schedulePrefix+name, cronPrefix+name)
 	old, existed := collection.Load[schedule](tx.Tx, schedulePrefix+name)
 	if existed {
-		if err := call.Require(command.ToWrite, old.Queue); err != nil {
+		if err := old.requireQueues(call); err != nil {
 			return err
 		}
 	}
@@ -150,11 +186,14 @@ func (tx *jobTx) setSchedule(call *command.Call) error {
 		}
 	}
 	call.Reply.OK()
-	if s == old && bytes.Equal(call.Bytes(payloadArg), tx.Get(cronPrefix+name).Value) {
+	if bytes.Equal(engine.Encode(s), engine.Encode(old)) && bytes.Equal(payloads, tx.Get(cronPrefix+name).Value) {
 		return nil
 	}
+	if s.Priority+s.Timeout > 0 || len(s.Followers) > 0 {
+		tx.Fail(tx.needFormat("a schedule with PRIORITY, TIMEOUT or THEN"))
+	}
 	tx.Put(schedulePrefix+name, engine.Encode(s))
-	tx.Put(cronPrefix+name, bytes.Clone(call.Bytes(payloadArg)))
+	tx.Put(cronPrefix+name, payloads)
 	tx.Charge(0, s.cost())
 	if existed {
 		tx.Charge(0, -old.cost())
@@ -178,7 +217,7 @@ func (tx *jobTx) delSchedule(call *command.Call) error {
 	s, exists := collection.Load[schedule](tx.Tx, schedulePrefix+name)
 	call.Reply.Flag(exists)
 	if exists {
-		if err := call.Require(command.ToWrite, s.Queue); err != nil {
+		if err := s.requireQueues(call); err != nil {
 			return err
 		}
 		tx.removeSchedule(name, s)
@@ -197,19 +236,19 @@ func (tx *jobTx) removeSchedule(name string, s schedule) {
 func (tx *jobTx) fire(name string) {
 	s, exists := collection.Load[schedule](tx.Tx, schedulePrefix+name)
 	nowMs := tx.nowMs()
-	if !exists || s.NextMs > nowMs {
+	if !exists || s.IsPaused || s.NextMs > nowMs {
 		return
 	}
 	table, err := s.table()
 	tx.Fail(err)
-	isUnfinished, payload := tx.job(s.LastJob).isUnfinished(), tx.Get(cronPrefix+name).Value
-	for more := true; more && !tx.Failed(); more = s.NextMs <= min(s.CatchUpMs, nowMs) && tx.mayStep() {
+	tx.Prefetch(cronPrefix + name)
+	isUnfinished := tx.isUnfinished(&s)
+	// A graph takes a commit of its own.
+	hasMore := func() bool { return s.NextMs <= min(s.CatchUpMs, nowMs) && len(s.Followers) == 0 && tx.mayStep() }
+	for more := true; more && !tx.Failed(); more = hasMore() {
 		tickMs, fires := s.advance(table, nowMs, isUnfinished)
 		if fires {
-			j := &job{Queue: s.Queue, Due: tx.Now(), Allowed: s.Attempts, Backoff: clock.Time(s.Backoff), Schedule: name, TickMs: tickMs}
-			tx.Fail(tx.add(j, payload, nil))
-			tx.steps += len(payload) / stepBytes
-			s.LastJob = j.id
+			tx.addJobsOf(name, &s, tickMs)
 		} else {
 			tx.OnCommit(tx.jobs.metrics.skips.Inc)
 		}
@@ -228,14 +267,14 @@ func (tx *jobTx) listSchedules(call *command.Call) error {
 	reply.Array(len(entries))
 	for _, entry := range entries {
 		s, err := engine.Decode[schedule](entry)
-		if err = cmp.Or(err, call.Reserve(len(entry.Value)+512)); err != nil {
+		if err = cmp.Or(err, call.Reserve(2*len(entry.Value)+512+len(s.Followers)*mostFollowers*longestName)); err != nil {
 			return err
 		}
 		expression := s.expression()
 		if expression.Dialect == timetable.Native {
-			reply.Map(10)
+			reply.Map(14)
 		} else {
-			reply.Map(11)
+			reply.Map(15)
 		}
 		reply.TextField("name", entry.Key[len(schedulePrefix):])
 		reply.TextField("expr", expression.Text)
@@ -254,6 +293,12 @@ func (tx *jobTx) listSchedules(call *command.Call) error {
 		if expression.Dialect != timetable.Native {
 			reply.TextField("dialect", strings.ToLower(string(expression.Dialect)))
 		}
+		reply.Text("paused")
+		reply.Flag(s.IsPaused)
+		reply.IntField("priority", s.Priority)
+		reply.IntOrNullField("timeout_ms", s.Timeout)
+		reply.Text("then")
+		s.describeFollowers(reply, entry.Key[len(schedulePrefix):])
 	}
 	return nil
 }

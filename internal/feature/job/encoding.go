@@ -15,9 +15,10 @@ func (t *totals) layout(c *collection.Coder) {
 	c.End('}')
 }
 
+// The first release has no lane of cancelled jobs, so that is left out while it is empty.
 func (q *queue) layout(c *collection.Coder) {
 	c.Begin('[')
-	for s := range q {
+	for s := blocked; s < cancelled || s == cancelled && c.HasItem(q[s] != lane{}); s++ {
 		l := &q[s]
 		c.Begin('{')
 		c.IntUnlessZero("count", &l.Count)
@@ -79,6 +80,10 @@ func (j *job) layout(c *collection.Coder) {
 	c.Text("schedule", &j.Schedule)
 	c.IntUnlessZero("tick_ms", &j.TickMs)
 	c.Int("charged", &j.Charged)
+	c.Text("step", &j.Step)
+	c.IntUnlessZero("priority", &j.Priority)
+	c.IntUnlessZero("timeout_ms", (*int64)(&j.Timeout))
+	c.IntUnlessZero("deadline", (*int64)(&j.Deadline))
 	c.End('}')
 }
 

@@ -21,7 +21,11 @@ func TestQueueAndTotalsAreCodedAsEncodingJSONWould(t *testing.T) {
 		}
 		value := q.encode()
 		got, err := decodeQueue(engine.Entry{Value: value}) // Only the Coder reads an entry with no revision.
-		if !bytes.Equal(value, engine.Encode(q)) || got != q || err != nil {
+		want := engine.Encode(q)
+		if q[cancelled] == (lane{}) {
+			want = engine.Encode(q[:cancelled])
+		}
+		if !bytes.Equal(value, want) || got != q || err != nil {
 			t.Fatalf("%+v is written as %s, and read as %+v, %v", q, value, got, err)
 		}
 	})

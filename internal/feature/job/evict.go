@@ -22,8 +22,6 @@ const (
 	// keptKey has the time at which the first of those ends.
 	keptKey      = scheduledPrefix + "k/keys"
 	keptOverhead = 250
-	// keptFormat is the first that has them.
-	keptFormat = 2
 
 	// One eviction frees up to this much more than is needed, so that the next adds need none.
 	evictionSlack = 256 << 10
@@ -75,9 +73,9 @@ func (js *Jobs) evict(goal int64) (used int64, err error) {
 	fronts := map[string]place{}
 	err = js.background(func(tx *jobTx) {
 		used = tx.Used()
-		for _, q := range js.Index.queues(tx) {
-			if q.queue[done].Count > 0 {
-				fronts[q.name] = q.queue[done].Front
+		for name, q := range js.Index.queues(tx) {
+			if q[done].Count > 0 {
+				fronts[name] = q[done].Front
 			}
 		}
 	})
@@ -117,7 +115,7 @@ func (tx *jobTx) evictSome(name string, from place, goal int64) (rest []place) {
 func (tx *jobTx) evictJob(j *job) {
 	tx.OnCommit(func() { tx.jobs.evictor.evicted.Add(1) })
 	if j.Unique != nil && j.KeepUntil > tx.Now() {
-		tx.Fail(tx.jobs.Runner.NeedFormat(keptFormat, "the UNIQUE key of an evicted job"))
+		tx.Fail(tx.needFormat("the UNIQUE key of an evicted job"))
 		name := uniqueKey(j.Queue, j.Unique)[len(uniquePrefix):]
 		tx.Put(keptPrefix+hexOf(int64(j.KeepUntil))+hexOf(j.id), []byte(name))
 		tx.Charge(0, keptCost(name))

@@ -21,6 +21,9 @@ func (js *Jobs) Flush(ctx context.Context) error {
 	if err == nil {
 		err = each(jobPrefix, (*jobTx).flushJob)
 	}
+	if err == nil {
+		err = each(pausePrefix, (*jobTx).removePause)
+	}
 	if err == nil { // The scheduler then finds that none is left.
 		err = each(keptPrefix, func(tx *jobTx, key string) { tx.dropKeptKey(tx.Get(key)) })
 	}

@@ -11,14 +11,17 @@ import (
 type Index interface {
 	queue(tx *jobTx, name string) queue
 	// queues gives them by name.
-	queues(tx *jobTx) []namedQueue
+	queues(tx *jobTx) map[string]queue
 	// count notes that jobs enter or leave a queue's lanes.
 	count(tx *jobTx, name string, change func(*queue))
+	// enterWaiting and leaveWaiting keep the order in which claims take jobs.
+	enterWaiting(tx *jobTx, j *job)
+	leaveWaiting(tx *jobTx, j *job)
 	// addSchedules returns how many there then are.
 	addSchedules(tx *jobTx, more int64) int64
 
 	// firstDue is the waiting job that a claim is to take. mayHaveDue may be wrong, but only by saying yes.
-	firstDue(tx *jobTx, name string) (p place, found bool)
+	firstDue(tx *jobTx, name string) (first candidate, found bool)
 	mayHaveDue(tx *jobTx, name string) bool
 	// due is some of the jobs in a state whose time has come. maintained follows their steps.
 	due(tx *jobTx, name string, s state) []place
@@ -29,22 +32,23 @@ type Index interface {
 	nextToken(tx *jobTx) int64
 }
 
-type namedQueue struct {
-	name string
-	queue
+// A candidate is a waiting job, as the index knows it.
+type candidate struct {
+	place
+	priority int64
 }
 
 var errTooManyQueues = command.Errorf("there may be at most %d queues with jobs in them", mostQueues)
 
 func (tx *jobTx) queue(name string) queue { return tx.jobs.Index.queue(tx, name) }
 
-func (tx *jobTx) scanQueues(prefix string) []namedQueue {
+func (tx *jobTx) scanQueues(prefix string) map[string]queue {
 	entries := tx.Scan(engine.Prefix(prefix), 2*mostQueues)
-	queues := make([]namedQueue, len(entries))
-	for i, entry := range entries {
+	queues := make(map[string]queue, len(entries))
+	for _, entry := range entries {
 		q, err := decodeQueue(entry)
 		tx.Fail(err)
-		queues[i] = namedQueue{entry.Key[len(prefix):], q}
+		queues[entry.Key[len(prefix):]] = q
 	}
 	return queues
 }

@@ -44,7 +44,7 @@ func (InRecords) addSchedules(tx *jobTx, more int64) int64 {
 	return tx.changeTotals(func(t *totals) { t.Schedules += more }).Schedules
 }
 
-func (InRecords) queues(tx *jobTx) []namedQueue { return tx.scanQueues(queuePrefix) }
+func (InRecords) queues(tx *jobTx) map[string]queue { return tx.scanQueues(queuePrefix) }
 
 func (InRecords) queue(tx *jobTx, name string) queue {
 	if name != tx.lastName {
@@ -77,14 +77,16 @@ func (x InRecords) count(tx *jobTx, name string, change func(*queue)) {
 	}
 }
 
-func (x InRecords) firstDue(tx *jobTx, name string) (place, bool) {
-	l := x.findFront(tx, name, waiting, tx.Now()+lookAhead)
-	return l.Front, l.due() <= tx.Now()
+func (x InRecords) firstDue(tx *jobTx, name string) (candidate, bool) {
+	first, found := tx.firstDueWithPriority(name)
+	if found || !x.mayHaveDue(tx, name) {
+		return first, found
+	}
+	return candidate{place: x.queue(tx, name)[waiting].Front}, true
 }
 
 func (x InRecords) mayHaveDue(tx *jobTx, name string) bool {
-	_, found := x.firstDue(tx, name)
-	return found
+	return x.findFront(tx, name, waiting, tx.Now()+lookAhead).due() <= tx.Now()
 }
 
 func (x InRecords) due(tx *jobTx, name string, s state) []place {
@@ -96,7 +98,7 @@ func (x InRecords) due(tx *jobTx, name string, s state) []place {
 }
 
 func (x InRecords) maintained(tx *jobTx, name string) {
-	for _, s := range []state{waiting, running, done} {
+	for _, s := range []state{waiting, running, done, cancelled} {
 		if x.queue(tx, name)[s].due() <= tx.Now() {
 			x.findFront(tx, name, s, forever)
 		}
@@ -119,18 +121,20 @@ func (tx *jobTx) places(name string, s state, from place, before clock.Time, lim
 	return found
 }
 
-// findFront moves a lane's front up to its first job, but looks no further than a time. It returns the lane.
+// findFront is seekFront for one of a queue's own lanes, which it returns.
 func (x InRecords) findFront(tx *jobTx, name string, s state, before clock.Time) lane {
-	x.count(tx, name, func(q *queue) {
-		l := &q[s]
-		if l.IsExact || l.due() >= before {
-			return
-		}
-		first := tx.places(name, s, l.Front, before, 1)
-		l.Front, l.IsExact = place{At: before}, len(first) > 0
-		if l.IsExact {
-			l.Front = first[0]
-		}
-	})
+	x.count(tx, name, func(q *queue) { tx.seekFront(&q[s], name, s, before) })
 	return x.queue(tx, name)[s]
+}
+
+// seekFront moves a lane's front up to its first job, but looks no further than a time.
+func (tx *jobTx) seekFront(l *lane, name string, s state, before clock.Time) {
+	if l.IsExact || l.due() >= before {
+		return
+	}
+	first := tx.places(name, s, l.Front, before, 1)
+	l.Front, l.IsExact = place{At: before}, len(first) > 0
+	if l.IsExact {
+		l.Front = first[0]
+	}
 }

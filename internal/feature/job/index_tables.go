@@ -1,10 +1,9 @@
 package job
 
 import (
-	"cmp"
 	"maps"
-	"slices"
 
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
@@ -12,6 +11,8 @@ import (
 const (
 	// changesPrefix, and a name: what the transaction has added to a queue's counts so far.
 	changesPrefix = root + "changes/"
+	// duePrefix, and a queue, a space, a priority counted from the highest, and a place: a waiting job that is due.
+	duePrefix = root + "due/"
 	// tokensPrefix, and a token: one that nobody has been given. It is taken by deleting it.
 	tokensPrefix = root + "tokens/"
 	// sizeKey has the totals, less the token.
@@ -34,29 +35,21 @@ func (x InTables) queue(tx *jobTx, name string) queue {
 	return stored.plus(x.changes(tx, name))
 }
 
-func (InTables) queues(tx *jobTx) (queues []namedQueue) {
-	all := map[string]queue{}
-	for _, q := range slices.Concat(tx.scanQueues(queuePrefix), tx.scanQueues(changesPrefix)) {
-		all[q.name] = all[q.name].plus(q.queue)
+func (InTables) queues(tx *jobTx) map[string]queue {
+	queues := tx.scanQueues(queuePrefix)
+	for name, changes := range tx.scanQueues(changesPrefix) {
+		queues[name] = queues[name].plus(changes)
 	}
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if !all[name].isEmpty() {
-			queues = append(queues, namedQueue{name, all[name]})
-		}
-	}
+	maps.DeleteFunc(queues, func(_ string, q queue) bool { return q.isEmpty() })
 	return queues
 }
 
 // count checks the limit on queues only for one that this server has not seen. Servers that race may pass that by a few.
 func (x InTables) count(tx *jobTx, name string, change func(*queue)) {
-	js, old := tx.jobs, x.changes(tx, name)
-	q := old
+	q := x.changes(tx, name)
 	change(&q)
 	tx.Put(changesPrefix+name, q.encode())
-	if q[waiting].Count > old[waiting].Count && q[waiting].due() <= tx.Now() {
-		tx.OnCommit(func() { js.waiters.Call(name) }) // The scheduler would first have to read the queue.
-	}
-	if js.scheduler.isNearQueueLimit(name) && !tx.Get(queuePrefix+name).Exists() && len(x.queues(tx)) > mostQueues {
+	if tx.jobs.scheduler.isNearQueueLimit(name) && !tx.Get(queuePrefix+name).Exists() && len(x.queues(tx)) > mostQueues {
 		tx.Fail(errTooManyQueues)
 	}
 }
@@ -68,10 +61,34 @@ func (InTables) addSchedules(tx *jobTx, more int64) int64 {
 	return t.Schedules
 }
 
-func (InTables) firstDue(tx *jobTx, name string) (place, bool) {
-	first := tx.scanLane(name, waiting, place{}, tx.Now()+1, 1)
-	return cmp.Or(first...), len(first) > 0
+func (InTables) firstDue(tx *jobTx, name string) (candidate, bool) {
+	for _, entry := range tx.Scan(dueJobs(name, tx.Now()), 1) {
+		return candidateIn(entry.Key), true
+	}
+	return candidate{}, false
 }
+
+func dueKey(j *job) string {
+	return duePrefix + j.Queue + " " + hexOf(highestPriority-j.Priority) + hexOf(int64(j.At)) + hexOf(j.id)
+}
+
+func candidateIn(key string) candidate {
+	return candidate{placeIn(key), highestPriority - lastNumber(key[:len(key)-2*hexDigits])}
+}
+
+// dueJobs is the range of a queue's. Its end, which is beyond them all, tells the Table the time.
+func dueJobs(name string, now clock.Time) engine.Range {
+	return engine.Range{From: duePrefix + name + " ", To: duePrefix + name + " ~" + hexOf(int64(now))}
+}
+
+func (InTables) enterWaiting(tx *jobTx, j *job) {
+	if j.At <= tx.Now() {
+		tx.Put(dueKey(j), nil)
+		tx.OnCommit(func() { tx.jobs.waiters.Call(j.Queue) }) // The scheduler would first have to read the queue.
+	}
+}
+
+func (InTables) leaveWaiting(tx *jobTx, j *job) { tx.Delete(dueKey(j)) }
 
 // mayHaveDue does not look, since that would lock the next job, and hide it from other servers.
 func (InTables) mayHaveDue(*jobTx, string) bool { return true }

@@ -25,10 +25,11 @@ const (
 	running
 	done
 	dead
+	cancelled
 	states
 )
 
-var stateWords = [states]string{"BLOCKED", "WAITING", "RUNNING", "DONE", "DEAD"}
+var stateWords = [states]string{"BLOCKED", "WAITING", "RUNNING", "DONE", "DEAD", "CANCELLED"}
 
 func (s state) String() string { return strings.ToLower(stateWords[s]) }
 
@@ -37,6 +38,8 @@ const (
 	succeeded = "done"
 	failed    = "failed"
 	lapsed    = "lapsed"
+	timedOut  = "timed_out"
+	stopped   = "cancelled"
 )
 
 // A job is its record. Its payload, result and parents have their own, since this one is rewritten at each step.
@@ -44,7 +47,7 @@ type job struct {
 	id    int64
 	Queue string `json:"queue"`
 	State state  `json:"state"`
-	// At orders the jobs of a state. It is when a waiting job is due, when a lease ends, and when a done job next needs maintenance.
+	// At orders the jobs of a state. It is when a waiting job is due, when a lease ends, and when one that is done or cancelled next needs maintenance.
 	At        clock.Time `json:"at"`
 	Due       clock.Time `json:"due"`
 	KeepUntil clock.Time `json:"keep_until,omitempty"`
@@ -68,6 +71,13 @@ type job struct {
 	Schedule string `json:"schedule,omitempty"`
 	TickMs   int64  `json:"tick_ms,omitempty"`
 	Charged  int64  `json:"charged"`
+
+	// Step is its name in a schedule's graph.
+	Step     string `json:"step,omitempty"`
+	Priority int64  `json:"priority,omitempty"`
+	// Timeout bounds each attempt. Deadline is when that ends the latest.
+	Timeout  clock.Time `json:"timeout_ms,omitempty"`
+	Deadline clock.Time `json:"deadline,omitempty"`
 }
 
 type attempt struct {
@@ -81,7 +91,18 @@ type attempt struct {
 
 func (j *job) exists() bool { return j.Queue != "" }
 
-func (j *job) isUnfinished() bool { return j.exists() && j.State != done && j.State != dead }
+func (j *job) isUnfinished() bool { return j.exists() && j.State != done && !j.hasFailed() }
+
+// hasFailed reports whether the job keeps its children blocked until somebody steps in.
+func (j *job) hasFailed() bool { return j.State == dead || j.State == cancelled }
+
+// endOfLease is the outcome of an attempt that nobody ends.
+func (j *job) endOfLease() string {
+	if j.At == j.Deadline {
+		return timedOut
+	}
+	return lapsed
+}
 
 func (j *job) latest() *attempt {
 	if len(j.Attempts) == 0 {
@@ -102,10 +123,13 @@ func (j *job) hasEnded(token int64, outcome string) bool {
 
 func (j *job) checkHolder(token int64, now clock.Time) error {
 	isLatest := j.latest().Token == token
+	isOver := j.State == running && isLatest && now >= j.At
 	switch {
 	case !j.exists():
 		return command.NotHeld.Errorf("there is no such job; it may have been deleted")
-	case j.hasEnded(token, lapsed), j.State == running && isLatest && now >= j.At:
+	case j.hasEnded(token, timedOut), isOver && j.endOfLease() == timedOut:
+		return command.NotHeld.Errorf("the attempt has reached its TIMEOUT")
+	case j.hasEnded(token, lapsed), isOver:
 		return command.NotHeld.Errorf("the lease has lapsed")
 	case j.State != running || !isLatest:
 		return command.NotHeld.Errorf("the job is %v, and not held with that token", j.State)

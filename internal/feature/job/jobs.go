@@ -21,15 +21,19 @@ import (
 const Collection = "jobs"
 
 const (
-	largestPayload = 512 << 10
-	largestResult  = 64 << 10
-	longestReason  = 1024
-	longestUnique  = 1024
-	longestName    = 128
-	mostParents    = 1000
-	mostAttempts   = 100
-	mostQueues     = 10_000
-	mostSchedules  = 10_000
+	largestPayload  = 512 << 10
+	largestResult   = 64 << 10
+	longestReason   = 1024
+	longestUnique   = 1024
+	longestName     = 128
+	mostParents     = 1000
+	mostAttempts    = 100
+	mostQueues      = 10_000
+	mostSchedules   = 10_000
+	highestPriority = 100
+
+	// controlsFormat is the first with pauses, priorities, timeouts, graphs, cancelled jobs and the keys of evicted ones.
+	controlsFormat = 2
 
 	dayMs = 24 * 60 * 60 * 1000
 )
@@ -114,6 +118,11 @@ func (js *Jobs) background(work func(*jobTx)) error {
 		return err
 	}
 	return js.records.Update(ctx, body)
+}
+
+// needFormat comes after a write that the first release would misread.
+func (tx *jobTx) needFormat(what string) error {
+	return tx.jobs.Runner.NeedFormat(controlsFormat, what)
 }
 
 // newID waits only in an exclusive transaction. Even there the wait may be in vain, since the generator

@@ -23,11 +23,13 @@ const (
 	uniquePrefix  = root + "u/" // and a queue, a space and a key: an ID
 	cronPrefix    = root + "c/" // and a schedule's name: its payload
 	indexPrefix   = root + "i/" // and a queue, a space, a state and a place: nothing
+	levelsPrefix  = root + "l/" // and a queue: its levels
 	edgePrefix    = root + "e/" // and a parent, an edge's kind and a child: nothing
 
 	// Each server's scheduler follows the records under scheduledPrefix.
 	scheduledPrefix = root + "agenda/"
 	queuePrefix     = scheduledPrefix + "q/" // and a name: a queue
+	pausePrefix     = scheduledPrefix + "p/" // and a queue's name: a pause
 	schedulePrefix  = scheduledPrefix + "s/" // and a name: a schedule
 )
 
@@ -71,7 +73,11 @@ func placeIn(key string) place {
 
 // nameIn reads the name of a queue or a schedule. It has no space, which ends it in a key.
 func nameIn(call *command.Call, arg *command.Arg) (string, error) {
-	name := strings.TrimSpace(call.Text(arg))
+	return checkName(call.Bytes(arg), arg)
+}
+
+func checkName(word []byte, arg *command.Arg) (string, error) {
+	name := strings.TrimSpace(string(word))
 	if name == "" || len(name) > longestName || !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
 		return "", command.Errorf("a %s must have 1 to %d bytes of text, with no spaces, and '%s' does not", arg.Name, longestName, command.Excerpt([]byte(name)))
 	}

@@ -8,17 +8,18 @@ import (
 
 // maintenanceAt is when a queue next needs maintenance.
 func (q queue) maintenanceAt() clock.Time {
-	at := min(q[running].due(), q[done].due())
+	at := min(q[running].due(), q[done].due(), q[cancelled].due())
 	if !q[waiting].IsExact {
 		at = min(at, q[waiting].due())
 	}
 	return at
 }
 
-// maintain ends a queue's lapsed leases and retires its done jobs, as far as there is room.
+// maintain ends a queue's lapsed leases and retires its old jobs, as far as there is room.
 func (tx *jobTx) maintain(name string) {
-	tx.stepDueJobs(name, running, func(j *job) { tx.giveUpAttempt(j, lapsed) })
+	tx.stepDueJobs(name, running, func(j *job) { tx.giveUpAttempt(j, j.endOfLease()) })
 	tx.stepDueJobs(name, done, tx.retire)
+	tx.stepDueJobs(name, cancelled, tx.removeUnlessNeeded)
 	tx.jobs.Index.maintained(tx, name)
 }
 
@@ -52,9 +53,13 @@ func (tx *jobTx) retire(j *job) {
 		tx.move(j, done, j.KeepUntil)
 		return
 	}
+	tx.removeUnlessNeeded(j)
+}
+
+func (tx *jobTx) removeUnlessNeeded(j *job) {
 	_, isNeeded := tx.blockedChild(j)
 	if isNeeded {
-		tx.move(j, done, wholeSecond(tx.Now()+clock.Of(min(tx.jobs.Retention, time.Hour))))
+		tx.move(j, j.State, wholeSecond(tx.Now()+clock.Of(min(tx.jobs.Retention, time.Hour))))
 	} else {
 		tx.remove(j)
 	}

@@ -60,7 +60,7 @@ func (m *metrics) of(name string) *queueMetrics {
 			label: name, added: m.added.WithLabelValues(name), died: m.died.WithLabelValues(name), outcomes: map[string]prometheus.Counter{},
 			duration: m.durations.WithLabelValues(name), lateness: m.lateness.WithLabelValues(name),
 		}
-		for _, outcome := range []string{succeeded, failed, lapsed} {
+		for _, outcome := range []string{succeeded, failed, lapsed, timedOut, stopped} {
 			q.outcomes[outcome] = m.attempts.WithLabelValues(outcome, name)
 		}
 		m.byQueue[name] = q
@@ -85,8 +85,9 @@ func (js *Jobs) allMetrics() command.Metrics {
 }
 
 var (
-	jobsDesc = prometheus.NewDesc("nextid_jobs", "Jobs in each state.", []string{"queue", "state"}, nil)
-	lateDesc = prometheus.NewDesc("nextid_job_queue_late_seconds", "For how long a job has been due and unclaimed.", []string{"queue"}, nil)
+	jobsDesc   = prometheus.NewDesc("nextid_jobs", "Jobs in each state.", []string{"queue", "state"}, nil)
+	lateDesc   = prometheus.NewDesc("nextid_job_queue_late_seconds", "For how long a job has been due and unclaimed.", []string{"queue"}, nil)
+	pausedDesc = prometheus.NewDesc("nextid_job_queue_paused", "1 for a queue that is paused.", []string{"queue"}, nil)
 )
 
 type queueCollector struct{ jobs *Jobs }
@@ -94,10 +95,18 @@ type queueCollector struct{ jobs *Jobs }
 func (queueCollector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- jobsDesc
 	descs <- lateDesc
+	descs <- pausedDesc
 }
 
 func (c queueCollector) Collect(out chan<- prometheus.Metric) {
-	queues, now := c.jobs.scheduler.queues()
+	queues, paused, now := c.jobs.scheduler.queues()
+	pausedLabels := map[string]bool{}
+	for _, name := range paused {
+		pausedLabels[c.jobs.metrics.of(name).label] = true
+	}
+	for label := range pausedLabels {
+		out <- prometheus.MustNewConstMetric(pausedDesc, prometheus.GaugeValue, 1, label)
+	}
 	byLabel := map[string]queue{}
 	for name, q := range queues {
 		label := c.jobs.metrics.of(name).label

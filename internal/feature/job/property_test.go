@@ -46,7 +46,7 @@ func (x *trial) someID() string {
 
 func (x *trial) add() {
 	request := fmt.Sprint("JOB.ADD ", rapid.SampledFrom(queueNames).Draw(x.T, "queue"), " p ATTEMPTS 2 ",
-		rapid.SampledFrom([]string{"", "", "DELAY 500000", "UNIQUE u", "BACKOFF 0"}).Draw(x.T, "option"))
+		rapid.SampledFrom([]string{"", "", "DELAY 500000", "UNIQUE u", "BACKOFF 0", "PRIORITY 3", "PRIORITY 9 TIMEOUT 50000"}).Draw(x.T, "option"))
 	var parents []string
 	for range rapid.IntRange(0, 3).Draw(x.T, "parents") {
 		parents = append(parents, x.someID())
@@ -117,6 +117,9 @@ func (x *trial) drain() {
 		}
 		for _, id := range x.ids {
 			x.do("JOB.RETRY %s", id)
+			if why := x.do("JOB.INFO %s", id).Field("why").Text; strings.Contains(why, "cancelled") { // Nothing else would end it.
+				x.do("JOB.CANCEL %s", id)
+			}
 		}
 		for _, queue := range queueNames {
 			for job, found := x.claim(queue); found; job, found = x.claim(queue) {
@@ -166,7 +169,7 @@ func TestEveryJobEndsOnceAndLeavesNothing(t *testing.T) {
 				case action < 8 && len(x.claims) > 0:
 					x.end(x.claims[len(x.claims)-1-rapid.IntRange(0, len(x.claims)-1).Draw(t, "claim")], []string{"DONE", "FAIL", "RENEW"}[action-5])
 				case action == 8:
-					x.do("%s %s", rapid.SampledFrom([]string{"JOB.DEL", "JOB.RETRY"}).Draw(t, "verb"), x.someID())
+					x.do("%s %s", rapid.SampledFrom([]string{"JOB.DEL", "JOB.RETRY", "JOB.CANCEL"}).Draw(t, "verb"), x.someID())
 				default:
 					x.pass(time.Duration(rapid.IntRange(1, 12).Draw(t, "minutes")) * time.Minute)
 				}

@@ -3,8 +3,10 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
@@ -37,7 +39,7 @@ func (tx *jobTx) info(call *command.Call) error {
 	if err := call.Reserve(int(j.Charged) + len(payload.Value)); err != nil {
 		return err
 	}
-	reply.Map(18)
+	reply.Map(21)
 	reply.IDField("id", j.id)
 	reply.TextField("queue", j.Queue)
 	reply.TextField("state", j.State.String())
@@ -60,20 +62,23 @@ func (tx *jobTx) info(call *command.Call) error {
 	reply.IntField("max_attempts", j.Before+j.Allowed)
 	tx.describeKin(call, j, parents)
 	describeAttempts(reply, j)
+	reply.IntField("priority", j.Priority)
+	reply.IntOrNullField("timeout_ms", int64(j.Timeout))
+	reply.TextOrNullField("step", j.Step)
 	return nil
 }
 
 func why(j *job, parents []*job) string {
 	if last := j.latest(); j.State == dead {
-		return fmt.Sprintf("attempt %d was its last, and %s", last.Number, last.Outcome)
+		return fmt.Sprintf("attempt %d was its last, and %s", last.Number, strings.ReplaceAll(last.Outcome, "_", " "))
 	}
 	if j.State != blocked {
 		return ""
 	}
 	reason := "its parents are done, and it is about to be released"
 	for _, parent := range parents {
-		if parent.State == dead {
-			return fmt.Sprintf("its parent %d is dead; retry that, or delete this job", parent.id)
+		if parent.hasFailed() {
+			return fmt.Sprintf("its parent %d is %v; retry that, or delete this job", parent.id, parent.State)
 		}
 		if parent.isUnfinished() {
 			reason = fmt.Sprintf("it waits for its parent %d, which is %v", parent.id, parent.State)
@@ -168,33 +173,46 @@ func (tx *jobTx) stats(call *command.Call) error {
 	if call.Has(someQueueArg) {
 		name, err := nameIn(call, someQueueArg)
 		if err == nil {
-			tx.describeQueue(reply, tx.queue(name), 0)
+			tx.describeQueue(reply, tx.queue(name), tx.isPaused(name))
 		}
 		return err
 	}
 	if err := tx.Lengthy(); err != nil {
 		return err
 	}
-	queues := slices.DeleteFunc(tx.jobs.Index.queues(tx), func(q namedQueue) bool { return !call.Permits(command.ToInspect, q.name) })
+	queues, paused := tx.jobs.Index.queues(tx), tx.pausedQueues()
+	for name := range paused { // One with no jobs is listed too.
+		queues[name] = queues[name].plus(queue{})
+	}
+	maps.DeleteFunc(queues, func(name string, _ queue) bool { return !call.Permits(command.ToInspect, name) })
 	var all queue
 	for _, q := range queues {
-		all = all.plus(q.queue)
+		all = all.plus(q)
 	}
-	tx.Fail(call.Reserve(len(queues) * (longestName + 200)))
-	tx.describeQueue(reply, all, 1)
+	tx.Fail(call.Reserve(len(queues) * (longestName + 250)))
+	tx.describeCounts(reply, all, 2)
 	reply.Text("queues")
 	reply.Map(len(queues))
-	for _, q := range queues {
-		reply.Text(q.name)
-		tx.describeQueue(reply, q.queue, 0)
+	for _, name := range slices.Sorted(maps.Keys(queues)) {
+		reply.Text(name)
+		tx.describeQueue(reply, queues[name], paused[name])
 	}
+	reply.IntField(cancelled.String(), all[cancelled].Count)
 	return nil
 }
 
-func (tx *jobTx) describeQueue(reply *command.Reply, q queue, moreFields int) {
-	reply.Map(int(states) + 1 + moreFields)
-	for s := range states {
+// describeCounts gives the fields of the first release, which keep their places.
+func (tx *jobTx) describeCounts(reply *command.Reply, q queue, moreFields int) {
+	reply.Map(int(cancelled) + 1 + moreFields)
+	for s := range cancelled {
 		reply.IntField(s.String(), q[s].Count)
 	}
 	reply.IntField("late_ms", int64(q.lateness(tx.Now())))
+}
+
+func (tx *jobTx) describeQueue(reply *command.Reply, q queue, isPaused bool) {
+	tx.describeCounts(reply, q, 2)
+	reply.IntField(cancelled.String(), q[cancelled].Count)
+	reply.Text("paused")
+	reply.Flag(isPaused)
 }

@@ -29,12 +29,15 @@ type schedule struct {
 	Dialect        timetable.Dialect `json:"dialect,omitempty"`
 	IsDialectNamed bool              `json:"dialect_named,omitempty"`
 
-	Queue        string `json:"queue"`
-	PayloadBytes int    `json:"payload_bytes"`
-	Misfire      string `json:"misfire"`
-	Overlap      string `json:"overlap"`
-	Attempts     int64  `json:"attempts"`
-	Backoff      int64  `json:"backoff_ms"`
+	Queue        string     `json:"queue"`
+	PayloadBytes int        `json:"payload_bytes"`
+	Misfire      string     `json:"misfire"`
+	Overlap      string     `json:"overlap"`
+	Attempts     int64      `json:"attempts"`
+	Backoff      int64      `json:"backoff_ms"`
+	Priority     int64      `json:"priority,omitempty"`
+	Timeout      int64      `json:"timeout_ms,omitempty"`
+	Followers    []follower `json:"then,omitempty"`
 
 	progress
 }
@@ -52,6 +55,10 @@ type progress struct {
 	Skips    int64 `json:"skips,omitempty"`
 	// The ticks through CatchUpMs are one firing, which may take several commits.
 	CatchUpMs int64 `json:"catch_up_ms,omitempty"`
+
+	LastFollowers []int64 `json:"last_followers,omitempty"`
+	// IsPaused is here so that it outlasts a CRON.SET.
+	IsPaused bool `json:"paused,omitempty"`
 }
 
 // expression is as the client sent it.

@@ -38,7 +38,7 @@ type scheduler struct {
 	stop    context.CancelFunc
 }
 
-// An item is a queue, a schedule, or the UNIQUE keys of evicted jobs.
+// An item is a queue, a pause, a schedule, or the UNIQUE keys of evicted jobs.
 type item struct {
 	key, name string
 	queue     queue
@@ -85,12 +85,17 @@ func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
 	if !entry.Exists() {
 		it.stopTimers()
 		delete(s.items, entry.Key)
+		if strings.HasPrefix(entry.Key, pausePrefix) {
+			s.jobs.waiters.Call(it.name)
+		}
 		return
 	}
 	c := s.jobs.records.Clock
 	s.shift = shift
 	// Whatever uses a damaged record reports it.
 	switch {
+	case strings.HasPrefix(entry.Key, pausePrefix):
+		return
 	case entry.Key == keptKey:
 		first, _ := engine.Decode[clock.Time](entry)
 		it.work, it.untilWork = (*jobTx).endKeptKeys, func() time.Duration { return c.Until(first - shift) }
@@ -101,6 +106,9 @@ func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
 			s.jobs.warnOfOtherMeanings(it.name, expression)
 		}
 		next := time.UnixMilli(min(record.NextMs, clock.LastUnixMs))
+		if record.IsPaused {
+			next = time.UnixMilli(clock.LastUnixMs)
+		}
 		it.work, it.untilWork = (*jobTx).fire, func() time.Duration { return min(next.Sub(s.jobs.Wall()), wallCheck) }
 	default:
 		it.queue, _ = decodeQueue(entry)
@@ -163,8 +171,8 @@ func (s *scheduler) isNearQueueLimit(name string) bool {
 	return len(s.items) >= mostQueues/2 && s.items[queuePrefix+name] == nil
 }
 
-// queues returns them by name, with the collection's time.
-func (s *scheduler) queues() (queues map[string]queue, now clock.Time) {
+// queues returns them by name, with the names of those that are paused and the collection's time.
+func (s *scheduler) queues() (queues map[string]queue, paused []string, now clock.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	queues = map[string]queue{}
@@ -172,6 +180,9 @@ func (s *scheduler) queues() (queues map[string]queue, now clock.Time) {
 		if strings.HasPrefix(key, queuePrefix) {
 			queues[it.name] = it.queue
 		}
+		if strings.HasPrefix(key, pausePrefix) {
+			paused = append(paused, it.name)
+		}
 	}
-	return queues, s.jobs.records.Clock.Now() + s.shift
+	return queues, paused, s.jobs.records.Clock.Now() + s.shift
 }

@@ -3,10 +3,7 @@ package job
 import (
 	"context"
 	_ "embed"
-	"slices"
-	"strings"
 
-	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/table"
@@ -27,6 +24,8 @@ func Tables(tokens *Tokens) table.Set {
 			{Prefix: cronPrefix, Get: getSchedulePayloads},
 			{Prefix: jobPrefix, Get: getJobs, Write: writeJobs},
 			{Prefix: indexPrefix, Scan: scanIndex, LargestScan: 1 + largestListCount},
+			{Prefix: duePrefix, Scan: scanDue, LargestScan: mostSteps},
+			{Prefix: pausePrefix, Get: getPauses, Scan: scanPauses, IsSmall: true, Write: writePauses},
 			{Prefix: payloadPrefix, Get: getColumn("payload", payloadPrefix)},
 			{Prefix: resultPrefix, Get: getColumn("result", resultPrefix)},
 			{Prefix: parentsPrefix, Get: getColumn("parents", parentsPrefix)},
@@ -45,7 +44,7 @@ func Tables(tokens *Tokens) table.Set {
 			), gone AS (DELETE FROM nextid.job_counts WHERE ctid = ANY (ARRAY (TABLE spread)) RETURNING *)
 			INSERT INTO nextid.job_counts AS c SELECT queue, state, 0, sum(jobs) FROM gone GROUP BY 1, 2 HAVING sum(jobs) <> 0
 			ON CONFLICT (queue, state, slot) DO UPDATE SET jobs = c.jobs + excluded.jobs`,
-		Clear: `TRUNCATE nextid.schedules, nextid.jobs, nextid.job_edges, nextid.job_counts`,
+		Clear: `TRUNCATE nextid.schedules, nextid.jobs, nextid.job_edges, nextid.job_counts, nextid.paused_queues`,
 	}
 }
 
@@ -57,6 +56,7 @@ var Parts = []collection.Part{
 	}},
 	{Prefix: keptPrefix, Row: jobOfKeptKey},
 	{Prefix: edgePrefix},
+	{Prefix: pausePrefix},
 	{Prefix: schedulePrefix, Row: func(tx *engine.Tx, entry engine.Entry) []engine.Entry {
 		return []engine.Entry{entry, tx.Get(cronPrefix + entry.Key[len(schedulePrefix):])}
 	}},
@@ -73,39 +73,6 @@ func (t *Tokens) scan(r table.Scanner, _ engine.Range, limit int) {
 		}
 		return err
 	})
-}
-
-func stateNamed(word string) state { return state(slices.Index(stateWords[:], strings.ToUpper(word))) }
-
-// readQueues takes a condition on the column "queue".
-func readQueues(r table.Reader, condition table.Statement, found func(key string, value []byte)) {
-	var (
-		name  string
-		words []string
-		jobs  []int64
-		first []table.Timestamp
-	)
-	query := table.SQL(`SELECT queue, array_agg(state), array_agg(jobs), array_agg(first) FROM (
-			SELECT queue, state, sum(jobs)::bigint AS jobs,
-				(SELECT min(at) FROM nextid.jobs j WHERE j.queue = c.queue AND j.state = c.state) AS first
-			FROM nextid.job_counts c WHERE `+condition.SQL+` GROUP BY queue, state HAVING sum(jobs) > 0
-		) lanes GROUP BY queue ORDER BY queue`, condition.Args...)
-	r.Query(query, table.Row(&name, &words, &jobs, &first), func() {
-		var q queue
-		for i, word := range words {
-			q[stateNamed(word)] = lane{Count: jobs[i], Front: place{At: clock.Time(table.Ms(first[i]))}, IsExact: true}
-		}
-		found(queuePrefix+name, q.encode())
-	})
-}
-
-func getQueues(r table.Reader, names []string) {
-	readQueues(r, table.SQL("queue = ANY ($1)", names), r.Found)
-}
-
-// scanQueues gives them all, whatever the limit.
-func scanQueues(r table.Scanner, span engine.Range, _ int) {
-	readQueues(r, table.Within("queue", span, queuePrefix), r.Next)
 }
 
 func getSize(r table.Reader, _ []string) {

@@ -57,24 +57,21 @@ func scanIndex(r table.Scanner, span engine.Range, limit int) {
 	if isAfter {
 		from.ID++
 	}
-	columns, lock := "NULL::json, NULL::bytea", ""
+	columns, lock := "NULL::json", ""
 	if before != forever && r.Lock() != "" {
-		columns, lock = "details, CASE state WHEN 'waiting' THEN payload END", r.Lock()+" SKIP LOCKED"
+		columns, lock = "details", r.Lock()+" SKIP LOCKED"
 	}
 	query := table.SQL(`SELECT at, id, `+columns+` FROM nextid.jobs WHERE queue = $1 AND state = $2 AND (at, id) >= ($3, $4) AND at < $5
 		ORDER BY at, id LIMIT $6`+lock, name, s.String(), table.Time(max(1, from.At)), from.ID, table.Time(before), limit)
 	var (
-		at               table.Timestamp
-		id               int64
-		details, payload []byte
+		at      table.Timestamp
+		id      int64
+		details []byte
 	)
-	r.Query(query, table.Row(&at, &id, &details, &payload), func() {
+	r.Query(query, table.Row(&at, &id, &details), func() {
 		r.Next(indexKey(name, s, place{clock.Time(table.Ms(at)), id}), nil)
 		if details != nil {
 			r.Found(jobKey(id), details)
-		}
-		if payload != nil {
-			r.Found(payloadPrefix+hexOf(id), payload)
 		}
 	})
 }
@@ -88,6 +85,7 @@ type jobRows struct {
 	result       [][]byte
 
 	queue             []string
+	priority          []int64
 	created           []table.Timestamp
 	schedule, parents []table.NullText
 	unique, payload   [][]byte
@@ -102,7 +100,7 @@ func (rows *jobRows) addChanged(w table.Writer, j *job, record []byte) {
 func (rows *jobRows) addNew(w table.Writer, j *job, record []byte) {
 	rows.addChanged(w, j, record)
 	rows.queue, rows.created = append(rows.queue, j.Queue), append(rows.created, table.Time(j.CreatedMs))
-	rows.schedule = append(rows.schedule, table.Text(j.Schedule))
+	rows.schedule, rows.priority = append(rows.schedule, table.Text(j.Schedule)), append(rows.priority, j.Priority)
 	rows.parents = append(rows.parents, table.Text(string(w.Written(parentsPrefix+hexOf(j.id)))))
 	rows.unique, rows.payload = append(rows.unique, j.Unique), append(rows.payload, w.Written(payloadPrefix+hexOf(j.id)))
 }
@@ -148,10 +146,10 @@ func writeJobs(w table.Writer, changes []table.Change) error {
 	}
 	if r := added; len(r.id) > 0 {
 		w.Exec(table.SQL(`INSERT INTO nextid.jobs
-				(id, attempt, state, at, finished_at, details, result, queue, created_at, schedule, parents, unique_key, payload)
+				(id, attempt, state, at, finished_at, details, result, queue, created_at, schedule, parents, unique_key, payload, priority)
 			SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::timestamptz[], $5::timestamptz[], $6::text[]::json[],
-				$7::bytea[], $8::text[], $9::timestamptz[], $10::text[], $11::text[]::json[], $12::bytea[], $13::bytea[])`,
-			r.id, r.attempt, r.state, r.at, r.finished, r.details, r.result, r.queue, r.created, r.schedule, r.parents, r.unique, r.payload))
+				$7::bytea[], $8::text[], $9::timestamptz[], $10::text[], $11::text[]::json[], $12::bytea[], $13::bytea[], $14::integer[])`,
+			r.id, r.attempt, r.state, r.at, r.finished, r.details, r.result, r.queue, r.created, r.schedule, r.parents, r.unique, r.payload, r.priority))
 	}
 	delete(counts, laneName{}) // That counted the jobs that did not exist.
 	writeCounts(w, counts)

@@ -33,7 +33,7 @@ func writeSchedules(w table.Writer, changes []table.Change) error {
 		if err != nil {
 			return err
 		}
-		if s.NextMs == timetable.Never {
+		if s.NextMs == timetable.Never || s.IsPaused {
 			s.NextMs = 0
 		}
 		row := table.Row(c.Name, s.Queue, s.expression().Text, s.Zone, table.Time(s.NextMs), string(c.New.Value), w.Written(cronPrefix+c.Name))

@@ -9,7 +9,7 @@ import (
 
 const (
 	// stepWrites is room for one job's step, and for the tidying that follows the last.
-	stepWrites = 20
+	stepWrites = 24
 	// mostSteps keeps a transaction short where the engine sets no near limit. stepBytes of payload count as a step.
 	mostSteps = 128
 	stepBytes = 16 << 10
@@ -20,6 +20,7 @@ const (
 	jobOverhead     = 1000
 	attemptOverhead = 150
 	parentOverhead  = 200
+	levelOverhead   = 200
 )
 
 // A jobTx is the jobs and their indexes, within a transaction. Its methods keep these invariants.
@@ -73,23 +74,38 @@ func (tx *jobTx) charge(j *job, bytes int) {
 	tx.Charge(0, bytes)
 }
 
+// enter and leave keep a job's entries in the index.
+func (tx *jobTx) enter(j *job) {
+	tx.Put(indexKey(j.Queue, j.State, j.place()), nil)
+	if j.State == waiting {
+		tx.jobs.Index.enterWaiting(tx, j)
+	}
+}
+
+func (tx *jobTx) leave(j *job) {
+	tx.Delete(indexKey(j.Queue, j.State, j.place()))
+	if j.State == waiting {
+		tx.jobs.Index.leaveWaiting(tx, j)
+	}
+}
+
 // insert saves a new job.
 func (tx *jobTx) insert(j *job) {
 	tx.jobs.Index.count(tx, j.Queue, func(q *queue) { q[j.State].enter(j.place()) })
-	tx.Put(indexKey(j.Queue, j.State, j.place()), nil)
+	tx.enter(j)
 	tx.Charge(1, 0)
 	tx.save(j)
 }
 
 // move saves a job in another state or place.
 func (tx *jobTx) move(j *job, to state, at clock.Time) {
-	tx.Delete(indexKey(j.Queue, j.State, j.place()))
+	tx.leave(j)
 	tx.jobs.Index.count(tx, j.Queue, func(q *queue) {
 		q[j.State].leave(j.place())
 		j.State, j.At = to, at
 		q[to].enter(j.place())
 	})
-	tx.Put(indexKey(j.Queue, to, j.place()), nil)
+	tx.enter(j)
 	tx.save(j)
 }
 
@@ -99,7 +115,7 @@ func (tx *jobTx) remove(j *job) {
 		tx.dropEdges(j, waits, holds)
 	}
 	tx.jobs.Index.count(tx, j.Queue, func(q *queue) { q[j.State].leave(j.place()) })
-	tx.Delete(indexKey(j.Queue, j.State, j.place()))
+	tx.leave(j)
 	tx.Delete(jobKey(j.id))
 	tx.Delete(payloadPrefix + hexOf(j.id))
 	if j.HasResult {

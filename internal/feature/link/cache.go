@@ -52,7 +52,7 @@ type cached struct {
 func Cached(records *collection.Collection, cacheBytes int64, staleFor time.Duration) Finder {
 	c := &cache{records: records, staleFor: staleFor, cold: make(chan struct{}, coldLookups), links: otter.Must(&otter.Options[string, *cached]{
 		MaximumWeight: uint64(cacheBytes),
-		Weigher:       func(_ string, entry *cached) uint32 { return uint32(entryOverhead + len(entry.url)) },
+		Weigher:       func(_ string, entry *cached) uint32 { return uint32(entryOverhead + len(entry.url) + len(entry.tags)) },
 	})}
 	c.stopWatching = records.Engine.Watch(engine.Prefix(linkPrefix), func(key string) {
 		if key == "" {

@@ -1,31 +1,38 @@
 package link
 
 import (
+	"cmp"
 	"errors"
-	"time"
 
-	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-func (l *Links) add(call *command.Call, tx *collection.Tx) (err error) {
-	k := link{
-		options:   options{permanent: call.Has(permanentArg), ttl: call.Int(ttlArg), maxVisits: call.Int(maxVisitsArg)},
-		createdMs: tx.UnixMs(tx.Now()),
-	}
+// requested is what LINK.ADD and LINK.RESTORE have in common.
+func (l *Links) requested(call *command.Call, tx *collection.Tx) (k link, err error) {
+	k.options = options{permanent: call.Has(permanentArg), passesQuery: call.Has(passQueryArg), maxVisits: call.Int(maxVisitsArg)}
+	k.createdMs = call.IntOr(createdArg, tx.UnixMs(tx.Now()))
 	if k.url, err = l.Site.target(call.Text(urlArg)); err != nil {
+		return k, err
+	}
+	if k.tags, err = parseTags(call.Text(tagsArg)); err != nil {
+		return k, err
+	}
+	return k, k.checkQuery()
+}
+
+func (l *Links) add(call *command.Call, tx *collection.Tx) error {
+	k, err := l.requested(call, tx)
+	if err != nil {
 		return err
 	}
-	if k.ttl > 0 {
-		k.deadline = tx.Now() + clock.Of(time.Duration(k.ttl)*time.Second)
-	}
+	k.setTTL(call.Int(ttlArg), tx.Now())
 	var key string
 	switch {
 	case call.Has(aliasArg):
 		key, err = l.addAlias(tx, call.Text(aliasArg), k)
-	case call.Has(newArg) || k.options != options{}:
+	case call.Has(newArg) || k.options != options{} || k.tags != "":
 		k.kind = separate
 		key, err = l.generate(tx, k)
 	default:
@@ -52,8 +59,14 @@ func (l *Links) generate(tx *collection.Tx, k link) (key string, err error) {
 		key = l.draw()
 		isNew = tx.Create(linkPrefix+key, value)
 	}
+	return key, l.account(tx, key, k)
+}
+
+// account follows the write of a new link.
+func (l *Links) account(tx *collection.Tx, key string, k link) error {
 	tx.Charge(1, linkOverhead+len(k.url))
-	return key, tx.CheckSpace()
+	retag(tx, key, "", k.tags)
+	return cmp.Or(tx.CheckSpace(), l.checkFormat(key, k))
 }
 
 func (l *Links) addAlias(tx *collection.Tx, text string, k link) (key string, err error) {
@@ -63,10 +76,10 @@ func (l *Links) addAlias(tx *collection.Tx, text string, k link) (key string, er
 	switch old := loadLink(tx, key); {
 	case old.url != k.url:
 		return key, l.create(tx, key, k)
-	case old.options != k.options:
-		return "", errors.New("the alias has that URL already, with other options; LINK.DEL it first")
+	case old.options != k.options || k.tags != "" && old.tags != k.tags:
+		return "", errors.New("the alias has that URL already, with other options; LINK.DEL it first, or use LINK.EDIT")
 	case old.state(tx.Now()) != live:
-		return "", errors.New("the alias has that URL already, and has expired or is used up; LINK.DEL it first")
+		return "", errors.New("the alias has that URL already, and has expired or is used up; LINK.DEL it first, or use LINK.EDIT")
 	}
 	return key, nil
 }
@@ -85,12 +98,7 @@ func (l *Links) create(tx *collection.Tx, key string, k link) error {
 		tx.Charge(0, -retiredCost)
 	}
 	tx.Put(linkPrefix+key, k.encode())
-	tx.Charge(1, linkOverhead+len(k.url))
-	if err := tx.CheckSpace(); err != nil || isPlainKey(key) {
-		return err
-	}
-	// Older releases would answer 404 for such a key.
-	return l.Runner.NeedFormat(pathKeysFormat, "a key with more than ASCII letters, digits, - and _")
+	return l.account(tx, key, k)
 }
 
 func (l *Links) restore(call *command.Call, tx *collection.Tx) error {
@@ -99,13 +107,11 @@ func (l *Links) restore(call *command.Call, tx *collection.Tx) error {
 		return err
 	}
 	visits := tally{Count: call.Int(visitsArg), LastMs: call.Int(lastVisitArg)}
-	k := link{
-		options: options{permanent: call.Has(permanentArg), maxVisits: call.Int(maxVisitsArg)},
-		kind:    kind(call.Int(kindArg)), createdMs: call.IntOr(createdArg, tx.UnixMs(tx.Now())),
-	}
-	if k.url, err = l.Site.target(call.Text(urlArg)); err != nil {
+	k, err := l.requested(call, tx)
+	if err := cmp.Or(err, visits.readDays(call.Text(daysArg))); err != nil {
 		return err
 	}
+	k.kind = kind(call.Int(kindArg))
 	if loadLink(tx, key).url == k.url {
 		call.Reply.Int(0)
 		return nil
@@ -121,7 +127,7 @@ func (l *Links) restore(call *command.Call, tx *collection.Tx) error {
 			k.kind = separate
 		}
 	}
-	if visits != (tally{}) {
+	if visits.Count > 0 || visits.LastMs > 0 {
 		tx.Put(visitsPrefix+key, engine.Encode(visits))
 	}
 	call.Reply.Int(1)
@@ -139,11 +145,14 @@ func (l *Links) set(call *command.Call, tx *collection.Tx) error {
 	case err != nil || url == k.url:
 		return err
 	case !k.exists():
-		return command.Errorf("no link has the key '%s'", command.Excerpt([]byte(key)))
+		return errNoLink(key)
 	}
 	growth := len(url) - len(k.url)
 	k = unshare(tx, k)
 	k.url = url
+	if err := k.checkQuery(); err != nil {
+		return err
+	}
 	l.replace(tx, key, k)
 	tx.Charge(0, growth)
 	if growth > 0 {
@@ -167,6 +176,7 @@ func (l *Links) remove(tx *collection.Tx, key string, k link) {
 	k = unshare(tx, k)
 	tx.Charge(-1, -linkOverhead-len(k.url))
 	tx.Delete(visitsPrefix + key)
+	retag(tx, key, k.tags, "")
 	if k.kind != alias || mayBeGenerated(key) {
 		tx.Charge(0, retiredCost)
 		tx.Put(linkPrefix+key, link{kind: k.kind}.encode())

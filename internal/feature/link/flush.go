@@ -7,8 +7,8 @@ import (
 	"github.com/nextid-project/nextid/internal/collection"
 )
 
-// recordsOfLink are its own, its visits and its place in the index.
-const recordsOfLink = 3
+// recordsOfLink are its own, its visits, its place in the index and its tags.
+const recordsOfLink = 3 + mostTags
 
 // Flush removes the links, and frees the keys of those that were deleted.
 func (l *Links) Flush(ctx context.Context) error {

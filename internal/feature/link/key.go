@@ -19,8 +19,8 @@ const (
 	// An alias is measured in characters.
 	longestAlias      = 64
 	longestAliasBytes = longestAlias * utf8.UTFMax
-	// pathKeysFormat is the first Format that may hold keys that are not plain.
-	pathKeysFormat = 2
+	// laterFormat is the first that may hold keys that are not plain, tags, and links that pass a query on.
+	laterFormat = 2
 )
 
 // randomKey cannot be predicted. Taking 42 bits' worth from 64 favours no key by as much as a millionth.

@@ -16,6 +16,7 @@ const (
 	linkPrefix   = Collection + "/k/" // and the key: the link
 	indexPrefix  = Collection + "/u/" // and a URL's hash: the key of its shared link
 	visitsPrefix = Collection + "/v/" // and the key: a tally
+	tagPrefix    = Collection + "/t/" // and a tag, a comma and the key: nothing
 )
 
 // What a link is charged in etcd besides its URL, and what stays of that once it is deleted.
@@ -43,13 +44,14 @@ type link struct {
 	createdMs int64
 	deadline  clock.Time // 0 for none
 	url       string
+	tags      tags
 }
 
 // options are what a request must repeat, to be the same one.
 type options struct {
-	permanent bool
-	ttl       int64 // in seconds
-	maxVisits int64
+	permanent, passesQuery bool
+	ttl                    int64 // in seconds
+	maxVisits              int64
 }
 
 func (k link) exists() bool { return k.url != "" }
@@ -66,11 +68,13 @@ func (k link) state(now clock.Time) string {
 	return live
 }
 
-// A stored link is a byte of flags, four varints and the URL.
+// A stored link is a byte of flags, four varints, any tags after their length, and the URL.
 const (
 	kindMask      = 0b11
 	permanentFlag = 1 << 2
 	usedUpFlag    = 1 << 3
+	queryFlag     = 1 << 4
+	tagsFlag      = 1 << 5
 )
 
 func (k link) encode() []byte {
@@ -81,8 +85,15 @@ func (k link) encode() []byte {
 	if k.usedUp {
 		value[0] |= usedUpFlag
 	}
+	if k.passesQuery {
+		value[0] |= queryFlag
+	}
 	for _, number := range []int64{k.createdMs, int64(k.deadline), k.ttl, k.maxVisits} {
 		value = binary.AppendVarint(value, number)
+	}
+	if k.tags != "" {
+		value[0] |= tagsFlag
+		value = append(binary.AppendUvarint(value, uint64(len(k.tags))), k.tags...)
 	}
 	return append(value, k.url...)
 }
@@ -95,13 +106,21 @@ func decodeLink(entry engine.Entry) (k link, err error) {
 	if len(rest) == 0 || kind(rest[0]&kindMask) > shared {
 		return link{}, fmt.Errorf("the record %s is damaged", entry.Key)
 	}
-	k.kind, k.permanent, k.usedUp, rest = kind(rest[0]&kindMask), rest[0]&permanentFlag != 0, rest[0]&usedUpFlag != 0, rest[1:]
+	flags, rest := rest[0], rest[1:]
+	k.kind, k.permanent, k.usedUp, k.passesQuery = kind(flags&kindMask), flags&permanentFlag != 0, flags&usedUpFlag != 0, flags&queryFlag != 0
 	for _, number := range []*int64{&k.createdMs, (*int64)(&k.deadline), &k.ttl, &k.maxVisits} {
 		var size int
 		if *number, size = binary.Varint(rest); size <= 0 {
 			return link{}, fmt.Errorf("the record %s is damaged", entry.Key)
 		}
 		rest = rest[size:]
+	}
+	if flags&tagsFlag != 0 {
+		length, size := binary.Uvarint(rest)
+		if size <= 0 || length > uint64(len(rest)-size) {
+			return link{}, fmt.Errorf("the record %s is damaged", entry.Key)
+		}
+		k.tags, rest = tags(rest[size:][:length]), rest[size:][length:]
 	}
 	k.url = string(rest)
 	return k, nil

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"math/big"
 	"strings"
@@ -60,7 +61,7 @@ func (l *Links) describe(reply *command.Reply, tx *collection.Tx, key string, k 
 	if l.Site.base != "" {
 		shortURL = l.Site.base + escape(key)
 	}
-	reply.Map(11)
+	reply.Map(14)
 	reply.TextField("key", key)
 	reply.TextField("url", k.url)
 	reply.TextOrNullField("short_url", shortURL)
@@ -73,6 +74,15 @@ func (l *Links) describe(reply *command.Reply, tx *collection.Tx, key string, k 
 	reply.IntField("created_ms", k.createdMs)
 	reply.IntOrNullField("expires_ms", tx.UnixMs(k.deadline))
 	reply.IntOrNullField("last_visit_ms", visits.LastMs)
+	reply.Text("pass_query")
+	reply.Flag(k.passesQuery)
+	reply.Text("tags")
+	reply.Array(len(k.tags.list()))
+	for _, tag := range k.tags.list() {
+		reply.Text(tag)
+	}
+	reply.Text("visits_by_day")
+	visits.describeDays(reply, tx.UnixMs(tx.Now()))
 }
 
 // A cursor is the last key that was seen, as a number.
@@ -95,7 +105,11 @@ func (l *Links) scan(call *command.Call, tx *collection.Tx) error {
 		return err
 	}
 	count, pattern := int(min(call.IntOr(countArg, defaultScanCount), largestScanCount)), norm.NFC.String(call.Text(matchArg))
-	entries := permittedLinksAfter(call, tx, after, count)
+	tag, err := parseTags(call.Text(tagArg))
+	if err != nil || call.Has(tagArg) && len(tag.list()) != 1 {
+		return cmp.Or(err, command.Errorf("TAG takes one tag"))
+	}
+	entries := permittedLinksAfter(call, tx, string(tag), after, count)
 	var keys []string
 	for _, entry := range entries {
 		k, err := decodeLink(entry)
@@ -118,9 +132,14 @@ func (l *Links) scan(call *command.Call, tx *collection.Tx) error {
 }
 
 // permittedLinksAfter passes over any number of others' links, since a cursor that ended on one would spell its key.
-func permittedLinksAfter(call *command.Call, tx *collection.Tx, key string, count int) (found []engine.Entry) {
+func permittedLinksAfter(call *command.Call, tx *collection.Tx, tag, key string, count int) (found []engine.Entry) {
 	for size := count; ; size = largestScanCount {
-		entries := linksAfter(tx, key, size)
+		var entries []engine.Entry
+		if tag == "" {
+			entries = linksAfter(tx, key, size)
+		} else {
+			entries = taggedAfter(tx, tag, key, size)
+		}
 		for _, entry := range entries {
 			if key = entry.Key[len(linkPrefix):]; len(found) < count && call.Permits(command.ToRead, key) {
 				found = append(found, entry)
@@ -130,6 +149,15 @@ func permittedLinksAfter(call *command.Call, tx *collection.Tx, key string, coun
 			return found
 		}
 	}
+}
+
+func taggedAfter(tx *collection.Tx, tag, key string, count int) []engine.Entry {
+	prefix := taggedPrefix(tag)
+	entries := tx.Scan(engine.Prefix(prefix).After(prefix+key), count)
+	for i, entry := range entries {
+		entries[i] = tx.Get(linkPrefix + entry.Key[len(prefix):])
+	}
+	return entries
 }
 
 // linksAfter first tries the keys that start as the last did, since etcd counts a whole range whatever the limit.

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -132,7 +133,11 @@ func (l *Links) redirect(x *httpwire.Exchange, k link, now clock.Time) {
 		caching = "public, max-age=" + strconv.Itoa(int(memory.Seconds()))
 	}
 	x.Status = status
-	x.Set("Location", k.url)
+	target := k.url
+	if _, query, hasQuery := bytes.Cut(x.Header.RequestURI(), []byte("?")); k.passesQuery && hasQuery {
+		target = withQuery(target, string(query))
+	}
+	x.Set("Location", target)
 	x.Set("Cache-Control", caching)
 	l.counts.note(status)
 }

@@ -112,7 +112,7 @@ func TestOnlyAPathKeyNeedsTheNewerFormat(t *testing.T) {
 		}
 		format.refusal = nil
 		c.Do("LINK.RESTORE a.pdf http://a")
-		if got := l.visit("/a.pdf"); got != "http://a" || format.version != pathKeysFormat {
+		if got := l.visit("/a.pdf"); got != "http://a" || format.version != laterFormat {
 			t.Errorf("the link leads to %s, in format %d", got, format.version)
 		}
 	})

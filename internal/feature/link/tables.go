@@ -16,7 +16,7 @@ import (
 //go:embed tables.sql
 var schema string
 
-// Tables is how a database stores the links. A link's row also has its URL's hash, and its lock guards its visits.
+// Tables is how a database stores the links. A link's row also has its URL's hash, and its lock guards its visits and tags.
 func Tables() table.Set {
 	return table.Set{
 		Migrations: []string{schema},
@@ -24,18 +24,19 @@ func Tables() table.Set {
 			{Prefix: linkPrefix, Get: getLinks, Scan: scanLinks, Write: writeLinks},
 			{Prefix: indexPrefix, Get: getSharedKeys},
 			{Prefix: visitsPrefix, Get: getVisits, Write: writeVisits},
+			{Prefix: tagPrefix, Scan: scanTagged, Write: writeTagged},
 			{Prefix: collection.UsageKey(Collection), Get: getUsage},
 		},
 		Tidy: `WITH gone AS (
 				DELETE FROM nextid.link_counts WHERE slot IN (SELECT slot FROM nextid.link_counts FOR UPDATE SKIP LOCKED) RETURNING links
 			) INSERT INTO nextid.link_counts AS c SELECT 0, sum(links) FROM gone HAVING sum(links) <> 0
 			ON CONFLICT (slot) DO UPDATE SET links = c.links + excluded.links`,
-		Clear: `TRUNCATE nextid.links, nextid.link_visits, nextid.link_counts`,
+		Clear: `TRUNCATE nextid.links, nextid.link_visits, nextid.link_tags, nextid.link_counts`,
 	}
 }
 
 // Parts are the records that a move into a database copies.
-var Parts = []collection.Part{{Prefix: linkPrefix, IsCounted: true}, {Prefix: visitsPrefix}}
+var Parts = []collection.Part{{Prefix: linkPrefix, IsCounted: true}, {Prefix: visitsPrefix}, {Prefix: tagPrefix}}
 
 func readLinks(r table.Reader, rest table.Statement, found func(key string, value []byte)) {
 	var (
@@ -44,8 +45,8 @@ func readLinks(r table.Reader, rest table.Statement, found func(key string, valu
 		created, expires table.Timestamp
 	)
 	query := table.SQL(`SELECT key, kind, coalesce(url, ''), permanent, used_up, coalesce(ttl_seconds, 0), coalesce(max_visits, 0),
-		created_at, expires_at FROM nextid.links WHERE `+rest.SQL, rest.Args...)
-	r.Query(query, table.Row(&key, &word, &k.url, &k.permanent, &k.usedUp, &k.ttl, &k.maxVisits, &created, &expires), func() {
+		created_at, expires_at, pass_query, coalesce(tags, '') FROM nextid.links WHERE `+rest.SQL, rest.Args...)
+	r.Query(query, table.Row(&key, &word, &k.url, &k.permanent, &k.usedUp, &k.ttl, &k.maxVisits, &created, &expires, &k.passesQuery, &k.tags), func() {
 		k.kind = kind(slices.Index(kindWords[:], strings.ToUpper(word)))
 		k.createdMs, k.deadline = table.Ms(created), clock.Time(table.Ms(expires))
 		found(linkPrefix+key, k.encode())
@@ -74,11 +75,11 @@ func getSharedKeys(r table.Reader, names []string) {
 
 // linkRows are columns.
 type linkRows struct {
-	key, kind, url    []string
-	hash              [][]byte
-	permanent, usedUp []bool
-	ttl, maxVisits    []int64
-	created, expires  []table.Timestamp
+	key, kind, url, tags           []string
+	hash                           [][]byte
+	permanent, usedUp, passesQuery []bool
+	ttl, maxVisits                 []int64
+	created, expires               []table.Timestamp
 }
 
 func (r *linkRows) add(key string, k link) {
@@ -89,6 +90,7 @@ func (r *linkRows) add(key string, k link) {
 	r.key, r.kind = append(r.key, key), append(r.kind, strings.ToLower(kindWords[k.kind]))
 	r.url, r.hash = append(r.url, k.url), append(r.hash, hash)
 	r.permanent, r.usedUp = append(r.permanent, k.permanent), append(r.usedUp, k.usedUp)
+	r.passesQuery, r.tags = append(r.passesQuery, k.passesQuery), append(r.tags, string(k.tags))
 	r.ttl, r.maxVisits = append(r.ttl, k.ttl), append(r.maxVisits, k.maxVisits)
 	r.created, r.expires = append(r.created, table.Time(k.createdMs)), append(r.expires, table.Time(k.deadline))
 }
@@ -96,12 +98,13 @@ func (r *linkRows) add(key string, k link) {
 // store gives a statement the rows, as "n".
 func (r *linkRows) store(w table.Writer, before, after string) {
 	const rows = ` (SELECT key, kind, nullif(url, '') AS url, url_hash, permanent, used_up,
-			nullif(ttl, 0) AS ttl_seconds, nullif(max_visits, 0) AS max_visits, created_at, expires_at
+			nullif(ttl, 0) AS ttl_seconds, nullif(max_visits, 0) AS max_visits, created_at, expires_at, pass_query, nullif(tags, '') AS tags
 		FROM unnest($1::text[], $2::text[], $3::text[], $4::bytea[], $5::boolean[], $6::boolean[], $7::bigint[], $8::bigint[],
-			$9::timestamptz[], $10::timestamptz[])
-		given (key, kind, url, url_hash, permanent, used_up, ttl, max_visits, created_at, expires_at)) n `
+			$9::timestamptz[], $10::timestamptz[], $11::boolean[], $12::text[])
+		given (key, kind, url, url_hash, permanent, used_up, ttl, max_visits, created_at, expires_at, pass_query, tags)) n `
 	if len(r.key) > 0 {
-		w.Exec(table.SQL(before+rows+after, r.key, r.kind, r.url, r.hash, r.permanent, r.usedUp, r.ttl, r.maxVisits, r.created, r.expires))
+		w.Exec(table.SQL(before+rows+after,
+			r.key, r.kind, r.url, r.hash, r.permanent, r.usedUp, r.ttl, r.maxVisits, r.created, r.expires, r.passesQuery, r.tags))
 	}
 }
 
@@ -137,7 +140,7 @@ func writeLinks(w table.Writer, changes []table.Change) error {
 	if len(removed) > 0 {
 		w.Exec(table.SQL(`DELETE FROM nextid.links WHERE key = ANY ($1)`, removed))
 	}
-	const columns = `(key, kind, url, url_hash, permanent, used_up, ttl_seconds, max_visits, created_at, expires_at)`
+	const columns = `(key, kind, url, url_hash, permanent, used_up, ttl_seconds, max_visits, created_at, expires_at, pass_query, tags)`
 	changed.store(w, `UPDATE nextid.links l SET `+columns+` = ROW (n.*) FROM`, `WHERE l.key = n.key COLLATE "C"`)
 	added.store(w, `INSERT INTO nextid.links `+columns+` SELECT * FROM`, "")
 	if growth != 0 {
@@ -148,19 +151,22 @@ func writeLinks(w table.Writer, changes []table.Change) error {
 
 func getVisits(r table.Reader, keys []string) {
 	var (
-		key   string
-		count int64
-		last  table.Timestamp
+		key  string
+		t    tally
+		last table.Timestamp
 	)
-	query := table.SQL(`SELECT key, visits, last_visit_at FROM nextid.link_visits WHERE key = ANY ($1)`, keys)
-	r.Query(query, table.Row(&key, &count, &last), func() { r.Found(visitsPrefix+key, engine.Encode(tally{count, table.Ms(last)})) })
+	query := table.SQL(`SELECT key, visits, last_visit_at, days FROM nextid.link_visits WHERE key = ANY ($1)`, keys)
+	r.Query(query, table.Row(&key, &t.Count, &last, &t.Days), func() {
+		t.LastMs = table.Ms(last)
+		r.Found(visitsPrefix+key, engine.Encode(t))
+	})
 }
 
 func writeVisits(w table.Writer, changes []table.Change) error {
 	var (
-		removed, keys []string
-		counts        []int64
-		last          []table.Timestamp
+		removed, keys, days []string
+		counts              []int64
+		last                []table.Timestamp
 	)
 	for _, c := range changes {
 		t, err := engine.Decode[tally](c.New)
@@ -171,14 +177,17 @@ func writeVisits(w table.Writer, changes []table.Change) error {
 			removed = append(removed, c.Name)
 		default:
 			keys, counts, last = append(keys, c.Name), append(counts, t.Count), append(last, table.Time(t.LastMs))
+			days = append(days, table.Array(t.Days))
 		}
 	}
 	if len(removed) > 0 {
 		w.Exec(table.SQL(`DELETE FROM nextid.link_visits WHERE key = ANY ($1)`, removed))
 	}
 	if len(keys) > 0 {
-		w.Exec(table.SQL(`INSERT INTO nextid.link_visits SELECT * FROM unnest($1::bigint[], $2::timestamptz[], $3::text[])
-			ON CONFLICT (key) DO UPDATE SET visits = excluded.visits, last_visit_at = excluded.last_visit_at`, counts, last, keys))
+		w.Exec(table.SQL(`INSERT INTO nextid.link_visits SELECT visits, last, key, days::bigint[]
+			FROM unnest($1::bigint[], $2::timestamptz[], $3::text[], $4::text[]) n (visits, last, key, days)
+			ON CONFLICT (key) DO UPDATE SET visits = excluded.visits, last_visit_at = excluded.last_visit_at, days = excluded.days`,
+			counts, last, keys, days))
 	}
 	return nil
 }

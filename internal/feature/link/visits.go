@@ -21,14 +21,6 @@ const (
 	savedAtOnce = 100
 )
 
-// A tally is some visits to one link.
-type tally struct {
-	Count  int64 `json:"visits"`
-	LastMs int64 `json:"last_ms"`
-}
-
-func (t tally) plus(more tally) tally { return tally{t.Count + more.Count, max(t.LastMs, more.LastMs)} }
-
 // visited names a link, and not a later one with the same alias.
 type visited struct {
 	key       string
@@ -69,7 +61,7 @@ func (v *visits) add(to visited, nowMs int64) {
 		c = new(counter)
 		v.fresh[visited{strings.Clone(to.key), to.createdMs}] = c
 	}
-	c.unsaved = c.unsaved.plus(tally{1, nowMs})
+	c.unsaved.count(nowMs)
 }
 
 // total adds to a stored tally the visits that it lacks.
@@ -77,7 +69,10 @@ func (v *visits) total(link visited, stored tally) tally {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if c := v.saving[link]; c != nil {
-		stored = tally{max(stored.Count, c.staged.Count), max(stored.LastMs, c.staged.LastMs)}.plus(c.unsaved)
+		if c.staged.Count > stored.Count {
+			stored = c.staged
+		}
+		stored = stored.plus(c.unsaved)
 	}
 	if c := v.fresh[link]; c != nil {
 		stored = stored.plus(c.unsaved)
@@ -167,7 +162,7 @@ func (l *Links) spendVisit(key string) (k link, isLive bool, err error) {
 		if !isLive {
 			return nil
 		}
-		saved = saved.plus(tally{1, tx.UnixMs(tx.Now())})
+		saved = saved.plus(visitAt(tx.UnixMs(tx.Now())))
 		tx.Put(visitsPrefix+key, engine.Encode(saved))
 		if k.maxVisits > 0 && saved.Count >= k.maxVisits {
 			spent := k
