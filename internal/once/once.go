@@ -4,7 +4,8 @@
 //
 //   - A reply is stored under its token before it is sent, in the same commit as all that the command wrote.
 //     So whatever became of an earlier try, a retry finds either all of it or none.
-//   - That commit rests on the token being unused. Of two servers that race, one is run again, and finds the other's reply.
+//   - That commit rests on the token being unused. Of two servers that race, one is run again, and finds the other's
+//     reply.
 //   - An error is not stored, and leaves the token unused.
 package once
 
@@ -37,10 +38,12 @@ var (
 	tokenArg = &command.Arg{Name: "token", Token: "ONCE"}
 
 	errToken        = command.Errorf("a ONCE token must have 1 to %d bytes", maxToken)
-	errOtherRequest = command.Errorf("the ONCE token has been used with another request; give each request a token of its own")
+	errOtherRequest = command.Errorf(
+		"the ONCE token has been used with another request; give each request a token of its own")
 	errReplyTooLong = command.Errorf("with ONCE a reply may have at most %d KiB; ask for fewer at a time", maxReply>>10)
-	errFull         = command.OutOfMemory.Errorf("the ONCE tokens have used their space; raise --once-space, or lower --once-retention")
-	errMustWait     = errors.New("the command must wait, which it cannot do in a transaction")
+	errFull         = command.OutOfMemory.Errorf(
+		"the ONCE tokens have used their space; raise --once-space, or lower --once-retention")
+	errMustWait = errors.New("the command must wait, which it cannot do in a transaction")
 )
 
 // Options set up Tokens.
@@ -69,7 +72,8 @@ func Start(options Options) *Tokens {
 		}
 	}
 	return &Tokens{options, sweep.Start(sweep.Options{
-		Engine: keys.Engine, Range: Range, Period: min(sweepPeriod, options.Retention), Space: options.Space, NewJudge: newJudge,
+		Engine: keys.Engine, Range: Range,
+		Period: min(sweepPeriod, options.Retention), Space: options.Space, NewJudge: newJudge,
 	})}
 }
 
@@ -84,7 +88,9 @@ func (t *Tokens) Flush(ctx context.Context) error {
 // Metrics says how near the tokens are to their limit.
 func (t *Tokens) Metrics() command.Metrics {
 	used := func() float64 { return float64(t.records.Used()) / float64(max(1, t.Space)) }
-	return command.Metrics{command.Gauge("nextid_once_space_used_ratio", "How much of their space the ONCE tokens have used.", used)}
+	return command.Metrics{
+		command.Gauge("nextid_once_space_used_ratio", "How much of their space the ONCE tokens have used.", used),
+	}
 }
 
 // Token is that of a request, or nil.
@@ -108,7 +114,8 @@ func (t *Tokens) Offer(families ...command.Family) []command.Family {
 func (t *Tokens) withOption(spec command.Spec) command.Spec {
 	r := &retriable{Tokens: t, handler: spec.Run, args: leavesOf(spec.Args)}
 	r.body = r.runInTx
-	spec.Args, spec.StoresWith, spec.Run = append(slices.Clip(spec.Args), tokenArg), append(slices.Clip(spec.StoresWith), tokenArg), r.run
+	spec.Args, spec.Run = append(slices.Clip(spec.Args), tokenArg), r.run
+	spec.StoresWith = append(slices.Clip(spec.StoresWith), tokenArg)
 	if spec.Details != "" {
 		spec.Details += " "
 	}
@@ -180,7 +187,7 @@ func (r *retriable) answer(call *command.Call, tx *transact.Tx, write func(*comm
 		return errOtherRequest
 	case isUsed:
 		return replay(call, stored.reply)
-	case tx.Failed() && call.Command.Scope == "": // This run is thrown away, and the command has no keys to name.
+	case tx.Failed() && call.Command.Scope == "": // This run is thrown away, so it should use up no IDs.
 		return tx.Writable()
 	case r.records.IsFull():
 		return errFull

@@ -16,7 +16,8 @@ import (
 	"github.com/nextid-project/nextid/internal/transact/transacttest"
 )
 
-// A fixture serves DRAW, which counts its runs. With WAIT it blocks until the gate is open, as an ID may for the clock.
+// A fixture serves DRAW, which counts its runs. With WAIT it blocks until the gate is open, as an ID may for the
+// clock.
 type fixture struct {
 	*transacttest.Server
 	*testkit.Conn
@@ -68,6 +69,7 @@ func (f *fixture) stored(t *testing.T) (count int) {
 func TestTokenLastsForTheRetentionAndIsThenRemoved(t *testing.T) {
 	run(t, 0, func(t *testing.T, f *fixture) {
 		f.Script("DRAW ONCE a FAIL -> -ERR it failed\nDRAW ONCE a -> :1\nDRAW ONCE b -> :2")
+		f.Script("DRAW ONCE a WAIT -> -ERR the ONCE token has been used with another request…")
 		time.Sleep(time.Hour)
 		f.Script("DRAW ONCE a -> :1")
 		time.Sleep(time.Second)

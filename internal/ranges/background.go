@@ -59,7 +59,8 @@ func (t *Table) refillDue(ctx context.Context) {
 		if len(names) == 0 {
 			return
 		}
-		if err := t.store.Refill(ctx, names); err != nil { // The engine has logged why. The next request after the pause asks again.
+		err := t.store.Refill(ctx, names)
+		if err != nil { // The engine has logged why. The next request after the pause asks again.
 			syncx.Sleep(ctx, refillPause)
 		}
 		t.endRefills(names)

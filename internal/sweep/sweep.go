@@ -1,4 +1,5 @@
-// Package sweep looks after a range of records that are not keys: it removes the stale ones, and bounds the space of the rest.
+// Package sweep looks after a range of records that are not keys: it removes the stale ones, and bounds the space of
+// the rest.
 //
 // It reads the whole range from time to time, so a write needs no index, and no total on which servers would conflict.
 package sweep

@@ -71,13 +71,14 @@ func (w *series) noteInvoice(token, number string) {
 	w.invoices[token] = number
 }
 
-// check wants the ledger to count from 1 with no gap, and to have what each token was told, and nothing that was refused.
+// check wants the ledger to count from 1 with no gap, and to have what each token was told, and nothing that was
+// refused.
 func (w *series) check(t *testing.T, world *world) string {
 	c, count := testkit.Dial(t, world.servers[0].address), 0
 	for cursor := "0"; ; {
 		var page testkit.Value
 		testkit.Eventually(t, "the ledger is listed", func() bool {
-			page = c.Do("SERIES.LIST", "invoices", "CURSOR", cursor, "COUNT", "1000")
+			page = c.Do("SERIES.LIST", "invoices", cursor, "COUNT", "1000")
 			return page.Kind == '*'
 		})
 		for _, entry := range page.Items[1].Items {

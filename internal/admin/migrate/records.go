@@ -7,7 +7,8 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// A page of records fits in one commit, with a second key read for each, and a last one of up to half a commit's bytes.
+// A page of records fits in one commit, with a second key read for each, and a last one of up to half a commit's
+// bytes.
 const (
 	pageRecords = 60
 	pageBytes   = 512 << 10

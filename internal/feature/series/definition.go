@@ -74,7 +74,8 @@ func compile(d definition) (s *series, err error) {
 		return nil, err
 	}
 	field, size := s.template.count, s.template.size()
-	s.Template, s.Zone, s.size, s.pattern = s.template.String(), s.zone.String(), uint64(size), sync.OnceValue(s.template.pattern)
+	s.Template, s.Zone = s.template.String(), s.zone.String()
+	s.size, s.pattern = uint64(size), sync.OnceValue(s.template.pattern)
 	s.settings = ranges.Settings{Start: d.Start, Step: 1, Max: size - 1}
 	if field.isPermuted {
 		if d.Start > 0 { // The last count takes the place of 0, so that every text is used.

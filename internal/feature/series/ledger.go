@@ -19,11 +19,11 @@ const (
 	defaultPage    = 100
 )
 
-var errSuspended = command.Errorf("the ledger has been restored, and does not know the numbers given since its backup; " +
-	"record those with SERIES.SKIP, and then send SERIES.RESUME")
+var errSuspended = command.Errorf("the ledger has been restored, and does not know the numbers " +
+	"given since its backup; record those with SERIES.SKIP, and then send SERIES.RESUME")
 
 // advanceLedger stores the count and its entries in one commit, so no number is left out. It returns the last.
-func (all *Series) advanceLedger(call *command.Call, tx *engine.Tx, s *series, n number, count int64) (last int64, err error) {
+func (all *Series) advanceLedger(call *command.Call, tx *engine.Tx, s *series, n number, count int64) (int64, error) {
 	name := call.Bytes(nameArg)
 	key := countKey(name, n)
 	record := tx.Get(key)
@@ -61,7 +61,8 @@ func (all *Series) findLedger(call *command.Call, tx *transact.Tx) (*series, err
 
 // findNumber reads the arguments of SERIES.VOID and SERIES.SKIP.
 func (all *Series) findNumber(call *command.Call, tx *transact.Tx) (*series, number, error) {
-	if reason := call.Text(reasonArg); strings.TrimSpace(reason) == "" || len(reason) > maxReason || !utf8.ValidString(reason) {
+	reason := call.Text(reasonArg)
+	if strings.TrimSpace(reason) == "" || len(reason) > maxReason || !utf8.ValidString(reason) {
 		return nil, number{}, command.Errorf("a reason must be 1 to %d bytes of UTF-8", maxReason)
 	}
 	s, err := all.findLedger(call, tx)
@@ -201,7 +202,7 @@ func (s *series) writeEntry(call *command.Call, record engine.Entry) error {
 // A cursor is what follows within in the key of the next record, after a 1, as a number.
 func startPage(call *command.Call, tx *transact.Tx, within string, span engine.Range) ([]engine.Entry, error) {
 	const longestCursor = 3 * maxCountKey
-	if text := cmp.Or(call.Text(cursorArg), "0"); text != "0" {
+	if text := call.Text(cursorArg); text != "0" {
 		cursor, isNumber := new(big.Int).SetString(text[:min(len(text), longestCursor)], 10)
 		if !isNumber || len(text) > longestCursor || cursor.Sign() <= 0 || cursor.Bytes()[0] != 1 {
 			return nil, command.ErrCursor

@@ -67,7 +67,8 @@ func (all *Series) nextInTx(call *command.Call, tx *transact.Tx) error {
 		return err
 	}
 	if n.period.part(year) > s.template.lastYear {
-		return command.Errorf("the template's year ends at %d, and the clock says %d", s.template.lastYear, n.period.part(year))
+		return command.Errorf("the template's year ends at %d, and the clock says %d",
+			s.template.lastYear, n.period.part(year))
 	}
 	if all.cache.get(name) != s {
 		kept := string(name)
@@ -85,7 +86,7 @@ func (all *Series) nextInTx(call *command.Call, tx *transact.Tx) error {
 }
 
 // advanceRange gives so many counts of this server's range, and returns the last.
-func (all *Series) advanceRange(call *command.Call, tx *engine.Tx, s *series, n number, count int64) (last int64, err error) {
+func (all *Series) advanceRange(call *command.Call, tx *engine.Tx, s *series, n number, count int64) (int64, error) {
 	name := call.Bytes(nameArg)
 	key := countKey(name, n)
 	record := tx.Get(key)
@@ -125,7 +126,7 @@ func (all *Series) storeCount(tx *engine.Tx, key string, old engine.Entry, value
 }
 
 func (s *series) errUsedUp(stored ranges.State) error {
-	return command.Errorf("the series has used up %v: it has %d numbers left for this date and scope, and never wraps or widens",
+	return command.Errorf("the series has used up %v: it has %d numbers left for this date and scope",
 		s.template.count, stored.Left())
 }
 

@@ -73,7 +73,8 @@ func appendDecimal(text []byte, value uint64, width int) []byte {
 
 const tweakSize = 8 + maxScope
 
-// appendTweak gives each period and scope a permutation of its own, so that a day's first number is not known from the day before.
+// appendTweak gives each period and scope a permutation of its own, so that a day's first number is not known from
+// the day before.
 func (n number) appendTweak(tweak []byte) []byte {
 	return append(binary.BigEndian.AppendUint64(tweak, uint64(n.period)), n.scope...)
 }

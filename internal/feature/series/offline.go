@@ -48,7 +48,7 @@ type Effects struct {
 // Check fails if Apply would.
 func (r Raise) Check(ctx context.Context, e engine.Engine) (effects Effects, err error) {
 	raised := map[string][2]*series{}
-	err = visitAll(ctx, e, engine.Range{From: prefix, To: entryRange.From}, func(name string, s *series, n number, record engine.Entry) error {
+	err = visitAll(ctx, e, beforeEntries, func(name string, s *series, n number, record engine.Entry) error {
 		if definitionRange.Has(record.Key) {
 			after, err := compile(r.raise(name, s))
 			raised[name] = [2]*series{s, after}
@@ -106,8 +106,11 @@ func (r Raise) raise(name string, s *series) definition {
 	return d
 }
 
+// A visitor is shown a record, and what its key says.
+type visitor func(name string, s *series, n number, record engine.Entry) error
+
 // visitAll shows each record with its series. It passes over those that a move has brought ahead of their definition.
-func visitAll(ctx context.Context, e engine.Engine, span engine.Range, visit func(string, *series, number, engine.Entry) error) error {
+func visitAll(ctx context.Context, e engine.Engine, span engine.Range, visit visitor) error {
 	byName := map[string]*series{}
 	return engine.Visit(ctx, e, span, func(record engine.Entry) error {
 		name, n, err := parseKey(record.Key)
@@ -123,7 +126,7 @@ func visitAll(ctx context.Context, e engine.Engine, span engine.Range, visit fun
 
 // Verify fails if a record is damaged.
 func Verify(ctx context.Context, e engine.Engine) error {
-	return visitAll(ctx, e, engine.Prefix(prefix), func(_ string, s *series, n number, record engine.Entry) (err error) {
+	return visitAll(ctx, e, wholeRange, func(_ string, s *series, n number, record engine.Entry) (err error) {
 		if countRange.Has(record.Key) {
 			_, err = s.decodeCount(record, n.period)
 		} else if entryRange.Has(record.Key) {
@@ -146,7 +149,8 @@ func CheckMove(tx *engine.Tx, record engine.Entry) error {
 }
 
 func errClash(name string) error {
-	return fmt.Errorf("the cluster already has the series %.80q, and two cannot be merged; move into a new --etcd-prefix", name)
+	return fmt.Errorf("the cluster already has the series %.80q, and two cannot be merged; move into a new --etcd-prefix",
+		name)
 }
 
 // NewCarrier returns a function that copies one of an engine's records to another. It can be repeated.
@@ -166,7 +170,8 @@ func NewCarrier(ctx context.Context, from engine.Engine) (func(*engine.Tx, engin
 		switch {
 		case !there.Exists():
 			tx.Put(record.Key, record.Value)
-		case err == nil && !bytes.Equal(d.Secret, secrets[string(name)]): // Otherwise all of it has been moved, and may be in use.
+		// With the same secret, all of the series has been moved, and may be in use.
+		case err == nil && !bytes.Equal(d.Secret, secrets[string(name)]):
 			err = errClash(string(name))
 		}
 		return err

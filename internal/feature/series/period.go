@@ -14,8 +14,8 @@ const (
 	hour
 )
 
-// A period is the date that a number shows, as the digits YYYYMMDDHH. What the template leaves out is as at the period's start.
-// So an hour that a zone has twice is one period. A series with no date has only the period 0.
+// A period is the date that a number shows, as the digits YYYYMMDDHH. What the template leaves out is as at the
+// period's start. So an hour that a zone has twice is one period. A series with no date has only the period 0.
 type period int64
 
 // firstPeriod is the earliest that {YY} can tell from all later ones.

@@ -24,6 +24,8 @@ var (
 	definitionRange = engine.Prefix(definitionPrefix)
 	countRange      = engine.Prefix(countPrefix)
 	entryRange      = engine.Prefix(entryPrefix)
+	wholeRange      = engine.Prefix(prefix)
+	beforeEntries   = engine.Range{From: prefix, To: entryPrefix}
 )
 
 func definitionKey(name []byte) string { return definitionPrefix + string(name) }

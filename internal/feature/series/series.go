@@ -3,11 +3,13 @@
 // Its invariants are these.
 //
 //   - A number is a period, a scope and a count, and no two numbers have one text. [parseTemplate] sees to that.
-//   - Each period and scope has a count of its own, whose record is a high-water mark. So uniqueness rests on no clock.
-//     Servers reserve ranges of it, as they do of a sequence. A ledger reserves nothing, and commits each number.
-//   - Only a flush deletes a series, and its settings never change, since its records are all that keeps a number from coming again.
-//     A count's record goes only once the definition says that its period is never to be used again.
-//   - A restore cannot know which counts have moved or begun. It is noted in the definition, and each count skips when it is next read.
+//   - Each period and scope has a count of its own, whose record is a high-water mark. So uniqueness rests on no
+//     clock. Servers reserve ranges of it, as they do of a sequence. A ledger reserves nothing, and commits each
+//     number.
+//   - Only a flush deletes a series, and its settings never change, since its records are all that keeps a number from
+//     coming again. A count's record goes only once the definition says that its period is never to be used again.
+//   - A restore cannot know which counts have moved or begun. It is noted in the definition, and each count skips
+//     when it is next read.
 package series
 
 import (
@@ -34,7 +36,8 @@ const (
 )
 
 var (
-	errName = command.Errorf("a series' name must be 1 to %d bytes of printable UTF-8, with no blank at either end", maxName)
+	errName = command.Errorf(
+		"a series' name must be 1 to %d bytes of printable UTF-8, with no blank at either end", maxName)
 	errFull = command.OutOfMemory.Errorf("the series have used their space in etcd; raise --etcd-series-space")
 )
 
@@ -43,7 +46,8 @@ type Options struct {
 	Runner *transact.Runner
 	// Wall dates the numbers.
 	Wall func() time.Time
-	// Lease is how long a range may be served without a look at the engine, which an operator may have restored. 0 is for ever.
+	// Lease is how long a range may be served without a look at the engine, which an operator may have restored. 0 is
+	// for ever.
 	Lease clock.Time
 	// Space bounds the bytes of all the records, unless it is 0.
 	Space int64
@@ -61,11 +65,13 @@ type Series struct {
 // Start begins to refill the counters, and to remove old counts.
 func Start(options Options) *Series {
 	keys := options.Runner.Keys
-	all := &Series{Options: options, cache: cache{byName: map[string]*series{}}, counters: ranges.NewTable(keys.Clock, 0)}
+	all := &Series{
+		Options: options, cache: cache{byName: map[string]*series{}}, counters: ranges.NewTable(keys.Clock, 0),
+	}
 	all.nextBody = all.nextInTx
-	swept := engine.Prefix(prefix)
+	swept := wholeRange
 	if options.Space == 0 { // The ledgers, which may be long, are read only to be counted.
-		swept.To = entryRange.From
+		swept = beforeEntries
 	}
 	all.records = sweep.Start(sweep.Options{
 		Engine: keys.Engine, Range: swept, Period: sweepPeriod, Space: options.Space, NewJudge: newJudge,
@@ -82,8 +88,10 @@ func (all *Series) Close() error { return cmp.Or(all.records.Close(), all.counte
 
 func (all *Series) metrics() command.Metrics {
 	metrics := command.Metrics{
-		command.Gauge("nextid_series_counts_loaded", "Counts of series that have a range in memory.", all.counters.Size),
-		command.Gauge("nextid_series_max_used_ratio", "The largest share of its field that a count in memory has used.", all.mostUsed),
+		command.Gauge("nextid_series_counts_loaded", "Counts of series that have a range in memory.",
+			all.counters.Size),
+		command.Gauge("nextid_series_max_used_ratio", "The largest share of its field that a count in memory has used.",
+			all.mostUsed),
 	}
 	if all.Space > 0 {
 		used := func() float64 { return float64(all.records.Used()) / float64(all.Space) }
@@ -107,7 +115,8 @@ func (all *Series) create(call *command.Call, tx *transact.Tx) error {
 	secret := make([]byte, secretSize)
 	_, _ = rand.Read(secret) // It never fails.
 	wanted, err := compile(definition{
-		Template: call.Text(templateArg), Zone: zoneOf(call), Start: call.IntOr(startArg, 1), IsLedger: call.Has(ledgerArg),
+		Template: call.Text(templateArg), Zone: zoneOf(call),
+		Start: call.IntOr(startArg, 1), IsLedger: call.Has(ledgerArg),
 		CreatedMs: all.Wall().UnixMilli(), Secret: secret,
 	})
 	if err != nil {
@@ -119,7 +128,8 @@ func (all *Series) create(call *command.Call, tx *transact.Tx) error {
 	case err != nil:
 		return err
 	case existing != nil && existing.describe() != wanted.describe():
-		return command.Errorf("the series exists as %s, and cannot change; give the new one another name", existing.describe())
+		return command.Errorf("the series exists as %s, and cannot change; give the new one another name",
+			existing.describe())
 	case existing != nil:
 		return nil
 	case all.records.IsFull():
@@ -185,7 +195,8 @@ func (all *Series) info(call *command.Call, tx *transact.Tx) error {
 	return nil
 }
 
-// currentState is a count's high-water mark, less what this server could hand back. That is at or above every count given.
+// currentState is a count's high-water mark, less what this server could hand back. That is at or above every count
+// given.
 func (all *Series) currentState(tx *engine.Tx, name []byte, s *series, n number) (ranges.State, error) {
 	if err := s.checkScope(n.scope); err != nil {
 		return ranges.State{}, err

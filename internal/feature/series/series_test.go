@@ -93,10 +93,10 @@ func (f *fixture) raise(skip uint64) Effects {
 }
 
 // states lists a ledger, a page of two at a time.
-func (f *fixture) states(request string) string {
+func (f *fixture) states(name string, options ...string) string {
 	var states []string
 	for cursor := "0"; ; {
-		page := f.Do(strings.Fields("SERIES.LIST " + request + " COUNT 2 CURSOR " + cursor)...)
+		page := f.Do(append([]string{"SERIES.LIST", name, cursor, "COUNT", "2"}, options...)...)
 		for _, e := range page.Items[1].Items {
 			states = append(states, e.Field("number").Text+":"+e.Field("state").Text)
 		}
@@ -120,7 +120,7 @@ func TestCreateAndNext(t *testing.T) {
 			SERIES.INFO o -> […$last $SO-20261226-000004 $left $999995]
 			SERIES.CREATE o SO-{YYYY}{MM}{DD}-{SEQ:6} -> -ERR the series exists as "SO-{YYYY}{MM}{DD}-{SEQ:6}" TZ Asia/Shanghai START 1,…
 			SERIES.NEXT o SCOPE a -> -ERR the template has no {SCOPE}…
-			SERIES.LIST o -> -ERR the series was made without LEDGER…
+			SERIES.LIST o 0 -> -ERR the series was made without LEDGER…
 			SERIES.CREATE x {SEQ:2} TZ Mars/Olympus -> -ERR unknown zone…
 			SERIES.CREATE x {SEQ:2} START 100 -> -ERR START 100 does not fit in {SEQ:2}
 			SERIES.CREATE x {SEQ:2} START -1 -> -ERR START -1 does not fit in {SEQ:2}
@@ -130,8 +130,8 @@ func TestCreateAndNext(t *testing.T) {
 			SERIES.NEXT shop -> -ERR the template has {SCOPE}…
 			SERIES.INFO shop -> […$last $-1 $left $-1]
 			SERIES.INFO shop SCOPE b -> […$last $b-9 $left $9223372036854775797]
-			SERIES.NAMES -> [$0 [$o $shop]]
-			SERIES.NAMES CURSOR 7 -> -ERR invalid cursor`)
+			SERIES.NAMES 0 -> [$0 [$o $shop]]
+			SERIES.NAMES 7 -> -ERR invalid cursor`)
 		f.Send("SERIES.NEXT shop SCOPE b\r\nSERIES.NEXT shop SCOPE b\r\nSERIES.NEXT shop SCOPE b\r\nSERIES.NEXT o SCOPE ''\r\n")
 		f.Expect("$b-10", "$b-11", "$b-12", "-ERR the template has no {SCOPE}…")
 		for _, scope := range []string{"", "b ", "b\x00", strings.Repeat("b", 65)} {
@@ -250,9 +250,9 @@ func TestLedger(t *testing.T) {
 			SERIES.SKIP i de/2026/050 paper -> :0
 			SERIES.VOID i de/2026/050 skipped -> -ERR the ledger has not issued…
 			SERIES.NEXT i SCOPE de -> $de/2026/051
-			SERIES.LIST i SCOPE de COUNT 1 -> […[[$number $de/2026/001 $state $void $token $t $time_ms :1798286400000 $reason $cancelled $voided_ms :1798286400000 $through $-1]]]
-			SERIES.LIST i FROM de/2026/020 COUNT 1 -> […[[$number $de/2026/004 $state $skipped …$reason $paper …$through $de/2026/050]]]`)
-		testkit.Equal(t, a.states("i SCOPE d"), "d/2026/001:issued")
+			SERIES.LIST i 0 SCOPE de COUNT 1 -> […[[$number $de/2026/001 $state $void $token $t $time_ms :1798286400000 $reason $cancelled $voided_ms :1798286400000 $through $-1]]]
+			SERIES.LIST i 0 FROM de/2026/020 COUNT 1 -> […[[$number $de/2026/004 $state $skipped …$reason $paper …$through $de/2026/050]]]`)
+		testkit.Equal(t, a.states("i", "SCOPE", "d"), "d/2026/001:issued")
 		testkit.Equal(t, a.states("i"),
 			"d/2026/001:issued de/2026/001:void de/2026/002:issued de/2026/003:issued de/2026/004:skipped de/2026/051:issued")
 		a.copyOf().Script("SERIES.NEXT i SCOPE de -> $de/2026/052")

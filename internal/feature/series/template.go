@@ -85,7 +85,8 @@ func isPlainText(text string) bool {
 
 func parseTemplate(text string) (*template, error) {
 	if len(text) > maxTemplate || !isPlainText(text) {
-		return nil, fmt.Errorf("a template must be up to %d bytes of printable UTF-8, with no blank at either end", maxTemplate)
+		return nil, fmt.Errorf("a template must be up to %d bytes of printable UTF-8, with no blank at either end",
+			maxTemplate)
 	}
 	t := new(template)
 	for text != "" {

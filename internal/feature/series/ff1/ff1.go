@@ -14,8 +14,8 @@ import (
 
 const (
 	rounds = 10
-	// SmallestDomain is the standard's. Its draft revision asks for a million.
-	SmallestDomain = 100
+	// smallestDomain is the standard's. Its draft revision asks for a million.
+	smallestDomain = 100
 )
 
 // A Cipher permutes the numbers below radix^length. It is safe for concurrent use.
@@ -41,8 +41,8 @@ func New(key []byte, radix, length int) (*Cipher, error) {
 			return nil, fmt.Errorf("%d digits of radix %d are too many", length, radix)
 		}
 	}
-	if length < 2 || c.moduli[0]*c.moduli[1] < SmallestDomain {
-		return nil, fmt.Errorf("%d digits of radix %d are too few", length, radix)
+	if length < 2 || radix >= 1<<16 || c.moduli[0]*c.moduli[1] < smallestDomain {
+		return nil, fmt.Errorf("%d digits of radix %d are out of range", length, radix)
 	}
 	c.halfBytes = (bits.Len64(c.moduli[1]-1) + 7) / 8
 	return c, nil
@@ -92,7 +92,7 @@ var roundFunctions = sync.Pool{New: func() any { return new(roundFunction) }}
 
 func (c *Cipher) newRoundFunction(tweak []byte) *roundFunction {
 	f := roundFunctions.Get().(*roundFunction)
-	f.chained = [aes.BlockSize]byte{1, 2, 1, byte(c.radix >> 16), byte(c.radix >> 8), byte(c.radix), rounds, byte(c.length / 2)}
+	f.chained = [aes.BlockSize]byte{1, 2, 1, 0, byte(c.radix >> 8), byte(c.radix), rounds, byte(c.length / 2)}
 	state := f.chained[:]
 	binary.BigEndian.PutUint32(state[8:], uint32(c.length))
 	binary.BigEndian.PutUint32(state[12:], uint32(len(tweak)))
