@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
 )
@@ -105,12 +104,13 @@ func (w *series) check(t *testing.T, world *world) string {
 	return fmt.Sprintf("%d numbers of series, and %d in a ledger", len(w.given), count)
 }
 
-// retries has all the clients race on the token of the moment, and send old ones again.
+// retries gives each token to three clients in a row, which race, and sends old ones again.
 type retries struct {
 	mu       sync.Mutex
 	replies  map[int64]string // by token
 	tokens   map[string]int64 // by reply
 	repeated int
+	sent     atomic.Int64
 }
 
 var retriedRequests = []string{"NEXTID", "NEXTIDS 3", "NEXTUUID", "SEQ.NEXT retried", "SERIES.NEXT hidden SCOPE retried"}
@@ -119,8 +119,8 @@ var retriedRequests = []string{"NEXTID", "NEXTIDS 3", "NEXTUUID", "SEQ.NEXT retr
 func newRetries() *retries { return &retries{replies: map[int64]string{}, tokens: map[string]int64{}} }
 
 func (w *retries) step(c *client) bool {
-	token := now() / int64(20*time.Millisecond)
-	if c.random.IntN(2) == 0 {
+	token := w.sent.Add(1) / 3
+	if c.random.IntN(3) == 0 {
 		token = c.random.Int64N(token + 1)
 	}
 	request := retriedRequests[token%int64(len(retriedRequests))]
