@@ -31,8 +31,8 @@ func (all *Series) Family() command.Family {
 	return command.Family{
 		Group: "series",
 		Title: "Series",
-		Intro: "Numbers that people read, such as `SO-20261226-000001`. A series is not a key, and is never " +
-			"deleted. See [Series](series.md).",
+		Intro: "Numbers that people read, such as `SO-20261226-000001`. A series is not a key, and DEL does not " +
+			"remove it. See [Series](series.md).",
 		Scope:   "series",
 		Metrics: all.metrics,
 		Specs: []command.Spec{{
