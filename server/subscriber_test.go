@@ -138,3 +138,30 @@ func TestRefusedSubscriptionChangesNothing(t *testing.T) {
 		c.Script("UNSUBSCRIBE -> [$unsubscribe $c :0]\nPING -> +PONG")
 	})
 }
+
+// A slowSubscriber holds a delivery up: it sends on its channel, and then waits to be sent on it.
+type slowSubscriber chan struct{}
+
+func (slowSubscriber) CutOff(string) {}
+
+func (slow slowSubscriber) Deliver(pubsub.Kind, string, pubsub.Message) {
+	slow <- struct{}{}
+	<-slow
+}
+
+func TestMessageThatRacesAnUnsubscribeComesBeforeItsReply(t *testing.T) {
+	onBothDrivers(t, Options{}, func(t *testing.T, f *fixture) {
+		c, slow := f.dial(), make(slowSubscriber)
+		c.Script("PSUBSCRIBE c* -> [$psubscribe $c* :1]")
+		testkit.Must(t, f.options.Broker.Subscribe(slow, pubsub.Channel, []string{"c"}))
+		go f.publish("c", "m")
+		<-slow
+		c.Send("PUNSUBSCRIBE\r\n")
+		testkit.Eventually(t, "the command has begun", func() bool {
+			name, _ := f.allSessions()[0].meter.lastSeen()
+			return name == "punsubscribe"
+		})
+		slow <- struct{}{}
+		c.Expect("[$pmessage $c* $c $m]", "[$punsubscribe $c* :0]")
+	})
+}

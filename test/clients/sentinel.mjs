@@ -17,7 +17,7 @@ const libraries = {
   },
   async "node-redis"() {
     const { createSentinel } = await import("redis");
-    const options = { password, pingInterval: 400, socket: { connectTimeout: 800, socketTimeout: 800 } };
+    const options = { password, pingInterval: 200, socket: { connectTimeout: 500, socketTimeout: 500 } };
     const client = createSentinel({
       sentinelRootNodes: sentinels, name: "nextid", nodeClientOptions: options, sentinelClientOptions: options,
     });

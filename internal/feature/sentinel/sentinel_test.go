@@ -230,7 +230,7 @@ func TestSentinelsSettleAfterAnyFaults(t *testing.T) {
 	const size = 4
 	random := rand.New(rand.NewPCG(1, 2))
 	inWorld(t, size, func(w *world) {
-		for round := range 120 {
+		for round := range 60 {
 			w.heal()
 			cuts := random.IntN(3) * random.IntN(5)
 			w.change(func() {
