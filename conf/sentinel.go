@@ -23,7 +23,8 @@ type Sentinel struct {
 }
 
 func (s *settings) declareSentinel() {
-	s.add("sentinel-port", "0", "the port that answers as Redis Sentinel, with TLS if there is a tls-port; 0 turns it off",
+	s.add("sentinel-port", "0",
+		"the port that answers as Redis Sentinel, with TLS if there is a tls-port; 0 turns it off",
 		integer(&s.Sentinel.Port, 0, math.MaxUint16))
 	s.add("sentinel-name", defaultSentinelName, "the master's name, which clients ask the sentinel for",
 		text(&s.Sentinel.Name, "name"))

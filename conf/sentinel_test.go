@@ -7,10 +7,12 @@ import (
 
 func TestSentinelSettings(t *testing.T) {
 	for args, want := range map[string]Sentinel{
-		"--sentinel-port 26379":                              {Port: 26379, Name: "nextid"},
-		"--sentinel-port 1 --sentinel-name My-ids.2":         {Port: 1, Name: "My-ids.2"},
-		"--sentinel-port 1 --sentinel-announce ids.example":  {Port: 1, Name: "nextid", AnnouncedHost: "ids.example"},
-		"--sentinel-port 1 --sentinel-announce [::1]:7000":   {Port: 1, Name: "nextid", AnnouncedHost: "::1", AnnouncedPort: "7000"},
+		"--sentinel-port 26379":                             {Port: 26379, Name: "nextid"},
+		"--sentinel-port 1 --sentinel-name My-ids.2":        {Port: 1, Name: "My-ids.2"},
+		"--sentinel-port 1 --sentinel-announce ids.example": {Port: 1, Name: "nextid", AnnouncedHost: "ids.example"},
+		"--sentinel-port 1 --sentinel-announce [::1]:7000": {
+			Port: 1, Name: "nextid", AnnouncedHost: "::1", AnnouncedPort: "7000",
+		},
 		"--sentinel-port 0 --sentinel-name nextid --port 12": {Name: "nextid"},
 	} {
 		config, err := Load(strings.Fields(args), nil)

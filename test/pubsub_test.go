@@ -15,7 +15,8 @@ import (
 
 var pubsubCommands = []string{
 	"SUBSCRIBE C", "SUBSCRIBE C C C", "UNSUBSCRIBE C", "UNSUBSCRIBE C C", "UNSUBSCRIBE", "SUBSCRIBE",
-	"PSUBSCRIBE P", "PSUBSCRIBE P P", "PUNSUBSCRIBE P P", "PUNSUBSCRIBE", "SSUBSCRIBE C C", "SUNSUBSCRIBE C", "SUNSUBSCRIBE",
+	"PSUBSCRIBE P", "PSUBSCRIBE P P", "PUNSUBSCRIBE P P", "PUNSUBSCRIBE",
+	"SSUBSCRIBE C C", "SUNSUBSCRIBE C", "SUNSUBSCRIBE",
 	"PUBLISH C M", "PUBLISH C M", "PUBLISH C M", "PUBLISH C M", "SPUBLISH C M", "PUBLISH C", "EVAL S 0 C M C M",
 	"MULTI;PUBLISH C M;SET k M;EVAL S 0 C M C M;SPUBLISH C M;EXEC", "MULTI;PUBLISH C M;DISCARD", "SET k M;PUBLISH C M",
 	"PUBSUB CHANNELS", "PUBSUB CHANNELS P", "PUBSUB NUMSUB", "PUBSUB NUMSUB C C", "PUBSUB NUMPAT",
@@ -147,7 +148,8 @@ func TestMessagesReachEveryServerOnceAndInOrder(t *testing.T) {
 		listeners = append(listeners, subscribed(n, "news"))
 	}
 	// The scripts conflict over their key, so they are run again.
-	const script = "redis.call('publish', 'news', ARGV[1]) return redis.call('set', KEYS[1], redis.call('get', KEYS[1]) .. '.')"
+	const script = "redis.call('publish', 'news', ARGV[1]) " +
+		"return redis.call('set', KEYS[1], redis.call('get', KEYS[1]) .. '.')"
 	servers[0].dial().Script("SET k . -> +OK\nPEER.PUBLISH s 0 x -> -NOPERM…")
 	var publishers sync.WaitGroup
 	for from, n := range servers {

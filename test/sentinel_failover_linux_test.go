@@ -45,6 +45,11 @@ func startFrontedServer(t *testing.T, cluster testCluster, nodeID int) frontedSe
 	return s
 }
 
+func (s frontedServer) freeze()    { s.Signal(syscall.SIGSTOP) }
+func (s frontedServer) thaw()      { s.Signal(syscall.SIGCONT) }
+func (s frontedServer) cutOff()    { s.setNetwork(harness.Stall) }
+func (s frontedServer) reconnect() { s.setNetwork(harness.None) }
+
 func (s frontedServer) setNetwork(fault harness.Fault) {
 	for _, proxy := range s.network {
 		proxy.Set(fault)
@@ -159,8 +164,8 @@ func TestClientsFailOverBySentinel(t *testing.T) {
 		name        string
 		begin, mend func(frontedServer)
 	}{
-		{"a freeze", func(s frontedServer) { s.Signal(syscall.SIGSTOP) }, func(s frontedServer) { s.Signal(syscall.SIGCONT) }},
-		{"a partition", func(s frontedServer) { s.setNetwork(harness.Stall) }, func(s frontedServer) { s.setNetwork(harness.None) }},
+		{"a freeze", frontedServer.freeze, frontedServer.thaw},
+		{"a partition", frontedServer.cutOff, frontedServer.reconnect},
 		{"a clean stop", func(s frontedServer) { s.stop() }, func(s frontedServer) { s.start() }},
 		{"kill -9", func(s frontedServer) { s.Kill() }, func(frontedServer) {}},
 	} {

@@ -82,7 +82,7 @@ func (r *Runner) transact(call *command.Call, e engine.Engine, steps []command.S
 	g.watches = watches
 	err = g.execute(ctx, e)
 	away, isAway := errors.AsType[elsewhere](err)
-	// A forwarded transaction's messages must neither overtake its client's earlier ones, nor be overtaken by later ones.
+	// A forwarded transaction's messages must keep their place among those that its client sends here.
 	if r.AwaitMessages != nil && (isAway || call.IsPeer()) && slices.ContainsFunc(steps, mayPublish) {
 		r.AwaitMessages(ctx)
 	}

@@ -105,9 +105,12 @@ func (r *Relay) meet(address string, send sendFunc) func(context.Context) {
 }
 
 func (r *Relay) feed(ctx context.Context, to *reader, address string, send sendFunc) {
-	for ctx.Err() == nil {
-		next := r.next(to)
-		if len(next.data) == 0 {
+	for hasAnswered := false; ctx.Err() == nil; {
+		next := chunk{offset: to.offset} // The first request has no messages. It only shows where the stream stands.
+		if hasAnswered {
+			next = r.next(to)
+		}
+		if hasAnswered && len(next.data) == 0 {
 			select {
 			case <-to.hasMore:
 			case <-ctx.Done():
@@ -118,7 +121,7 @@ func (r *Relay) feed(ctx context.Context, to *reader, address string, send sendF
 		if isNews := r.note(to, next, err); isNews && ctx.Err() == nil {
 			r.log.Warn("cannot pass messages to another server, and trying again", "address", address, "error", err)
 		}
-		if err != nil {
+		if hasAnswered = hasAnswered || err == nil; err != nil {
 			syncx.Sleep(ctx, retryPause)
 		}
 	}
@@ -181,6 +184,7 @@ func (r *Relay) Receive(stream string, offset int64, messages []byte) error {
 	if isKnown && offset > delivered {
 		r.broker.CutOffAll("messages from another server were lost")
 	}
+	r.received[stream] = max(delivered, offset)
 	for len(messages) > 0 {
 		message, err := firstMessage(messages)
 		if err != nil {

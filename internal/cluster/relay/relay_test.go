@@ -102,7 +102,7 @@ func TestServerThatFallsTooFarBehindCutsItsSubscribersOff(t *testing.T) {
 		close(thaw)
 		from.Flush(t.Context())
 		testkit.Equal(t, quickInbox.String(), "0 1 2 3 4 5")
-		testkit.Equal(t, slowInbox.String(), "0 cut 3 4 5")
+		testkit.Equal(t, slowInbox.String(), "cut 3 4 5")
 	})
 }
 
@@ -122,7 +122,11 @@ func TestServerThatWasOutOfTheClusterLearnsWhetherItMissedAny(t *testing.T) {
 		sendWhileUp(1)
 		sendWhileUp(2)
 		from.Send(numbered(3, 0))
-		sendWhileUp(4)
+		go from.meet("", to.direct)(t.Context())
+		synctest.Wait()
+		testkit.Equal(t, in.String(), "1 2 cut")
+		from.Send(numbered(4, 0))
+		from.Flush(t.Context())
 		testkit.Equal(t, in.String(), "1 2 cut 4")
 	})
 }

@@ -39,11 +39,12 @@ func start(t *testing.T) (*transacttest.Server, *Publisher, *recorder) {
 	s, relay := transacttest.New(t), new(recorder)
 	p := New(s.Runner, pubsub.NewBroker(), relay)
 	spec := func(name string, body func(*transact.Tx)) command.Spec {
-		return command.Spec{Name: name, Flags: command.Writes, Run: s.Runner.Updating(func(call *command.Call, tx *transact.Tx) error {
+		run := s.Runner.Updating(func(call *command.Call, tx *transact.Tx) error {
 			body(tx)
 			call.Reply.OK()
 			return nil
-		})}
+		})
+		return command.Spec{Name: name, Flags: command.Writes, Run: run}
 	}
 	s.Start(p.Family(), command.Family{Scope: transact.KeyScope, Specs: []command.Spec{
 		spec("WRITE", func(tx *transact.Tx) { tx.Put("test", nil) }),
@@ -90,7 +91,8 @@ func TestLimits(t *testing.T) {
 		testkit.Equal(t, c.Do("PUBLISH", "b", largest+"x").String(), "-ERR a message may have at most 8 MiB")
 		c.Script("PUBLISH " + largest[:pubsub.MaxChannel+1] + " m -> -ERR a channel's name may have at most 4096 bytes")
 		p.uncommitted.Store(maxUncommitted - 2*bytesPerMessage)
-		c.Script("MULTI -> +OK\nPUBLISH c m -> +QUEUED\nPUBLISH d m -> +QUEUED\nEXEC -> [:0 -OOM the messages that wait…]")
+		c.Script("MULTI -> +OK\nPUBLISH c m -> +QUEUED\nPUBLISH d m -> +QUEUED")
+		c.Script("EXEC -> [:0 -OOM the messages that wait…]")
 		relay.expect(t, "ac")
 	})
 }

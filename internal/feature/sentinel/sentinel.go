@@ -228,7 +228,7 @@ func (s *Sentinel) publish(event, format string, args ...any) {
 	s.Broker.Publish(pubsub.Message{Channel: []byte(event), Payload: fmt.Appendf(nil, format, args...)})
 }
 
-// turnAwayIfUnfit needs mu. It acts once for each spell, and only after the others have had time to name another server.
+// turnAwayIfUnfit needs mu. It acts once for each spell, after the others have had time to name another server.
 func (s *Sentinel) turnAwayIfUnfit(v view) {
 	// A server that is down and hears nobody may be cut off, while its clients can reach the others.
 	isBetter := func(other status) bool { return other.Health > v.self.Health || v.self.Health == Down }

@@ -216,7 +216,9 @@ func TestStrangersAreNeverNamed(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		s := w.sentinels[0]
 		w.setHealth(0, Down)
-		for reply, err := range map[string]error{`{"name":"other","health":2}`: nil, "": ErrAbsent, "{": nil, "x": errors.ErrUnsupported} {
+		for reply, err := range map[string]error{
+			`{"name":"other","health":2}`: nil, "": ErrAbsent, "{": nil, "x": errors.ErrUnsupported,
+		} {
 			go s.Meet("", func(context.Context) (string, error) { return reply, err })(w.t.Context())
 		}
 		testkit.Equal(w.t, w.namedAfter(time.Minute), "-")
