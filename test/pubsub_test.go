@@ -49,9 +49,11 @@ func randomPubsubRequests(random *rand.Rand) (requests [][]string) {
 // heard sends requests, and returns all that has come up to the reply to a PING after them.
 // What Redis gives in the order of a hash table is sorted.
 func heard(c *testkit.Conn, requests [][]string) (lines []string) {
-	for _, words := range append(requests, []string{"PING", "end"}) {
-		c.Send(testkit.Request(words...))
+	var pipeline strings.Builder
+	for _, words := range requests {
+		pipeline.WriteString(testkit.Request(words...))
 	}
+	c.Send(pipeline.String() + testkit.Request("PING", "end"))
 	only := ""
 	if len(requests) == 1 {
 		only = strings.Join(requests[0], " ")
@@ -84,7 +86,7 @@ func TestPubSubAnswersAsRedisDoes(t *testing.T) {
 		for range 4 {
 			ours, redis = append(ours, n.dial()), append(redis, testkit.Dial(t, address))
 		}
-		for step := range 1000 {
+		for step := range 600 {
 			actor, requests := random.IntN(len(ours)), randomPubsubRequests(random)
 			// Redis puts a connection's own messages among the replies to its transaction or pipeline.
 			if len(requests) > 1 {

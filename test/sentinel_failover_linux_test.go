@@ -108,7 +108,7 @@ func startSentinelClients(t *testing.T, password string, sentinels []string) map
 	t.Cleanup(func() {
 		for name, printed := range clients {
 			if text := printed(); t.Failed() {
-				t.Logf("%s ended with:\n%s", name, text[max(0, len(text)-1000):])
+				t.Logf("%s ended with:\n%s", name, text[max(0, len(text)-300):])
 			}
 		}
 	})

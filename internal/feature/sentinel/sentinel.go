@@ -22,7 +22,8 @@ import (
 const (
 	probePeriod = 200 * time.Millisecond
 	// A server is down after two probes have failed. One may fail only because this process was paused.
-	probeTimeout = 500 * time.Millisecond
+	// Both must end before a client has timed out twice, or it is sent back to the same server.
+	probeTimeout = 350 * time.Millisecond
 	// A probe of a server that is down must also connect, perhaps from afar.
 	connectTimeout = 3 * time.Second
 	// noticeTime is ample for the other sentinels to learn of a change in this server's health.
