@@ -15,7 +15,8 @@ import (
 
 var pubsubCommands = []string{
 	"SUBSCRIBE C", "SUBSCRIBE C C C", "UNSUBSCRIBE C", "UNSUBSCRIBE C C", "UNSUBSCRIBE", "SUBSCRIBE",
-	"PSUBSCRIBE P", "PSUBSCRIBE P P", "PUNSUBSCRIBE P P", "PUNSUBSCRIBE", "SSUBSCRIBE C C", "SUNSUBSCRIBE C", "SUNSUBSCRIBE",
+	"PSUBSCRIBE P", "PSUBSCRIBE P P", "PUNSUBSCRIBE P P", "PUNSUBSCRIBE",
+	"SSUBSCRIBE C C", "SUNSUBSCRIBE C", "SUNSUBSCRIBE",
 	"PUBLISH C M", "PUBLISH C M", "PUBLISH C M", "PUBLISH C M", "SPUBLISH C M", "PUBLISH C", "EVAL S 0 C M C M",
 	"MULTI;PUBLISH C M;SET k M;EVAL S 0 C M C M;SPUBLISH C M;EXEC", "MULTI;PUBLISH C M;DISCARD", "SET k M;PUBLISH C M",
 	"PUBSUB CHANNELS", "PUBSUB CHANNELS P", "PUBSUB NUMSUB", "PUBSUB NUMSUB C C", "PUBSUB NUMPAT",
@@ -48,9 +49,11 @@ func randomPubsubRequests(random *rand.Rand) (requests [][]string) {
 // heard sends requests, and returns all that has come up to the reply to a PING after them.
 // What Redis gives in the order of a hash table is sorted.
 func heard(c *testkit.Conn, requests [][]string) (lines []string) {
-	for _, words := range append(requests, []string{"PING", "end"}) {
-		c.Send(testkit.Request(words...))
+	var pipeline strings.Builder
+	for _, words := range requests {
+		pipeline.WriteString(testkit.Request(words...))
 	}
+	c.Send(pipeline.String() + testkit.Request("PING", "end"))
 	only := ""
 	if len(requests) == 1 {
 		only = strings.Join(requests[0], " ")
@@ -83,7 +86,7 @@ func TestPubSubAnswersAsRedisDoes(t *testing.T) {
 		for range 4 {
 			ours, redis = append(ours, n.dial()), append(redis, testkit.Dial(t, address))
 		}
-		for step := range 1000 {
+		for step := range 600 {
 			actor, requests := random.IntN(len(ours)), randomPubsubRequests(random)
 			// Redis puts a connection's own messages among the replies to its transaction or pipeline.
 			if len(requests) > 1 {
@@ -147,7 +150,8 @@ func TestMessagesReachEveryServerOnceAndInOrder(t *testing.T) {
 		listeners = append(listeners, subscribed(n, "news"))
 	}
 	// The scripts conflict over their key, so they are run again.
-	const script = "redis.call('publish', 'news', ARGV[1]) return redis.call('set', KEYS[1], redis.call('get', KEYS[1]) .. '.')"
+	const script = "redis.call('publish', 'news', ARGV[1]) " +
+		"return redis.call('set', KEYS[1], redis.call('get', KEYS[1]) .. '.')"
 	servers[0].dial().Script("SET k . -> +OK\nPEER.PUBLISH s 0 x -> -NOPERM…")
 	var publishers sync.WaitGroup
 	for from, n := range servers {

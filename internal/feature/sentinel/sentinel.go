@@ -22,7 +22,8 @@ import (
 const (
 	probePeriod = 200 * time.Millisecond
 	// A server is down after two probes have failed. One may fail only because this process was paused.
-	probeTimeout = 500 * time.Millisecond
+	// Both must end before a client has timed out twice, or it is sent back to the same server.
+	probeTimeout = 350 * time.Millisecond
 	// A probe of a server that is down must also connect, perhaps from afar.
 	connectTimeout = 3 * time.Second
 	// noticeTime is ample for the other sentinels to learn of a change in this server's health.
@@ -228,7 +229,7 @@ func (s *Sentinel) publish(event, format string, args ...any) {
 	s.Broker.Publish(pubsub.Message{Channel: []byte(event), Payload: fmt.Appendf(nil, format, args...)})
 }
 
-// turnAwayIfUnfit needs mu. It acts once for each spell, and only after the others have had time to name another server.
+// turnAwayIfUnfit needs mu. It acts once for each spell, after the others have had time to name another server.
 func (s *Sentinel) turnAwayIfUnfit(v view) {
 	// A server that is down and hears nobody may be cut off, while its clients can reach the others.
 	isBetter := func(other status) bool { return other.Health > v.self.Health || v.self.Health == Down }

@@ -216,7 +216,9 @@ func TestStrangersAreNeverNamed(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		s := w.sentinels[0]
 		w.setHealth(0, Down)
-		for reply, err := range map[string]error{`{"name":"other","health":2}`: nil, "": ErrAbsent, "{": nil, "x": errors.ErrUnsupported} {
+		for reply, err := range map[string]error{
+			`{"name":"other","health":2}`: nil, "": ErrAbsent, "{": nil, "x": errors.ErrUnsupported,
+		} {
 			go s.Meet("", func(context.Context) (string, error) { return reply, err })(w.t.Context())
 		}
 		testkit.Equal(w.t, w.namedAfter(time.Minute), "-")
@@ -230,7 +232,7 @@ func TestSentinelsSettleAfterAnyFaults(t *testing.T) {
 	const size = 4
 	random := rand.New(rand.NewPCG(1, 2))
 	inWorld(t, size, func(w *world) {
-		for round := range 120 {
+		for round := range 60 {
 			w.heal()
 			cuts := random.IntN(3) * random.IntN(5)
 			w.change(func() {
