@@ -107,7 +107,7 @@ func (s *selector) commandRules() (rules []string) {
 	return rules
 }
 
-func spell(rule command.CommandRule) string {
+func spell(rule command.Rule) string {
 	if rule.Allows {
 		return "+" + subject(rule)
 	}
@@ -115,7 +115,7 @@ func spell(rule command.CommandRule) string {
 }
 
 // subject is a rule without its sign.
-func subject(rule command.CommandRule) string {
+func subject(rule command.Rule) string {
 	switch {
 	case rule.FullName != "":
 		return rule.FullName

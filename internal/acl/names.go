@@ -26,7 +26,7 @@ func (users *Users) Check(commands *command.Registry) error {
 	return nil
 }
 
-func checkName(rule command.CommandRule, commands *command.Registry, categories []string) error {
+func checkName(rule command.Rule, commands *command.Registry, categories []string) error {
 	if rule.Group != "" && !slices.Contains(categories, rule.Group) {
 		return fmt.Errorf("there is no such category; there are %s", strings.Join(categories, ", "))
 	}
@@ -80,11 +80,11 @@ func CommandsIn(name string, commands *command.Registry) (names []string) {
 }
 
 // categoryRule takes a name that is not one of Redis's categories for a family's.
-func categoryRule(allows bool, name string) command.CommandRule {
+func categoryRule(allows bool, name string) command.Rule {
 	if set := category.Named(name); set != 0 {
-		return command.CommandRule{Allows: allows, Categories: set}
+		return command.Rule{Allows: allows, Categories: set}
 	}
-	return command.CommandRule{Allows: allows, Group: name}
+	return command.Rule{Allows: allows, Group: name}
 }
 
 // emptyCategories are those of Redis and its modules in which we have no command.

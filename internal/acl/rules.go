@@ -26,11 +26,11 @@ type selector struct {
 	hasAllKeys, hasAllChannels bool
 }
 
-var allCommands = command.CommandRule{Allows: true, Categories: category.All}
+var allCommands = command.Rule{Allows: true, Categories: category.All}
 
 func everything() *selector {
 	s := &selector{hasAllKeys: true, hasAllChannels: true}
-	s.Commands, s.Channels = []command.CommandRule{allCommands}, []string{"*"}
+	s.Commands, s.Channels = []command.Rule{allCommands}, []string{"*"}
 	s.Keys = []command.KeyPattern{{Pattern: "*", Permission: command.ToUpdate}}
 	return s
 }
@@ -218,14 +218,14 @@ func isUnseen(r rune) bool { return !unicode.IsPrint(r) }
 
 // addCommands drops the earlier rules that the new one overrides, as Redis does. Check looks at the name later.
 func (s *selector) addCommands(allows bool, name string) error {
-	rule := command.CommandRule{Allows: allows, FullName: name}
+	rule := command.Rule{Allows: allows, FullName: name}
 	if group, isCategory := strings.CutPrefix(name, "@"); isCategory {
 		rule = categoryRule(allows, group)
 	}
 	if name == "" || name == "@" || strings.Contains(name, ")") {
 		return errors.New("a command or an @category must follow the sign, with no space between them")
 	}
-	s.Commands = slices.DeleteFunc(s.Commands, func(earlier command.CommandRule) bool {
+	s.Commands = slices.DeleteFunc(s.Commands, func(earlier command.Rule) bool {
 		// Taking @connection away covers more than giving it does, so a later grant does not override it.
 		isWider := allows && !earlier.Allows && rule.Categories == category.Connection
 		return subject(earlier) == name && !isWider || strings.HasPrefix(earlier.FullName, name+"|")

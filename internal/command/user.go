@@ -18,13 +18,13 @@ type User struct {
 // A Selector allows some commands on some keys and channels.
 type Selector struct {
 	// Commands are in order, and the last that covers a command decides.
-	Commands []CommandRule
+	Commands []Rule
 	Keys     []KeyPattern
 	Channels []string
 }
 
-// A CommandRule allows or forbids the commands in some categories, or in a family, or with a name.
-type CommandRule struct {
+// A Rule allows or forbids the commands in some categories, or in a family, or with a name.
+type Rule struct {
 	Allows     bool
 	Categories category.Set
 	Group      string
@@ -39,7 +39,7 @@ type KeyPattern struct {
 }
 
 // Covers reports whether the rule is about a command.
-func (r *CommandRule) Covers(cmd *Command) bool {
+func (r *Rule) Covers(cmd *Command) bool {
 	switch {
 	case r.Group != "":
 		return r.Group == cmd.Group

@@ -60,6 +60,9 @@ func (tx *Tx) Get(key string) Entry {
 // Prefetch names keys that will be read, so that those which are not in memory are fetched together.
 func (tx *Tx) Prefetch(keys ...string) {
 	for _, key := range keys {
+		if _, isWritten := tx.effects.Writes.Find(key); isWritten { // A key that is drawn afresh in each run would never be there.
+			continue
+		}
 		_, err := tx.source.Get(key)
 		tx.noteRead(err)
 	}

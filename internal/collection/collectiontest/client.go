@@ -59,7 +59,7 @@ func (c *Client) step(request string) command.Step {
 // start does not wait for a commit that is made on the loop.
 func (c *Client) start(step command.Step) error {
 	c.call.Reply.Truncate(0)
-	c.session.mayBlock = false
+	c.session.mayBlock, c.call.FollowsWrites = false, c.session.log != nil
 	err := c.call.Run(step.Command, step.Words)
 	if errors.Is(err, command.ErrMustBlock) {
 		c.Blocked++
