@@ -117,7 +117,9 @@ func TestAPIKeepsOtherSitesOut(t *testing.T) {
 	n := withAPI(newNode(t))
 	n.dial().Script("SEQ.CREATE s -> +OK")
 	for _, headers := range [][]string{
-		{"Sec-Fetch-Site: cross-site"}, {"Sec-Fetch-Site: same-site"}, {"Origin: null"},
+		{"Sec-Fetch-Site: cross-site"},
+		{"Sec-Fetch-Site: same-site"},
+		{"Origin: null"},
 		{"User-Agent: Mozilla/5.0", "Accept-Language: en"},
 		{"Host: rebound.example", "Sec-Fetch-Site: same-origin", "Authorization: Bearer anything"},
 	} {

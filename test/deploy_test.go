@@ -45,10 +45,14 @@ func TestComposeFile(t *testing.T) {
 	if _, err := exec.LookPath("docker-compose"); err != nil {
 		testkit.Lacks(t, "docker-compose")
 	}
-	compose := exec.Command("docker-compose", "-f", filepath.Join(testkit.Root(), "deploy", "compose.yaml"), "config", "--services")
-	compose.Env = append(os.Environ(), "NEXTID_REQUIREPASS=x", "NEXTID_CLUSTER_SECRET=x")
-	if output, err := compose.CombinedOutput(); err != nil || len(strings.Fields(string(output))) != 3 {
-		t.Errorf("%v: %s", err, output)
+	var files []string
+	for i, name := range []string{"compose.yaml", "compose-postgres.yaml"} {
+		files = append(files, "-f", filepath.Join(testkit.Root(), "deploy", name))
+		compose := exec.Command("docker-compose", append(files, "config", "--services")...)
+		compose.Env = append(os.Environ(), "NEXTID_REQUIREPASS=x", "NEXTID_CLUSTER_SECRET=x", "POSTGRES_PASSWORD=x")
+		if output, err := compose.CombinedOutput(); err != nil || len(strings.Fields(string(output))) != 3+i {
+			t.Errorf("%s: %v: %s", name, err, output)
+		}
 	}
 }
 

@@ -269,9 +269,18 @@ func fillCollections(t *testing.T, c *testkit.Conn) (requests [][]string) {
 		CRON.PAUSE nightly -> +OK
 		JOB.PAUSE finished -> +OK`, "<days>", visitedToday())
 	return [][]string{
-		{"LINK.SCAN", "0", "COUNT", "1000"}, {"LINK.INFO", "café"}, {"LINK.SCAN", "0", "TAG", "b"}, {"LINK.FIND", "https://example.com/249"}, {"LINK.ADD", "http://b", "ALIAS", keys[0]},
-		{"JOB.INFO", parent}, {"JOB.INFO", child}, {"JOB.INFO", done.Field("id").Text}, {"JOB.ADD", "q", "p", "UNIQUE", "u"},
-		{"JOB.LIST", "q", "blocked", "0"}, {"JOB.STATS", "finished"}, {"CRON.LIST"},
+		{"LINK.SCAN", "0", "COUNT", "1000"},
+		{"LINK.INFO", "café"},
+		{"LINK.SCAN", "0", "TAG", "b"},
+		{"LINK.FIND", "https://example.com/249"},
+		{"LINK.ADD", "http://b", "ALIAS", keys[0]},
+		{"JOB.INFO", parent},
+		{"JOB.INFO", child},
+		{"JOB.INFO", done.Field("id").Text},
+		{"JOB.ADD", "q", "p", "UNIQUE", "u"},
+		{"JOB.LIST", "q", "blocked", "0"},
+		{"JOB.STATS", "finished"},
+		{"CRON.LIST"},
 	}
 }
 

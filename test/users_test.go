@@ -99,7 +99,7 @@ func TestPatternsHoldForEverySpelling(t *testing.T) {
 		LINK.DEL /shop                               -> -NOPERM…
 		LINK.RESTORE b http://b.example KIND SHARED  -> -NOPERM…
 		LINK.SCAN 0 COUNT 2                          -> [$` + new(big.Int).SetBytes([]byte("t")).String() + ` [$a $t]]`)
-	page := c.Do("SERIES.NAMES", "COUNT", "1")
+	page := c.Do("SERIES.NAMES", "0", "COUNT", "1")
 	testkit.Equal(t, page.String(), "[$"+new(big.Int).SetBytes([]byte("\x01t")).String()+" [$a]]")
 	expectReply(t, c.Do("JOB.ADD", " shop", "x"), "-NOPERM")
 }

@@ -152,8 +152,12 @@ func TestNeedsDefragmenting(t *testing.T) {
 		sinceLast   time.Duration
 		want        bool
 	}{
-		{100, 1, 2 * tidyPeriod, false}, {800, 100, 2 * tidyPeriod, true}, {800, 100, time.Minute, false},
-		{800, 500, 2 * tidyPeriod, false}, {1500, 1000, time.Minute, true}, {1500, 1450, time.Minute, false},
+		{100, 1, 2 * tidyPeriod, false},
+		{800, 100, 2 * tidyPeriod, true},
+		{800, 100, time.Minute, false},
+		{800, 500, 2 * tidyPeriod, false},
+		{1500, 1000, time.Minute, true},
+		{1500, 1450, time.Minute, false},
 	} {
 		if got := needsDefragmenting(etcd.Usage{Size: c.size, InUse: c.inUse, Quota: 2000}, c.sinceLast); got != c.want {
 			t.Errorf("%+v: got %v", c, got)

@@ -158,7 +158,7 @@ func newMember(options Options, checkpoint Checkpoint) *Member {
 	m.node = nodeid.New(nodeid.Options{
 		Client: m.client, Generator: m.Generator, IsFixed: m.NodeIsFixed, Issuer: m.Issuer, Address: m.Contact.Address,
 		HighWater: checkpoint.Ceiling, Standing: m.nodeStanding, BeforeStart: m.markFolder, OnCeiling: m.noteCeiling,
-		Written: m.space.Written, SetAside: m.NodesSetAside,
+		Written: m.space.Written, SetAside: m.NodesSetAside, Recheck: m.rechecks.Send,
 	})
 	return m
 }

@@ -43,6 +43,8 @@ func HighWaterMark(ctx context.Context, client *etcd.Client, layout generator.La
 	return mark, errors.Join(err, r.Err)
 }
 
+var errConfigChanged = errors.New("the cluster's config has changed, and this server is checking why")
+
 // A ceilingStore keeps a generator's ceiling under its node ID, for as long as this server owns that.
 type ceilingStore struct {
 	holder       *Holder
@@ -104,7 +106,14 @@ func (s *ceilingStore) Save(ctx context.Context, mark generator.Mark) error {
 		}
 		// While the owner is the same, only a save of ours whose reply was lost can have moved the ceiling on.
 		next.ceiling = cluster.One[Ceiling](r, 1)
-		if cluster.One[owner](r, 0).Created != held.created || next.ceiling.Revision <= held.ceiling.Revision {
+		isOwner := cluster.One[owner](r, 0).Created == held.created
+		if isOwner && next.ceiling.Revision == held.ceiling.Revision { // So the config has changed, as when the format is raised.
+			// The Standing has a new one only once the generator has been stopped, or may go on.
+			if next.configRevision = options.Standing().ConfigRevision; next.configRevision == held.configRevision {
+				options.Recheck()
+				return errConfigChanged
+			}
+		} else if !isOwner || next.ceiling.Revision < held.ceiling.Revision {
 			s.claim.CompareAndSwap(held, nil)
 			break
 		}

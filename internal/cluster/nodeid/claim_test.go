@@ -17,7 +17,7 @@ var now = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 func tableOf(held, ahead []int) nodeTable {
 	table := nodeTable{map[string]cluster.Stored[owner]{}, map[string]cluster.Stored[Ceiling]{}}
 	for _, node := range held {
-		table.owners[strconv.Itoa(node)] = cluster.Stored[owner]{Value: owner{"there:6379"}}
+		table.owners[strconv.Itoa(node)] = cluster.Stored[owner]{Value: owner{Address: "there:6379"}}
 	}
 	for node, seconds := range ahead {
 		table.ceilings[strconv.Itoa(node)] = cluster.Stored[Ceiling]{Value: Ceiling{Time: now.Add(time.Duration(seconds) * time.Second)}}

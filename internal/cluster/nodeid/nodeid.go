@@ -61,6 +61,8 @@ type Options struct {
 	HighWater time.Time
 
 	Standing func() Standing
+	// Recheck asks for the Standing to be brought up to date soon.
+	Recheck func()
 	// BeforeStart comes before each new generator, and may refuse it.
 	BeforeStart func(context.Context) error
 	// Written rises whenever the server commits anything but its ceiling and heartbeat.

@@ -10,8 +10,8 @@
 package table
 
 import (
-	"fmt"
 	"context"
+	"fmt"
 	"strings"
 	"time"
 	"unicode"
