@@ -5,6 +5,7 @@ package test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,11 +44,10 @@ func TestBuiltInEtcdClearsItsOwnAlarm(t *testing.T) {
 	}))
 
 	awaitReply(t, c, "+OK", "SET", "k", "v")
-	servers, err := admin.Servers(t.Context())
-	testkit.Must(t, err)
-	for _, s := range servers {
-		if s.Usage.HasAlarm || s.Usage.Size > s.Usage.Quota/2 {
-			t.Errorf("%s has %+v", s.Address, s.Usage)
-		}
-	}
+	testkit.Eventually(t, "every member's file has shrunk", func() bool {
+		servers, err := admin.Servers(t.Context())
+		return err == nil && !slices.ContainsFunc(servers, func(s builtin.Server) bool {
+			return s.Usage.HasAlarm || s.Usage.Size == 0 || s.Usage.Size > s.Usage.Quota/2
+		})
+	})
 }
