@@ -173,7 +173,7 @@ func (m *Member) join(ctx context.Context) error {
 		err := m.round(ctx)
 		mayPass := isOutage(err) || errors.Is(err, cluster.ErrNotYet)
 		switch {
-		case m.OnWait != nil && (mayPass || isBlocked(err)):
+		case m.OnWait != nil && (mayPass || isBlocked(err) || errors.Is(err, nodeid.ErrNotOwner)):
 			m.OnWait(err)
 		case !mayPass || etcd.IsDenial(err) || time.Since(began) > m.Lease+joinPatience:
 			return err
