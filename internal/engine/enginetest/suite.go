@@ -35,6 +35,7 @@ func Run(t *testing.T, open func(t *testing.T) engine.Engine) {
 		"hooks":                         hooks,
 		"sync first":                    syncFirst,
 		"dependent reads":               dependentReads,
+		"a prefetch of its own write":   prefetchOfOwnWrite,
 		"scans see what a map would":    scans,
 		"snapshot":                      snapshot,
 		"watch":                         watch,
@@ -246,6 +247,18 @@ func dependentReads(s Subject) {
 		}))
 		testkit.Equal(s.T, last, fmt.Sprint("link/", length))
 	}
+}
+
+// prefetchOfOwnWrite names a new key in each run, as a job's ID does.
+func prefetchOfOwnWrite(s Subject) {
+	runs := 0
+	s.Do(func(tx *engine.Tx) {
+		runs++
+		key := fmt.Sprint("fresh/", runs)
+		tx.Put(key, nil)
+		tx.Prefetch(key)
+	})
+	testkit.Equal(s.T, runs, 1)
 }
 
 func scans(s Subject) {

@@ -121,7 +121,9 @@ func (b *batch) runAll() error {
 			return err
 		}
 	}
-	return fmt.Errorf("%w: it needs more than %d trips to PostgreSQL", engine.ErrTooLarge, mostRounds)
+	answer(b.pending, fmt.Errorf("%w: it needs more than %d trips to PostgreSQL", engine.ErrTooLarge, mostRounds))
+	b.pending = nil // The others in the batch go on.
+	return nil
 }
 
 func (b *batch) runPending() {

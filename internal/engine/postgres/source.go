@@ -102,14 +102,19 @@ func (s *source) isDeleted(key string) bool {
 	return w.Deleted
 }
 
-func (s *source) pageOf(span engine.Range) *page {
+// pageOf takes the page that starts nearest, since a view's cannot grow beyond its Table's LargestScan.
+func (s *source) pageOf(span engine.Range) (nearest *page) {
 	for _, p := range s.pages {
-		if p.span.To == span.To && p.span.From <= span.From && span.From <= p.rest.From {
-			return p
+		fits := p.span.To == span.To && p.span.From <= span.From && span.From <= p.rest.From
+		if fits && (nearest == nil || p.span.From > nearest.span.From) {
+			nearest = p
 		}
 	}
-	s.pages = append(s.pages, &page{span: span, rest: span})
-	return s.pages[len(s.pages)-1]
+	if nearest == nil {
+		nearest = &page{span: span, rest: span}
+		s.pages = append(s.pages, nearest)
+	}
+	return nearest
 }
 
 func (*source) IsSettled(string) bool        { return false }

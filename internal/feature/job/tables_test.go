@@ -1,11 +1,13 @@
 package job
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/collection/collectiontest"
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/internal/testkit/testpg"
@@ -14,7 +16,7 @@ import (
 func TestTables(t *testing.T) {
 	world := collectiontest.Postgres(t, Collection, tablesAt)
 	js := start(t, world)
-	c := world.Client(js.Family())
+	c := world.Client(js.Family(), js.CronFamily())
 	first, second := c.Do("JOB.ADD q p").Text, c.Do("JOB.ADD q p").Text
 
 	t.Run("a locked job holds up no other", func(t *testing.T) {
@@ -32,6 +34,28 @@ func TestTables(t *testing.T) {
 		if reply := <-deleted; !strings.HasPrefix(reply.Text, "TRYAGAIN") {
 			t.Errorf("the locked job's deletion gave %v", reply)
 		}
+	})
+
+	t.Run("a graph's jobs are one commit", func(t *testing.T) {
+		c.Do("CRON.SET etl @yearly extract p THEN load store p etl")
+		c.Multi("CRON.RUN etl", "JOB.ADD store p")
+		rows, err := testpg.Query(world.URL, "SELECT count(*), count(DISTINCT xmin::text) FROM nextid.jobs WHERE queue <> 'q'")
+		testkit.Must(t, err)
+		testkit.Equal(t, rows, "3|1")
+	})
+
+	t.Run("two long listings share a view", func(t *testing.T) {
+		c.Multi(slices.Repeat([]string{"JOB.ADD long p"}, largestListCount+2)...)
+		from, err := parseCursor(c.Do("JOB.LIST long waiting 0 COUNT 2").Items[0].Text)
+		testkit.Must(t, err)
+		var lengths [2]int
+		testkit.Must(t, js.records.View(t.Context(), func(inner *collection.Tx) error {
+			for i, p := range []place{{}, from} {
+				lengths[i] = len(js.Index.list(&jobTx{Tx: inner, jobs: js}, "long", waiting, p, largestListCount+1))
+			}
+			return nil
+		}))
+		testkit.Equal(t, lengths, [2]int{largestListCount + 1, largestListCount})
 	})
 
 	t.Run("tidying keeps the counts", func(t *testing.T) {
