@@ -12,6 +12,9 @@ import (
 	"github.com/nextid-project/nextid/internal/engine/table"
 )
 
+var errDraft = wrongStore("it has an unfinished copy from a move that has since ended; give the address of the database that " +
+	"the move ended in. If this is that one and has lost commits, restore it, or run `nextid postgres adopt` to keep what it has")
+
 // A Move takes collections into a database. Until all is copied, that has an owner whom no server accepts.
 // A later Move takes it over, so one that was cut short can be run again, and two cannot both go on.
 type Move struct {
@@ -35,6 +38,8 @@ func (m *Move) Claim(ctx context.Context, found table.Stamp) (table.Claim, error
 			h.Database, h.Moving = id, true
 		case owner == "" && !h.Moving && !h.IsPending:
 			return errLost
+		case owner != found.Owner && !h.Moving && !h.IsPending: // To copy again would empty it, and the old records are gone.
+			return errDraft
 		}
 		return nil
 	})
@@ -89,39 +94,55 @@ type Part struct {
 	Row func(tx *engine.Tx, entry engine.Entry) []engine.Entry
 }
 
-// A page of the largest jobs fits in one commit of a database, and any page of deletions in one of etcd.
-const pageSize = 100
+const (
+	// pageSize lets any page of deletions fit in one commit of etcd.
+	pageSize = 100
+	// commitBytes ends a commit early, so that large jobs cross a slow network within the database's timeout.
+	commitBytes = 1 << 20
+)
 
 // Copy writes a Part to a database, and reports the records that it has copied.
 func (m *Move) Copy(ctx context.Context, to engine.Engine, part Part, copied func(records int)) error {
 	return eachPage(ctx, m.Home, engine.Prefix(part.Prefix), pageSize, func(page []engine.Entry) error {
 		rows, err := part.rowsOf(ctx, m.Home, page)
-		if err != nil {
-			return err
+		for err == nil && len(rows) > 0 {
+			var count int
+			err = to.Update(ctx, func(tx *engine.Tx) error {
+				count = putSome(tx, rows)
+				return nil
+			})
+			copied(count)
+			rows = rows[count:]
 		}
-		err = to.Update(ctx, func(tx *engine.Tx) error {
-			for _, entry := range rows {
-				tx.Put(entry.Key, entry.Value)
-			}
-			return nil
-		})
-		copied(len(page))
 		return err
 	})
 }
 
-func (p Part) rowsOf(ctx context.Context, home engine.Engine, page []engine.Entry) (rows []engine.Entry, err error) {
+// putSome writes the first rows, and returns how many.
+func putSome(tx *engine.Tx, rows [][]engine.Entry) (count int) {
+	for size := 0; count < len(rows) && size < commitBytes; count++ {
+		for _, entry := range rows[count] {
+			if entry.Exists() {
+				tx.Put(entry.Key, entry.Value)
+				size += len(entry.Value)
+			}
+		}
+	}
+	return count
+}
+
+func (p Part) rowsOf(ctx context.Context, home engine.Engine, page []engine.Entry) (rows [][]engine.Entry, err error) {
 	if p.Row == nil {
-		return page, nil
+		return slices.Collect(slices.Chunk(page, 1)), nil
 	}
 	err = home.View(ctx, func(tx *engine.Tx) error {
 		rows = nil
 		for _, entry := range page {
-			rows = append(rows, p.Row(tx, entry)...)
+			rows = append(rows, p.Row(tx, entry))
 		}
 		return nil
 	})
-	return slices.DeleteFunc(rows, func(entry engine.Entry) bool { return !entry.Exists() }), err
+	return rows, err
 }
 
 // RemoveOld deletes the collections' records from the home engine, but for their heads and some keys.

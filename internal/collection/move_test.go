@@ -1,0 +1,51 @@
+package collection_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/collection/collectiontest"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/table"
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+// A database that fails over just after a move may have lost the commit that ended it.
+func TestMoveThatHasEndedDoesNotCopyAgain(t *testing.T) {
+	ctx, raise := t.Context(), func(context.Context) error { return nil }
+	binding := collection.Binding{Home: collectiontest.Local(t, "x").Engine, Names: []string{"x"}, RaiseFormat: raise}
+	move := &collection.Move{Binding: binding}
+	draft, err := move.Claim(ctx, table.Stamp{})
+	testkit.Must(t, err)
+	move.IsCopied = true
+	_, err = move.Claim(ctx, table.Stamp{Owner: draft.ID})
+	testkit.Must(t, errors.Join(err, move.Confirm(ctx)))
+
+	again := &collection.Move{Binding: binding}
+	if claim, err := again.Claim(ctx, table.Stamp{Owner: draft.ID}); !errors.Is(err, engine.ErrWrongStore) {
+		t.Errorf("it claimed %q, with %v", claim.ID, err)
+	}
+}
+
+func TestMoveCopiesLargeRecordsInSmallCommits(t *testing.T) {
+	home, to := collectiontest.Local(t, "x").Engine, collectiontest.Local(t, "x").Engine
+	testkit.Must(t, home.Update(t.Context(), func(tx *engine.Tx) error {
+		for i := range 5 {
+			tx.Put(fmt.Sprint("x/k/", i), make([]byte, 512<<10))
+		}
+		return nil
+	}))
+	var commits []int
+	move := &collection.Move{Binding: collection.Binding{Home: home}}
+	testkit.Must(t, move.Copy(t.Context(), to, collection.Part{Prefix: "x/k/"}, func(records int) { commits = append(commits, records) }))
+	testkit.Equal(t, fmt.Sprint(commits), "[2 2 1]")
+	var stored int
+	testkit.Must(t, to.View(t.Context(), func(tx *engine.Tx) error {
+		stored = len(tx.Scan(engine.Prefix("x/k/"), 10))
+		return nil
+	}))
+	testkit.Equal(t, stored, 5)
+}
