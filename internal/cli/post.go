@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,13 +29,26 @@ func newPoster(address string, headers []string) (*poster, error) {
 	p := &poster{address, http.Header{}}
 	for _, line := range headers {
 		name, value, hasColon := strings.Cut(line, ":")
-		value = strings.TrimSpace(os.ExpandEnv(value))
+		value, hasAll := expandEnv(value)
+		if !hasAll { // The endpoint would refuse every job, until all were dead.
+			return nil, usageErrorf("a $NAME in a --header is not set in the environment; put a value that has a $ of its own in a variable")
+		}
 		if !hasColon || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, usageErrorf("--header takes a name, a colon and a value on one line")
 		}
 		p.header.Add(name, value)
 	}
 	return p, nil
+}
+
+func expandEnv(text string) (expanded string, hasAll bool) {
+	hasAll = true
+	expanded = os.Expand(text, func(name string) string {
+		value, isSet := os.LookupEnv(name)
+		hasAll = hasAll && isSet
+		return value
+	})
+	return strings.TrimSpace(expanded), hasAll
 }
 
 // postClient follows no redirect, which would turn the POST into a GET, and its 200 into a job that seems done.
@@ -65,6 +79,8 @@ func (p *poster) send(ctx context.Context, queue string, job fields) error {
 		return err
 	}
 	request.Header, request.GetBody = p.header.Clone(), nil // With no GetBody, the library does not send it again by itself.
+	// The library ignores a Host among the headers.
+	request.Host = cmp.Or(p.header.Get("Host"), request.Host)
 	if request.Header.Get("Content-Type") == "" {
 		request.Header.Set("Content-Type", "application/octet-stream")
 	}
