@@ -3,7 +3,8 @@
 #   kubectl create secret generic nextid --from-literal=password=choose-one --from-literal=cluster="$(openssl rand -hex 32)"
 #   kubectl apply -f deploy/kubernetes.yaml
 #
-# To grow, raise replicas and leave NEXTID_CLUSTER as it is. Before you lower it, run `nextid cluster remove` for each pod that will go.
+# To grow, raise replicas, and once the new pods are ready, add them to NEXTID_CLUSTER.
+# Before you lower replicas, run `nextid cluster remove` for each pod that will go.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:

@@ -15,6 +15,7 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/restore"
 	"github.com/nextid-project/nextid/internal/cluster/builtin"
 	"github.com/nextid-project/nextid/internal/cluster/filterowner"
+	"github.com/nextid-project/nextid/internal/cluster/member"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 )
@@ -66,6 +67,13 @@ func RebuildCluster(ctx context.Context, config *conf.Config, raise restore.Rais
 		return err
 	}
 	defer dir.Close()
+	checkpoint, _, err := member.LoadCheckpoint(ctx, dir.Engine)
+	if err != nil {
+		return err
+	}
+	if checkpoint.Prefix != "" && checkpoint.Prefix != config.Etcd.Prefix { // The repair would miss the cluster's marks.
+		return fmt.Errorf("the data folder's cluster has --etcd-prefix %s, so give that; nothing was changed", checkpoint.Prefix)
+	}
 	err = builtin.Rebuild(ctx, a.builtInOptions(dir), func(options etcd.Options) error {
 		return repair(ctx, config, options, raise, force, out)
 	})

@@ -28,7 +28,7 @@ func Connect(ctx context.Context, settings Settings) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	answers := survey(ctx, key, settings.List)
+	answers := survey(ctx, key, "", settings.List)
 	f := hello{List: settings.List, Prefix: settings.Prefix}.judge(answers)
 	if len(f.latest.Lineage) == 0 {
 		return nil, errors.Join(errors.New("no server in the list is in a cluster"), f.waitingFor())
@@ -81,7 +81,7 @@ func (a *Admin) Servers(ctx context.Context) (servers []Server, err error) {
 		err = errors.New("no majority of the voters is there; start them, or if they are lost for good, see `nextid cluster rebuild`")
 	}
 	statuses := statusesOf(ctx, a.roster, voters)
-	for _, answer := range survey(ctx, a.key, addresses) {
+	for _, answer := range survey(ctx, a.key, "", addresses) {
 		s := Server{Address: answer.asked, Folder: v.servers[answer.asked].Value.Folder, Role: NonVoter, Version: answer.Version}
 		status := statuses[s.Address]
 		if status != nil {

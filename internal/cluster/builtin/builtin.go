@@ -5,6 +5,7 @@
 //
 //   - A cluster is founded only if every server in the list answers, has the same list, and has never been in one.
 //     So a server that has lost its folder cannot found a second cluster while any of the others remembers the first.
+//     A member that is not in the list counts too, once it has called.
 //   - A member of etcd starts with no log only once, as the learner that this very process has just added.
 //     Any other member at this server's address is its old self, and is removed.
 //   - A member's data is deleted only once a majority says that it is no member, or the cluster has been rebuilt.
@@ -72,6 +73,8 @@ type Node struct {
 	state state
 	// endpoints are the voters, or while none answers, all that any server takes for one.
 	endpoints []string
+	// callers are the members of a cluster that asked for a hello before this server was in one.
+	callers []string
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup

@@ -61,7 +61,7 @@ func (own hello) chooseEntry(answers []answer) (entry, findings, error) {
 // enter tries once to make the server's state that of its cluster, and starts the member if it has one.
 func (k *keeper) enter(ctx context.Context) error {
 	own := k.hello()
-	how, f, err := own.chooseEntry(survey(ctx, k.key, union(k.List, []string{k.Address}, own.Voters)))
+	how, f, err := own.chooseEntry(k.survey(ctx, union(k.List, []string{k.Address}, own.Voters)))
 	switch how {
 	case wait:
 	case found:

@@ -52,18 +52,43 @@ func (n *Node) hello() hello {
 func (n *Node) answerHello(conn *tls.Conn) {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(helloTimeout))
+	var caller string
+	if err := json.NewDecoder(io.LimitReader(conn, largestHello)).Decode(&caller); err != nil {
+		return
+	}
+	n.noteCaller(caller)
 	_ = json.NewEncoder(conn).Encode(n.hello()) // The caller asks again.
 }
 
-// survey asks all the addresses at once.
-func survey(ctx context.Context, key *transport.Key, addresses []string) []answer {
+// noteCaller is how a server with an empty folder learns of a cluster whose survivors are not in its list.
+func (n *Node) noteCaller(address string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if address != "" && len(n.state.Lineage) == 0 {
+		n.callers = union(n.callers, []string{address})
+	}
+}
+
+// survey also asks those that have called this server while it was in no cluster.
+func (n *Node) survey(ctx context.Context, addresses []string) []answer {
+	n.mu.Lock()
+	caller := n.state.Address
+	if len(n.state.Lineage) == 0 {
+		addresses = union(addresses, n.callers)
+	}
+	n.mu.Unlock()
+	return survey(ctx, n.key, caller, addresses)
+}
+
+// survey asks all the addresses at once. caller is the address of the one that asks, if that is in a cluster.
+func survey(ctx context.Context, key *transport.Key, caller string, addresses []string) []answer {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
 	answers := make([]answer, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {
 		asking.Go(func() {
-			h, err := ask(ctx, key, address)
+			h, err := ask(ctx, key, caller, address)
 			answers[i] = answer{h, address, err}
 		})
 	}
@@ -71,7 +96,7 @@ func survey(ctx context.Context, key *transport.Key, addresses []string) []answe
 	return answers
 }
 
-func ask(ctx context.Context, key *transport.Key, address string) (hello, error) {
+func ask(ctx context.Context, key *transport.Key, caller, address string) (hello, error) {
 	conn, err := key.Dial(ctx, address, lineage{}.name(), transport.Hello)
 	if err != nil {
 		return hello{}, err
@@ -79,6 +104,9 @@ func ask(ctx context.Context, key *transport.Key, address string) (hello, error)
 	defer conn.Close()
 	deadline, _ := ctx.Deadline()
 	_ = conn.SetDeadline(deadline) // If it is closed, so says the read.
+	if err := json.NewEncoder(conn).Encode(caller); err != nil {
+		return hello{}, err
+	}
 	var h hello
 	if err := json.NewDecoder(io.LimitReader(conn, largestHello)).Decode(&h); err != nil {
 		return hello{}, err

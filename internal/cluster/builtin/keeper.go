@@ -113,7 +113,7 @@ func (k *keeper) round(ctx context.Context) (outcome, error) {
 	own := k.current()
 	if time.Since(k.surveyed) > surveyPeriod {
 		k.surveyed = time.Now()
-		f := k.hello().judge(survey(ctx, k.key, union(k.List, v.enrolled())))
+		f := k.hello().judge(k.survey(ctx, union(k.List, v.enrolled())))
 		if len(f.latest.Lineage) > len(own.Lineage) {
 			return noMajority, k.follow(ctx, f.latest)
 		}
@@ -137,7 +137,7 @@ func (k *keeper) round(ctx context.Context) (outcome, error) {
 // lookForMajority asks every server that it knows of who votes now. It returns whom this one is waiting for.
 func (k *keeper) lookForMajority(ctx context.Context) error {
 	own := k.hello()
-	f := own.judge(survey(ctx, k.key, union(k.List, own.Known)))
+	f := own.judge(k.survey(ctx, union(k.List, own.Known)))
 	if err := k.follow(ctx, f.latest); err != nil {
 		return err
 	}

@@ -106,7 +106,7 @@ func (k *keeper) apply(ctx context.Context, v view, c change) error {
 		k.Logger.Info("removing the member of etcd that had this server's address", "member", fmt.Sprintf("%x", member.ID))
 		return v.removeMember(ctx, member)
 	case resign:
-		if slices.ContainsFunc(survey(ctx, k.key, v.voters()), func(a answer) bool { return !a.Serves }) {
+		if slices.ContainsFunc(k.survey(ctx, v.voters()), func(a answer) bool { return !a.Serves }) {
 			return nil
 		}
 		k.Logger.Info("the cluster has a voter too many, so this server will only serve")
@@ -148,7 +148,7 @@ func (k *keeper) dropDeadLearner(ctx context.Context, v view) error {
 		k.learnerID, k.learnerSince = learner.ID, time.Now()
 	case time.Since(k.learnerSince) > learnerPatience:
 		k.learnerSince = time.Now()
-		if !survey(ctx, k.key, []string{addressOf(learner)})[0].HasMember {
+		if !k.survey(ctx, []string{addressOf(learner)})[0].HasMember {
 			return v.removeMember(ctx, learner)
 		}
 	}

@@ -45,25 +45,33 @@ func (n *Node) checkRebuild(ctx context.Context) error {
 	if !slices.Contains(own.Voters, n.Address) || !etcdchild.HasLog(n.Dir) {
 		return fmt.Errorf("the data folder has no copy of etcd; rebuild from one of the voters %v", own.Voters)
 	}
-	answers := survey(ctx, n.key, union(n.List, own.Known))
+	answers := n.survey(ctx, union(n.List, own.Known))
 	f := own.judge(answers)
 	if len(f.latest.Lineage) > len(own.Lineage) {
 		return errors.New("the cluster has been rebuilt already; start this server, and it will join")
 	}
-	survivors := []string{n.Address}
+	survivors, isAlone := []string{n.Address}, true
 	for _, a := range answers {
-		if a.HasMember && slices.Equal(a.Lineage, own.Lineage) && slices.Contains(f.latest.Voters, a.asked) {
+		isVoter := slices.Contains(f.latest.Voters, a.asked)
+		if isVoter && errors.Is(a.err, transport.ErrOtherSecret) {
+			return fmt.Errorf("%w, so it may still be serving; give the servers' secret, or stop what runs there", own.conflictWith(a))
+		}
+		if !slices.Equal(a.Lineage, own.Lineage) {
+			continue
+		}
+		isAlone = false
+		if isVoter && a.HasMember {
 			survivors = append(survivors, a.asked)
 		}
 	}
-	if len(survivors) == 1 {
+	if isAlone {
 		return nil
 	}
 	n.setEndpoints(f.latest.Voters)
 	roster := etcd.NewClient(n.etcdOptions(rosterPrefix))
 	defer roster.Close()
 	if _, err := readView(ctx, roster); err == nil || len(survivors) > len(own.Voters)/2 {
-		return fmt.Errorf("the majority is not lost, since %s are there; start this server again", strings.Join(survivors, ", "))
+		return fmt.Errorf("the majority is not lost, since most of %s are there; start this server again", strings.Join(f.latest.Voters, ", "))
 	}
 	return nil
 }
