@@ -18,7 +18,7 @@ func TestAnIDOverHTTPAllocatesNothing(t *testing.T) {
 	startApp(t, vfs.Default, "--api-addr", address, "--dir", t.TempDir())
 	c := testkit.Dial(t, address)
 	request, response := []byte("GET /v1/id HTTP/1.1\r\nHost: "+address+"\r\nAccept: */*\r\n\r\n"), make([]byte, 1024)
-	allocs := testing.AllocsPerRun(500, func() {
+	ask := func() {
 		_, err := c.Write(request)
 		for got, n := 0, 0; err == nil && !bytes.HasSuffix(response[:got], []byte("}\n")); got += n {
 			n, err = io.ReadAtLeast(c.Conn, response[got:], 1)
@@ -26,8 +26,7 @@ func TestAnIDOverHTTPAllocatesNothing(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-	})
-	if allocs != 0 {
-		t.Errorf("%v allocations", allocs)
 	}
+	// The count is the whole process's, which also loads the time zones just after a start.
+	testkit.Eventually(t, "a request allocates nothing", func() bool { return testing.AllocsPerRun(200, ask) == 0 })
 }
