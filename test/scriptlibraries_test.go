@@ -164,6 +164,10 @@ func TestUndeclaredKeysAreAtomicAcrossServers(t *testing.T) {
 			t.Fatalf("the two claims of pair %s gave %v and %v", n, own, other)
 		}
 	}
+
+	const restless = `return redis.call("incr", redis.call("pttl", "timer") .. tostring({}) .. tostring({}))`
+	left.Script("SET timer 1 EX 1000 -> +OK")
+	awaitReply(t, left, "-TRYAGAIN the script kept asking", "EVAL", restless, "0")
 }
 
 func TestScriptsReadTheWallClock(t *testing.T) {

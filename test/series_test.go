@@ -82,6 +82,7 @@ func TestSeriesAndTokensAreRestoredAndMovedIntoACluster(t *testing.T) {
 	other := cluster.start()
 	c = other.dial()
 	c.Script("NEXTID ONCE id -> " + id + `
+		SERIES.CREATE since {CODE:8} -> -ERR the data has been restored…
 		SERIES.NEXT i -> $INV-0103
 		SERIES.LIST i 0 FROM INV-0101 -> [$0 [[$number $INV-0101 $state $issued $token $t …] […$skipped…] [$number $INV-0103 …]]]`)
 	given = append(given, c.Do("SERIES.NEXT", "o", "SCOPE", "newer", "COUNT", "1000").Items...)

@@ -52,6 +52,8 @@ func TestUsersOfTheManual(t *testing.T) {
 		CLIENT KILL ID 1  -> -NOPERM…
 		RESET             -> +RESET
 		NEXTID            -> -NOAUTH…`)
+	billing.Script("NEXTID ONCE order-1 -> $…\nNEXTID ONCE order-1 -> $…")
+	n.dialAs("web", "web-secret").Script("NEXTID ONCE order-1 -> -ERR the ONCE token has been used with another…")
 	admin.Script(`
 		SET shared:rate 5                             -> +OK
 		CRON.SET billing:shared @yearly shop:mail x   -> +OK

@@ -74,7 +74,7 @@ func describePlan(plan restore.Plan, r restore.Restore) {
 It cannot know what else has happened since.
   - The old server must be stopped already, and for good. Start this one with a --node-id that no other has.
   - A key that has become a sequence since would repeat its values. Seed it again, with --past.
-  - A series that was made since would repeat its numbers. Make it again with another template.
+  - Any series may have been made since. So SERIES.CREATE makes a new one skip too, unless it has LOST 0.
   - Refill the filters, which answer "no" for what was added since.
   - Stop the holders of locks, and the workers.
   - Newer links and jobs are gone, and jobs that were done since run again.

@@ -51,6 +51,9 @@ type digest [16]byte
 func digestOf(call *command.Call, args []*command.Arg) digest {
 	var space [128]byte
 	text := append(space[:0], call.Command.FullName...)
+	if user := call.User(); user != nil { // Two teams may choose one token, and must not then share an ID.
+		text = append(append(text, ' '), user.Name...)
+	}
 	for _, arg := range args {
 		if !call.Has(arg) {
 			continue

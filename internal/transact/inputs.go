@@ -10,6 +10,9 @@ type inputs struct {
 	wall    time.Time
 	seed    uint64
 	areKept bool
+	// misses counts the earlier runs that called KeepInputs, and hasMissed says that this one has.
+	misses    int
+	hasMissed bool
 }
 
 // Wall is the wall clock, as it was when this run first asked.
@@ -30,4 +33,7 @@ func (tx *Tx) Seed() uint64 {
 
 // KeepInputs gives all later runs this one's Wall and Seed. It is for a Body that has missed a key
 // which it may have named after them. Otherwise each run could ask for another key, and none would end.
-func (tx *Tx) KeepInputs() { tx.inputs.areKept = true }
+func (tx *Tx) KeepInputs() { tx.inputs.areKept, tx.inputs.hasMissed = true, true }
+
+// Misses is how many earlier runs have called KeepInputs.
+func (tx *Tx) Misses() int { return tx.inputs.misses }

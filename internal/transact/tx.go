@@ -46,6 +46,9 @@ func (tx *Tx) begin(inner *engine.Tx) {
 	if inner == nil || !tx.inputs.areKept {
 		tx.inputs = inputs{}
 	}
+	if tx.inputs.hasMissed {
+		tx.inputs.misses, tx.inputs.hasMissed = tx.inputs.misses+1, false
+	}
 }
 
 // Of is the Tx that some keys belong to, for a keyspace.Type's rule that only commands reach.

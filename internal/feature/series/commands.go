@@ -1,6 +1,8 @@
 package series
 
 import (
+	"math"
+
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/command/category"
 )
@@ -17,6 +19,7 @@ var (
 	zoneArg     = &command.Arg{Name: "zone", Token: "TZ"}
 	startArg    = &command.Arg{Name: "n", Token: "START", Kind: command.Integer}
 	ledgerArg   = command.NewFlag("LEDGER")
+	lostArg     = &command.Arg{Name: "n", Token: "LOST", Kind: command.Integer, Max: math.MaxInt64}
 	scopeArg    = &command.Arg{Name: "text", Token: "SCOPE"}
 	countArg    = &command.Arg{Name: "n", Token: "COUNT", Kind: command.Integer, Min: 1, Max: maxCount}
 	numberArg   = &command.Arg{Name: "number"}
@@ -40,8 +43,9 @@ func (all *Series) Family() command.Family {
 			Summary: "Makes a series, and gives OK.",
 			Details: "Sent again with the same settings, it is OK and changes nothing. A template's fields are " +
 				knownFields + ". Dates are in `TZ` (UTC), and each count begins at `START` (1). With `LEDGER` " +
-				"there is no gap, and each number is stored.",
-			Args:   []*command.Arg{nameArg, templateArg, zoneArg, startArg, ledgerArg},
+				"there is no gap, and each number is stored. " +
+				"`LOST` counts only [after a restore](series.md#after-a-restore).",
+			Args:   []*command.Arg{nameArg, templateArg, zoneArg, startArg, ledgerArg, lostArg},
 			Flags:  command.Writes,
 			Access: command.In(category.Write | category.Slow).Writes(nameArg),
 			Run:    all.Runner.Viewing(all.create),

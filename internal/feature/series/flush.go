@@ -14,6 +14,9 @@ func (all *Series) Flush(ctx context.Context) error {
 		all.records.Delete(tx, key)
 		tx.OnCommit(func() { all.cache.remove(key[len(definitionPrefix):]) })
 	})
+	if err == nil {
+		err = engine.UpdateEach(ctx, keys.Engine, lossRange, (*engine.Tx).Delete)
+	}
 	if err != nil {
 		return err
 	}

@@ -212,7 +212,9 @@ func newJudge() func(engine.Entry) bool {
 		name, n, err := parseKey(record.Key)
 		if definitionRange.Has(record.Key) {
 			d, _ := engine.Decode[definition](record) // A damaged series keeps its counts.
-			oldest[string(name)] = d.Oldest
+			if !d.IsLedger {
+				oldest[string(name)] = d.Oldest
+			}
 		}
 		return err == nil && countRange.Has(record.Key) && n.period < oldest[string(name)]
 	}

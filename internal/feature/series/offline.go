@@ -79,6 +79,9 @@ func (r Raise) Check(ctx context.Context, e engine.Engine) (effects Effects, err
 
 // Apply raises each series in one commit. To run it again only skips more.
 func (r Raise) Apply(ctx context.Context, e engine.Engine) error {
+	if err := r.noteLoss(ctx, e); err != nil {
+		return err
+	}
 	return engine.Visit(ctx, e, definitionRange, func(listed engine.Entry) error {
 		return e.Update(ctx, func(tx *engine.Tx) error {
 			s, err := load(tx.Get(listed.Key))
@@ -100,10 +103,14 @@ func (r Raise) raise(name string, s *series) definition {
 	if !isNamed {
 		skip = r.Skip
 	}
-	// Where summer time has just ended, a later hour may have been shown already.
-	through := max(s.periodAt(r.Until), s.periodAt(r.Until.Add(-time.Hour)))
+	through := s.lastPeriodUntil(r.Until)
 	d.Restores = append(slices.Clone(d.Restores), restore{Skip: skip, Through: through, ID: 1 + rand.Int64N(1<<62)})
 	return d
+}
+
+// lastPeriodUntil allows for summer time that has just ended, so that a later hour has been shown already.
+func (s *series) lastPeriodUntil(until time.Time) period {
+	return max(s.periodAt(until), s.periodAt(until.Add(-time.Hour)))
 }
 
 // A visitor is shown a record, and what its key says.
@@ -126,6 +133,9 @@ func visitAll(ctx context.Context, e engine.Engine, span engine.Range, visit vis
 
 // Verify fails if a record is damaged.
 func Verify(ctx context.Context, e engine.Engine) error {
+	if _, _, err := engine.Load[loss](ctx, e, lossKey); err != nil {
+		return err
+	}
 	return visitAll(ctx, e, wholeRange, func(_ string, s *series, n number, record engine.Entry) (err error) {
 		if countRange.Has(record.Key) {
 			_, err = s.decodeCount(record, n.period)
@@ -138,7 +148,7 @@ func Verify(ctx context.Context, e engine.Engine) error {
 
 // MovedRanges are the records in the order in which they must be moved to another engine.
 // The definitions are last, so that no server can use a series that lacks its counts.
-var MovedRanges = []engine.Range{entryRange, countRange, definitionRange}
+var MovedRanges = []engine.Range{lossRange, entryRange, countRange, definitionRange}
 
 // CheckMove fails if the engine of tx has a series of the same name as a record's.
 func CheckMove(tx *engine.Tx, record engine.Entry) error {
@@ -161,6 +171,9 @@ func NewCarrier(ctx context.Context, from engine.Engine) (func(*engine.Tx, engin
 		return nil
 	})
 	return func(tx *engine.Tx, record engine.Entry) error {
+		if record.Key == lossKey {
+			return carryLoss(tx, record)
+		}
 		name, _, err := parseKey(record.Key)
 		if err != nil {
 			return err

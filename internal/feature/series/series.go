@@ -10,6 +10,7 @@
 //     coming again. A count's record goes only once the definition says that its period is never to be used again.
 //   - A restore cannot know which counts have moved or begun. It is noted in the definition, and each count skips
 //     when it is next read.
+//   - Nor can it know which series were made. One that is made after it is taken for one that it has lost.
 package series
 
 import (
@@ -135,10 +136,14 @@ func (all *Series) create(call *command.Call, tx *transact.Tx) error {
 	case all.records.IsFull():
 		return errFull
 	}
+	d, err := all.allowForLoss(call, tx.Tx, wanted)
+	if err != nil {
+		return err
+	}
 	if err := all.Runner.NeedFormat(storedFormat, "a series"); err != nil {
 		return err
 	}
-	all.records.Put(tx.Tx, definitionKey(name), engine.Encode(wanted.definition))
+	all.records.Put(tx.Tx, definitionKey(name), engine.Encode(d))
 	return nil
 }
 

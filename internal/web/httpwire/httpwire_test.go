@@ -82,6 +82,7 @@ func TestRequestsAreFramedHoweverTheyArrive(t *testing.T) {
 		post + "Content-Length: 1|Content-Length: 2||ab":              refused,
 		post + "Content-Length: 3||ab":                                refused,
 		chunks + "2|abc|0||":                                          refused,
+		chunks + "2|abxx0||":                                          refused,
 		chunks + "-1|0||":                                             refused,
 		chunks + "1;\nx|a|0||":                                        refused,
 		"*1|$4|PING|":                                                 refused,
