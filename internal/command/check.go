@@ -69,8 +69,14 @@ func (c *Command) Parse(words [][]byte, read func(*Call) error) error {
 // MustAccompany reports whether another server needs the user's permissions in order to run steps that were checked here.
 func (u *User) MustAccompany(steps []Step) bool {
 	return u != nil && slices.ContainsFunc(steps, func(step Step) bool {
-		return step.Command.Access.checksAtRunTime || u.DryRun(step.Command, step.Words) != nil
+		return step.Command.Access.checksAtRunTime || step.mayHaveToken() || u.DryRun(step.Command, step.Words) != nil
 	})
+}
+
+// mayHaveToken looks for ONCE, whose token is bound to the user's name.
+func (s Step) mayHaveToken() bool {
+	isOnce := func(word []byte) bool { return IsWord(word, "ONCE") }
+	return s.Command.Flags.Has(TakesOnce) && slices.ContainsFunc(s.Words, isOnce)
 }
 
 // A dryClient has only what a check asks for.
