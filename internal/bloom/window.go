@@ -172,6 +172,13 @@ func (f *Filter) origin(c *clock.Clock) time.Time {
 	return origin
 }
 
+// Anchor ties a window's Stamp to this process's monotonic clock now, so that no later leap of the Clock ages it.
+func (f *Filter) Anchor(c *clock.Clock) {
+	if f.IsWindow() {
+		f.origin(c)
+	}
+}
+
 func (f *Filter) restamp(stamp Stamp) {
 	if t := f.timeline.Load(); t == nil || stamp.Age >= t.stamp.Age {
 		f.timeline.Store(&timeline{stamp, stamp.origin})

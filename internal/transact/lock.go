@@ -17,6 +17,8 @@ type Lock struct {
 	sync.Mutex
 	// Log makes the object durable.
 	Log engine.Syncer
+	// AfterMulti, if set, is called each time that a MULTI has given the lock up.
+	AfterMulti func()
 	// state counts MULTIs: in its low half those that hold or await the lock, and in its high half all so far.
 	state atomic.Uint64
 	last  *waiter // guarded by Runner.order
@@ -109,6 +111,15 @@ func (l *Lock) waitForQuickChange() {
 }
 
 func (w *waiter) release() {
+	w.dequeue()
+	for _, lock := range w.locks {
+		if w.closes && lock.AfterMulti != nil {
+			lock.AfterMulti()
+		}
+	}
+}
+
+func (w *waiter) dequeue() {
 	w.order.Lock()
 	defer w.order.Unlock()
 	for _, lock := range w.locks {

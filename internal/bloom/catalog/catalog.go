@@ -9,6 +9,7 @@
 //   - Another server changes a filter's key only after the filter has been invalidated here. It is then
 //     not listed again, and each use reads its record, until the Owner says that the record is settled.
 //   - A change to a filter's key is committed only after the filter's copies have given up its listing.
+//     They get a new one only once no MULTI has the filter, so they never show one that is still to be filled.
 //   - A filter is dropped once it is sure that no key refers to it.
 package catalog
 
@@ -169,7 +170,7 @@ func (c *Catalog) setListing(f *Filter, l *listing) {
 // announce needs mu. It tells the copies of any change to the listing that commands may use.
 func (f *Filter) announce() {
 	l := f.listing.Load()
-	if f.changes.Load() != 0 {
+	if _, isOpen := f.Lock.Open(); f.changes.Load() != 0 || !isOpen && l != f.announced {
 		l = nil
 	}
 	switch {

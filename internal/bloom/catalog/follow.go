@@ -34,6 +34,12 @@ func (c *Catalog) Announced(g *Group) iter.Seq[Listing] {
 	}
 }
 
+// Lists reports whether a name is listed with the filter that a record gives it.
+func (c *Catalog) Lists(name []byte, record keyspace.Record) bool {
+	l := c.listed(name)
+	return l != nil && l.filter.ID == IDOf(record)
+}
+
 // A Follower makes an owner's changes in this server's copy of a Group. It passes over filters that have gone.
 type Follower struct {
 	Catalog *Catalog
@@ -54,9 +60,11 @@ func (w *Follower) Apply(id wal.ID, records []byte, position uint64) error {
 	}
 	made, err := w.Group.WAL.Apply(id, records, position)
 	if w.last != nil {
+		w.last.Anchor(c.keys.Clock)
 		w.last.Lock.Unlock()
 	}
 	for _, f := range made {
+		f.Anchor(c.keys.Clock)
 		c.mu.Lock()
 		c.add(w.Group, f)
 		c.mu.Unlock()

@@ -124,6 +124,11 @@ func (c *Catalog) AddGroup(g *Group) {
 // add needs mu.
 func (c *Catalog) add(g *Group, made *wal.Filter) *Filter {
 	f := &Filter{Filter: made, Group: g, Lock: transact.Lock{Log: g.Log}}
+	f.Lock.AfterMulti = func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		f.announce()
+	}
 	c.filters[f.ID] = f
 	c.hasHadOwn.Store(true)
 	if f.IsWindow() {

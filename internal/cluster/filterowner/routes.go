@@ -41,7 +41,7 @@ func (o *Owner) Locate(tx *transact.Tx, name []byte, record keyspace.Record) (*c
 		case tx.IsPrefetch():
 			return nil, errPrefetch
 		case g.owner().Folder != o.Folder:
-			return o.locateElsewhere(tx, name, id, g)
+			return o.locateElsewhere(tx, name, record, g)
 		case r == nil:
 			return nil, passing{o, id}
 		}
@@ -53,9 +53,11 @@ func (o *Owner) Locate(tx *transact.Tx, name []byte, record keyspace.Record) (*c
 }
 
 // locateElsewhere lets a copy answer a lookup while its owner is silent, since etcd has just said that it is in sync.
-func (o *Owner) locateElsewhere(tx *transact.Tx, name []byte, id uuid.UUID, g group) (*catalog.Group, error) {
+// It leaves a filter that it has no listing of to the owner, where a MULTI may still be filling that.
+func (o *Owner) locateElsewhere(tx *transact.Tx, name []byte, record keyspace.Record, g group) (*catalog.Group, error) {
+	id := groupOf(record)
 	o.routes.Store(string(name), id)
-	if tx.IsLookup() {
+	if tx.IsLookup() && o.catalog.Load().Lists(name, record) {
 		if copied := o.orphan(id, g); copied != nil {
 			return copied, nil
 		}
