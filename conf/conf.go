@@ -23,6 +23,7 @@ type Config struct {
 	Port          int
 	UnixSocket    string
 	HTTPAddr      string // empty if off
+	HTTPReadOnly  bool
 	APIAddr       string // empty if off
 	APITLS        bool
 	Dir           string

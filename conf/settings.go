@@ -71,6 +71,8 @@ func (s *settings) declareListeners() {
 	s.add("port", "6379", "the port for Redis clients; 0 turns it off", integer(&s.Port, 0, math.MaxUint16))
 	s.add("unixsocket", "", "also listen on this Unix socket", path(&s.UnixSocket))
 	s.add("http-addr", "127.0.0.1:9379", "where to serve the status page, /metrics, /healthz and /readyz, or off", text(&s.HTTPAddr, "host:port"))
+	s.add("http-read-only", "no", "turn the status page's actions off", yesNo(&s.HTTPReadOnly))
+	s.flags.Lookup("http-read-only").NoOptDefVal = "yes"
 	s.declareAPI()
 	s.add("dir", "./nextid-data", "the data folder", path(&s.Dir))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"time"
 
 	"github.com/nextid-project/nextid/bloomcmd"
@@ -69,24 +68,6 @@ func (a *app) sharedKeyParts(b backend) keyParts {
 	}
 }
 
-// filterConcerns puts the filters that are short of copies on the page after those that are over their rates.
-func (a *app) filterConcerns(filters *bloomcmd.Filters) iter.Seq2[string, float64] {
-	return func(visit func(string, float64) bool) {
-		isShort := map[string]bool{}
-		if owner := a.filterOwner.Load(); owner != nil {
-			for name := range owner.Short {
-				isShort[name] = true
-			}
-		}
-		filters.Strains(func(name string, strain float64) bool {
-			if isShort[name] {
-				strain = max(strain, 1)
-			}
-			return visit(name, strain)
-		})
-	}
-}
-
 // resign runs while the server still serves, since its filters' new owners and copies need it to.
 func (a *app) resign(owner *filterowner.Owner) error {
 	ctx, cancel := context.WithTimeout(context.Background(), a.config.ShutdownTimeout)
@@ -123,7 +104,6 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 		AwaitMessages: b.relay.Flush,
 	})
 	sequences := sequence.New(sequence.Options{Runner: runner, Leases: parts.leases, CounterKeys: a.config.CounterKeys})
-	samples := console.NewSamples(keys)
 
 	parts.filters.WAL, parts.locks.Runner = a.walOptions(dir), runner
 	filters, err := bloomcmd.Open(runner, parts.filters)
@@ -154,11 +134,7 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 			a.startSeries(b, runner),
 			publisher.Family(), publisher.PeerFamily(), runner.PeerFamily(),
 		},
-		shown: console.Source{
-			Sequences: func() []string { return samples.Sequences(sequences.Usage) },
-			Filters:   func() []string { return samples.Filters(a.filterConcerns(filters)) },
-			Locks:     samples.Locks,
-		},
+		shown: console.Source{Keys: &console.Keys{Keyspace: keys, SequenceUsage: sequences.UsageOfRecords}},
 	}, nil
 }
 

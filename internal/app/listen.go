@@ -142,11 +142,12 @@ func (a *app) serveHTTP() error {
 	// The page cannot ask for a client's certificate, so it must not be a way round that.
 	access := web.Access{
 		LogIn: a.logInToPage, IsOpen: func() bool { return a.users.Load().IsOpen() },
-		LocalOnly: a.config.ProtectedMode || a.config.TLS.CAFile != "",
+		LocalOnly: a.config.ProtectedMode || a.config.TLS.CAFile != "", ReadOnly: a.config.HTTPReadOnly,
 	}
 	// They come out of the descriptors that clientLimits holds back, most of which are for the store.
 	maxClients := min(maxHTTPClients, descriptorLimit()/8)
-	httpServer := web.NewServer(a.metrics, ready, console.Page(a.shown.Load), access, maxClients, a.log)
+	page := console.Page(console.Options{Source: a.shown.Load, CheckAction: access.CheckAction, Logger: a.log})
+	httpServer := web.NewServer(a.metrics, ready, page, access, maxClients, a.log)
 	go func() {
 		if err := httpServer.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			a.log.Error("the HTTP listener failed", "error", err)

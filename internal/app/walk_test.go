@@ -38,7 +38,7 @@ const othersData = `
 	SUBSCRIBE otherchannel                                 -> […`
 
 var othersNames = []string{
-"otherhash", "otherbits", "otherseries", "otherpool", "otherchannel",
+	"otherhash", "otherbits", "otherseries", "otherpool", "otherchannel",
 	"otherstring", "othersequence", "otherfilter", "otherlock", "otherlink", "otherschedule", "otherqueue", "otherfree",
 }
 

@@ -59,6 +59,8 @@ type Keyspace struct {
 	types      [kinds]Type
 	observers  []Observer
 	changeLogs sync.Pool
+	// readers is held by Each, so that Close can wait until no snapshot is open.
+	readers sync.RWMutex
 
 	keys, expiring atomic.Int64
 	bytes          atomic.Int64
@@ -91,6 +93,8 @@ func (k *Keyspace) Observe(observer Observer) { k.observers = append(k.observers
 func (k *Keyspace) Close() error {
 	k.stop()
 	k.workers.Wait()
+	k.readers.Lock()
+	defer k.readers.Unlock()
 	return nil
 }
 

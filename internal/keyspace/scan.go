@@ -1,6 +1,10 @@
 package keyspace
 
-import "github.com/nextid-project/nextid/internal/engine"
+import (
+	"context"
+
+	"github.com/nextid-project/nextid/internal/engine"
+)
 
 const largestPage = 256
 
@@ -20,6 +24,31 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(name string, kind Kind))
 		return true
 	})
 	return next
+}
+
+// Each visits the keys that exist, as of one moment, and holds up no transaction.
+func (k *Keyspace) Each(ctx context.Context, visit func(name string, record Record)) error {
+	k.readers.RLock()
+	defer k.readers.RUnlock()
+	if err := k.ctx.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(k.ctx, cancel)()
+	snapshot, err := k.Engine.Snapshot(ctx, Range)
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	now := k.Clock.Now()
+	return engine.VisitAll(ctx, snapshot, func(entry engine.Entry) error {
+		record, err := Decode(entry)
+		if err == nil && record.Exists() && !record.ExpiredAt(now) {
+			visit(NameOf(entry.Key), record)
+		}
+		return err
+	})
 }
 
 // Count is the number of keys. It reads them all, unless the Keyspace is sure of its own count.

@@ -1,19 +1,46 @@
 package web
 
 import (
+	"errors"
 	"net"
 	"net/http"
 	"net/netip"
 	"strings"
 )
 
-// Access says who may see data.
+var (
+	errReadOnly = errors.New("the page is read-only, since the server has --http-read-only")
+	errRemote   = errors.New("with no password, the page acts only from the server's machine, and through no proxy; set --requirepass")
+)
+
+// Access says who may see data, and who may change it.
 type Access struct {
 	// LogIn gives the user whom a name and a password stand for. Both are empty if the request has none.
 	LogIn func(name, password string) (user string, ok bool)
 	// While IsOpen holds, the default user needs no password, and LocalOnly turns other machines away.
 	IsOpen    func() bool
 	LocalOnly bool
+	ReadOnly  bool
+}
+
+// CheckAction says why a request that has logged in may change nothing, or nil.
+func (a Access) CheckAction(r *http.Request) error {
+	user, _, _ := r.BasicAuth()
+	_, hasNoPassword := a.LogIn(user, "")
+	// A proxy on this machine makes everyone look local.
+	isForwarded := r.Header.Get("Forwarded")+r.Header.Get("X-Forwarded-For")+r.Header.Get("X-Real-Ip") != ""
+	switch {
+	case a.ReadOnly:
+		return errReadOnly
+	case hasNoPassword && (isForwarded || !isLocal(r)):
+		return errRemote
+	}
+	return nil
+}
+
+func isLocal(r *http.Request) bool {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
+	return peer.Addr().Unmap().IsLoopback() && IsFixedHost(r.Host)
 }
 
 // guard leaves the user's own name in the request, for next to run commands with.
@@ -21,9 +48,8 @@ func (a Access) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name, password, _ := r.BasicAuth()
 		user, isKnown := a.LogIn(name, password)
-		peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 		switch {
-		case a.LocalOnly && a.IsOpen() && (!peer.Addr().Unmap().IsLoopback() || !IsFixedHost(r.Host)):
+		case a.LocalOnly && a.IsOpen() && !isLocal(r):
 			http.Error(w, "With no password, this page is only for this machine, as localhost or by its IP address. Set --requirepass.", http.StatusForbidden)
 		case !isKnown:
 			w.Header().Set("WWW-Authenticate", `Basic realm="nextid", charset="UTF-8"`)

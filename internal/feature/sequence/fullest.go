@@ -79,6 +79,24 @@ func (s *Sequences) Usage(visit func(name string, used float64) bool) {
 	s.counters.Loaded(func(name string, c *ranges.Counter) bool { return visit(name, c.Used()) })
 }
 
+// UsageOfRecords returns a way to learn what share of its values a stored sequence has given, as SEQ.INFO would say now.
+func (s *Sequences) UsageOfRecords() func(name string, record keyspace.Record) float64 {
+	loaded := map[string]float64{}
+	if s.leases.AreExclusive() { // Otherwise all that is reserved counts as given.
+		s.counters.Loaded(func(name string, c *ranges.Counter) bool {
+			loaded[name] = c.Used()
+			return true
+		})
+	}
+	return func(name string, record keyspace.Record) float64 {
+		used, isLoaded := loaded[name]
+		if state, isSequence := stateOf(&record); isSequence && !isLoaded {
+			return state.Used()
+		}
+		return used
+	}
+}
+
 func (s *Sequences) mostUsed() (most float64) {
 	for _, used := range s.Usage {
 		most = max(most, used)

@@ -1,5 +1,5 @@
-// Package console is the read-only status page. It keeps the names of a few keys,
-// and learns everything else by running commands, as a client would.
+// Package console is the status page. It reads the names of the keys, and learns and does
+// everything else by running commands, as the user who has logged in.
 package console
 
 import (
@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -19,48 +20,98 @@ var assets embed.FS
 
 const (
 	viewTimeout = 5 * time.Second
-	// viewsAtOnce keeps any number of open pages from competing with clients.
-	viewsAtOnce = 4
+	// These keep any number of open pages from competing with clients.
+	viewsAtOnce   = 6
+	actionsAtOnce = 4
+
+	contentPolicy = "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'"
+)
+
+var (
+	errStarting = errors.New("the server is starting or stopping")
+	errBusy     = errors.New("the server is busy with other pages")
 )
 
 // A Source is a server that has started.
 type Source struct {
 	// Caller runs commands until its context ends.
 	Caller func(context.Context) command.Caller
-	// Sequences, Filters and Locks each name a few keys that are worth showing.
-	Sequences, Filters, Locks func() []string
-	// MayRead keeps those names from a user whose patterns do not cover them.
+	Keys   *Keys
+	// MayRead keeps the names of keys from a user whose patterns do not cover them.
 	MayRead func(user, key string) bool
 }
 
-// Page serves the page at /, and what it asks for under /status/. Until the server has started, source returns nil.
-func Page(source func() *Source) http.Handler {
+// Options are the page's surroundings.
+type Options struct {
+	// Source returns nil until the server has started.
+	Source func() *Source
+	// CheckAction says why a request may change nothing, or nil.
+	CheckAction func(*http.Request) error
+	Logger      *slog.Logger
+}
+
+type page struct {
+	Options
+	viewTurns, actionTurns chan struct{}
+}
+
+// Page serves the page at /, and what it asks for under /status/.
+func Page(options Options) http.Handler {
+	p := &page{options, make(chan struct{}, viewsAtOnce), make(chan struct{}, actionsAtOnce)}
 	files, _ := fs.Sub(assets, "assets") // The folder is embedded.
-	routes, turns := http.NewServeMux(), make(chan struct{}, viewsAtOnce)
+	routes := http.NewServeMux()
 	routes.Handle("GET /", http.FileServerFS(files))
-	for name, view := range views {
+	for name, show := range views {
 		routes.HandleFunc("GET /status/"+name, func(w http.ResponseWriter, r *http.Request) {
-			ctx, cancel := context.WithTimeout(r.Context(), viewTimeout)
-			defer cancel()
-			shown, err := json.RawMessage(nil), errors.New("the server is starting, or busy with other pages")
-			select {
-			case turns <- struct{}{}:
-				if s := source(); s != nil {
-					user, password, _ := r.BasicAuth()
-					shown, err = view(&asker{s, s.Caller(ctx), command.Login{User: user, Password: []byte(password)}}, r.URL.Query())
-				}
-				<-turns
-			case <-ctx.Done():
-			}
+			shown, err := p.show(r, show)
 			answer(w, shown, err)
 		})
 	}
+	routes.HandleFunc("GET /status/session", p.describeSession)
+	routes.Handle("POST /status/act", http.NewCrossOriginProtection().Handler(http.HandlerFunc(p.act)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'")
+		w.Header().Set("Content-Security-Policy", contentPolicy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
 		routes.ServeHTTP(w, r)
 	})
+}
+
+func (p *page) show(r *http.Request, show view) (json.RawMessage, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), viewTimeout)
+	defer cancel()
+	select {
+	case p.viewTurns <- struct{}{}:
+		defer func() { <-p.viewTurns }()
+	case <-ctx.Done():
+		return nil, errBusy
+	}
+	a, err := p.askerFor(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return show(a, r.URL.Query())
+}
+
+func (p *page) askerFor(ctx context.Context, r *http.Request) (*asker, error) {
+	source := p.Source()
+	if source == nil {
+		return nil, errStarting
+	}
+	user, password, _ := r.BasicAuth()
+	return &asker{source, ctx, command.Login{User: user, Password: []byte(password)}}, nil
+}
+
+func (p *page) describeSession(w http.ResponseWriter, r *http.Request) {
+	var session struct {
+		User    string `json:"user"`
+		Refusal string `json:"refusal,omitempty"`
+	}
+	session.User, _, _ = r.BasicAuth()
+	if err := p.CheckAction(r); err != nil {
+		session.Refusal = err.Error()
+	}
+	answer(w, encode(session), nil)
 }
 
 // answer gives 200 even with an error, since a mistyped ID is no failure of the page's.
@@ -68,9 +119,10 @@ func answer(w http.ResponseWriter, shown json.RawMessage, err error) {
 	body := struct {
 		Data  json.RawMessage `json:"data,omitempty"`
 		Error string          `json:"error,omitempty"`
+		Code  command.Code    `json:"code,omitempty"`
 	}{Data: shown}
 	if err != nil {
-		body.Data, body.Error = nil, err.Error()
+		body.Data, body.Error, body.Code = nil, err.Error(), command.CodeOf(err)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(body) // The browser may have gone.
