@@ -47,9 +47,6 @@ func (b *Filters) Close() error { return b.catalog.Close() }
 // Copy returns a function that writes out the filters that there are now, for a backup.
 func (b *Filters) Copy(ctx context.Context) func(io.Writer) error { return b.catalog.WAL.Copy(ctx) }
 
-// Strains visits this server's filters, with their false-positive rates over those that they were made for.
-func (b *Filters) Strains(visit func(name string, strain float64) bool) { b.catalog.Strains(visit) }
-
 // mustBeFree refuses a key that holds anything.
 func (b *Filters) mustBeFree(tx *transact.Tx, key []byte) error {
 	f, err := b.catalog.Lookup(tx, key)

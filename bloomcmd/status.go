@@ -40,7 +40,7 @@ func (b *Filters) metrics() command.Metrics {
 }
 
 func (b *Filters) worstStrain() (worst float64) {
-	for _, strain := range b.Strains {
+	for _, strain := range b.catalog.Strains {
 		worst = max(worst, strain)
 	}
 	return worst

@@ -39,10 +39,3 @@ func TestWarningsComeAYearBeforeTheLayoutEnds(t *testing.T) {
 	contains(t, page, "layout_status:near its end; days left before IDs are refused: 100")
 	testkit.Equal(t, int(n.metric("nextid_layout_remaining_seconds")/day.Seconds()), 100)
 }
-
-func TestPageWarnsOfTheLayoutsEnd(t *testing.T) {
-	needs(t, "chromium and playwright-core", "node", "-e", `require("playwright-core"); require("child_process").execSync("command -v chromium")`)
-	// 32 bits of milliseconds last 49 days.
-	n := startNode(t, "--layout", "time:32,node:10,seq:12", "--epoch", time.Now().Add(-day).Format(time.RFC3339))
-	contains(t, runTool(t, "", "node", "problems.mjs", n.httpPort), "Layout: near its end")
-}

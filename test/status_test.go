@@ -11,27 +11,6 @@ import (
 	"github.com/nextid-project/nextid/test/harness"
 )
 
-func TestPagesInChromium(t *testing.T) {
-	needs(t, "chromium and playwright-core", "node", "-e", `require("playwright-core"); require("child_process").execSync("command -v chromium")`)
-	n := withLinks(newNode(t, "--requirepass", "secret"))
-	c, status := n.dial(), "http://"+harness.Loopback(n.httpPort)
-	const markup = "<img/src=x/onerror=alert(1)>"
-	c.Script("AUTH secret -> +OK")
-	expectReply(t, c.Do("LINK.ADD", status+"/healthz?b=中 文&a=%20#top", "ALIAS", "here"), "$here")
-	job := addJob(c, markup+" "+markup+" ATTEMPTS 1")
-	addJob(c, "next p AFTER "+job)
-	_, held := claimJob(t, c, markup, long)
-	script(c, `
-		JOB.FAIL `+held+` <x>    -> +OK
-		CRON.SET <x> @yearly q p -> +OK
-		SEQ.CREATE <x>s MAX 10   -> +OK
-		INCRBY <x>s 9            -> :9
-		BF.RESERVE <x>f 0.01 2   -> +OK
-		BF.ADD <x>f a            -> :1
-		LOCK.ACQUIRE l <x> 1000000 -> :1`, "<x>", markup)
-	contains(t, runTool(t, "", "node", "browser.mjs", "http://"+n.site, status, job), "ok")
-}
-
 func (n *node) statusOf(method, path string, prepare func(*http.Request)) int {
 	n.t.Helper()
 	request, err := http.NewRequest(method, "http://"+harness.Loopback(n.httpPort)+path, nil)
@@ -69,13 +48,10 @@ func TestStatusPageNamesTheFullestFirst(t *testing.T) {
 	c.Script("SEQ.CREATE tight MAX 10 -> +OK\nINCRBY tight 9 -> :9\nBF.RESERVE full 0.01 50 NONSCALING -> +OK")
 	repeat(c, 50, numbered("BF.ADD full %d"))
 	for view, want := range map[string]string{"sequences": "tight", "filters": "full"} {
-		var page struct {
-			Data struct{ Rows []struct{ Name string } }
-		}
-		_, body := n.get("/status/" + view)
-		if err := json.Unmarshal([]byte(body), &page); err != nil || len(page.Data.Rows) != 100 || page.Data.Rows[0].Name != want {
-			t.Errorf("%s: %v %.300s", view, err, body)
-		}
+		testkit.Eventually(t, want+" is the first of 301", func() bool {
+			page := n.listing("", view)
+			return page.Total == 301 && page.Rows[0].Name == want
+		})
 	}
 	if ratio := n.metric("nextid_filters_max_rate_ratio"); ratio < 0.2 || ratio > 2 {
 		t.Errorf("a full filter has %v times its rate", ratio)

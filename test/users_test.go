@@ -1,11 +1,8 @@
 package test
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
-	"io"
 	"math/big"
 	"math/rand/v2"
 	"net/http"
@@ -342,13 +339,13 @@ func TestStatusPageShowsAUserOnlyItsOwn(t *testing.T) {
 			CRON.SET # @yearly # x               -> +OK`, "#", name))
 	}
 	for _, view := range []string{"sequences", "filters", "locks", "links", "queues", "schedules"} {
-		response, err := http.Get("http://u:p@" + harness.Loopback(n.httpPort) + "/status/" + view)
-		testkit.Must(t, err)
-		body, err := io.ReadAll(response.Body)
-		testkit.Must(t, errors.Join(err, response.Body.Close()))
-		if !bytes.Contains(body, []byte("mine")) || bytes.Contains(body, []byte("theirs")) {
-			t.Errorf("%s: %s", view, body)
-		}
+		testkit.Eventually(t, view+" shows the user's own", func() bool {
+			body := n.view("u:p@", view)
+			if strings.Contains(body, "theirs") {
+				t.Fatalf("%s: %s", view, body)
+			}
+			return strings.Contains(body, "mine")
+		})
 	}
 	testkit.Equal(t, n.statusOf("GET", "/", func(*http.Request) {}), 401)
 	testkit.Equal(t, n.statusOf("GET", "/", func(r *http.Request) { r.SetBasicAuth("u", "wrong") }), 401)

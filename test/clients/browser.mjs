@@ -1,54 +1,40 @@
-// Opens short links and the status page in Chromium. Its arguments are the two addresses and a job's ID.
-import assert from "node:assert/strict";
+// Opens short links and the status page in one Chromium. Its argument is the servers' addresses, in JSON.
 import { execSync } from "node:child_process";
+import Redis from "ioredis";
 import { chromium } from "playwright-core";
+import * as actions from "./console/actions.mjs";
+import { Page } from "./console/page.mjs";
+import { seed } from "./console/seed.mjs";
+import * as views from "./console/views.mjs";
+import * as visitors from "./console/visitors.mjs";
 
-const [links, status, job] = process.argv.slice(2);
-const markup = "<img/src=x/onerror=alert(1)>";
-const browser = await chromium.launch({
-  executablePath: execSync("command -v chromium").toString().trim(),
-  chromiumSandbox: process.getuid() !== 0,
-  args: ["--disable-gpu", "--disable-background-networking", "--disable-component-update"],
-});
-const newPage = () => browser.newPage({ httpCredentials: { username: "any", password: "secret" }, viewport: { width: 390, height: 800 } });
+const addresses = JSON.parse(process.argv[2]);
+const redis = new Redis(`redis://:secret@${addresses.redis}`, { protocol: 2 });
+const [browser, seeded] = await Promise.all([
+  chromium.launch({
+    executablePath: execSync("command -v chromium").toString().trim(),
+    chromiumSandbox: process.getuid() !== 0,
+    args: ["--disable-gpu", "--disable-background-networking", "--disable-component-update"],
+  }),
+  seed(redis),
+]);
 
-// A visitor has a page of their own, since the browser may report the 404s of a missing link and its icon at any later time.
-const visitor = await newPage();
-await visitor.goto(`${links}/here`);
-assert.equal(visitor.url(), new URL(`${status}/healthz?b=中 文&a=%20#top`).href);
-await visitor.goto(`${links}/unknown`);
-await visitor.locator("h1", { hasText: "Link not found" }).waitFor();
-await visitor.close();
+// Each function that a module exports is a check. They share a page, and must not depend on one another's order.
+async function check(checks, page) {
+  for (const [name, run] of Object.entries(checks)) {
+    const began = Date.now();
+    await run({ ...seeded, page, redis, browser, addresses });
+    await page?.tidy();
+    console.log(`${name}: ${Date.now() - began} ms`);
+  }
+}
 
-const page = await newPage();
-const shows = (selector, text) => page.locator(selector).filter({ hasText: text }).first().waitFor();
-const troubles = [];
-page.on("console", (message) => troubles.push(`${message.location().url}: ${message.text()}`));
-page.on("pageerror", (error) => troubles.push(error));
-page.on("request", (request) => request.url().startsWith(status) || troubles.push(request.url()));
-await page.goto(status);
-await shows("#health", "issuing IDs");
-await shows("#nodes", "this one");
-await shows("#clock", "Steps back");
-await shows("#sequences tr", /<img.*90%/);
-await shows("#filters tr", /<img.*50%/);
-await shows("#locks", markup);
-await shows("#schedules", markup);
-await shows("#links tr", /here.*1/);
-await page.locator("#rate .line[d^=M]").waitFor({ state: "attached" });
-assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), "the page is wider than a phone");
-
-await page.fill("#id input", job);
-await shows("#id", "Sequence");
-await page.fill("#links input", "no*such");
-await shows("#links", "None");
-await page.click("#queues a.dead");
-await page.click(`dialog a:text("${job}")`);
-await shows("dialog tr", /failed.*<img/);
-await page.click("dialog td a");
-await shows("dialog", `its parent ${job} is dead`);
-
-assert.equal(await page.locator("main img, dialog img").count(), 0);
-assert.deepEqual(troubles, []);
-await browser.close();
-console.log("ok");
+try {
+  await check(visitors);
+  const page = await Page.open(browser, addresses.proxied);
+  await check(views, page);
+  await check(actions, page);
+} finally {
+  await browser.close();
+  redis.disconnect();
+}

@@ -99,17 +99,3 @@ func stillOn(ctx context.Context, e engine.Engine, folder uuid.UUID, all []Place
 	}
 	return left, nil
 }
-
-// Short visits this server's filters that have too few copies in sync.
-func (o *Owner) Short(visit func(name string) bool) {
-	for _, g := range o.owned() {
-		if p := g.Copies.Placement(); p.InSync >= p.Copies {
-			continue
-		}
-		for listing := range o.catalog.Load().Announced(g) {
-			if !visit(listing.Name) {
-				return
-			}
-		}
-	}
-}

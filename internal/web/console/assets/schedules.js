@@ -74,7 +74,8 @@ export async function scheduleSection(panel) {
 }
 
 async function nodeOf({ step, queue, after, last_job: id }) {
-  const [{ info } = {}] = id ? (await ask("graph", { id, count: 1 })).rows : [];
+  const job = id && (await ask("graph", { id, count: 1 })).rows[0].info;
+  const info = (job?.step ?? job?.schedule) === step ? job : null; // The steps may have changed since.
   return { id: step, after, title: step, state: info?.state, job: info?.id, detail: info ? `${info.state} · ${queue}` : queue };
 }
 
