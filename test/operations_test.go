@@ -112,7 +112,7 @@ func TestScheduleControlsAndGraphs(t *testing.T) {
 		` + etl + ` -> +OK
 		CRON.PAUSE etl -> +OK
 		` + etl + ` -> +OK
-		CRON.LIST -> [[… $paused :1 $priority :5 $timeout_ms $-1 $then [[$step $a $queue $work $after [$etl]] … [$step $load $queue $store $after [$a $b]]]]]
+		CRON.LIST -> [[… $paused :1 $priority :5 $timeout_ms $-1 $then [[$step $a $queue $work $after [$etl] $last_job $…] … [$step $load $queue $store $after [$a $b] $last_job $…]]]]
 		CRON.RUN etl -> $…`)
 	for _, step := range []string{"extract e", "work x", "work y", "store z"} {
 		queue, payload, _ := strings.Cut(step, " ")

@@ -76,7 +76,7 @@ func (js *Jobs) CronFamily() command.Family {
 			Summary: "Gives an array with a map for each schedule, by name.",
 			Details: "Fields: `name`, `expr`, `queue`, `tz`, `misfire`, `overlap`, `last_ms` and `last_job` (null before the first firing), " +
 				"`next_ms` (null after the last), `skips` (the times that a policy has passed over ticks), `dialect` if it has one, `paused`, " +
-				"`priority`, `timeout_ms`, and `then`, which has a map of `step`, `queue` and `after` for each further job of a tick.",
+				"`priority`, `timeout_ms`, and `then`, which has a map of `step`, `queue`, `after` and `last_job` for each further job of a tick.",
 			Access: command.In(category.Read | category.Slow).ChecksAtRunTime(),
 			Run:    js.viewing((*jobTx).listSchedules),
 		}, {

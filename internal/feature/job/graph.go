@@ -124,8 +124,8 @@ func (tx *jobTx) isUnfinished(s *schedule) bool {
 func (s *schedule) describeFollowers(reply *command.Reply, scheduleName string) {
 	names := []string{scheduleName}
 	reply.Array(len(s.Followers))
-	for _, f := range s.Followers {
-		reply.Map(3)
+	for i, f := range s.Followers {
+		reply.Map(4)
 		reply.TextField("step", f.Name)
 		reply.TextField("queue", f.Queue)
 		reply.Text("after")
@@ -133,6 +133,11 @@ func (s *schedule) describeFollowers(reply *command.Reply, scheduleName string) 
 		for _, earlier := range f.After {
 			reply.Text(names[earlier])
 		}
+		var lastJob int64
+		if i < len(s.LastFollowers) {
+			lastJob = s.LastFollowers[i]
+		}
+		reply.IDField("last_job", lastJob)
 		names = append(names, f.Name)
 	}
 }
