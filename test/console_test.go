@@ -96,6 +96,7 @@ func TestOnlyThePageItselfActs(t *testing.T) {
 		{open, add, []string{"Content-Type", "text/plain"}, 415},
 		{open, add, []string{"Host", "rebound.example"}, 403},
 		{open, add, []string{"X-Forwarded-For", "192.0.2.1"}, 403},
+		{open, add, []string{"Sec-Fetch-Site", "same-origin", "Origin", "https://proxy.example"}, 403},
 		{open, `["SET", "k", "v"]`, nil, 400},
 		{open, `[]`, nil, 400},
 	} {

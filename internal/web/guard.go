@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/http"
@@ -27,15 +28,21 @@ type Access struct {
 func (a Access) CheckAction(r *http.Request) error {
 	user, _, _ := r.BasicAuth()
 	_, hasNoPassword := a.LogIn(user, "")
-	// A proxy on this machine makes everyone look local.
-	isForwarded := r.Header.Get("Forwarded")+r.Header.Get("X-Forwarded-For")+r.Header.Get("X-Real-Ip") != ""
 	switch {
 	case a.ReadOnly:
 		return errReadOnly
-	case hasNoPassword && (isForwarded || !isLocal(r)):
+	case hasNoPassword && (isProxied(r) || !isLocal(r)):
 		return errRemote
 	}
 	return nil
+}
+
+// isProxied matters because a proxy on this machine makes everyone look local.
+// One that does not say so shows in the address that the browser has for the page.
+func isProxied(r *http.Request) bool {
+	page := cmp.Or(r.Header.Get("Origin"), r.Referer())
+	isElsewhere := page != "" && !strings.HasPrefix(page+"/", "http://"+r.Host+"/")
+	return isElsewhere || r.Header.Get("Forwarded")+r.Header.Get("X-Forwarded-For")+r.Header.Get("X-Real-Ip") != ""
 }
 
 func isLocal(r *http.Request) bool {
