@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -28,10 +29,11 @@ func TestPagesInChromium(t *testing.T) {
 	addJob(readOnly.dial(), "q p")
 
 	page := &url.URL{Scheme: "http", Host: harness.Loopback(n.httpPort)}
-	proxy := httptest.NewTLSServer(http.StripPrefix("/ops/nextid", &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		r.SetURL(page)
-		r.SetXForwarded()
-	}}))
+	forward := httputil.NewSingleHostReverseProxy(page)
+	proxy := httptest.NewUnstartedServer(http.StripPrefix("/ops/nextid", forward))
+	// Chromium hangs up once on each connection to a server whose certificate it does not know.
+	proxy.Config.ErrorLog = log.New(io.Discard, "", 0)
+	proxy.StartTLS()
 	defer proxy.Close()
 	addresses, err := json.Marshal(map[string]string{
 		"redis": n.address(), "links": "http://" + n.site, "direct": page.String(), "proxied": proxy.URL + "/ops/nextid/",

@@ -32,7 +32,8 @@ func TestSlowWorkIsSharedAndRests(t *testing.T) {
 			_, err := get()
 			testkit.Is(t, err, errStillReading)
 		}
-		for range restFactor - 1 {
+		time.Sleep(took - patience)
+		for range restFactor - 1 { // The last of these is at the end of the rest, and starts the work again.
 			time.Sleep(took)
 			expect(1)
 		}

@@ -7,7 +7,7 @@ export async function rescuesALateQueue({ page, redis }) {
   await page.tab.locator("#queues tbody tr:first-child a", { hasText: "mail" }).press("Enter");
   await page.shows("#detail .diagnosis", /No worker seems.*1,900 jobs ran out.*the relay refuses/);
   await page.press("#detail", "Next");
-  await page.shows("#detail .pager", "Page 2, of 100 jobs");
+  await page.shows("#detail .pager", "Page 2 · 100 jobs in all");
   await page.shows("#detail tbody tr:first-child", "letter 1910");
 
   await page.press("#detail", "Pause");

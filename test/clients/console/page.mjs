@@ -30,7 +30,7 @@ export class Page {
   }
 
   button(within, label) {
-    return this.tab.locator(`${within} button:text-is(${JSON.stringify(label)})`).first();
+    return this.tab.locator(`${within} button:text-is(${JSON.stringify(label)})`).filter({ visible: true }).first();
   }
 
   // press uses the keyboard, so whatever the checks do can be done with no mouse.

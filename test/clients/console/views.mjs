@@ -63,7 +63,7 @@ export async function keepsTheFocusAndTheScroll({ page, redis, dead }) {
   await page.search("queues", "queue:199");
   const link = page.tab.locator("#queues tr:nth-child(5) a", { hasText: "queue:1993" });
   await link.focus();
-  const late = await redis.call("JOB.ADD", "queue:1993", "p", "AT", Date.now() - longMs);
+  const late = await redis.call("JOB.ADD", "queue:1993", "p");
   await page.showsSoon(firstRow("queues"), "queue:1993");
   assert.equal(await page.tab.evaluate(() => document.activeElement.textContent), "queue:1993");
   await redis.call("JOB.DEL", late);
@@ -102,6 +102,7 @@ export async function marksOldDataAsStale({ page, dead }) {
 export async function fitsAPhone({ page }) {
   const outOfReach = (within) => page.tab.locator(`${within} :is(td, dd, input, button)`).evaluateAll((all) =>
     all.filter((each) => !each.checkVisibility() || each.getBoundingClientRect().right > innerWidth).map((each) => each.outerHTML));
+  await page.shows("#session", "acting as default");
   await page.onPhone(async () => {
     await page.shows(firstRow("links"), /a-first.*live/);
     assert.deepEqual(await outOfReach("main"), []);

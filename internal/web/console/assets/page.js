@@ -66,10 +66,12 @@ function followAddress() {
 
 // The event comes a moment after the closing, by when the address may name something else to show.
 dialog.addEventListener("close", () => {
+  if (dialog.open) return;
   document.body.append($("#message"));
   const shown = new URLSearchParams(location.hash.slice(1));
   const isLeftOver = Object.keys(dialogs).some((kind) => shown.has(kind) && shown.get(kind) === detail.state[kind]);
-  if (!dialog.open && isLeftOver) history.replaceState(null, "", location.origin + location.pathname);
+  if (isLeftOver) history.replaceState(null, "", location.origin + location.pathname);
+  detail.reset(() => null, {});
 });
 addEventListener("hashchange", followAddress);
 addEventListener("changed", () => [refreshDetail(), panels.map((panel) => panel.refresh())]);

@@ -11,7 +11,7 @@ import { cursorPager, table, wholeTable } from "./table.js";
 const states = ["waiting", "running", "blocked", "dead", "cancelled", "done"];
 // A queue is explained once it is a little late, and marked once it is very late.
 const [lateMs, veryLateMs] = [2000, 60000];
-const trendSeconds = 15;
+const trendSeconds = 5;
 
 export const isJobID = (text) => /^\d{12,}$/.test(text);
 
@@ -36,13 +36,15 @@ export async function queueSection(panel) {
   ];
 }
 
-function explainLateness(queue, slope) {
+// growth is how many more jobs wait each second. Quick jobs are seldom seen running, but they are seen to end.
+function explainLateness(queue, { waiting, ended }) {
+  const [growth, isWorking] = [waiting.slope(trendSeconds), queue.running > 0 || ended.slope(trendSeconds) > 0];
   const late = `A job has been due for ${span(queue.late_ms)}`;
   if (queue.paused) return `It is paused, so workers get no jobs.${queue.late_ms ? ` ${late}.` : ""}`;
   if (queue.late_ms < lateMs) return null;
-  if (slope < 0) return `${late}. It is draining: at this rate it is empty in ${span((1000 * queue.waiting) / -slope)}.`;
-  if (queue.running === 0) return `${late}, and none is running. No worker seems to be claiming from this queue.`;
-  const pace = slope > 0 ? "Jobs arrive faster than they end" : "The workers are busy or stuck";
+  if (growth < 0) return `${late}. It is draining, and will be empty in ${span((-1000 * queue.waiting) / growth)}.`;
+  if (!isWorking) return `${late}, and none is running. No worker seems to be claiming from this queue.`;
+  const pace = growth > 0 ? "Jobs arrive faster than they end" : "The workers are busy or stuck";
   return `${late}, with ${count(queue.running)} running. ${pace}: look at those, or add workers.`;
 }
 
@@ -53,9 +55,9 @@ function explainDeaths(queue, someDead) {
   return [`${counted(queue.dead, "job")} ran out of attempts.`, commonest && [sample, el("bdi", "reason", clip(commonest[0], 200))]];
 }
 
-function diagnosis(queue, slope, someDead) {
+function diagnosis(queue, trends, someDead) {
   const findings = [
-    explainLateness(queue, slope),
+    explainLateness(queue, trends),
     queue.dead > 0 && explainDeaths(queue, someDead),
     queue.blocked > 0 && `${counted(queue.blocked, "job")} cannot start until others are done.`,
   ].filter(Boolean);
@@ -84,7 +86,7 @@ function queueActions(queue, state) {
     }));
 }
 
-// The trend outlasts a change of tab, and a look at one of the queue's jobs.
+// The trends outlast a change of tab, and a look at one of the queue's jobs.
 let watched = {};
 
 export async function queueDialog(panel) {
@@ -95,15 +97,16 @@ export async function queueDialog(panel) {
   ]);
   const queue = { ...counts, name };
   const someDead = queue.dead > 0 ? rowsOf(await ask("jobs", { queue: name, state: "dead" })) : [];
-  if (watched.name !== name) watched = { name, trend: new Trend() };
-  watched.trend.add(queue.waiting);
+  if (watched.name !== name) watched = { name, waiting: new Trend(), ended: new Trend() };
+  watched.waiting.add(queue.waiting);
+  watched.ended.add(queue.done + queue.dead);
   const tab = (each) => link([capital(each), " ", el("b", queue[each] > 0 ? each : "", count(queue[each]))],
     { queue: name, state: each }, { "aria-current": each === state });
   return [
     queueActions(queue, state),
-    diagnosis(queue, watched.trend.slope(trendSeconds), someDead),
+    diagnosis(queue, watched, someDead),
     heading("Waiting jobs"),
-    watched.trend.draw("The number of waiting jobs"),
+    watched.waiting.draw("The number of waiting jobs"),
     el("nav", { class: "tabs", "aria-label": "States" }, states.map(tab)),
     table(rowsOf(listing), `No job is ${state}${cursors?.length ? " from here on" : ""}.`, jobColumns),
     cursorPager(listing.cursor, counted(queue[state], "job"), panel),

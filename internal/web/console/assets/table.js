@@ -49,7 +49,7 @@ export function offsetPager(offset, total, panel) {
 export function cursorPager(next, total, panel) {
   const { cursors = [] } = panel.state;
   const turnTo = (cursors) => () => panel.change({ cursors });
-  const place = `Page ${count(cursors.length + 1)}${total ? `, of ${total}` : ""}`;
+  const place = `Page ${count(cursors.length + 1)}${total ? ` · ${total} in all` : ""}`;
   return (cursors.length > 0 || next !== "0") && pager(place, {
     First: cursors.length > 0 && turnTo([]),
     Previous: cursors.length > 0 && turnTo(cursors.slice(0, -1)),
