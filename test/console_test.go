@@ -120,13 +120,16 @@ func TestPageActsAsItsUser(t *testing.T) {
 	admin := n.dialAs("all", "p")
 	theirs := addJob(admin, "theirs their-payload")
 	mine := addJob(admin, "mine p AFTER "+theirs)
-	admin.Script("LOCK.ACQUIRE theirs their-owner 600000 -> :…\nLINK.ADD http://their-site.example ALIAS theirs TAGS t -> $theirs")
+	admin.Script("LOCK.ACQUIRE theirs their-owner 600000 -> :…")
+	admin.Script("LINK.ADD http://their-site.example ALIAS theirs TAGS t -> $theirs")
 	for _, view := range []string{
 		"job?id=" + theirs, "graph?count=9&id=" + mine, "jobs?state=waiting&queue=theirs", "queue?queue=theirs",
 		"locks?name=theirs", "locks?name=the", "link?key=theirs", "links?tag=t", "links?name=site",
 	} {
 		mark := cmp.Or(map[string]string{"queue?queue=theirs": `"waiting":1`}[view], "their-")
-		testkit.Eventually(t, "another user sees "+view, func() bool { return strings.Contains(n.view("all:p@", view), mark) })
+		testkit.Eventually(t, "another user sees "+view, func() bool {
+			return strings.Contains(n.view("all:p@", view), mark)
+		})
 		if answer := n.view("u:p@", view); strings.Contains(answer, mark) {
 			t.Errorf("%s: %s", view, answer)
 		}
@@ -134,7 +137,8 @@ func TestPageActsAsItsUser(t *testing.T) {
 	testkit.Equal(t, n.listing("u:p@", "locks").Total, 0)
 
 	for body, want := range map[string]string{
-		`["JOB.DEL", "` + theirs + `"]`: "NOPERM", `["JOB.PURGE", "theirs", "waiting"]`: "NOPERM", `["LINK.DEL", "theirs"]`: "NOPERM",
+		`["JOB.DEL", "` + theirs + `"]`: "NOPERM", `["JOB.PURGE", "theirs", "waiting"]`: "NOPERM",
+		`["LINK.DEL", "theirs"]`:         "NOPERM",
 		`["JOB.CANCEL", "` + mine + `"]`: `"data":1`, `["JOB.ADD", "mine", "a-secret"]`: `"data"`,
 	} {
 		_, answer := n.request("u:p@", "POST", "/status/act", body, "X-Forwarded-For", "192.0.2.1")

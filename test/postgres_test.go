@@ -48,6 +48,7 @@ func nameOf(test func(*testing.T)) string {
 
 // collectionTests run on every engine.
 var collectionTests = []func(*testing.T){
+	TestPageGivesEachMatchingLinkOnce,
 	TestLinkCommands, TestLinkPipelinesAndScan, TestRedirects, TestLinksAndMaxVisitsSurviveKills,
 	TestAliasesThatArePaths, TestLinkImportFromBitly,
 

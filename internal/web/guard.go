@@ -11,7 +11,7 @@ import (
 
 var (
 	errReadOnly = errors.New("the page is read-only, since the server has --http-read-only")
-	errRemote   = errors.New("with no password, the page acts only from the server's machine, and through no proxy; set --requirepass")
+	errRemote   = errors.New("with no password, the page acts only from the server's machine; set --requirepass")
 )
 
 // Access says who may see data, and who may change it.

@@ -52,7 +52,7 @@ export async function addsCancelsRetriesAndDeletesAJob({ page, redis }) {
 
 export async function makesPausesRunsAndDeletesASchedule({ page, redis }) {
   await page.press("#schedules", "Make a schedule");
-  const steps = "a work etl\n\nb work etl x\nload store a, b {\"x\": 1,  \"y\": 2}";
+  const steps = 'a work etl\n\nb work etl x\nload store a, b {"x": 1,  "y": 2}';
   await page.answer({ name: "etl", expr: "@yearly", queue: "work", steps }, "Made etl");
   await page.open({ schedule: "etl" });
   await page.press("#detail", "Pause");
@@ -76,7 +76,10 @@ export async function makesRevivesAndDeletesALink({ page, redis, addresses }) {
   await page.tab.keyboard.press("Enter");
   await page.shows("#prompt .problem", /./);
   const query = { label: "passed on" };
-  await page.answer({ url: "https://b.example/", alias: "offer", limit: "1", tags: "autumn, mail", query }, "Made the link");
+  await page.answer(
+    { url: "https://b.example/", alias: "offer", limit: "1", tags: "autumn, mail", query },
+    "Made the link",
+  );
   assert.equal((await visit()).headers.get("Location"), "https://b.example/?utm=1");
   await page.showsSoon("#detail .badge", "used up");
   assert.equal(await page.tab.locator("#detail .chart rect").count(), 1);

@@ -13,7 +13,10 @@ export class Page {
     const page = Object.assign(new Page(), { tab });
     tab.setDefaultTimeout(patienceMs);
     tab.on("pageerror", (error) => page.troubles.push(error));
-    tab.on("console", (message) => /Content Security Policy/.test(message.text()) && page.troubles.push(message.text()));
+    tab.on(
+      "console",
+      (message) => /Content Security Policy/.test(message.text()) && page.troubles.push(message.text()),
+    );
     tab.on("request", (request) => request.url().startsWith(url) || page.troubles.push(request.url()));
     await tab.goto(url);
     return page;
@@ -30,7 +33,10 @@ export class Page {
   }
 
   button(within, label) {
-    return this.tab.locator(`${within} button:text-is(${JSON.stringify(label)})`).filter({ visible: true }).first();
+    return this.tab
+      .locator(`${within} button:text-is(${JSON.stringify(label)})`)
+      .filter({ visible: true })
+      .first();
   }
 
   // press uses the keyboard, so whatever the checks do can be done with no mouse.

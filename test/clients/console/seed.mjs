@@ -5,7 +5,8 @@ export const many = 2000;
 export const longMs = 3600000;
 
 export const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
-export const fields = (reply) => reply && Object.fromEntries(times(reply.length / 2, (i) => reply.slice(2 * i, 2 * i + 2)));
+export const fields = (reply) =>
+  reply && Object.fromEntries(times(reply.length / 2, (i) => reply.slice(2 * i, 2 * i + 2)));
 
 // finish claims so many jobs, and ends each with JOB.DONE or JOB.FAIL.
 export async function finish(redis, queue, count, how, text) {
@@ -16,18 +17,25 @@ export async function finish(redis, queue, count, how, text) {
 export async function seed(redis) {
   const all = (commands) => Promise.all(commands.map((words) => redis.call(...words)));
   await all([
-    ["SEQ.CREATE", `${markup}s`, "MAX", 10], ["INCRBY", `${markup}s`, 9],
+    ["SEQ.CREATE", `${markup}s`, "MAX", 10],
+    ["INCRBY", `${markup}s`, 9],
     // It has reserved all its values, and given few.
-    ["SEQ.CREATE", "reserved", "MAX", 100, "CACHE", 100], ["INCR", "reserved"],
-    ["BF.RESERVE", `${markup}f`, 0.0001, 20], ["BF.MADD", `${markup}f`, ...times(19, String)],
-    ["BF.RESERVE", "two-thirds", 0.0001, 300, "NONSCALING"], ["BF.MADD", "two-thirds", ...times(198, String)],
+    ["SEQ.CREATE", "reserved", "MAX", 100, "CACHE", 100],
+    ["INCR", "reserved"],
+    ["BF.RESERVE", `${markup}f`, 0.0001, 20],
+    ["BF.MADD", `${markup}f`, ...times(19, String)],
+    ["BF.RESERVE", "two-thirds", 0.0001, 300, "NONSCALING"],
+    ["BF.MADD", "two-thirds", ...times(198, String)],
     ["LOCK.ACQUIRE", `${markup}l`, markup.repeat(9), 2 * longMs],
     ["CRON.SET", markup, "@yearly", markup, markup],
     ["LINK.ADD", `https://a.example/?${markup}`, "ALIAS", "a-first", "TAGS", "spring"],
     ...times(many, (i) => [
-      ["INCR", `sequence:${i}`], ["BF.ADD", `filter:${i}`, "x"], ["LOCK.ACQUIRE", `lock:${i}`, "owner", longMs],
+      ["INCR", `sequence:${i}`],
+      ["BF.ADD", `filter:${i}`, "x"],
+      ["LOCK.ACQUIRE", `lock:${i}`, "owner", longMs],
       ["LINK.ADD", `https://a.example/${i}`, "ALIAS", `link-${i}`],
-      ["JOB.ADD", `queue:${i}`, "p", "DELAY", longMs], ["JOB.ADD", "mail", `letter ${i}`, "ATTEMPTS", 1],
+      ["JOB.ADD", `queue:${i}`, "p", "DELAY", longMs],
+      ["JOB.ADD", "mail", `letter ${i}`, "ATTEMPTS", 1],
     ]).flat(),
     ...times(many, (i) => ["CRON.SET", `schedule:${i}`, "@yearly", "q", "p"]),
   ]);

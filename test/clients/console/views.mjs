@@ -42,8 +42,12 @@ export async function ordersByTheColumnShown({ page }) {
 
 export async function searchesEverySectionByAPart({ page }) {
   for (const [section, name] of Object.entries({
-    queues: "queue:1234", schedules: "schedule:1234", links: "link-1234",
-    filters: "filter:1234", sequences: "sequence:1234", locks: "lock:1234",
+    queues: "queue:1234",
+    schedules: "schedule:1234",
+    links: "link-1234",
+    filters: "filter:1234",
+    sequences: "sequence:1234",
+    locks: "lock:1234",
   })) {
     await page.search(section, name.slice(2).toUpperCase());
     await page.shows(`#${section} tbody tr:only-child`, name);
@@ -100,8 +104,14 @@ export async function marksOldDataAsStale({ page, dead }) {
 }
 
 export async function fitsAPhone({ page }) {
-  const outOfReach = (within) => page.tab.locator(`${within} :is(td, dd, input, button)`).evaluateAll((all) =>
-    all.filter((each) => !each.checkVisibility() || each.getBoundingClientRect().right > innerWidth).map((each) => each.outerHTML));
+  const outOfReach = (within) =>
+    page.tab
+      .locator(`${within} :is(td, dd, input, button)`)
+      .evaluateAll((all) =>
+        all
+          .filter((each) => !each.checkVisibility() || each.getBoundingClientRect().right > innerWidth)
+          .map((each) => each.outerHTML),
+      );
   await page.shows("#session", "acting as default");
   await page.onPhone(async () => {
     await page.shows(firstRow("links"), /a-first.*live/);

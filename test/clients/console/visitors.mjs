@@ -18,9 +18,13 @@ export async function anotherSiteCannotAct({ browser, redis, addresses }) {
   const tab = await browser.newPage({ httpCredentials: { username: "any", password: "secret" } });
   await tab.goto(`${addresses.direct}/status/session`); // The browser now has the password.
   await tab.goto(`${addresses.readOnly}/healthz`);
-  const answered = tab.waitForResponse((response) => response.request().method() === "POST" && response.status() !== 401);
+  const answered = tab.waitForResponse(
+    (response) => response.request().method() === "POST" && response.status() !== 401,
+  );
   await tab.evaluate((url) => {
-    fetch(url, { method: "POST", mode: "no-cors", credentials: "include", body: '["JOB.PAUSE", "next"]' }).catch(() => {});
+    fetch(url, { method: "POST", mode: "no-cors", credentials: "include", body: '["JOB.PAUSE", "next"]' }).catch(
+      () => {},
+    );
   }, `${addresses.direct}/status/act`);
   assert.equal((await answered).status(), 403);
   assert.equal(fields(await redis.call("JOB.STATS", "next")).paused, 0);

@@ -50,10 +50,20 @@ function fieldOf({ label, hint, choices, lines, value, ...attributes }) {
 function openPrompt({ label, title = label, submit: verb = label, question, fields = [], destroys, perform }) {
   const problem = el("p", { class: "problem", role: "alert" });
   const submit = el("button", destroys ? "danger" : "primary", verb);
-  const cancel = el("button", { type: "button", autofocus: fields.length === 0, onclick: () => prompt.close() }, "Go back");
-  const form = el("form", "",
-    el("h2", { id: "prompt-title" }, title), question && el("p", "", question),
-    el("div", "fields", fields.map(fieldOf)), problem, el("div", "buttons", cancel, submit));
+  const cancel = el(
+    "button",
+    { type: "button", autofocus: fields.length === 0, onclick: () => prompt.close() },
+    "Go back",
+  );
+  const form = el(
+    "form",
+    "",
+    el("h2", { id: "prompt-title" }, title),
+    question && el("p", "", question),
+    el("div", "fields", fields.map(fieldOf)),
+    problem,
+    el("div", "buttons", cancel, submit),
+  );
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (submit.ariaDisabled) return;
@@ -95,7 +105,11 @@ export function action(spec) {
     if (question || fields) openPrompt(spec);
     else performAtOnce(event.currentTarget, perform);
   };
-  return el("button", { type: "button", class: destroys ? "action destroys" : "action", "data-key": key, onclick }, label);
+  return el(
+    "button",
+    { type: "button", class: destroys ? "action destroys" : "action", "data-key": key, onclick },
+    label,
+  );
 }
 
 // command is the perform of an action that is one fixed command.

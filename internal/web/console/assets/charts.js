@@ -12,10 +12,13 @@ function roundUp(values) {
 
 function chart(label, marks, top, [start, end]) {
   const box = { class: "chart", role: "img", "aria-label": label, viewBox: "0 0 100 100", preserveAspectRatio: "none" };
-  return el("figure", "",
+  return el(
+    "figure",
+    "",
     el("div", "axis", count(top)),
     svg("svg", box, svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }), marks),
-    el("div", "axis", el("span", "", start), el("span", "", end)));
+    el("div", "axis", el("span", "", start), el("span", "", end)),
+  );
 }
 
 // A Trend is the values that a figure has had while the page watched.
@@ -40,7 +43,10 @@ export class Trend {
     const seconds = Math.max(20, last.at - first.at);
     const x = (at) => 100 * (1 - (last.at - at) / seconds);
     const line = `M${this.samples.map(({ at, value }) => `${x(at)} ${100 - (100 * value) / top}`).join("L")}`;
-    const marks = [svg("path", { class: "area", d: `${line}V100H${x(first.at)}Z` }), svg("path", { class: "line", d: line })];
+    const marks = [
+      svg("path", { class: "area", d: `${line}V100H${x(first.at)}Z` }),
+      svg("path", { class: "line", d: line }),
+    ];
     return chart(label, marks, top, [`${Math.round(seconds)} s ago`, "now"]);
   }
 }

@@ -54,5 +54,6 @@ function updateChildren(parent, freshNodes) {
 export function update(parent, ...children) {
   const focused = parent.contains(document.activeElement) && document.activeElement;
   updateChildren(parent, [...el("div", "", children).childNodes]);
-  if (focused && focused !== document.activeElement) (focused.isConnected ? focused : parent).focus({ preventScroll: true });
+  if (focused && focused !== document.activeElement)
+    (focused.isConnected ? focused : parent).focus({ preventScroll: true });
 }

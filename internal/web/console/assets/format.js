@@ -6,7 +6,12 @@ export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const clip = (text, longest) => (text.length > longest ? `${text.slice(0, longest).toWellFormed()}…` : text);
 export const date = (ms) => ms && `${new Date(ms).toISOString().replace("T", " ").replace("Z", "")} UTC`;
 
-const units = [["d", 864e5], ["h", 36e5], ["min", 6e4], ["s", 1e3]];
+const units = [
+  ["d", 864e5],
+  ["h", 36e5],
+  ["min", 6e4],
+  ["s", 1e3],
+];
 
 export function span(ms) {
   const [unit, size] = units.find(([, size]) => Math.abs(ms) >= 2 * size) ?? ["ms", 1];

@@ -57,7 +57,8 @@ function followAddress() {
   const kind = Object.keys(dialogs).find((kind) => wanted[kind]);
   if (!kind) return dialog.close();
   const title = `${capital(kind)} ${wanted[kind]}`;
-  if (dialog.open && title === $("#detail-title").textContent) return detail.change({ state: wanted.state, cursors: [] });
+  if (dialog.open && title === $("#detail-title").textContent)
+    return detail.change({ state: wanted.state, cursors: [] });
   $("#detail-title").textContent = title;
   detail.reset(dialogs[kind], { [kind]: wanted[kind], state: wanted.state });
   if (!dialog.open) dialog.showModal();

@@ -15,6 +15,10 @@ export const link = (text, parameters, attributes) => el("a", { href: address(pa
 
 // A link to something that has a dialog, which shows the whole of its name.
 export const nameLink = (text, parameters) => link(el("bdi", "", clip(text, shortText)), parameters);
+export const pausableLink = ({ name, paused }, kind) => [
+  nameLink(name, { [kind]: name }),
+  paused ? [" ", badge("paused")] : null,
+];
 export const jobLink = (id, text = id) => link(text, { job: id });
 
 // userText folds a long text, which the reader can open.
@@ -39,5 +43,9 @@ export function bar(share, warnAt) {
 
 export function facts(pairs) {
   const known = Object.entries(pairs).filter(([, value]) => value != null && value !== false);
-  return el("dl", "", known.map(([term, value]) => [el("dt", { "data-key": term }, term), el("dd", { "data-key": term }, value)]));
+  return el(
+    "dl",
+    "",
+    known.map(([term, value]) => [el("dt", { "data-key": term }, term), el("dd", { "data-key": term }, value)]),
+  );
 }

@@ -4,8 +4,8 @@ import { Trend } from "./charts.js";
 import { el } from "./dom.js";
 import { capital, clip, count, counted, span } from "./format.js";
 import { addJobAction, jobColumns } from "./jobs.js";
-import { badge, heading, jobLink, link, nameLink, note, quiet, rated } from "./parts.js";
-import { ask, rowsOf } from "./server.js";
+import { heading, jobLink, link, note, pausableLink, quiet, rated } from "./parts.js";
+import { ask, entriesOf, rowsOf } from "./server.js";
 import { cursorPager, table, wholeTable } from "./table.js";
 
 const states = ["waiting", "running", "blocked", "dead", "cancelled", "done"];
@@ -21,14 +21,19 @@ function stateCell(queue, state) {
 }
 
 const columns = [
-  { title: "Queue", sort: "name", cell: (q) => [nameLink(q.name, { queue: q.name }), q.paused ? [" ", badge("paused")] : null] },
+  { title: "Queue", sort: "name", cell: (q) => pausableLink(q, "queue") },
   ...states.map((state) => ({ title: capital(state), sort: state, cell: (q) => stateCell(q, state), kind: "number" })),
-  { title: "Late by", sort: "late_ms", cell: (q) => rated(q.late_ms ? span(q.late_ms) : "–", q.late_ms < veryLateMs), kind: "number" },
+  {
+    title: "Late by",
+    sort: "late_ms",
+    cell: (q) => rated(q.late_ms ? span(q.late_ms) : "–", q.late_ms < veryLateMs),
+    kind: "number",
+  },
   { title: "", cell: (q) => pauseAction("JOB", q), kind: "actions" },
 ];
 
 export async function queueSection(panel) {
-  const queues = Object.entries((await ask("queues")).queues).map(([name, q]) => ({ ...q, name, urgency: q.dead }));
+  const queues = entriesOf((await ask("queues")).queues).map(([name, q]) => ({ ...q, name, urgency: q.dead }));
   const { search } = panel.state;
   return [
     isJobID(search) && el("p", "", jobLink(search, `Open job ${search}`)),
@@ -52,7 +57,10 @@ function explainDeaths(queue, someDead) {
   const reasonOf = (job) => String(job.attempts?.at(-1)?.reason ?? job.why ?? job.error);
   const [commonest] = [...Map.groupBy(someDead, reasonOf)].sort(([, a], [, b]) => b.length - a.length);
   const sample = commonest && ` For ${commonest[1].length} of the first ${someDead.length}, the last reason is: `;
-  return [`${counted(queue.dead, "job")} ran out of attempts.`, commonest && [sample, el("bdi", "reason", clip(commonest[0], 200))]];
+  return [
+    `${counted(queue.dead, "job")} ran out of attempts.`,
+    commonest && [sample, el("bdi", "reason", clip(commonest[0], 200))],
+  ];
 }
 
 function diagnosis(queue, trends, someDead) {
@@ -62,28 +70,34 @@ function diagnosis(queue, trends, someDead) {
     queue.blocked > 0 && `${counted(queue.blocked, "job")} cannot start until others are done.`,
   ].filter(Boolean);
   const allClear = queue.waiting + queue.running === 0 ? "Nothing is waiting or running." : "It is on time.";
-  return el("ul", findings.length > 0 ? "diagnosis" : "diagnosis fine",
-    (findings.length > 0 ? findings : [allClear]).map((finding) => el("li", "", finding)));
+  return el(
+    "ul",
+    findings.length > 0 ? "diagnosis" : "diagnosis fine",
+    (findings.length > 0 ? findings : [allClear]).map((finding) => el("li", "", finding)),
+  );
 }
 
 function queueActions(queue, state) {
   const { name } = queue;
   return toolbar(
     pauseAction("JOB", queue),
-    queue.dead > 0 && action({
-      label: "Retry all dead",
-      title: `Retry the dead jobs of ${name}?`,
-      question: `There are ${count(queue.dead)} now. Each becomes due at once, with all its attempts.`,
-      perform: command(["JOB.RETRYALL", name], (n) => `Retried ${counted(n, "job")}.`),
-    }),
+    queue.dead > 0 &&
+      action({
+        label: "Retry all dead",
+        title: `Retry the dead jobs of ${name}?`,
+        question: `There are ${count(queue.dead)} now. Each becomes due at once, with all its attempts.`,
+        perform: command(["JOB.RETRYALL", name], (n) => `Retried ${counted(n, "job")}.`),
+      }),
     addJobAction(name),
-    queue[state] > 0 && action({
-      label: `Purge ${state}`,
-      title: `Purge the ${state} jobs of ${name}?`,
-      question: `There are ${count(queue[state])} now. They will be gone for good, except any that a blocked job waits for.`,
-      destroys: true,
-      perform: command(["JOB.PURGE", name, state], (n) => `Purged ${counted(n, "job")}.`),
-    }));
+    queue[state] > 0 &&
+      action({
+        label: `Purge ${state}`,
+        title: `Purge the ${state} jobs of ${name}?`,
+        question: `There are ${count(queue[state])} now. They will be gone for good, except any that a blocked job waits for.`,
+        destroys: true,
+        perform: command(["JOB.PURGE", name, state], (n) => `Purged ${counted(n, "job")}.`),
+      }),
+  );
 }
 
 // The trends outlast a change of tab, and a look at one of the queue's jobs.
@@ -100,8 +114,12 @@ export async function queueDialog(panel) {
   if (watched.name !== name) watched = { name, waiting: new Trend(), ended: new Trend() };
   watched.waiting.add(queue.waiting);
   watched.ended.add(queue.done + queue.dead);
-  const tab = (each) => link([capital(each), " ", el("b", queue[each] > 0 ? each : "", count(queue[each]))],
-    { queue: name, state: each }, { "aria-current": each === state });
+  const tab = (each) =>
+    link(
+      [capital(each), " ", el("b", queue[each] > 0 ? each : "", count(queue[each]))],
+      { queue: name, state: each },
+      { "aria-current": each === state },
+    );
   return [
     queueActions(queue, state),
     diagnosis(queue, watched, someDead),

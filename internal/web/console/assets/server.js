@@ -26,7 +26,9 @@ async function request(path, options) {
   }
   if (response.status >= 500) throw new NoAnswer(`the server does not answer (HTTP ${response.status})`);
   if (!response.ok) throw new Error(body.trim());
-  const { data, error, code } = JSON.parse(body, (_, value) => (value?.$base64 === undefined ? value : new Bytes(value)));
+  const { data, error, code } = JSON.parse(body, (_, value) =>
+    value?.$base64 === undefined ? value : new Bytes(value),
+  );
   if (error) throw code === "UNCERTAIN" ? new NoAnswer(error) : new Error(error);
   return data;
 }
@@ -38,6 +40,14 @@ export function ask(view, parameters = {}) {
 
 export const send = (words) =>
   request("act", { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(words) });
+
+// A key that could pass for the tag of bytes comes in base64 itself.
+function keyOf(key) {
+  const [, encoded] = key.match(/^\$base64:(.*)/) ?? [];
+  return encoded ? new TextDecoder().decode(Uint8Array.from(atob(encoded), (byte) => byte.charCodeAt(0))) : key;
+}
+
+export const entriesOf = (map) => Object.entries(map).map(([key, value]) => [keyOf(key), value]);
 
 // rowsOf flattens a listing, and drops what has gone since it was named.
 export const rowsOf = (listing) =>

@@ -19,14 +19,15 @@ function plot(info) {
   previous = sample;
 }
 
-const clock = (info) => facts({
-  "Steps back": rated(count(info.clock_rollbacks), info.clock_rollbacks === "0"),
-  "IDs dated ahead by": rated(span(Number(info.clock_lead_ms)), info.clock_lead_ms < 5000),
-  "Left below the ceiling": rated(span(Number(info.ceiling_headroom_ms)), info.ceiling_headroom_ms > 500),
-  "Layout": el("code", "", info.layout),
-  "Usable until": rated(info.last_usable_date.slice(0, 10), info.layout_status === "ok"),
-  "etcd": info.etcd_status !== "off" && rated(info.etcd_status, info.etcd_status === "ok"),
-});
+const clock = (info) =>
+  facts({
+    "Steps back": rated(count(info.clock_rollbacks), info.clock_rollbacks === "0"),
+    "IDs dated ahead by": rated(span(Number(info.clock_lead_ms)), info.clock_lead_ms < 5000),
+    "Left below the ceiling": rated(span(Number(info.ceiling_headroom_ms)), info.ceiling_headroom_ms > 500),
+    Layout: el("code", "", info.layout),
+    "Usable until": rated(info.last_usable_date.slice(0, 10), info.layout_status === "ok"),
+    etcd: info.etcd_status !== "off" && rated(info.etcd_status, info.etcd_status === "ok"),
+  });
 
 function health(state, text, problems) {
   $("#health").className = `badge ${state}`;
@@ -36,9 +37,17 @@ function health(state, text, problems) {
 }
 
 function showHealth(info) {
-  const parts = { IDs: info.generator_status, Layout: info.layout_status, Filters: info.filters_status, etcd: info.etcd_status };
-  const problems = Object.entries(parts).filter(([, state]) => state !== "ok" && state !== "off").map((pair) => pair.join(": "));
-  if (info.filters_short_of_copies > 0) problems.push(`Filters: ${count(info.filters_short_of_copies)} short of copies`);
+  const parts = {
+    IDs: info.generator_status,
+    Layout: info.layout_status,
+    Filters: info.filters_status,
+    etcd: info.etcd_status,
+  };
+  const problems = Object.entries(parts)
+    .filter(([, state]) => state !== "ok" && state !== "off")
+    .map((pair) => pair.join(": "));
+  if (info.filters_short_of_copies > 0)
+    problems.push(`Filters: ${count(info.filters_short_of_copies)} short of copies`);
   if (info.generator_status !== "ok") health("bad", "refusing IDs", problems);
   else if (problems.length > 0) health("warn", "degraded", problems);
   else health("good", "issuing IDs", problems);
@@ -58,7 +67,12 @@ export async function refreshVitals() {
   document.body.classList.remove("offline");
   showHealth(info);
   const uptime = span(Math.max(2, info.uptime_in_seconds) * 1000);
-  const about = [`node ${info.node_id}`, `up ${uptime}`, counted(info.connected_clients, "client"), bytes(Number(info.used_memory))];
+  const about = [
+    `node ${info.node_id}`,
+    `up ${uptime}`,
+    counted(info.connected_clients, "client"),
+    bytes(Number(info.used_memory)),
+  ];
   update($("#about"), about.join(" · "));
   update($("#links .count"), info.links > 0 && count(info.links));
   update($("#clock .body"), clock(info));
@@ -77,8 +91,17 @@ const nodeColumns = [
   { title: "Node", cell: (n) => [n.node_id, n.self ? quiet(" (this one)") : null] },
   { title: "Address", cell: (n) => n.address },
   { title: "Version", cell: (n) => userText(n.version), kind: "text" },
-  { title: "Clock offset", cell: (n) => rated(span(n.clock_offset_ms), Math.abs(n.clock_offset_ms) <= 1000), kind: "number" },
+  {
+    title: "Clock offset",
+    cell: (n) => rated(span(n.clock_offset_ms), Math.abs(n.clock_offset_ms) <= 1000),
+    kind: "number",
+  },
   { title: "Ceiling", cell: (n) => relative(n.ceiling_ms), kind: "number" },
 ];
 
-export const nodeSection = async () => table((await ask("nodes")).map((n) => ({ ...n, name: n.node_id })), "None.", nodeColumns);
+export const nodeSection = async () =>
+  table(
+    (await ask("nodes")).map((n) => ({ ...n, name: n.node_id })),
+    "None.",
+    nodeColumns,
+  );
