@@ -59,6 +59,11 @@ func (b *Filters) mustBeFree(tx *transact.Tx, key []byte) error {
 // A reader answers a command from a filter, which is nil if the key has none.
 type reader func(*command.Call, *filter) error
 
+// reading makes a reader into a command's handler.
+func (b *Filters) reading(strict bool, use reader) func(*command.Call) error {
+	return func(call *command.Call) error { return b.read(call, strict, use) }
+}
+
 // read runs a reader without a lock, and again in its turn if a transaction had the filter.
 // If strict, a key of another type is an error.
 func (b *Filters) read(call *command.Call, strict bool, use reader) error {

@@ -130,7 +130,7 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 		Args:    []*command.Arg{keyArg, itemArg},
 		Flags:   command.Brief,
 		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
-		Run:     func(call *command.Call) error { return b.read(call, false, b.exists) },
+		Run:     b.reading(false, b.exists),
 		Warm:    b.warmLookups,
 	}, {
 		Name:    "BF.MEXISTS",
@@ -138,27 +138,27 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 		Args:    []*command.Arg{keyArg, itemsArg},
 		Flags:   command.Brief,
 		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
-		Run:     func(call *command.Call) error { return b.read(call, false, b.existMany) },
+		Run:     b.reading(false, b.existMany),
 	}, {
 		Name:    "BF.CARD",
 		Summary: "Counts the items that were new when added.",
 		Args:    []*command.Arg{keyArg},
 		Flags:   command.Brief,
 		Access:  command.In(category.Bloom | category.Read | category.Fast).Reads(keyArg),
-		Run:     func(call *command.Call) error { return b.read(call, true, b.cardinality) },
+		Run:     b.reading(true, b.cardinality),
 	}, {
 		Name:    "BF.INFO",
 		Summary: "Gives a map of RedisBloom's five fields, or one: CAPACITY, SIZE, FILTERS, ITEMS or EXPANSION.",
 		Args:    []*command.Arg{keyArg, fieldArg},
 		Access:  command.In(category.Bloom | category.Read | category.Fast).Reads(keyArg),
-		Run:     func(call *command.Call) error { return b.read(call, true, b.info) },
+		Run:     b.reading(true, b.info),
 	}, {
 		Name:    "BF.SCANDUMP",
 		Summary: "Gives `[iterator, data]`, a chunk at a time, from iterator 0 until the iterator is 0 again.",
 		Details: "RedisBloom refuses these dumps, as it must: it would hash differently.",
 		Args:    []*command.Arg{keyArg, dumpPlaceArg},
 		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
-		Run:     func(call *command.Call) error { return b.read(call, true, scanDump) },
+		Run:     b.reading(true, scanDump),
 	}, {
 		Name:    "BF.LOADCHUNK",
 		Summary: "Loads a chunk that BF.SCANDUMP gave, here or in RedisBloom.",
@@ -188,7 +188,7 @@ func (b *Filters) ownSpecs() []command.Spec {
 			"`copies` is how many servers should hold it, and `copies_in_sync` is how many do; both count the owner.",
 		Args:   []*command.Arg{keyArg},
 		Access: command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
-		Run:    func(call *command.Call) error { return b.read(call, true, b.stats) },
+		Run:    b.reading(true, b.stats),
 	}, {
 		Name:    "BF.IMPORT",
 		Summary: "Makes a filter from the bytes of Guava's `writeTo`, and gives OK.",
@@ -202,6 +202,6 @@ func (b *Filters) ownSpecs() []command.Spec {
 		Summary: "Gives a filter as bytes for Guava's `readFrom`, or refuses one that Guava would misread.",
 		Args:    []*command.Arg{keyArg},
 		Access:  command.In(category.Bloom | category.Read | category.Slow).Reads(keyArg),
-		Run:     func(call *command.Call) error { return b.read(call, true, exportGuava) },
+		Run:     b.reading(true, exportGuava),
 	}}
 }

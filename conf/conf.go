@@ -140,7 +140,7 @@ func Load(args, environ []string, extra ...*pflag.FlagSet) (*Config, error) {
 	s.Shown, s.given = map[string]string{}, map[string]bool{}
 	s.flags.VisitAll(func(flag *pflag.Flag) {
 		s.given[flag.Name] = flag.Changed
-		if isSetting(flag) && flag.Value.Type() != secretKind {
+		if isSetting(flag) && !isSecret(flag.Value) {
 			s.Shown[flag.Name] = flag.Value.String()
 		}
 	})

@@ -73,7 +73,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 	testkit.Must(t, err)
 	settingsOf := func(content string) *Config {
 		c := load(t, "--config "+file(t, content))
-		c.Shown = nil
+		c.Shown, c.args = nil, nil // They name the file.
 		return c
 	}
 	want := settingsOf(clean)
@@ -180,7 +180,7 @@ func FuzzFile(f *testing.F) {
 		_, _, _, _ = s.finishListeners(), s.finishLinks(), s.finishEndpoints(), s.finishGenerator() // They must not panic.
 		again := newSettings()
 		s.flags.VisitAll(func(flag *pflag.Flag) {
-			if shown, other := flag.Value.String(), again.flags.Lookup(flag.Name).Value; flag.Changed && flag.Value.Type() != secretKind {
+			if shown, other := flag.Value.String(), again.flags.Lookup(flag.Name).Value; flag.Changed && !isSecret(flag.Value) {
 				if err := other.Set(shown); err != nil || other.String() != shown {
 					t.Errorf("%s is shown as %q, which reads back as %q, %v", flag.Name, shown, other, err)
 				}

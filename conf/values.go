@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/nextid-project/nextid/generator"
 )
 
@@ -39,9 +41,15 @@ func text(target *string, kind string) *value[string] {
 	return stringValue(target, kind, strings.TrimSpace)
 }
 func path(target *string) *value[string]   { return stringValue(target, "path", expandHome) }
-func secret(target *string) *value[string] { return stringValue(target, secretKind, strings.Clone) }
+func secret(target *string) *value[string] { return stringValue(target, passwordKind, strings.Clone) }
 
-const secretKind = "password"
+// Values of these kinds are never shown.
+const (
+	passwordKind    = "password"
+	databaseURLKind = "database-url" // It may hold a password.
+)
+
+func isSecret(v pflag.Value) bool { return v.Type() == passwordKind || v.Type() == databaseURLKind }
 
 func integer[T int | int64](target *T, least, most T) *value[T] {
 	parse := func(s string) (T, error) {

@@ -32,8 +32,8 @@ func TestParseLayout(t *testing.T) {
 
 func TestBadLayouts(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                       "one of default, discord",
-		"twiter":                 "one of default, discord",
+		"":                       "one of baidu, default, discord",
+		"twiter":                 "one of baidu, default, discord",
 		"seq:12,time:41":         "first field must be time",
 		"time:41,node:10":        "needs a seq",
 		"time:42,node:11,seq:12": "take 65 bits",

@@ -249,8 +249,9 @@ func TestRestoredDatabaseGivesNoTokenTwice(t *testing.T) {
 	}
 	c.Script("JOB.DONE " + held + " -> -NOTHELD…")
 
-	// A backup of the server goes on with the same database.
-	backup, restored := n.backUp(), newNode(t, "--postgres", earlier)
+	// A backup of the server says what it lacks, and goes on with the same database.
+	backup, restored := filepath.Join(t.TempDir(), "backup"), newNode(t, "--postgres", earlier)
+	n.exits(0, "pg_dump --schema nextid", "backup", backup, "--server", n.address())
 	n.stop()
 	restored.restore(0, "Refill", backup, "--skip=0", "--yes")
 	restored.start().dial().Script("JOB.STATS q -> [$blocked :0 $waiting :0 $running :1 …]")

@@ -27,7 +27,8 @@ Usage:
   nextid backup FILE --dir FOLDER    from a data folder that no server is using
 
 The file appears only once it is whole. Give - for standard output. From a server
-of a cluster, it has all that etcd holds, and that server's filters.
+of a cluster, it has all that etcd holds, and all the filters. It does not have
+what is in PostgreSQL.
 `,
 	declare: func(flags *pflag.FlagSet) action {
 		server := serverFlags(flags)

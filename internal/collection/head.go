@@ -1,6 +1,8 @@
 package collection
 
 import (
+	"strings"
+
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/engine"
 )
@@ -51,4 +53,14 @@ func decodeHead(entry engine.Entry) (h head, err error) {
 		return h, nil
 	}
 	return engine.Decode[head](entry)
+}
+
+// IsInDatabase reports whether an entry is the head of a collection whose records are in a database.
+func IsInDatabase(entry engine.Entry) bool {
+	name, _, _ := strings.Cut(entry.Key, "/")
+	if entry.Key != engine.HeadKey(name) {
+		return false
+	}
+	h, err := engine.Decode[head](entry)
+	return err == nil && h.Database != ""
 }

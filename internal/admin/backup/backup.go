@@ -10,12 +10,14 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/admin/chunked"
+	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
@@ -187,9 +189,13 @@ func (r *Reader) Read(buffer []byte) (int, error) {
 
 // Verify reads a whole backup, and describes it.
 func Verify(file io.Reader) (string, error) {
+	var usesDatabase bool
 	r, err := Open(file)
 	if err == nil {
-		err = r.Records(func([]engine.Entry) error { return nil })
+		err = r.Records(func(entries []engine.Entry) error {
+			usesDatabase = usesDatabase || slices.ContainsFunc(entries, collection.IsInDatabase)
+			return nil
+		})
 	}
 	if err == nil {
 		_, err = io.Copy(io.Discard, r)
@@ -204,6 +210,9 @@ func Verify(file io.Reader) (string, error) {
 		description += ", without the filters of the cluster's other servers"
 	case r.InCluster && *missing > 0:
 		description += fmt.Sprintf(", without %d filters whose servers were down or ran an older nextid", *missing)
+	}
+	if usesDatabase {
+		description += ". Links, jobs and schedules are NOT in it: back them up with pg_dump --schema nextid"
 	}
 	return description, nil
 }

@@ -42,7 +42,8 @@ func FuzzLog(f *testing.F) {
 			return
 		}
 		data := slices.Concat(appendFrame(nil, records, 0, 0), tail)
-		r := replay{wal: &WAL{options: Options{Logger: testkit.Quiet}, filters: map[ID]*Filter{}}, live: map[ID]bool{1: true}}
+		empty := &WAL{options: Options{Logger: testkit.Quiet}, budget: new(budget), filters: map[ID]*Filter{}}
+		r := replay{wal: empty, live: map[ID]bool{1: true}}
 		end, err := r.log(vfs.NewMemFile(bytes.Clone(data)), int64(len(data)), -1, 0)
 		if err != nil {
 			return

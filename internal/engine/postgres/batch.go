@@ -27,7 +27,9 @@ type batch struct {
 	now   clock.Time
 
 	pending, final []*request
-	hooks          engine.Hooks
+	// again need another Mode. They wait for the batch to end, or they would pass over the rows that it has locked for them.
+	again []*request
+	hooks engine.Hooks
 }
 
 func (e *Engine) newBatch(requests []*request, mode engine.Mode) (b *batch, release func()) {
@@ -36,6 +38,7 @@ func (e *Engine) newBatch(requests []*request, mode engine.Mode) (b *batch, rele
 	return b, func() {
 		b.rollBack()
 		cancel()
+		answer(b.again, errRunAgain)
 	}
 }
 
@@ -133,8 +136,7 @@ func (b *batch) runPending() {
 		if !result.IsFinal(r.mode) || b.writes.Bytes() > limits.Bytes {
 			effects.Hooks.End(engine.Aborted)
 			if !result.Missed {
-				r.mode = result.Needs
-				r.outcome <- errRunAgain
+				r.mode, b.again = result.Needs, append(b.again, r)
 			}
 			return !result.Missed
 		}

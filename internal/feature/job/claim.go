@@ -90,7 +90,7 @@ func (tx *jobTx) take(call *command.Call, name string) (found bool) {
 	j := tx.jobAt(waiting, first.place)
 	j.Queue, j.State, j.At, j.Priority = name, waiting, first.At, first.priority // so that even a prefetch takes it out of the queue
 
-	token := js.Index.nextToken(tx)
+	token := js.Index.nextToken(tx, j)
 	j.begin(token, tx.UnixMs(now))
 	tx.charge(j, attemptOverhead)
 	if j.Timeout > 0 {

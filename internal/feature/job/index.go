@@ -28,8 +28,8 @@ type Index interface {
 	maintained(tx *jobTx, name string)
 	list(tx *jobTx, name string, s state, from place, limit int) []place
 
-	// nextToken is above all that any server has been given.
-	nextToken(tx *jobTx) int64
+	// nextToken is one that no server has been given, and is above those of the job's earlier attempts.
+	nextToken(tx *jobTx, j *job) int64
 }
 
 // A candidate is a waiting job, as the index knows it.

@@ -36,7 +36,7 @@ func (tx *jobTx) changeTotals(change func(*totals)) (t totals) {
 	return t
 }
 
-func (InRecords) nextToken(tx *jobTx) int64 {
+func (InRecords) nextToken(tx *jobTx, _ *job) int64 {
 	return tx.changeTotals(func(t *totals) { t.Token++ }).Token
 }
 

@@ -103,11 +103,17 @@ func (InTables) list(tx *jobTx, name string, s state, from place, limit int) []p
 	return tx.scanLane(name, s, from, forever, limit)
 }
 
-// nextToken comes after the job is locked, so it is above that of the job's last attempt.
-func (InTables) nextToken(tx *jobTx) int64 {
-	for _, entry := range tx.Scan(engine.Prefix(tokensPrefix), 1) {
-		tx.Delete(entry.Key)
-		return lastNumber(entry.Key)
+// nextToken passes over those that the batch took before it locked the job, if another attempt has had a later one since.
+func (InTables) nextToken(tx *jobTx, j *job) int64 {
+	for {
+		unused := tx.Scan(engine.Prefix(tokensPrefix), 1)
+		if len(unused) == 0 {
+			return 0 // This run is thrown away.
+		}
+		tx.Delete(unused[0].Key)
+		token := lastNumber(unused[0].Key)
+		if token > j.latest().Token {
+			return token
+		}
 	}
-	return 0 // This run is thrown away.
 }

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/collection/collectiontest"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/internal/testkit/testpg"
 )
@@ -42,6 +44,43 @@ func TestTables(t *testing.T) {
 		rows, err := testpg.Query(world.URL, "SELECT count(*), count(DISTINCT xmin::text) FROM nextid.jobs WHERE queue <> 'q'")
 		testkit.Must(t, err)
 		testkit.Equal(t, rows, "3|1")
+	})
+
+	t.Run("a batch's spare token is not given below a job's last", func(t *testing.T) {
+		var last, token int64
+		testkit.Must(t, js.records.Update(t.Context(), func(inner *collection.Tx) error {
+			spare := inner.Scan(engine.Prefix(tokensPrefix), 2)
+			if len(spare) == 2 {
+				last = lastNumber(spare[1].Key)
+				token = js.Index.nextToken(&jobTx{Tx: inner, jobs: js}, &job{Attempts: []attempt{{Token: last}}})
+			}
+			return nil
+		}))
+		if token <= last {
+			t.Errorf("token %d followed %d", token, last)
+		}
+	})
+
+	t.Run("a long MULTI is one commit", func(t *testing.T) {
+		const count = 100
+		var adds, ends []string
+		for i := range count {
+			adds = append(adds, fmt.Sprintf("JOB.ADD many p UNIQUE %d AFTER %s", i, second))
+		}
+		commits := func() string {
+			rows, err := testpg.Query(world.URL, "SELECT count(*), count(DISTINCT xmin::text), min(state) FROM nextid.jobs WHERE queue = 'many'")
+			testkit.Must(t, err)
+			return rows
+		}
+		c.Multi(adds...)
+		testkit.Equal(t, commits(), "100|1|waiting")
+		claims := c.Multi(slices.Repeat([]string{"JOB.CLAIM many 100000"}, count)...)
+		testkit.Equal(t, commits(), "100|1|running")
+		for _, claim := range claims {
+			ends = append(ends, "JOB.DONE "+claim.Field("id").Text+" "+claim.Field("token").Text)
+		}
+		c.Multi(ends...)
+		testkit.Equal(t, commits(), "100|1|done")
 	})
 
 	t.Run("two long listings share a view", func(t *testing.T) {
