@@ -65,7 +65,7 @@ func TestTables(t *testing.T) {
 		const count = 100
 		var adds, ends []string
 		for i := range count {
-			adds = append(adds, fmt.Sprintf("JOB.ADD many p UNIQUE %d AFTER %s", i, second))
+			adds = append(adds, fmt.Sprint("JOB.ADD many p UNIQUE ", i))
 		}
 		commits := func() string {
 			rows, err := testpg.Query(world.URL, "SELECT count(*), count(DISTINCT xmin::text), min(state) FROM nextid.jobs WHERE queue = 'many'")
