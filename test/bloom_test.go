@@ -120,7 +120,7 @@ func TestFilterCommands(t *testing.T) {
 		BF.STATS none                          -> -ERR not found
 		HELLO 3                                -> {…}
 		BF.MADD f a z                          -> [#f #t]
-		BF.STATS f                             -> {$fill ,0.0… $estimated_items :3 $false_positive_rate ,… $layers :1 $bytes :144 $capacity :100 $items :3 … $copies :1 $copies_in_sync :1}`)
+		BF.STATS f                             -> {$fill ,0.0… $estimated_items :3 $false_positive_rate ,… $layers :1 $bytes :144 $capacity :100 $items :3 … $copies :`+byBackend(t, "1", "2")+` $copies_in_sync :1}`)
 }
 
 func TestAtMostOneClientIsToldNew(t *testing.T) {

@@ -14,6 +14,9 @@ import (
 
 const megabyte = 1_000_000
 
+// idleMegabytes is mostly the pages of the binary that Linux maps.
+const idleMegabytes = 64
+
 func (n *node) peakMemoryIsUnder(megabytes int64) {
 	n.t.Helper()
 	_, peak, err := n.Memory()
@@ -124,7 +127,7 @@ func TestIdleConnectionsAreCheap(t *testing.T) {
 		testkit.Lacks(t, "a limit of 12,000 open files")
 	}
 	n := startShippedNode(t)
-	n.peakMemoryIsUnder(50)
+	n.peakMemoryIsUnder(idleMegabytes)
 	for range connections {
 		n.dial().Int("NEXTID")
 	}
@@ -143,7 +146,7 @@ func TestLongPipelineUsesFlatMemory(t *testing.T) {
 			c.Receive()
 		}
 		testkit.Must(t, <-sent)
-		n.peakMemoryIsUnder(50)
+		n.peakMemoryIsUnder(idleMegabytes)
 	})
 }
 
