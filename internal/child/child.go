@@ -31,15 +31,16 @@ func Start(cmd *exec.Cmd) (*Child, error) {
 		defer close(c.exited)
 		defer isolate(cmd)()
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = cmd.Wait() // ProcessState has the outcome.
 		}
 	}()
 	return c, <-started
 }
 
-// Relay returns the signals that a wrapper should pass on, other than those that
-// it inherited as ignored. It can then not be suspended, which would leave its command unwatched.
+// Relay returns the signals that a wrapper should pass on, other than those that it inherited as ignored. It also keeps
+// the wrapper from being suspended, which would leave its command unwatched.
 func Relay() <-chan os.Signal {
 	signals := make(chan os.Signal, len(relayed))
 	for _, s := range relayed {

@@ -13,17 +13,21 @@ import (
 
 const terminate = syscall.SIGTERM
 
-var relayed = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2}
+var relayed = []os.Signal{
+	syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2,
+}
 
 var suspending = []os.Signal{syscall.SIGTSTP}
 
-// isolate gives a command a group of its own, and the terminal if this process has it. It returns how to take that back.
+// isolate gives a command a process group of its own, and the terminal if this process has it. The function that it
+// returns takes the terminal back.
 func isolate(cmd *exec.Cmd) (restore func()) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	dieWithParent(cmd.SysProcAttr)
 	terminal := int(os.Stdin.Fd())
 	ours, _ := unix.Getpgid(0)
-	if foreground, err := unix.IoctlGetInt(terminal, unix.TIOCGPGRP); err != nil || foreground != ours || cmd.Stdin != os.Stdin {
+	foreground, err := unix.IoctlGetInt(terminal, unix.TIOCGPGRP)
+	if err != nil || foreground != ours || cmd.Stdin != os.Stdin {
 		return func() {}
 	}
 	cmd.SysProcAttr.Foreground, cmd.SysProcAttr.Ctty = true, terminal

@@ -28,20 +28,24 @@ func OwnAddress(ctx context.Context, list []string) (string, error) {
 		})
 	}
 	looking.Wait()
-	switch own = slices.DeleteFunc(own, func(address string) bool { return address == "" }); len(own) {
+	own = slices.DeleteFunc(own, func(address string) bool { return address == "" })
+	switch len(own) {
 	case 0:
-		return "", fmt.Errorf("none of %s is plainly this machine; give this server's address with --cluster-addr", strings.Join(list, ", "))
+		return "", fmt.Errorf("none of %s is plainly this machine; give this server's address with --cluster-addr",
+			strings.Join(list, ", "))
 	case 1:
 		return own[0], nil
 	}
-	return "", fmt.Errorf("%s are all on this machine; say which is this server with --cluster-addr", strings.Join(own, ", "))
+	return "", fmt.Errorf("%s are all on this machine; say which is this server with --cluster-addr",
+		strings.Join(own, ", "))
 }
 
 func isThisMachine(ctx context.Context, host string, interfaces []net.Addr) bool {
 	if name, err := os.Hostname(); err == nil && strings.EqualFold(name, host) {
 		return true
 	}
-	ips, _ := net.DefaultResolver.LookupIP(ctx, "ip", host) // The name of a machine that has not started may be unknown.
+	// The name of a machine that has not started may be unknown.
+	ips, _ := net.DefaultResolver.LookupIP(ctx, "ip", host)
 	return slices.ContainsFunc(ips, func(ip net.IP) bool {
 		return ip.IsLoopback() || slices.ContainsFunc(interfaces, func(own net.Addr) bool {
 			network, isIP := own.(*net.IPNet)

@@ -22,7 +22,7 @@ type Admin struct {
 	roster *etcd.Client
 }
 
-// Connect needs one server of the list to answer. Call Close when done.
+// Connect returns an Admin, if at least one server of the list answers. Call Close when done.
 func Connect(ctx context.Context, settings Settings) (*Admin, error) {
 	key, err := transport.NewKey(settings.Secret)
 	if err != nil {
@@ -72,17 +72,20 @@ type Server struct {
 	Usage                etcd.Usage
 }
 
-// Servers lists them by address. Without a majority it fails, but still gives what the servers themselves say.
+// Servers lists the cluster's servers by address. Without a majority it fails, but still gives what
+// the servers themselves say.
 func (a *Admin) Servers(ctx context.Context) (servers []Server, err error) {
 	v, err := readView(ctx, a.roster)
 	addresses, voters := union(v.enrolled(), v.voters()), v.voters()
 	if err != nil {
 		addresses, voters = union(a.List, a.state.Voters), a.state.Voters
-		err = errors.New("no majority of the voters is there; start them, or if they are lost for good, see `nextid cluster rebuild`")
+		err = errors.New("no majority of the voters is there; " +
+			"start them, or if they are lost for good, see `nextid cluster rebuild`")
 	}
 	statuses := statusesOf(ctx, a.roster, voters)
 	for _, answer := range survey(ctx, a.key, "", addresses) {
-		s := Server{Address: answer.asked, Folder: v.servers[answer.asked].Value.Folder, Role: NonVoter, Version: answer.Version}
+		folder := v.servers[answer.asked].Value.Folder
+		s := Server{Address: answer.asked, Folder: folder, Role: NonVoter, Version: answer.Version}
 		status := statuses[s.Address]
 		if status != nil {
 			s.EtcdVersion, s.Usage = status.Version, etcd.UsageOf(status)
@@ -110,7 +113,7 @@ func (a *Admin) Remove(ctx context.Context, address string, prepare func(folder 
 	if err := prepare(folder); err != nil {
 		return err
 	}
-	v, err = a.checkRemoval(ctx, address) // To prepare may have taken long.
+	v, err = a.checkRemoval(ctx, address) // prepare may have taken a long time.
 	if err != nil {
 		return err
 	}
@@ -130,7 +133,7 @@ func (a *Admin) Remove(ctx context.Context, address string, prepare func(folder 
 	return nil
 }
 
-// checkRemoval refuses one after which the voters that are running would be no majority.
+// checkRemoval refuses a removal after which the voters that are running would be no majority.
 func (a *Admin) checkRemoval(ctx context.Context, address string) (view, error) {
 	v, err := readView(ctx, a.roster)
 	if err != nil {

@@ -91,7 +91,8 @@ func newNode(ctx context.Context, options Options) (*Node, error) {
 	}
 	options.Address = cmp.Or(options.Address, saved.Address)
 	if saved.Address != "" && saved.Address != options.Address {
-		return nil, fmt.Errorf("the data folder is that of the server at %s; give that as --cluster-addr, or use a new --dir", saved.Address)
+		return nil, fmt.Errorf("the data folder is that of the server at %s; "+
+			"give that as --cluster-addr, or use a new --dir", saved.Address)
 	}
 	return &Node{Options: options, key: key, process: rand.Text(), state: saved, endpoints: saved.Voters}, nil
 }
@@ -183,7 +184,8 @@ func (n *Node) spec(cluster string, bootstrap etcdchild.Bootstrap) etcdchild.Spe
 // startChild has the cluster port relay to the child whenever that can serve.
 func (n *Node) startChild(cluster string, bootstrap etcdchild.Bootstrap) {
 	n.child.Store(etcdchild.Supervise(n.spec(cluster, bootstrap), n.Logger, func(r etcdchild.Report) {
-		for protocol, isServed := range map[transport.Protocol]bool{transport.Raft: r.Address != "", transport.Etcd: r.Serves} {
+		served := map[transport.Protocol]bool{transport.Raft: r.Address != "", transport.Etcd: r.Serves}
+		for protocol, isServed := range served {
 			var relay transport.Handler
 			if isServed {
 				relay = n.key.Relay(r.Address, cluster, protocol)

@@ -37,7 +37,8 @@ func (own hello) chooseEntry(answers []answer) (entry, findings, error) {
 	})
 	switch {
 	case atOwnAddress.err == nil && atOwnAddress.Process != own.Process:
-		return wait, f, refusal{fmt.Errorf("another server answers at %s; give this one its own address with --cluster-addr", own.Address)}
+		return wait, f, refusal{fmt.Errorf("another server answers at %s; "+
+			"give this one its own address with --cluster-addr", own.Address)}
 	case f.listedConflicts > len(own.List)/2:
 		return wait, f, refusal{findings{conflicts: f.conflicts}.waitingFor()}
 	case isFounded && len(strangers) > 0:

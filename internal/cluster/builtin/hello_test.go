@@ -42,6 +42,8 @@ func TestSurvivorOutsideTheListPreventsAFounding(t *testing.T) {
 	}
 
 	testkit.Equal(t, awaitEntry(), found)
-	testkit.Eventually(t, "the survivor has called", func() bool { return survivor.survey(t.Context(), list)[0].err == nil })
+	testkit.Eventually(t, "the survivor has called", func() bool {
+		return survivor.survey(t.Context(), list)[0].err == nil
+	})
 	testkit.Equal(t, awaitEntry(), join)
 }

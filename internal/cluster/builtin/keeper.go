@@ -39,7 +39,7 @@ type outcome int
 const (
 	noMajority outcome = iota
 	changing
-	settled
+	steady
 )
 
 // start returns once the server has its vote, if it is to have one. So when all are ready, any one may be lost.
@@ -55,7 +55,7 @@ func (k *keeper) start(ctx context.Context) error {
 		if reached == noMajority {
 			deadline = time.Now().Add(votePatience)
 		}
-		if reached == settled || time.Now().After(deadline) {
+		if reached == steady || time.Now().After(deadline) {
 			return nil
 		}
 		if !k.pause(ctx, err) {
@@ -131,7 +131,7 @@ func (k *keeper) round(ctx context.Context) (outcome, error) {
 	if next != stay && next != resign || !isServing || k.isFounder && v.vacancies() > 0 {
 		return changing, err
 	}
-	return settled, err
+	return steady, err
 }
 
 // lookForMajority asks every server that it knows of who votes now. It returns whom this one is waiting for.
@@ -145,5 +145,6 @@ func (k *keeper) lookForMajority(ctx context.Context) error {
 	if reason == nil {
 		reason = errors.New("all the servers answer, but too few have their copy of etcd running")
 	}
-	return fmt.Errorf("no majority of the voters %v is there: %w; if it is lost for good, see `nextid cluster rebuild`", f.latest.Voters, reason)
+	return fmt.Errorf("no majority of the voters %v is there: %w; "+
+		"if it is lost for good, see `nextid cluster rebuild`", f.latest.Voters, reason)
 }

@@ -79,7 +79,8 @@ func needsDefragmenting(u etcd.Usage, sinceLast time.Duration) bool {
 	return free > u.Quota/16 && (isCramped(u) || free > u.Size/2 && sinceLast > tidyPeriod)
 }
 
-// tendFiles defragments one member, which pauses meanwhile. So it needs all to be there, unless writes have stopped anyway.
+// tendFiles defragments at most one member, which pauses meanwhile. So it waits until all the voters are there, unless
+// writes have stopped anyway.
 func (m *maintainer) tendFiles(ctx context.Context, own etcd.Usage) error {
 	voters := m.current().Voters
 	statuses := statusesOf(ctx, m.roster, voters)
@@ -125,9 +126,12 @@ func (m *maintainer) defragment(ctx context.Context, address string, usage etcd.
 
 // disarm clears only the alarms about space. One about corruption is for an operator.
 func disarm(ctx context.Context, conn *etcd.Conn) error {
-	raised, err := conn.Maintenance.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET, Alarm: pb.AlarmType_NOSPACE})
+	list := &pb.AlarmRequest{Action: pb.AlarmRequest_GET, Alarm: pb.AlarmType_NOSPACE}
+	raised, err := conn.Maintenance.Alarm(ctx, list)
 	for _, alarm := range raised.GetAlarms() {
-		request := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: pb.AlarmType_NOSPACE}
+		request := &pb.AlarmRequest{
+			Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: pb.AlarmType_NOSPACE,
+		}
 		_, failure := conn.Maintenance.Alarm(ctx, request)
 		err = errors.Join(err, failure)
 	}
@@ -140,7 +144,7 @@ func (m *maintainer) work(ctx context.Context, address string, call func(context
 	return m.roster.Ask(ctx, address, call)
 }
 
-// statusesOf has those of the members that answer.
+// statusesOf asks the members at once, and returns the statuses of those that answer, by address.
 func statusesOf(ctx context.Context, client *etcd.Client, addresses []string) map[string]*pb.StatusResponse {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()

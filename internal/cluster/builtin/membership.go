@@ -103,7 +103,8 @@ func (k *keeper) apply(ctx context.Context, v view, c change) error {
 		}
 		k.Logger.Info("this server now votes")
 	case evict:
-		k.Logger.Info("removing the member of etcd that had this server's address", "member", fmt.Sprintf("%x", member.ID))
+		k.Logger.Info("removing the member of etcd that had this server's address",
+			"member", fmt.Sprintf("%x", member.ID))
 		return v.removeMember(ctx, member)
 	case resign:
 		if slices.ContainsFunc(k.survey(ctx, v.voters()), func(a answer) bool { return !a.Serves }) {

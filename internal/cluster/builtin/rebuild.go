@@ -39,7 +39,7 @@ func Rebuild(ctx context.Context, options Options, repair func(etcd.Options) err
 	return n.save(ctx, s)
 }
 
-// checkRebuild refuses while the cluster can go on without one, since a rebuild would then split it in two.
+// checkRebuild refuses a rebuild while the cluster can go on without one, since that would split it in two.
 func (n *Node) checkRebuild(ctx context.Context) error {
 	own := n.hello()
 	if !slices.Contains(own.Voters, n.Address) || !etcdchild.HasLog(n.Dir) {
@@ -54,7 +54,8 @@ func (n *Node) checkRebuild(ctx context.Context) error {
 	for _, a := range answers {
 		isVoter := slices.Contains(f.latest.Voters, a.asked)
 		if isVoter && errors.Is(a.err, transport.ErrOtherSecret) {
-			return fmt.Errorf("%w, so it may still be serving; give the servers' secret, or stop what runs there", own.conflictWith(a))
+			return fmt.Errorf("%w, so it may still be serving; give the servers' secret, or stop what runs there",
+				own.conflictWith(a))
 		}
 		if !slices.Equal(a.Lineage, own.Lineage) {
 			continue
@@ -71,7 +72,8 @@ func (n *Node) checkRebuild(ctx context.Context) error {
 	roster := etcd.NewClient(n.etcdOptions(rosterPrefix))
 	defer roster.Close()
 	if _, err := readView(ctx, roster); err == nil || len(survivors) > len(own.Voters)/2 {
-		return fmt.Errorf("the majority is not lost, since most of %s are there; start this server again", strings.Join(f.latest.Voters, ", "))
+		return fmt.Errorf("the majority is not lost, since most of %s are there; start this server again",
+			strings.Join(f.latest.Voters, ", "))
 	}
 	return nil
 }
@@ -89,13 +91,13 @@ func (n *Node) repairAlone(ctx context.Context, repair func(etcd.Options) error)
 	roster := etcd.NewClient(etcd.Options{Endpoints: []string{n.Address}, Prefix: rosterPrefix, Dial: dial})
 	defer roster.Close()
 	v, err := readView(ctx, roster)
-	for _, address := range v.enrolled() { // Those that are left enrol again.
-		if err == nil {
-			_, err = roster.Write(ctx, nil, []clientv3.Op{clientv3.OpDelete(serversPrefix + address)})
-		}
-	}
 	if err != nil {
 		return err
+	}
+	for _, address := range v.enrolled() { // The servers that are left will enrol again.
+		if _, err := roster.Write(ctx, nil, []clientv3.Op{clientv3.OpDelete(serversPrefix + address)}); err != nil {
+			return err
+		}
 	}
 	return repair(etcd.Options{Endpoints: []string{n.Address}, Prefix: n.Prefix, Dial: dial})
 }

@@ -20,7 +20,8 @@ var abc = []string{"a", "b", "c"}
 
 // server answers from an address. With no names it has never been in a cluster.
 func server(address string, names ...string) answer {
-	a := answer{asked: address, hello: hello{state: state{Address: address, Lineage: names}, Process: address, List: abc}}
+	s := state{Address: address, Lineage: names}
+	a := answer{asked: address, hello: hello{state: s, Process: address, List: abc}}
 	if len(names) > 0 {
 		a.Known = abc
 	}
@@ -36,33 +37,53 @@ func TestChooseEntry(t *testing.T) {
 	silent := func(address string) answer { return answer{asked: address, err: errors.New("refused")} }
 	stranger := func(address string) answer { return answer{asked: address, err: transport.ErrOtherSecret} }
 	otherList := func(a *answer) { a.List = []string{"a", "b", "c", "d"} }
+	otherPrefix := func(a *answer) { a.Prefix = "/p/" }
 	for name, c := range map[string]struct {
 		answers []answer // The first is the server's own.
 		want    entry
 		says    string
 		isFinal bool
 	}{
-		"the first founds":         {[]answer{server("a"), server("b"), server("c")}, found, "", false},
-		"the others wait for it":   {[]answer{server("b"), server("a"), server("c")}, wait, "a is to found", false},
-		"a majority founds none":   {[]answer{server("a"), server("b"), silent("c")}, wait, "no answer from c", false},
-		"one remembers a cluster":  {[]answer{server("a"), server("b"), server("c", "x")}, join, "", false},
-		"a newcomer joins":         {[]answer{server("d"), silent("a"), silent("b"), server("c", "x")}, join, "", false},
-		"a member starts alone":    {[]answer{server("a", "x"), silent("b"), silent("c")}, resume, "", false},
-		"one other secret":         {[]answer{server("a"), server("b"), stranger("c")}, wait, "c has another secret", false},
-		"the odd secret out":       {[]answer{server("a", "x"), stranger("b"), stranger("c")}, wait, "b has another secret", true},
-		"one other list":           {[]answer{server("a"), server("b"), changed(server("c"), otherList)}, wait, "the lists disagree", false},
-		"two clusters":             {[]answer{server("a"), server("b", "x"), server("c", "y")}, wait, "c is a member of another cluster", false},
-		"another cluster's folder": {[]answer{server("a", "y"), server("b", "x"), server("c", "x")}, wait, "member of another cluster", true},
-		"rebuilt twice over":       {[]answer{server("a", "x", "y"), server("b", "x", "z"), server("c", "x", "z")}, wait, "another cluster", true},
-		"an unknown entry":         {[]answer{changed(server("a"), otherList), server("b", "x"), server("c", "x")}, wait, "but not d", true},
+		"the first founds":        {[]answer{server("a"), server("b"), server("c")}, found, "", false},
+		"the others wait for it":  {[]answer{server("b"), server("a"), server("c")}, wait, "a is to found", false},
+		"a majority founds none":  {[]answer{server("a"), server("b"), silent("c")}, wait, "no answer from c", false},
+		"one remembers a cluster": {[]answer{server("a"), server("b"), server("c", "x")}, join, "", false},
+		"a newcomer joins": {
+			[]answer{server("d"), silent("a"), silent("b"), server("c", "x")}, join, "", false,
+		},
+		"a member starts alone": {[]answer{server("a", "x"), silent("b"), silent("c")}, resume, "", false},
+		"one other secret": {
+			[]answer{server("a"), server("b"), stranger("c")}, wait, "c has another secret", false,
+		},
+		"the odd secret out": {
+			[]answer{server("a", "x"), stranger("b"), stranger("c")}, wait, "b has another secret", true,
+		},
+		"one other list": {
+			[]answer{server("a"), server("b"), changed(server("c"), otherList)}, wait, "the lists disagree", false,
+		},
+		"two clusters": {
+			[]answer{server("a"), server("b", "x"), server("c", "y")}, wait, "c is a member of another cluster", false,
+		},
+		"another cluster's folder": {
+			[]answer{server("a", "y"), server("b", "x"), server("c", "x")}, wait, "member of another cluster", true,
+		},
+		"rebuilt twice over": {
+			[]answer{server("a", "x", "y"), server("b", "x", "z"), server("c", "x", "z")},
+			wait, "another cluster", true,
+		},
+		"an unknown entry": {
+			[]answer{changed(server("a"), otherList), server("b", "x"), server("c", "x")}, wait, "but not d", true,
+		},
 		"another prefix": {
-			[]answer{changed(server("a"), func(a *answer) { a.Prefix = "/p/" }), server("b", "x"), server("c", "x")}, wait, "--etcd-prefix", true,
+			[]answer{changed(server("a"), otherPrefix), server("b", "x"), server("c", "x")},
+			wait, "--etcd-prefix", true,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, _, err := c.answers[0].chooseEntry(c.answers)
 			_, isFinal := errors.AsType[refusal](err)
-			if got != c.want || isFinal != c.isFinal || (err == nil) != (c.says == "") || !strings.Contains(fmt.Sprint(err), c.says) {
+			saysIt := (err == nil) == (c.says == "") && strings.Contains(fmt.Sprint(err), c.says)
+			if got != c.want || isFinal != c.isFinal || !saysIt {
 				t.Errorf("got %v, %v, final %v", got, err, isFinal)
 			}
 		})
@@ -82,7 +103,8 @@ func viewOf(voters, learners, others string) view {
 		v.servers[string(name)] = cluster.Stored[enrolment]{Revision: 1}
 		if !strings.ContainsRune(others, name) {
 			urls := []string{etcdchild.PeerURL(string(name))}
-			v.members = append(v.members, &pb.Member{ID: uint64(name), PeerURLs: urls, IsLearner: strings.ContainsRune(learners, name)})
+			isLearner := strings.ContainsRune(learners, name)
+			v.members = append(v.members, &pb.Member{ID: uint64(name), PeerURLs: urls, IsLearner: isLearner})
 		}
 	}
 	return v
@@ -90,6 +112,9 @@ func viewOf(voters, learners, others string) view {
 
 func TestNextChange(t *testing.T) {
 	empty, running := standing{address: "x"}, standing{address: "x", hasChild: true, memberID: 'x'}
+	older := standing{address: "x", hasChild: true, memberID: 1}
+	failing := standing{address: "x", hasChild: true, isFailing: true}
+	removed := standing{address: "x", hasChild: true, memberID: 'x', isRemoved: true}
 	for name, c := range map[string]struct {
 		view view
 		self standing
@@ -98,8 +123,8 @@ func TestNextChange(t *testing.T) {
 		"a voter stays":                    {viewOf("abx", "", ""), running, stay},
 		"an empty folder evicts its self":  {viewOf("abx", "", ""), empty, evict},
 		"and even a learner of its own":    {viewOf("ab", "x", ""), empty, evict},
-		"so does an older folder":          {viewOf("abx", "", ""), standing{address: "x", hasChild: true, memberID: 1}, evict},
-		"and a member that cannot start":   {viewOf("abx", "", ""), standing{address: "x", hasChild: true, isFailing: true}, evict},
+		"so does an older folder":          {viewOf("abx", "", ""), older, evict},
+		"and a member that cannot start":   {viewOf("abx", "", ""), failing, evict},
 		"one that is starting is not":      {viewOf("abx", "", ""), standing{address: "x", hasChild: true}, await},
 		"a vacancy is filled":              {viewOf("ab", "", "x"), empty, add},
 		"by one learner at a time":         {viewOf("a", "b", "x"), empty, await},
@@ -111,7 +136,7 @@ func TestNextChange(t *testing.T) {
 		"the last of four resigns":         {viewOf("abcx", "", ""), running, resign},
 		"and no other":                     {viewOf("abxz", "", ""), running, stay},
 		"data goes once the member has":    {viewOf("abc", "", "x"), running, discard},
-		"a removed server gives up a vote": {viewOf("abx", "", ""), standing{address: "x", hasChild: true, memberID: 'x', isRemoved: true}, evict},
+		"a removed server gives up a vote": {viewOf("abx", "", ""), removed, evict},
 		"and takes no other":               {viewOf("ab", "", ""), standing{address: "x", isRemoved: true}, leave},
 	} {
 		if got := c.view.nextChange(c.self); got != c.want {
@@ -126,7 +151,8 @@ func TestHistoryIsKeptWhileThereIsRoom(t *testing.T) {
 	start := time.Now()
 	// The revision is the number of seconds since the start.
 	due := func(second, inUse int64) int64 {
-		now, usage := start.Add(time.Duration(second)*time.Second), etcd.Usage{InUse: inUse, Size: inUse, Quota: 2000 * mib}
+		now := start.Add(time.Duration(second) * time.Second)
+		usage := etcd.Usage{InUse: inUse, Size: inUse, Quota: 2000 * mib}
 		revision := h.due(now, second, usage)
 		if revision != 0 {
 			h.compacted(now, now.Add(time.Second), usage)
@@ -159,7 +185,8 @@ func TestNeedsDefragmenting(t *testing.T) {
 		{1500, 1000, time.Minute, true},
 		{1500, 1450, time.Minute, false},
 	} {
-		if got := needsDefragmenting(etcd.Usage{Size: c.size, InUse: c.inUse, Quota: 2000}, c.sinceLast); got != c.want {
+		usage := etcd.Usage{Size: c.size, InUse: c.inUse, Quota: 2000}
+		if got := needsDefragmenting(usage, c.sinceLast); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}

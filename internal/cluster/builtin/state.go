@@ -58,7 +58,8 @@ func (n *Node) current() state {
 
 // save makes a state durable, and only then the current one.
 func (n *Node) save(ctx context.Context, s state) error {
-	if s.Address = n.Address; reflect.DeepEqual(s, n.current()) {
+	s.Address = n.Address
+	if reflect.DeepEqual(s, n.current()) {
 		return nil
 	}
 	if err := engine.Save(ctx, n.Folder, stateKey, s); err != nil {
@@ -76,7 +77,7 @@ func (n *Node) setEndpoints(endpoints []string) {
 	n.endpoints = endpoints
 }
 
-// union is sorted.
+// union returns the addresses that are in any of the lists, sorted and without repeats.
 func union(lists ...[]string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }

@@ -40,7 +40,7 @@ const (
 	promotedPoll = 20 * time.Millisecond
 )
 
-// A member is the child's side.
+// A member is the state of the child process.
 type member struct {
 	spec    Spec
 	address atomic.Pointer[string]
@@ -88,8 +88,11 @@ func (m *member) run(stop syncx.Signal) error {
 	}
 	port := transport.Serve(listener, key)
 	port.SetCluster(m.spec.Cluster)
-	peers := &http.Server{Handler: etcdhttp.NewPeerHandler(settings.Logger, server), ErrorLog: log.New(io.Discard, "", 0)}
-	clients := v3rpc.Server(server, nil, nil, grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second}))
+	peers := &http.Server{
+		Handler: etcdhttp.NewPeerHandler(settings.Logger, server), ErrorLog: log.New(io.Discard, "", 0),
+	}
+	allowPings := grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second})
+	clients := v3rpc.Server(server, nil, nil, allowPings)
 	fromPeers, failures := port.Listen(transport.Raft), make(chan error, 2)
 	server.Start()
 	m.address.Store(new(listener.Addr().String()))
@@ -124,11 +127,14 @@ func (m *member) serveClients(server *etcdserver.EtcdServer, clients *grpc.Serve
 }
 
 func (m *member) report() {
-	for reports := json.NewEncoder(os.Stdout); ; {
+	reports := json.NewEncoder(os.Stdout)
+	for {
 		var r Report
 		if server := m.server.Load(); server != nil {
 			id := server.MemberID()
-			r = Report{Address: *m.address.Load(), MemberID: uint64(id), Serves: m.serves.Load(), Leads: server.Leader() == id}
+			r = Report{
+				Address: *m.address.Load(), MemberID: uint64(id), Serves: m.serves.Load(), Leads: server.Leader() == id,
+			}
 		}
 		_ = reports.Encode(r) // It fails only if the parent is gone.
 		select {
@@ -151,16 +157,19 @@ func (s Spec) settings(key *transport.Key) (config.ServerConfig, error) {
 	logger := s.logger()
 	files, err := s.writeKey(key)
 	return config.ServerConfig{
-		Name: s.Address, DataDir: s.Dir, PeerURLs: members[s.Address], ClientURLs: members[s.Address], PeerTLSInfo: files,
+		Name: s.Address, DataDir: s.Dir,
+		PeerURLs: members[s.Address], ClientURLs: members[s.Address], PeerTLSInfo: files,
 		InitialPeerURLsMap: members, InitialClusterToken: s.Cluster,
 		NewCluster: s.Bootstrap.Founds, ForceNewCluster: s.Bootstrap.Rebuilds,
-		// That check refuses changes for 5 s after each connection. Members join as learners, and a removal has its own check.
+		// The strict check refuses changes for 5 s after each connection. It is not needed, since members join as
+		// learners, and a removal has its own check.
 		StrictReconfigCheck: false, MaxLearners: 1,
 		TickMs: 100, ElectionTicks: 10, InitialElectionTickAdvance: true, PreVote: true,
 
 		QuotaBackendBytes: s.Quota, BackendFreelistType: bolt.FreelistMapType,
-		SnapshotCount: etcdserver.DefaultSnapshotCount, SnapshotCatchUpEntries: etcdserver.DefaultSnapshotCatchUpEntries,
-		MaxSnapFiles: 5, MaxWALFiles: 5,
+		SnapshotCount:          etcdserver.DefaultSnapshotCount,
+		SnapshotCatchUpEntries: etcdserver.DefaultSnapshotCatchUpEntries,
+		MaxSnapFiles:           5, MaxWALFiles: 5,
 		MaxTxnOps: 128, MaxRequestBytes: 1536 << 10, MaxConcurrentStreams: math.MaxUint32,
 
 		AuthToken: "simple", Metrics: "basic", V2Deprecation: config.V2DeprDefault,
@@ -175,7 +184,9 @@ func (s Spec) logger() *zap.Logger {
 	if s.IsVerbose {
 		level = zapcore.InfoLevel
 	}
-	format := zapcore.EncoderConfig{LevelKey: "level", MessageKey: "message", EncodeLevel: zapcore.LowercaseLevelEncoder, ConsoleSeparator: ": "}
+	format := zapcore.EncoderConfig{
+		LevelKey: "level", MessageKey: "message", EncodeLevel: zapcore.LowercaseLevelEncoder, ConsoleSeparator: ": ",
+	}
 	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(os.Stderr), level))
 }
 
@@ -186,7 +197,9 @@ func (s Spec) writeKey(key *transport.Key) (etcdtransport.TLSInfo, error) {
 		KeyFile: filepath.Join(s.Dir, "key.pem"), ServerName: transport.ServerName(s.Cluster),
 	}
 	err := os.MkdirAll(s.Dir, 0o700)
-	wanted := map[string][]byte{files.TrustedCAFile: key.Authority, files.CertFile: key.Certificate, files.KeyFile: key.PrivateKey}
+	wanted := map[string][]byte{
+		files.TrustedCAFile: key.Authority, files.CertFile: key.Certificate, files.KeyFile: key.PrivateKey,
+	}
 	for path, content := range wanted {
 		found, _ := os.ReadFile(path) // One that cannot be read is written again.
 		if err == nil && !bytes.Equal(found, content) {

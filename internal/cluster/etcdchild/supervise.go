@@ -54,7 +54,7 @@ func Supervise(spec Spec, log *slog.Logger, onReport func(Report)) *Supervisor {
 	return s
 }
 
-// Report is the latest.
+// Report returns the child's latest report.
 func (s *Supervisor) Report() Report {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -143,7 +143,8 @@ func (s *Supervisor) runChild(ctx context.Context) (wasKilled bool, err error) {
 
 // watch returns once the child has ended.
 func (s *Supervisor) watch(ctx context.Context, process *child.Child, orders io.Writer, heard syncx.Signal) {
-	for missed, stopping := 0, ctx.Done(); ; {
+	missed, stopping := 0, ctx.Done()
+	for {
 		select {
 		case <-process.Exited():
 			return
@@ -166,7 +167,8 @@ func (s *Supervisor) watch(ctx context.Context, process *child.Child, orders io.
 
 func (s *Supervisor) readReports(reports io.ReadCloser, heard syncx.Signal) {
 	defer reports.Close()
-	for decoder := json.NewDecoder(reports); ; {
+	decoder := json.NewDecoder(reports)
+	for {
 		var r Report
 		if decoder.Decode(&r) != nil {
 			return
@@ -194,8 +196,8 @@ func (s *Supervisor) setReport(r Report) {
 
 // readLog returns the line that best says why the child ended: the first of a crash, or else the last.
 func (s *Supervisor) readLog(logs io.Reader) (lastWords string) {
-	isCrash := false
-	for lines := bufio.NewReader(logs); ; {
+	lines, isCrash := bufio.NewReader(logs), false
+	for {
 		line, err := lines.ReadString('\n')
 		if err != nil {
 			return lastWords

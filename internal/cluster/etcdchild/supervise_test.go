@@ -34,7 +34,9 @@ func (pids startedPIDs) Write(line []byte) (int, error) {
 
 func TestMemberThatHasLostItsLogNeverStartsAfresh(t *testing.T) {
 	pids := make(startedPIDs, 100)
-	spec := Spec{Dir: t.TempDir(), Address: "127.0.0.1:1", Cluster: "test", Secret: "secret", Bootstrap: Bootstrap{Founds: true}}
+	spec := Spec{
+		Dir: t.TempDir(), Address: "127.0.0.1:1", Cluster: "test", Secret: "secret", Bootstrap: Bootstrap{Founds: true},
+	}
 	s := Supervise(spec, slog.New(slog.NewTextHandler(pids, nil)), func(Report) {})
 	defer s.Stop()
 	testkit.Eventually(t, "it serves", func() bool { return s.Report().Serves })
@@ -45,7 +47,9 @@ func TestMemberThatHasLostItsLogNeverStartsAfresh(t *testing.T) {
 	testkit.Must(t, err)
 	testkit.Must(t, first.Kill())
 	<-pids
-	testkit.Eventually(t, "it has failed for good, or serves", func() bool { return s.Failure() != nil || s.Report().Serves })
+	testkit.Eventually(t, "it has failed for good, or serves", func() bool {
+		return s.Failure() != nil || s.Report().Serves
+	})
 	if err := s.Failure(); !strings.Contains(fmt.Sprint(err), "cannot fetch cluster info") || HasLog(spec.Dir) {
 		t.Errorf("it reports %+v, and %v", s.Report(), err)
 	}

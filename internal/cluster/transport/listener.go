@@ -47,7 +47,8 @@ func (l *listener) Close() error {
 
 func (l *listener) Addr() net.Addr { return l.address }
 
-// A memberConn has proved the secret. Its address is no [net.TCPAddr], so protected mode trusts it as it does a Unix socket.
+// A memberConn has proved the secret. Its address is no [net.TCPAddr], so protected mode trusts it
+// as it does a Unix socket.
 type memberConn struct{ *tls.Conn }
 
 type memberAddr struct{ net.Addr }

@@ -56,7 +56,8 @@ func (p *Port) Handle(protocol Protocol, handler Handler) {
 }
 
 func (p *Port) accept() {
-	for handshakes := make(chan struct{}, maxHandshakes); ; {
+	handshakes := make(chan struct{}, maxHandshakes)
+	for {
 		conn, err := p.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return

@@ -49,7 +49,8 @@ func TestEachProtocolReachesItsHandler(t *testing.T) {
 	_, inner := greeter(t, key, new(atomic.Int64))
 	port, outer := greeter(t, key, new(atomic.Int64))
 	port.Handle(Peer, key.Relay(inner, "ours", Etcd))
-	for protocol, want := range map[Protocol]string{Raft: "<>", Etcd: "<nextid-etcd>", Hello: "<nextid-hello>", Peer: "<nextid-etcd>"} {
+	wanted := map[Protocol]string{Raft: "<>", Etcd: "<nextid-etcd>", Hello: "<nextid-hello>", Peer: "<nextid-etcd>"}
+	for protocol, want := range wanted {
 		got, err := greeting(t, same, outer, "ours", protocol)
 		testkit.Must(t, err)
 		testkit.Equal(t, got, want)
