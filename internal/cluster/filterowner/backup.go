@@ -24,8 +24,8 @@ const joinTimeout = 3 * time.Second
 
 var errNoExport = errors.New("the backup has been given up")
 
-// A Backup collects the filters that a snapshot of the keys refers to. From its start, the servers keep the filters that
-// are deleted, and it reads each group after the snapshot. So each filter has at least what it had at that moment.
+// A Backup collects the filters that a snapshot of the keys refers to. From its start, the servers keep the filters
+// that are deleted, and it reads each group after the snapshot. So each filter has at least what it had at that moment.
 type Backup struct {
 	// Groups are those that it has, and Missing counts the filters of the others, which no server could give.
 	Groups  []uuid.UUID
@@ -126,7 +126,8 @@ type export struct {
 	stop     func()
 }
 
-// Export with uuid.Nil joins a Backup, until the context ends. With a group it gives the next records of that, and none at its end.
+// Export is this server's part in the Backup that has the token. With uuid.Nil it joins the Backup, until the context
+// ends. With a group it gives that group's next records, and none at their end.
 func (o *Owner) Export(ctx context.Context, token string, group uuid.UUID) ([]byte, error) {
 	if group == uuid.Nil {
 		e := &export{retained: o.catalog.Load().Retain(), stop: func() {}}

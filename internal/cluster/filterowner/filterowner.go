@@ -16,7 +16,8 @@
 //   - A copy is taken off the list only after its grant has ended, and is emptied only once it has seen that in etcd.
 //   - A command that cannot go by a listing reads the group's record along with the key, and goes by that.
 //
-// An owner serves its filters without reading etcd, while any server may change their keys. That is safe because of these.
+// An owner serves its filters without reading etcd, while any server may change their keys. These
+// invariants make that safe.
 //
 //   - Before another server changes a filter's record, it has the owner invalidate the filter, there and at the
 //     copies. The owner then reads the record at each use, until that change has landed or can no longer land.
@@ -53,7 +54,8 @@ import (
 
 // A Member is this server's place in the cluster.
 type Member interface {
-	// Epoch numbers an unbroken time during which the others know that this server is up, and gives the earliest that it can end.
+	// Epoch numbers an unbroken time during which the others know that this server is up, and gives
+	// the earliest that it can end.
 	Epoch() (number uint64, until time.Time)
 	// Fence rewrites this server's contact record.
 	Fence(ctx context.Context) error
@@ -97,7 +99,7 @@ type Owner struct {
 	view       atomic.Pointer[view]
 	refreshing sync.Mutex
 	holdings   atomic.Pointer[map[uuid.UUID]*holding] // it is replaced under refreshing
-	unsettled  syncx.Signal
+	mustRelist syncx.Signal
 	isStopping atomic.Bool
 
 	open       atomic.Pointer[holding] // the group for new filters
@@ -122,7 +124,7 @@ type Owner struct {
 func New(options Options) *Owner {
 	o := &Owner{
 		Options: options, self: holder{options.Folder, options.Contact.Process()}, invalid: map[wal.ID]*invalidEntry{},
-		unsettled: syncx.NewSignal(), rebuilding: rate.NewLimiter(rebuildRate, rebuildBurst),
+		mustRelist: syncx.NewSignal(), rebuilding: rate.NewLimiter(rebuildRate, rebuildBurst),
 	}
 	o.view.Store(new(view))
 	o.holdings.Store(&map[uuid.UUID]*holding{})
@@ -157,22 +159,27 @@ func (o *Owner) Start() {
 		o.workers.Go(h.keep)
 	}
 	o.workers.Go(o.keepView)
-	o.workers.Go(o.keepSettled)
+	o.workers.Go(o.keepListed)
 	o.workers.Go(o.endTerms)
 	o.workers.Go(o.tick)
-	o.workers.Go(func() {
-		for round := 1; syncx.Sleep(o.ctx, reviewPeriod); round++ {
-			if round%periodsToTidy == 0 {
-				o.tidy()
-			}
-			_ = o.review() // What fails is tried again.
+	o.workers.Go(o.keepReviewing)
+	o.workers.Go(o.keepEpoch)
+}
+
+func (o *Owner) keepReviewing() {
+	for round := 1; syncx.Sleep(o.ctx, reviewPeriod); round++ {
+		if round%periodsToTidy == 0 {
+			o.tidy()
 		}
-	})
-	o.workers.Go(func() {
-		for syncx.Sleep(o.ctx, reviewPeriod) { // A review may wait for a copy, and the trust must not run out meanwhile.
-			o.followEpoch()
-		}
-	})
+		_ = o.review() // What fails is tried again.
+	}
+}
+
+// keepEpoch has its own goroutine, since a review may wait for a copy, and the trust must not run out meanwhile.
+func (o *Owner) keepEpoch() {
+	for syncx.Sleep(o.ctx, reviewPeriod) {
+		o.followEpoch()
+	}
 }
 
 // Close ends the work in the background, and the trust in the listings.
@@ -302,6 +309,7 @@ func (o *Owner) inTurn(work func()) error {
 	})
 }
 
+// followEpoch extends the trust in the listings to the end of the lease. In a new lease epoch it first gives them up.
 func (o *Owner) followEpoch() {
 	epoch, until := o.Member.Epoch()
 	if epoch != o.epoch {
@@ -314,21 +322,22 @@ func (o *Owner) followEpoch() {
 		if err != nil {
 			return
 		}
-		o.unsettled.Send()
+		o.mustRelist.Send()
 		o.epoch = epoch
 	}
 	o.trustedUntil.Store(max(0, int64(o.Keys.Clock.At(until))))
 }
 
-func (o *Owner) keepSettled() {
+// keepListed reads all the keys again whenever the listings of a group have been given up.
+func (o *Owner) keepListed() {
 	for {
 		select {
-		case <-o.unsettled:
+		case <-o.mustRelist:
 		case <-o.ctx.Done():
 			return
 		}
 		if o.catalog.Load().Settle(o.ctx) != nil && syncx.Sleep(o.ctx, reviewPeriod) {
-			o.unsettled.Send()
+			o.mustRelist.Send()
 		}
 	}
 }

@@ -35,7 +35,8 @@ func TestAChangeThatNeverLandsIsFencedOffBeforeTheFilterIsListed(t *testing.T) {
 		a.expect("f", false, "1")
 		a.Script("BF.EXISTS f x -> :1\nBF.ADD f y -> :1")
 		time.Sleep(time.Second)
-		if a.expect("f", true, "1"); a.fences.Load() != 1 {
+		a.expect("f", true, "1")
+		if a.fences.Load() != 1 {
 			t.Errorf("there were %d fences", a.fences.Load())
 		}
 	})
@@ -46,7 +47,8 @@ func TestAnInvalidationDoesNotOutlastAFence(t *testing.T) {
 		record := a.record("f")
 		contact, err := engine.Get(t.Context(), a.engine, peer.Key(a.owner.Folder))
 		testkit.Must(t, errors.Join(err, a.Fence(t.Context())))
-		b.owner.told.Store(invalidation{string(record.Value), record.Revision, "f", "f", a.owner.Folder, 0, false}, contact.Revision)
+		told := invalidation{string(record.Value), record.Revision, "f", "f", a.owner.Folder, 0, false}
+		b.owner.told.Store(told, contact.Revision)
 		b.Script("DEL f -> :1")
 		a.Script("BF.EXISTS f x -> :0")
 	})
@@ -59,7 +61,8 @@ func TestAFilterThatMayYetBeCreatedIsKeptUntilTheFence(t *testing.T) {
 			tx.Delete(keyspace.KeyOf("f"))
 			return nil
 		}))
-		a.owner.Ended([]catalog.Move{{ID: catalog.IDOf(record), New: catalog.Key{Name: "f", Record: record}}}, engine.Unknown)
+		creation := catalog.Move{ID: catalog.IDOf(record), New: catalog.Key{Name: "f", Record: record}}
+		a.owner.Ended([]catalog.Move{creation}, engine.Unknown)
 		a.review()
 		a.expect("f", false, "1")
 		time.Sleep(longestCommit.Duration() + time.Second)

@@ -22,12 +22,11 @@ type session struct{ epoch, number uint64 }
 
 // Receive takes a [replica.Message] from a group's owner, and gives its Receipt.
 func (o *Owner) Receive(ctx context.Context, id uuid.UUID, header, entries []byte) ([]byte, error) {
-	m := replica.Message{Entries: entries}
-	var err error
-	if m.Header, err = replica.Decode[replica.Header](header); err != nil {
+	decoded, err := replica.Decode[replica.Header](header)
+	if err != nil {
 		return nil, err
 	}
-	receipt, err := o.hold(id).receive(ctx, m)
+	receipt, err := o.hold(id).receive(ctx, replica.Message{Header: decoded, Entries: entries})
 	return replica.Encode(receipt), err
 }
 
@@ -102,7 +101,8 @@ func (h *holding) reset(ctx context.Context, needed int64) error {
 		return err
 	}
 	if _, free := h.o.store.first.Memory(); needed > max(free, 0) {
-		return command.OutOfMemory.Errorf("a copy of the filters needs %d bytes, and %d of maxmemory are free", needed, max(free, 0))
+		return command.OutOfMemory.Errorf("a copy of the filters needs %d bytes, and %d of maxmemory are free",
+			needed, max(free, 0))
 	}
 	if err := h.renew(); err != nil {
 		return err

@@ -58,7 +58,7 @@ func (g group) has(folder uuid.UUID) bool {
 	return slices.ContainsFunc(g.InSync, func(h holder) bool { return h.Folder == folder })
 }
 
-// lists is has for a process, which then has not restarted since it was in sync.
+// lists reports whether this very process is in sync, and not only an earlier one on its folder.
 func (g group) lists(process holder) bool { return slices.Contains(g.InSync, process) }
 
 // writeGroup is allowed while etcd is short of space, since adds and failovers wait for it.
@@ -68,15 +68,15 @@ func writeGroup(tx *engine.Tx, id uuid.UUID, g group) {
 	tx.FreesSince(before)
 }
 
-// groupOf reads a filter's record.
+// groupOf returns the group that a filter's record names.
 func groupOf(record keyspace.Record) (id uuid.UUID) {
 	copy(id[:], record.Sharing)
 	return id
 }
 
 func readGroup(tx *engine.Tx, id uuid.UUID) group {
-	g, err := engine.Decode[group](tx.Get(groupKey(id)))
-	if tx.Fail(err); len(g.InSync) == 0 {
+	g := engine.Read[group](tx, groupKey(id))
+	if len(g.InSync) == 0 {
 		return unrecorded(id)
 	}
 	return g

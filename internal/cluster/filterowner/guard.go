@@ -46,7 +46,8 @@ func (o *Owner) Guard(tx *keyspace.Tx, moves []catalog.Move) error {
 		tx.Engine.Rely(groupKey(id), engine.InEveryCommit)
 		folder := g.owner().Folder
 		if folder == o.Folder || !old.Exists() {
-			if relyOnContact(tx, o.Folder); !isRunning(tx.Engine, o.self) {
+			relyOnContact(tx, o.Folder)
+			if !isRunning(tx.Engine, o.self) {
 				tx.Engine.Fail(errNoLease)
 			} else if folder != o.Folder || o.holding(id).serving(g.Epoch) == nil {
 				tx.Engine.Fail(passing{o, id})
@@ -56,14 +57,18 @@ func (o *Owner) Guard(tx *keyspace.Tx, moves []catalog.Move) error {
 		if isExpired {
 			continue
 		}
-		wanted := invalidation{string(old.Value), old.Revision, m.Old.Name, m.Old.Name, id, g.Epoch, g.owner().Process != ""}
+		wanted := invalidation{
+			value: string(old.Value), revision: old.Revision, name: m.Old.Name, newName: m.Old.Name,
+			group: id, epoch: g.Epoch, isRecorded: g.owner().Process != "",
+		}
 		if m.New.Exists() {
 			wanted.newName = m.New.Name
 		}
 		contact := relyOnContact(tx, folder)
 		toldAt, _ := o.told.Load(wanted)
 		switch {
-		case old.Revision == engine.Uncommitted: // The owner must be told a revision, so the change waits for its own batch.
+		case old.Revision == engine.Uncommitted:
+			// The owner must be told a revision, so the change waits for its own batch.
 			isReady = false
 		case !contact.Exists() && wanted.newName != wanted.name:
 			tx.Engine.Fail(peer.ErrDown(folder))
@@ -139,5 +144,6 @@ func (i invalidation) request() []string {
 // hasPassed reports whether any of the filters has a new owner, which must be told instead.
 func (o *Owner) hasPassed(ctx context.Context, all []invalidation) bool {
 	v, err := o.refresh(ctx)
-	return err == nil && slices.ContainsFunc(all, func(i invalidation) bool { return v.group(i.group).Epoch != i.epoch })
+	isOutdated := func(i invalidation) bool { return v.group(i.group).Epoch != i.epoch }
+	return err == nil && slices.ContainsFunc(all, isOutdated)
 }

@@ -92,16 +92,19 @@ func (o *Owner) HandOver(ctx context.Context, id, to uuid.UUID) error {
 	case isOutOfMemory(*failure):
 		return command.OutOfMemory.Errorf("the filters are on different servers, and do not fit on one: %v", *failure)
 	default:
-		return command.TryAgain.Errorf("the filters are on different servers, and one does not take the others: %v", *failure)
+		return command.TryAgain.Errorf("the filters are on different servers, and one does not take the others: %v",
+			*failure)
 	}
 }
 
 // Gather implements [transact.Router]. It tries the owners in one fixed order, so that groups do not go back and forth.
 func (o *Owner) Gather(ctx context.Context, places []transact.Place) error {
-	if err := o.raiseFormat(ctx); err != nil && command.CodeOf(err) == command.Generic {
-		return command.Code("CROSSHOME").Errorf("the filters live on different servers, and cannot be brought together: %v", err)
-	} else if err != nil {
-		return command.TryAgain.Errorf("%v", err)
+	if err := o.raiseFormat(ctx); err != nil {
+		if command.CodeOf(err) != command.Generic {
+			return command.TryAgain.Errorf("%v", err)
+		}
+		return command.Code("CROSSHOME").Errorf(
+			"the filters live on different servers, and cannot be brought together: %v", err)
 	}
 	v, err := o.refresh(ctx)
 	if err != nil {
@@ -120,7 +123,8 @@ func (o *Owner) Gather(ctx context.Context, places []transact.Place) error {
 	slices.SortFunc(targets, func(a, b uuid.UUID) int { return bytes.Compare(a[:], b[:]) })
 	err = errGathering
 	for _, to := range slices.Compact(targets) {
-		if err = o.gatherAt(ctx, places, to); !isOutOfMemory(err) {
+		err = o.gatherAt(ctx, places, to)
+		if !isOutOfMemory(err) {
 			break
 		}
 	}
@@ -140,7 +144,8 @@ func (o *Owner) gatherAt(ctx context.Context, places []transact.Place, to uuid.U
 		case o.Folder:
 			err = o.HandOver(ctx, place.Group, to)
 		default:
-			_, err = o.Peers.Connect(ctx, v.servers[from]).Ask(ctx, []byte("PEER.HANDOVER"), []byte(place.Group.String()), []byte(to.String()))
+			owner := o.Peers.Connect(ctx, v.servers[from])
+			_, err = owner.Ask(ctx, []byte("PEER.HANDOVER"), []byte(place.Group.String()), []byte(to.String()))
 		}
 		if isOutOfMemory(err) {
 			return err
@@ -153,7 +158,7 @@ func (o *Owner) gatherAt(ctx context.Context, places []transact.Place, to uuid.U
 }
 
 // Resign comes before a clean stop. It hands the groups over, first building a copy of any that has none, and gives up
-// its copies. It gives up itself at the end of the context.
+// this server's copies. It stops trying when the context ends.
 func (o *Owner) Resign(ctx context.Context) {
 	v := o.view.Load()
 	o.isStopping.Store(true)
@@ -181,7 +186,8 @@ func (o *Owner) announce(ctx context.Context) {
 	var told sync.WaitGroup
 	for folder, contact := range o.view.Load().servers {
 		if folder != o.Folder {
-			told.Go(func() { _, _ = o.Peers.Connect(ctx, contact).Ask(ctx, []byte("PEER.REFRESH")) }) // Its watch will tell it.
+			// If the request fails, that server's watch will tell it.
+			told.Go(func() { _, _ = o.Peers.Connect(ctx, contact).Ask(ctx, []byte("PEER.REFRESH")) })
 		}
 	}
 	told.Wait()

@@ -26,7 +26,7 @@ type holding struct {
 
 	replica atomic.Pointer[replica.Replica] // nil if there is none; it changes under mu
 	epoch   atomic.Uint64                   // in which the replica was last the owner's
-	// isWanted asks for copies of a group that has no filters yet, and isStaffed says that no more are on their way.
+	// isWanted asks for copies of a group that has no filters yet. isStaffed says that no more are being built.
 	isWanted, isStaffed atomic.Bool
 	isReleased          atomic.Bool // the server is stopping, and need not wait for this group
 	handover            atomic.Pointer[handover]
@@ -166,7 +166,7 @@ func (h *holding) stepUp(v *view, g group) {
 	if err != nil {
 		return
 	}
-	o.unsettled.Send()
+	o.mustRelist.Send()
 	h.ownership = h.newOwnership(v, g, inherited)
 	if filters := r.Group.WAL.Status().Filters; g.Epoch > 0 && filters > 0 {
 		o.Logger.Info("this server is now the owner of some filters", "filters", filters, "handed_over", g.HandedOver)
@@ -201,7 +201,8 @@ func (h *holding) takeOver(epoch uint64) {
 	}
 }
 
-// after is the group as a server makes it whose owner has gone. running are the listed processes that have a lease.
+// after returns the record that self should write once the owner has gone, if it should write one. running are the
+// listed processes that have a lease.
 func (g group) after(self holder, running []holder, isWhole bool) (next group, ok bool) {
 	isSelf := func(each holder) bool { return each.Folder == self.Folder }
 	next = group{Epoch: g.Epoch + 1, IsFull: g.IsFull}

@@ -36,7 +36,7 @@ type pendingCommit struct {
 	mayCreate bool
 }
 
-// invalidate needs mu. It returns nil if this server owns no such filter.
+// invalidate takes a filter's listing away, or returns nil if this server owns no such filter. It needs mu.
 func (o *Owner) invalidate(id wal.ID, names ...string) *invalidEntry {
 	listed, g := o.catalog.Load().Invalidate(id)
 	if g == nil {
@@ -53,10 +53,11 @@ func (o *Owner) invalidate(id wal.ID, names ...string) *invalidEntry {
 	return entry
 }
 
-// expect needs mu.
+// expect notes that a commit of the filter's record may be on its way. It needs mu.
 func (o *Owner) expect(entry *invalidEntry, commit pendingCommit) {
 	if earlier := entry.pending; earlier != nil {
-		commit.revision, commit.mayCreate = max(commit.revision, earlier.revision), commit.mayCreate || earlier.mayCreate
+		commit.revision = max(commit.revision, earlier.revision)
+		commit.mayCreate = commit.mayCreate || earlier.mayCreate
 	}
 	commit.since = o.Keys.Clock.Now()
 	entry.pending = &commit
@@ -64,7 +65,9 @@ func (o *Owner) expect(entry *invalidEntry, commit pendingCommit) {
 
 // Invalidate is another server's word that it is about to change the record of a filter, whose group is in an epoch.
 // It makes what is in the filter durable, and waits for the copies to give up its listing.
-func (o *Owner) Invalidate(ctx context.Context, id uuid.UUID, epoch uint64, value []byte, revision int64, names ...string) error {
+func (o *Owner) Invalidate(
+	ctx context.Context, id uuid.UUID, epoch uint64, value []byte, revision int64, names ...string,
+) error {
 	if id == uuid.Nil {
 		id = o.Folder
 	}
@@ -112,7 +115,7 @@ func (o *Owner) Ended(moves []catalog.Move, outcome engine.Outcome) {
 		}
 		entry := o.invalidate(m.ID, m.Old.Name, m.New.Name)
 		if entry != nil && outcome == engine.Unknown {
-			// Where the record was new or had already changed in the batch, only the fence can settle it.
+			// Where the record was new or had already changed in the batch, only the fence can resolve it.
 			revision := m.Old.Revision
 			if revision <= 0 {
 				revision = math.MaxInt64
@@ -122,7 +125,7 @@ func (o *Owner) Ended(moves []catalog.Move, outcome engine.Outcome) {
 	}
 }
 
-// review lists filters again once their records are settled, and drops those that have none.
+// review lists filters again once no commit can change their records, and drops those that have none.
 func (o *Owner) review() error {
 	if err := o.fenceOverdue(); err != nil {
 		return err
@@ -138,7 +141,7 @@ func (o *Owner) review() error {
 		}
 		for _, id := range ids {
 			found := o.findRecord(tx, id)
-			tx.Engine.OnCommit(func() { o.settle(id, found) })
+			tx.Engine.OnCommit(func() { o.resolve(id, found) })
 		}
 		tx.Engine.AllowSplit()
 		return nil
@@ -168,7 +171,8 @@ func (o *Owner) findRecord(tx *keyspace.Tx, id wal.ID) (found catalog.Key) {
 	return found
 }
 
-func (o *Owner) settle(id wal.ID, found catalog.Key) {
+// resolve lists or drops an invalid filter by the record that was found, unless a pending commit may still change that.
+func (o *Owner) resolve(id wal.ID, found catalog.Key) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	entry := o.invalid[id]
@@ -186,7 +190,8 @@ func (o *Owner) settle(id wal.ID, found catalog.Key) {
 	delete(o.invalid, id)
 }
 
-// fenceOverdue ends the commits that were pending before it began. One that is announced meanwhile may rest on the new fence.
+// fenceOverdue ends the commits that were pending before it began. One that is announced meanwhile
+// may rest on the new fence.
 func (o *Owner) fenceOverdue() error {
 	pending, isOverdue, now := map[*invalidEntry]*pendingCommit{}, false, o.Keys.Clock.Now()
 	o.mu.Lock()

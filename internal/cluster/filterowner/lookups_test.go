@@ -12,14 +12,15 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
-// A patientClient lets its command wait.
-type patientClient struct{ command.Client }
+// A blockingClient lets its command wait.
+type blockingClient struct{ command.Client }
 
-func (patientClient) Block() (context.Context, error) { return context.Background(), nil }
+func (blockingClient) Block() (context.Context, error) { return context.Background(), nil }
 
 // holdTurn keeps the commands that wait for a filter's lock from running, until resume.
 func (n *node) holdTurn(name string) (resume func()) {
-	call, over := &command.Call{Client: patientClient{}, Command: new(command.Command), Now: time.Now()}, make(chan struct{})
+	call := &command.Call{Client: blockingClient{}, Command: new(command.Command), Now: time.Now()}
+	over := make(chan struct{})
 	f, _ := n.owner.catalog.Load().Find(call, []byte(name))
 	held := testkit.Background(func() error {
 		return n.server.Runner.InTurn(call, func(*command.Call) error {

@@ -86,7 +86,8 @@ func (n needsGroup) Meet(ctx context.Context) error {
 	case v.leaving[o.Folder] || h == nil && o.isStopping.Load():
 		return errStopping
 	case h == nil:
-		if h, err = o.startGroup(ctx); err != nil {
+		h, err = o.startGroup(ctx)
+		if err != nil {
 			return err
 		}
 	}

@@ -79,7 +79,8 @@ func awaitEmpty(ctx context.Context, e engine.Engine, folder uuid.UUID) error {
 				return fmt.Errorf("%d filters have not been moved, such as %.80q; the other servers may lack "+
 					"the memory for them: %w", len(left), left[0].Name, ctx.Err())
 			}
-			if left, err = stillOn(ctx, e, folder, left); err != nil {
+			left, err = stillOn(ctx, e, folder, left)
+			if err != nil {
 				return err
 			}
 		}

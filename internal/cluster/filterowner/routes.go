@@ -37,7 +37,8 @@ func (o *Owner) Locate(tx *transact.Tx, name []byte, record keyspace.Record) (*c
 	if r == nil || !r.Trusts(time.Now(), true) {
 		g := readGroup(tx.Tx, id)
 		tx.Rely(groupKey(id), engine.OnlyIfWritten)
-		switch r = h.serving(g.Epoch); {
+		r = h.serving(g.Epoch)
+		switch {
 		case tx.IsPrefetch():
 			return nil, errPrefetch
 		case g.owner().Folder != o.Folder:
@@ -77,7 +78,8 @@ func (o *Owner) orphan(id uuid.UUID, g group) *catalog.Group {
 	return nil
 }
 
-// passing is the [transact.Precondition] of a command on a group that etcd gives to this server, which does not serve it.
+// passing is the [transact.Precondition] of a command on a group that etcd gives to this server,
+// but that it does not serve yet.
 type passing struct {
 	self *Owner
 	id   uuid.UUID

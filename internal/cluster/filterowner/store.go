@@ -38,7 +38,7 @@ func (s store) has(dir, name string) (bool, error) {
 	return err == nil, err
 }
 
-func (s store) mark(dir, name string) error {
+func (s store) createEmpty(dir, name string) error {
 	file, err := s.options.FS.Create(s.options.FS.PathJoin(dir, name), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func (s store) syncDir(dir string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// remove takes the mark first, so that a crash cannot leave a part that passes for the whole.
+// remove deletes the file wholeName first, so that a crash cannot leave a part that passes for the whole.
 func (s store) remove(id uuid.UUID) error {
 	disk, dir := s.options.FS, s.dirOf(id)
 	isWhole, err := s.has(dir, wholeName)
@@ -154,7 +154,8 @@ func (h *holding) openReplica(options wal.Options, live wal.Live) (err error) {
 	c := h.o.catalog.Load()
 	r := replica.New(replica.Options{Catalog: c, Sharing: h.id[:], TrustLeft: h.o.trustLeft, Placement: h.placement})
 	options.Tap = r.Record
-	if r.Group.WAL, err = wal.Open(options, live); err != nil {
+	r.Group.WAL, err = wal.Open(options, live)
+	if err != nil {
 		return err
 	}
 	c.AddGroup(r.Group)
@@ -171,11 +172,11 @@ func (h *holding) renew() error {
 	return h.openReplica(h.o.store.optionsOf(h.id), wal.Only())
 }
 
-// seal needs mu.
+// seal makes the replica durable, and records that it is whole. It needs mu.
 func (h *holding) seal() error {
 	err := h.replica.Load().Group.WAL.Log().Persist()
 	if err == nil && !h.isWhole {
-		err = h.o.store.mark(h.o.store.dirOf(h.id), wholeName)
+		err = h.o.store.createEmpty(h.o.store.dirOf(h.id), wholeName)
 		h.isWhole = err == nil
 	}
 	return err
@@ -186,12 +187,13 @@ func (h *holding) discard() error {
 	s, r := h.o.store, h.replica.Load()
 	isFirst := r != nil && r.Group.WAL == s.first
 	if isFirst {
-		if err := s.mark(s.options.Dir, retiredName); err != nil {
+		if err := s.createEmpty(s.options.Dir, retiredName); err != nil {
 			return err
 		}
 	}
 	h.isWhole = false
-	if h.replica.Store(nil); r != nil {
+	h.replica.Store(nil)
+	if r != nil {
 		r.Close()
 		h.o.catalog.Load().RemoveGroup(r.Group)
 	}

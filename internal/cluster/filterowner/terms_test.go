@@ -16,7 +16,8 @@ const (
 
 func (n *node) beginTerm() {
 	n.enrol()
-	testkit.Must(n.t, engine.Save(n.t.Context(), n.engine, peer.TermKey(n.owner.Folder), peer.Term{Seconds: int64(term.Seconds())}))
+	record := peer.Term{Seconds: int64(term.Seconds())}
+	testkit.Must(n.t, engine.Save(n.t.Context(), n.engine, peer.TermKey(n.owner.Folder), record))
 }
 
 func TestATermIsWaitedOutFromTheEndOfItsLease(t *testing.T) {

@@ -80,9 +80,11 @@ func (c Contact) connect(protocol int, dialer Dialer) *redis.Client {
 	options := &redis.Options{
 		Addr: c.Address, Protocol: protocol, TLSConfig: pinned(c.Certificate, dialer.Certificate),
 		Username: command.PeerUser, Password: c.Password, ClientName: command.PeerUser,
-		MaxRetries: -1, DialerRetries: 1, DialTimeout: dialTimeout, ReadTimeout: replyTimeout, ContextTimeoutEnabled: true,
+		MaxRetries: -1, DialerRetries: 1, DialTimeout: dialTimeout,
+		ReadTimeout: replyTimeout, ContextTimeoutEnabled: true,
 		PoolSize: peerConnections, PoolTimeout: replyTimeout,
-		DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+		DisableIdentity:          true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
 	if dialer.ClusterPort != nil {
 		options.Addr, options.TLSConfig = c.ClusterAddress, nil
@@ -98,13 +100,15 @@ func pinned(digest []byte, own func(*tls.CertificateRequestInfo) (*tls.Certifica
 	if digest == nil {
 		return nil
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: true, VerifyConnection: func(state tls.ConnectionState) error {
+	verify := func(state tls.ConnectionState) error {
 		if shown := sha256.Sum256(state.PeerCertificates[0].Raw); !bytes.Equal(shown[:], digest) {
 			return errors.New("its certificate is not the one that it published")
 		}
 		return nil
-	}}
-	config.ServerName = command.PeerUser // The server then shows that certificate even after it has reloaded another.
-	config.GetClientCertificate = own
-	return config
+	}
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12, InsecureSkipVerify: true, VerifyConnection: verify, GetClientCertificate: own,
+		// Asked by this name, the server presents the published certificate even after it has reloaded another.
+		ServerName: command.PeerUser,
+	}
 }

@@ -37,7 +37,8 @@ func (p *Pool) Tell(ctx context.Context, folder uuid.UUID, requests [][]string) 
 	return revision, nil
 }
 
-// Forward runs steps on a folder's server, and gives each its reply. If they are isolated, they are one transaction there.
+// Forward runs steps on a folder's server, and gives each its reply. If they are isolated, they are
+// one transaction there.
 func (p *Pool) Forward(call *command.Call, folder uuid.UUID, steps []command.Step, isolated bool) error {
 	ctx, err := call.Block()
 	if err != nil {
@@ -87,7 +88,7 @@ func arguments[Word string | []byte](words []Word) []any {
 }
 
 // send returns the steps' replies, as they were encoded.
-func (p *peer) send(ctx context.Context, steps []command.Step, opening [][]string, resp3 bool) (replies [][]byte, err error) {
+func (p *peer) send(ctx context.Context, steps []command.Step, opening [][]string, resp3 bool) ([][]byte, error) {
 	var requests []redis.Cmder
 	for _, words := range opening {
 		requests = append(requests, redis.NewRawCmd(ctx, arguments(words)...))
@@ -105,7 +106,7 @@ func (p *peer) send(ctx context.Context, steps []command.Step, opening [][]strin
 		client = p.resp3
 	}
 	pipeline := client.Pipeline()
-	err = pipeline.BatchProcess(ctx, requests...)
+	err := pipeline.BatchProcess(ctx, requests...)
 	if err == nil {
 		_, err = pipeline.Exec(ctx)
 	}
@@ -118,13 +119,15 @@ func (p *peer) send(ctx context.Context, steps []command.Step, opening [][]strin
 	if isolated {
 		return command.SplitArray(requests[len(requests)-1].(*redis.RawCmd).Val(), len(steps))
 	}
+	var replies [][]byte
 	for _, request := range requests {
 		replies = append(replies, request.(*redis.RawCmd).Val())
 	}
 	return replies, nil
 }
 
-// wasNotSent knows the errors of making a connection. A reply that is an error is passed on, and never comes here.
+// wasNotSent reports whether an error came from making the connection. A refusal is then of the login, since an error
+// reply to a step is passed on as it is, and never comes here.
 func wasNotSent(err error) bool {
 	network, isNetwork := errors.AsType[*net.OpError](err)
 	_, isRefusal := errors.AsType[redis.Error](err)

@@ -9,6 +9,7 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +18,8 @@ import (
 
 	"github.com/nextid-project/nextid/internal/engine"
 )
+
+var errRetired = errors.New("its lease has ended")
 
 // A Pool has connections to the servers that this one has needed.
 type Pool struct {
@@ -28,6 +31,7 @@ type Pool struct {
 	known map[uuid.UUID]*peer
 }
 
+// A peer is the connections to one process.
 type peer struct {
 	Contact
 	resp2, resp3 *redis.Client
@@ -72,7 +76,8 @@ func (p *Pool) meet(folder uuid.UUID, contact Contact) *peer {
 	}
 	old.close()
 	met := &peer{
-		Contact: contact, resp2: contact.connect(2, p.dialer), resp3: contact.connect(3, p.dialer), trunks: map[bool]*trunk{},
+		Contact: contact, resp2: contact.connect(2, p.dialer), resp3: contact.connect(3, p.dialer),
+		trunks: map[bool]*trunk{},
 	}
 	met.ctx, met.end = context.WithCancelCause(context.Background())
 	p.known[folder] = met
@@ -87,7 +92,7 @@ func (p *Pool) Forget(folder uuid.UUID) {
 	delete(p.known, folder)
 }
 
-// Forwarded counts the commands that Forward has sent.
+// Forwarded counts the commands that Forward and Relay have sent.
 func (p *Pool) Forwarded() uint64 { return p.forwarded.Load() }
 
 // Close ends the connections.

@@ -1,7 +1,6 @@
 package peer
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -16,14 +15,14 @@ const largestKept = 64 << 10
 
 // A batch is the requests that one client has relayed in a turn. It is a [command.Relay].
 type batch struct {
-	// The client's, until it is queued.
+	// These belong to the client until the batch is queued.
 	trunk    *trunk
 	requests []byte
 	count    int
 	writes   bool
 	isQueued bool
 
-	// The trunk's, until it is done.
+	// These belong to the trunk until the batch is done.
 	replies []byte
 	ends    []int // of each reply
 	failure error // of the requests that have no reply
@@ -132,5 +131,3 @@ func (b *batch) startOf(reply int) int {
 	}
 	return b.ends[reply-1]
 }
-
-var errRetired = errors.New("its lease has ended")

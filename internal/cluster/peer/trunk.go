@@ -29,7 +29,7 @@ type trunk struct {
 	mu      sync.Mutex
 	unsent  []*batch
 	sent    []*batch
-	movedAt time.Time // when the first of sent became so
+	movedAt time.Time // when the wait for the reply to the first of sent began
 	failure error
 }
 
@@ -106,11 +106,13 @@ func (t *trunk) connect() (net.Conn, *bufio.Reader, error) {
 		hello = redcon.AppendBulkString(hello, word)
 	}
 	replies := bufio.NewReaderSize(conn, 32<<10)
-	if _, err = conn.Write(hello); err == nil {
-		hello, err = readReply(replies, nil)
+	var reply []byte
+	_, err = conn.Write(hello)
+	if err == nil {
+		reply, err = readReply(replies, nil)
 	}
-	if err == nil && hello[0] == '-' {
-		err = errors.New(string(bytes.TrimSpace(hello[1:])))
+	if err == nil && reply[0] == '-' {
+		err = errors.New(string(bytes.TrimSpace(reply[1:])))
 	}
 	if err != nil {
 		return nil, nil, errors.Join(err, conn.Close())
@@ -169,7 +171,8 @@ func (t *trunk) read(replies *bufio.Reader) (err error) {
 		}
 		b := sent[0]
 		for len(b.ends) < b.count {
-			if b.replies, err = readReply(replies, b.replies); err != nil {
+			b.replies, err = readReply(replies, b.replies)
+			if err != nil {
 				return err
 			}
 			b.ends = append(b.ends, len(b.replies))

@@ -43,7 +43,7 @@ func (b *backlog) add(m pubsub.Message) {
 	}
 }
 
-// skip passes over a message that nobody is there to be sent.
+// skip counts a message without keeping it, for when there is no other server to send it to.
 func (b *backlog) skip(m pubsub.Message) { *b = backlog{end: b.end + int64(sizeOf(m))} }
 
 // from returns the next messages at or after an offset, or none at the end.

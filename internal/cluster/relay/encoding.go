@@ -21,7 +21,7 @@ func appendMessage(data []byte, m pubsub.Message) []byte {
 	return append(append(data, m.Channel...), m.Payload...)
 }
 
-// firstMessage refers to the data.
+// firstMessage decodes the start of the data. The message shares its memory.
 func firstMessage(data []byte) (pubsub.Message, error) {
 	if len(data) < headerSize {
 		return pubsub.Message{}, errMalformed

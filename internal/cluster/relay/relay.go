@@ -51,7 +51,7 @@ type reader struct {
 	hasMore   syncx.Signal
 }
 
-// A sendFunc has another server's Relay Receive part of a stream.
+// A sendFunc passes part of a stream to another server's [Relay.Receive].
 type sendFunc func(ctx context.Context, stream string, offset int64, messages []byte) error
 
 // New returns a Relay that delivers to a broker.
@@ -118,12 +118,15 @@ func (r *Relay) feed(ctx context.Context, to *reader, address string, send sendF
 			continue
 		}
 		err := send(ctx, r.name, next.offset, next.data)
-		if isNews := r.note(to, next, err); isNews && ctx.Err() == nil {
+		isNews := r.note(to, next, err)
+		if isNews && ctx.Err() == nil {
 			r.log.Warn("cannot pass messages to another server, and trying again", "address", address, "error", err)
 		}
-		if hasAnswered = hasAnswered || err == nil; err != nil {
+		if err != nil {
 			syncx.Sleep(ctx, retryPause)
+			continue
 		}
+		hasAnswered = true
 	}
 }
 

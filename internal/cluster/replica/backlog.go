@@ -55,7 +55,8 @@ func cutEntry(stream []byte) (e entry, rest []byte, err error) {
 		return e, nil, errMalformed
 	}
 	data := stream[fixed+size:]
-	return entry{entryKind(stream[0]), wal.ID(binary.LittleEndian.Uint64(stream[1:])), data[:length]}, data[length:], nil
+	e = entry{entryKind(stream[0]), wal.ID(binary.LittleEndian.Uint64(stream[1:])), data[:length]}
+	return e, data[length:], nil
 }
 
 func encodeListing(l catalog.Listing) []byte {
@@ -86,7 +87,7 @@ func (b *backlog) has(position uint64) bool { return b.start <= position && posi
 
 func (b *backlog) isFull(more int) bool { return len(b.data)+more > cap(b.data) }
 
-// from gives the entries after a position, which are not many more bytes than a limit.
+// from gives the whole entries after a position. It stops at the first that reaches the limit in bytes.
 func (b *backlog) from(position uint64, limit int) []byte {
 	all := b.data[position-b.start:]
 	if len(all) <= limit {

@@ -18,9 +18,10 @@ const (
 
 var (
 	errNoConfirmation = errors.New("the filter's copies have not confirmed its latest changes")
-	errUnconfirmed    = command.Uncertain.Errorf("the change is made, but a failover may undo it: %w", errNoConfirmation)
-	errStalled        = command.TryAgain.Errorf("%w", errNoConfirmation)
-	errNotOwner       = command.TryAgain.Errorf("the filter is passing to another server")
+
+	errUnconfirmed = command.Uncertain.Errorf("the change is made, but a failover may undo it: %w", errNoConfirmation)
+	errStalled     = command.TryAgain.Errorf("%w", errNoConfirmation)
+	errNotOwner    = command.TryAgain.Errorf("the filter is passing to another server")
 )
 
 type waiter struct {
@@ -176,7 +177,8 @@ func (l changeLog) Flush(position uint64) error {
 	if !l.r.await(position) {
 		return errUnconfirmed
 	}
-	if err := l.r.Group.WAL.Log().Refusal(); err != nil && l.needsDisk(position) { // An event loop must not try again.
+	err := l.r.Group.WAL.Log().Refusal()
+	if err != nil && l.needsDisk(position) { // An event loop must not try again.
 		return command.Uncertain.Errorf("the change is made, but a crash may undo it: %v", err)
 	}
 	return l.r.write(position)

@@ -26,7 +26,7 @@ var (
 	errTooFarBehind = errors.New("the copy cannot keep up with the changes")
 )
 
-// A Copy is an owner's side of another server's replica. Its fields are guarded by the Replica's mu.
+// A Copy is what an owner knows of another server's replica. Its fields are guarded by the Replica's mu.
 type Copy struct {
 	r    *Replica
 	wake syncx.Signal
@@ -43,7 +43,7 @@ type Copy struct {
 	promiseEnds, grantEnds time.Duration
 }
 
-// AddCopy begins one that is not required until it has caught up.
+// AddCopy begins a Copy, which is not required until it has caught up.
 func (r *Replica) AddCopy() *Copy {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -56,14 +56,15 @@ func (r *Replica) addCopy() *Copy {
 	return c
 }
 
-// review needs mu. It follows any change to the required copies.
+// review works out what is committed and trusted, after any change to the required copies. It needs mu.
 func (r *Replica) review() {
 	committed, trustedUntil, required := r.head.Load(), never, 0
 	for c := range r.copies {
 		if !c.isRequired {
 			continue
 		}
-		if required++; !c.isAttached {
+		required++
+		if !c.isAttached {
 			committed = 0
 		}
 		committed, trustedUntil = min(committed, c.acked), min(trustedUntil, c.promiseEnds)
@@ -83,7 +84,7 @@ func (c *Copy) IsReady() bool {
 	return c.isSealed
 }
 
-// Admit follows etcd's word that the copy is in sync.
+// Admit lets the copy have grants. Call it once etcd lists the copy as in sync.
 func (c *Copy) Admit() {
 	c.r.mu.Lock()
 	defer c.r.mu.Unlock()
@@ -99,7 +100,7 @@ func (c *Copy) Dismiss() bool {
 	return c.r.now() >= c.grantEnds
 }
 
-// Remove follows etcd's word that the copy is not in sync, unless it has never been asked to say that it is.
+// Remove stops waiting for the copy. If etcd was ever asked to list it, etcd must first have taken it off the list.
 func (c *Copy) Remove() {
 	c.r.mu.Lock()
 	defer c.r.mu.Unlock()
@@ -118,17 +119,18 @@ type Session struct {
 	OnReady func()
 }
 
-// Run returns only with an error. It must not run twice at once.
+// Run brings the copy up to date and keeps it so. It returns only with an error, and must not run twice at once.
 func (c *Copy) Run(ctx context.Context, s Session) error {
 	receipt, err := c.send(ctx, s, Message{Header: Header{Kind: Open}})
-	if err == nil && !c.attach(mark{receipt.History, receipt.Position}) {
+	if err == nil && !c.attach(point{receipt.History, receipt.Position}) {
 		receipt, err = c.rebuild(ctx, s)
 	}
 	idle := time.NewTimer(heartbeat)
 	defer idle.Stop()
 	for err == nil {
 		var isBehind bool
-		if receipt, isBehind, err = c.sendChanges(ctx, s, receipt.Token); err == nil {
+		receipt, isBehind, err = c.sendChanges(ctx, s, receipt.Token)
+		if err == nil {
 			err = c.seal(ctx, s)
 		}
 		if isBehind || err != nil {
@@ -166,7 +168,7 @@ func (c *Copy) send(ctx context.Context, s Session, m Message) (Receipt, error) 
 }
 
 // attach reports whether the copy can go on from where it is.
-func (c *Copy) attach(at mark) bool {
+func (c *Copy) attach(at point) bool {
 	r := c.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -219,7 +221,8 @@ func (c *Copy) nextChanges(token time.Duration) (Message, error) {
 	if !c.isAttached {
 		return Message{}, errTooFarBehind
 	}
-	m := Message{Header{Kind: Changes, History: r.history, From: c.acked, Token: token}, r.backlog.from(c.acked, largestMessage)}
+	header := Header{Kind: Changes, History: r.history, From: c.acked, Token: token}
+	m := Message{header, r.backlog.from(c.acked, largestMessage)}
 	m.Committed = m.From + uint64(len(m.Entries))
 	if c.isInSync && m.Committed == r.head.Load() {
 		now := r.now()

@@ -17,7 +17,8 @@ func FuzzEntries(f *testing.F) {
 		}
 		_, _ = decodeListing(e)
 		again, left, err := cutEntry(append(appendEntry(nil, e.kind, e.id, e.data), rest...))
-		if err != nil || again.kind != e.kind || again.id != e.id || !bytes.Equal(again.data, e.data) || !bytes.Equal(left, rest) {
+		isSame := again.kind == e.kind && again.id == e.id && bytes.Equal(again.data, e.data)
+		if err != nil || !isSame || !bytes.Equal(left, rest) {
 			t.Errorf("%+v is read back as %+v: %v", e, again, err)
 		}
 	})

@@ -23,7 +23,7 @@ const (
 	Seal
 )
 
-// A Header is a Message but for its entries.
+// A Header is all of a Message except its entries.
 type Header struct {
 	Kind Kind
 	// Epoch is the owner's, and Session rises within it. Whoever carries the Message sets them.

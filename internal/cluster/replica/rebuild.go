@@ -21,7 +21,8 @@ func (c *Copy) rebuild(ctx context.Context, s Session) (Receipt, error) {
 	}
 	var entries []byte
 	flush := func() (err error) {
-		if err = s.Throttle(ctx, len(entries)); err == nil {
+		err = s.Throttle(ctx, len(entries))
+		if err == nil {
 			receipt, err = c.send(ctx, s, Message{Header{Kind: Snapshot}, entries})
 		}
 		entries = entries[:0]

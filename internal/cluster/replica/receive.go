@@ -93,7 +93,8 @@ func (r *Replica) receiveChanges(m Message) error {
 	}
 	end := m.From + uint64(len(m.Entries))
 	mustSync, err := r.apply(m.Entries, end)
-	if log := r.Group.WAL.Log(); err == nil && mustSync {
+	log := r.Group.WAL.Log()
+	if err == nil && mustSync {
 		err = log.Persist()
 	} else if err == nil {
 		err = log.Flush(log.Position())
@@ -132,12 +133,13 @@ func (r *Replica) extend(m Message) error {
 	return nil
 }
 
-// apply gives the filters that it changes a position.
+// apply makes the changes in some entries, and stamps the filters that it changes with a position.
 func (r *Replica) apply(stream []byte, position uint64) (mustSync bool, err error) {
 	follower := catalog.Follower{Catalog: r.options.Catalog, Group: r.Group}
 	for len(stream) > 0 && err == nil {
 		var e entry
-		if e, stream, err = cutEntry(stream); err != nil {
+		e, stream, err = cutEntry(stream)
+		if err != nil {
 			break
 		}
 		switch e.kind {
@@ -145,7 +147,8 @@ func (r *Replica) apply(stream []byte, position uint64) (mustSync bool, err erro
 			err = follower.Apply(e.id, e.data, position)
 		case listEntry:
 			var l catalog.Listing
-			if l, err = decodeListing(e); err == nil {
+			l, err = decodeListing(e)
+			if err == nil {
 				follower.List(l)
 			}
 		case unlistEntry:

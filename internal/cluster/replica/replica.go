@@ -63,7 +63,7 @@ type Replica struct {
 	options Options
 	born    time.Time
 
-	// These change under mu, but for written.
+	// These are read with no lock. All but written change under mu.
 	role         atomic.Int32
 	head         atomic.Uint64 // the position of the latest change
 	committed    atomic.Uint64
@@ -81,17 +81,17 @@ type Replica struct {
 
 	mu       sync.Mutex
 	history  uint64 // 0 is none
-	past     mark   // where the history before this one ended
+	past     point  // where the history before this one ended
 	backlog  backlog
 	copies   map[*Copy]bool
 	waiters  []waiter
 	progress progress
 }
 
-// A mark is a place in a history.
-type mark struct{ history, position uint64 }
+// A point is a place in a history.
+type point struct{ history, position uint64 }
 
-// New returns a Replica that follows. Its Group needs a WAL that has Record as its Tap.
+// New returns a Replica that follows. The caller gives its Group a WAL, whose Tap is [Replica.Record].
 func New(options Options) *Replica {
 	r := &Replica{options: options, born: time.Now(), heardAt: -Lease, copies: map[*Copy]bool{}}
 	r.Group = &catalog.Group{Sharing: options.Sharing, Log: changeLog{r}, Copies: r}
@@ -189,7 +189,7 @@ func (r *Replica) Lead(copies int) []*Copy {
 	defer r.receiving.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.past, r.history = mark{r.history, r.head.Load()}, rand.Uint64()|1
+	r.past, r.history = point{r.history, r.head.Load()}, rand.Uint64()|1
 	r.isDeaf, r.isNew = false, false
 	required := make([]*Copy, copies)
 	for i := range required {
