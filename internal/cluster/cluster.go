@@ -13,13 +13,13 @@ import (
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 )
 
-// ErrNotYet marks what a server that is starting waits for.
+// ErrNotYet wraps the errors that may pass, so a server that is starting tries again for a while.
 var ErrNotYet = errors.New("gave up waiting")
 
 // Owns reports whether a key is about the cluster's servers, and so no part of its data. Some of those hold passwords.
 func Owns(key string) bool { return strings.HasPrefix(key, "cluster/") }
 
-// A Stored record is one as it was read. Its Revision is 0 if it was absent.
+// Stored is a record as it was read from etcd. Its Revision is 0 if the key was absent.
 type Stored[T any] struct {
 	Value             T
 	Revision, Created int64
@@ -35,7 +35,7 @@ func Decode[T any](found *mvccpb.KeyValue) (Stored[T], error) {
 	return Stored[T]{value, found.ModRevision, found.CreateRevision, clientv3.LeaseID(found.Lease)}, err
 }
 
-// A Reply is the answers to a transaction's operations.
+// A Reply holds the answers to the operations of a transaction.
 type Reply struct {
 	*clientv3.TxnResponse
 	// Err is the first error in decoding them.

@@ -38,10 +38,10 @@ type Generation int64
 
 func newGeneration() Generation { return Generation(time.Now().UnixMicro()) }
 
-// Generations are in order.
+// Generations are a cluster's, the oldest first.
 type Generations []Generation
 
-// Last is 0 if there are none.
+// Last returns the current generation, or 0 if there is none.
 func (all Generations) Last() Generation {
 	if len(all) == 0 {
 		return 0
@@ -49,19 +49,22 @@ func (all Generations) Last() Generation {
 	return all[len(all)-1]
 }
 
-// Suits returns why a server with a layout may not use the cluster.
+// Suits returns nil if a server with the given layout may use the cluster, and otherwise the reason.
 func (c Config) Suits(layout generator.Layout) error {
 	switch {
 	case c.Format > FormatVersion:
-		return fmt.Errorf("the cluster has format %d, from a newer nextid; this one reads up to format %d, so upgrade nextid", c.Format, FormatVersion)
+		return fmt.Errorf("the cluster has format %d, from a newer nextid; "+
+			"this one reads up to format %d, so upgrade nextid",
+			c.Format, FormatVersion)
 	case c.Layout != layout.String() || !c.Epoch.Equal(layout.Epoch()):
-		return fmt.Errorf("the cluster has --layout %s --epoch %s, and IDs with layout %v and epoch %s could repeat its own",
+		return fmt.Errorf("the cluster has --layout %s --epoch %s, "+
+			"and IDs with layout %v and epoch %s could repeat its own",
 			c.Layout, c.Epoch.Format(time.RFC3339Nano), layout, layout.Epoch().Format(time.RFC3339Nano))
 	}
 	return nil
 }
 
-// Blockage is an [ErrBlocked], or nil.
+// Blockage returns an [ErrBlocked] if the cluster is blocked, and otherwise nil.
 func (c Config) Blockage() error {
 	if c.Blocked == "" {
 		return nil
@@ -79,7 +82,9 @@ func (c *Config) Unblock() {
 func Amend(ctx context.Context, e engine.Engine, layout generator.Layout, change func(*Config) error) (Config, error) {
 	return update(ctx, e, ConfigKey, func(c *Config) error {
 		if len(c.Generations) == 0 {
-			*c = Config{Format: 1, Layout: layout.String(), Epoch: layout.Epoch(), Generations: Generations{newGeneration()}}
+			*c = Config{
+				Format: 1, Layout: layout.String(), Epoch: layout.Epoch(), Generations: Generations{newGeneration()},
+			}
 		}
 		return change(c)
 	})

@@ -16,7 +16,7 @@ type Floor struct {
 	MinID int64 `json:"min_id,string"`
 }
 
-// RaiseFloor makes all IDs from now on larger than one.
+// RaiseFloor makes all IDs from now on larger than minID.
 func RaiseFloor(ctx context.Context, e engine.Engine, minID int64) error {
 	_, err := update(ctx, e, FloorKey, func(f *Floor) error {
 		f.MinID = max(f.MinID, minID)
@@ -25,7 +25,7 @@ func RaiseFloor(ctx context.Context, e engine.Engine, minID int64) error {
 	return err
 }
 
-// IDAt is an ID in the tick of a moment, which may be outside the layout's time.
+// IDAt returns the first ID of the tick that holds t. A time outside the layout's range counts as its nearest end.
 func IDAt(layout generator.Layout, t time.Time) int64 {
 	if !t.Before(layout.End()) {
 		t = layout.End().Add(-1)

@@ -48,7 +48,8 @@ type Checkpoint struct {
 	Clock    time.Time `json:"clock"`
 	// Time is the cluster's, beside this machine's clocks.
 	Time *clock.Reading `json:"time,omitempty"`
-	// Saves counts its own. etcd has the count of a folder with filters, by which an old copy of the folder is known.
+	// Saves counts how often the Checkpoint has been saved. If the folder has filters, etcd keeps the count too, which
+	// gives an old copy of the folder away.
 	Saves int64 `json:"saves"`
 	// Moving is set while a single server's data is being moved into the cluster.
 	Moving bool `json:"moving,omitempty"`
@@ -67,7 +68,8 @@ func (local Checkpoint) judge(c cluster.Config, ceilingRevision int64) error {
 	case generation == known && local.Revision == neverReached:
 		return lostError("etcd had gone back, as after a restore")
 	case generation == known && ceilingRevision < local.Revision:
-		return lostError(fmt.Sprintf("etcd has gone back, as after a restore: the ceiling of node %d was at revision %d, and is at %d",
+		return lostError(fmt.Sprintf(
+			"etcd has gone back, as after a restore: the ceiling of node %d was at revision %d, and is at %d",
 			local.Node, local.Revision, ceilingRevision))
 	case generation == known:
 		return nil
@@ -85,14 +87,25 @@ func (local Checkpoint) CheckCluster(prefix string, c cluster.Config) error {
 	case len(local.Generations) == 0:
 		return nil
 	case prefix != local.Prefix:
-		return fmt.Errorf("the data folder belongs to the cluster with --etcd-prefix %s; to join another, use a new --dir", local.Prefix)
-	case len(c.Generations) > 0 && c.Generations[0] != local.Generations[0] && time.UnixMicro(int64(c.Generations[0])).Before(local.Clock.Add(-foundingTolerance)):
-		return errors.New("the data folder belongs to another cluster than the one at --etcd; to join this one, use a new --dir")
+		return fmt.Errorf("the data folder belongs to the cluster with --etcd-prefix %s; "+
+			"to join another, use a new --dir", local.Prefix)
+	case local.isOtherCluster(c):
+		return errors.New("the data folder belongs to another cluster than the one at --etcd; " +
+			"to join this one, use a new --dir")
 	}
 	return nil
 }
 
-// LoadCheckpoint reads a data folder's.
+// isOtherCluster reports whether a cluster is not the folder's own, and is too old to have replaced that after a wipe.
+func (local Checkpoint) isOtherCluster(c cluster.Config) bool {
+	if len(c.Generations) == 0 || c.Generations[0] == local.Generations[0] {
+		return false
+	}
+	founded := time.UnixMicro(int64(c.Generations[0]))
+	return founded.Before(local.Clock.Add(-foundingTolerance))
+}
+
+// LoadCheckpoint reads the Checkpoint of a data folder.
 func LoadCheckpoint(ctx context.Context, folder engine.Engine) (local Checkpoint, exists bool, err error) {
 	local, exists, err = engine.Load[Checkpoint](ctx, folder, checkpointKey)
 	if !exists {
@@ -101,7 +114,7 @@ func LoadCheckpoint(ctx context.Context, folder engine.Engine) (local Checkpoint
 	return local, exists, err
 }
 
-// Save makes a data folder the cluster's.
+// Save stores the Checkpoint in a data folder, which then belongs to the cluster.
 func (local Checkpoint) Save(ctx context.Context, folder engine.Engine) error {
 	return engine.Save(ctx, folder, checkpointKey, local)
 }
@@ -116,7 +129,8 @@ func HasFolder(ctx context.Context, folder engine.Engine) (bool, error) {
 func RefuseFolder(ctx context.Context, folder engine.Engine) error {
 	exists, err := HasFolder(ctx, folder)
 	if exists {
-		return errors.New("it belongs to a cluster, so alone it could repeat IDs; give --cluster or --etcd, or use a new --dir")
+		return errors.New("it belongs to a cluster, so alone it could repeat IDs; " +
+			"give --cluster or --etcd, or use a new --dir")
 	}
 	return err
 }
@@ -139,8 +153,9 @@ func (m *Member) saveCheckpoint(ctx context.Context, local Checkpoint) error {
 	return err
 }
 
-// markFolder comes before a generator starts. After the first, the folder is marked already, and a failing disk need stop no IDs.
-func (m *Member) markFolder(ctx context.Context) error {
+// bindFolder saves the checkpoint before a generator starts. Only the first such save must succeed: after it the folder
+// is known to be the cluster's, so a failing disk need not stop IDs.
+func (m *Member) bindFolder(ctx context.Context) error {
 	err := m.saveCheckpoint(ctx, m.current().checkpoint)
 	if err != nil && !m.joined {
 		return fmt.Errorf("marking the data folder as the cluster's: %w", err)
@@ -148,10 +163,11 @@ func (m *Member) markFolder(ctx context.Context) error {
 	return nil
 }
 
-// noteCeiling records one that etcd has acknowledged.
+// noteCeiling records a ceiling that etcd has acknowledged.
 func (m *Member) noteCeiling(node, revision int64, mark generator.Mark) {
 	m.change(func(s *standing) {
 		local := &s.checkpoint
-		local.Node, local.Revision, local.Ceiling, local.Clock = node, max(local.Revision, revision), mark.Ceiling, mark.Clock
+		local.Node, local.Revision = node, max(local.Revision, revision)
+		local.Ceiling, local.Clock = mark.Ceiling, mark.Clock
 	})
 }

@@ -46,7 +46,9 @@ func TestCheckpointJudgesEtcd(t *testing.T) {
 
 func TestCheckpointKnowsAnotherCluster(t *testing.T) {
 	lastUse := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-	foundedAt := func(d time.Duration) generations { return generations{cluster.Generation(lastUse.Add(d).UnixMicro())} }
+	foundedAt := func(d time.Duration) generations {
+		return generations{cluster.Generation(lastUse.Add(d).UnixMicro())}
+	}
 	local := Checkpoint{Prefix: "/ours/", Generations: foundedAt(-24 * time.Hour), Clock: lastUse}
 	for name, test := range map[string]struct {
 		prefix string
@@ -65,7 +67,7 @@ func TestCheckpointKnowsAnotherCluster(t *testing.T) {
 	testkit.Must(t, Checkpoint{}.CheckCluster("/any/", cluster.Config{Generations: local.Generations}))
 }
 
-func TestCheckpointMarksTheFolder(t *testing.T) {
+func TestCheckpointBindsTheFolder(t *testing.T) {
 	folder := enginetest.Local(t, nil)
 	local, exists, err := LoadCheckpoint(t.Context(), folder)
 	if err != nil || exists || local.Node != nodeid.None {
@@ -73,10 +75,12 @@ func TestCheckpointMarksTheFolder(t *testing.T) {
 	}
 	testkit.Must(t, RefuseFolder(t.Context(), folder))
 
-	testkit.Must(t, Checkpoint{Prefix: "/p/", Generations: generations{5}, Node: 3, Revision: 7, Saves: 2}.Save(t.Context(), folder))
+	local = Checkpoint{Prefix: "/p/", Generations: generations{5}, Node: 3, Revision: 7, Saves: 2}
+	testkit.Must(t, local.Save(t.Context(), folder))
 	wantError(t, "alone", RefuseFolder(t.Context(), folder), "belongs to a cluster")
 	stored, err := engine.Get(t.Context(), folder, "cluster/witness")
 	testkit.Must(t, err)
 	testkit.Equal(t, string(stored.Value),
-		`{"prefix":"/p/","eras":[5],"node_id":3,"ceiling":"0001-01-01T00:00:00Z","revision":7,"clock":"0001-01-01T00:00:00Z","saves":2}`)
+		`{"prefix":"/p/","eras":[5],"node_id":3,"ceiling":"0001-01-01T00:00:00Z",`+
+			`"revision":7,"clock":"0001-01-01T00:00:00Z","saves":2}`)
 }

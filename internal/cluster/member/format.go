@@ -32,12 +32,13 @@ func RaiseFormat(ctx context.Context, e engine.Engine, layout generator.Layout, 
 // Format is the cluster's version, as of the last round.
 func (m *Member) Format() int { return m.current().format }
 
-// RaiseFormat is [RaiseFormat], and waits for a round to see the new config.
+// RaiseFormat calls the function [RaiseFormat], and waits for a round to see the new config.
 func (m *Member) RaiseFormat(ctx context.Context, version int) error {
 	if err := RaiseFormat(ctx, m.unguarded, m.Generator.Layout, version); err != nil {
 		return err
 	}
-	if m.recheck(ctx); m.Format() < version {
+	m.recheck(ctx)
+	if m.Format() < version {
 		return engine.ErrUnavailable
 	}
 	return nil

@@ -25,10 +25,12 @@ func TestFormatIsRaisedOnlyOnceEveryServerReadsIt(t *testing.T) {
 		testkit.Must(t, err)
 		return config.Format, refusal
 	}
-	if format, err := raiseBeside(`{"address":"old:6379"}`); format == 2 || err == nil || !strings.Contains(err.Error(), "old:6379 runs an older") {
+	format, err := raiseBeside(`{"address":"old:6379"}`)
+	if format == 2 || err == nil || !strings.Contains(err.Error(), "old:6379 runs an older") {
 		t.Errorf("beside an older server: format %d, %v", format, err)
 	}
-	if format, err := raiseBeside(`{"address":"new:6379","format":2}`); format != 2 || err != nil {
+	format, err = raiseBeside(`{"address":"new:6379","format":2}`)
+	if format != 2 || err != nil {
 		t.Errorf("beside a server that reads it: format %d, %v", format, err)
 	}
 }

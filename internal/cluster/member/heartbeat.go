@@ -33,7 +33,7 @@ type heartbeat struct {
 	Address string    `json:"address"`
 	Version string    `json:"version"`
 	Ceiling time.Time `json:"ceiling"`
-	// Format is the latest that the server reads. Those that read only the first leave it out.
+	// Format is the latest version of the records that the server reads. The first release leaves it out.
 	Format int `json:"format,omitempty"`
 	// Clock is nil while the server asks for the time. It was read after the server had heard the revision Heard.
 	Clock *clock.Reading `json:"clock,omitempty"`
@@ -59,25 +59,33 @@ type news struct {
 	node, written int64
 }
 
-// keepHeartbeat sends few while the server is idle, since etcd keeps each until it is compacted. The lease does not need them.
+// keepHeartbeat sends a heartbeat if one is due. An idle server sends few, since etcd keeps each until it is compacted,
+// and the lease does not need them.
 func (m *Member) keepHeartbeat(ctx context.Context) (err error) {
 	s := m.current()
 	latest := publication{time.Now(), news{s.lease, s.checkpoint.Node, m.space.Written()}}
-	isDue := m.isOwed.Swap(false) || m.Clock.HasStepped() || latest.at.Sub(m.published.at) >= min(longestIdle, m.Lease)-m.period
+	hasIdled := latest.at.Sub(m.published.at) >= min(longestIdle, m.Lease)-m.period
+	isDue := m.isOwed.Swap(false) || m.Clock.HasStepped() || hasIdled
 	switch {
 	case isDue || latest.news != m.published.news:
-		if _, err = m.sendHeartbeat(ctx); err != nil {
+		_, err = m.sendHeartbeat(ctx)
+		if err != nil {
 			latest = publication{}
 		}
 		m.published = latest
 	case m.HasFilters(): // Adds do not pass through etcd, so a copy of the folder may be getting old.
-		_, err = m.client.Write(ctx, nil, []clientv3.Op{cluster.Put(savesKey(m.FolderID), s.checkpoint.Saves, clientv3.NoLease)})
+		_, err = m.client.Write(ctx, nil, []clientv3.Op{m.putSaves(s.checkpoint)})
 	}
 	return err
 }
 
-// sendHeartbeat publishes this server's state, and makes some reads in the same transaction.
-func (m *Member) sendHeartbeat(ctx context.Context, reads ...clientv3.Op) (*cluster.Reply, error) {
+// putSaves tells etcd how often the folder's checkpoint has been saved.
+func (m *Member) putSaves(local Checkpoint) clientv3.Op {
+	return cluster.Put(savesKey(m.FolderID), local.Saves, clientv3.NoLease)
+}
+
+// sendHeartbeat publishes this server's state, and runs some more operations in the same transaction.
+func (m *Member) sendHeartbeat(ctx context.Context, ops ...clientv3.Op) (*cluster.Reply, error) {
 	s := m.current()
 	if s.lease == clientv3.NoLease {
 		return nil, nodeid.ErrNotOwner
@@ -88,17 +96,23 @@ func (m *Member) sendHeartbeat(ctx context.Context, reads ...clientv3.Op) (*clus
 	}
 	if m.hasTime.Load() {
 		b.Clock, b.Drift = new(m.Clock.Read()), m.Clock.Drift()
-		reads = append(reads, cluster.Put(clock.Key, b.Clock, clientv3.NoLease))
+		ops = append(ops, cluster.Put(clock.Key, b.Clock, clientv3.NoLease))
 	}
 	if m.HasFilters() {
-		reads = append(reads, cluster.Put(savesKey(m.FolderID), s.checkpoint.Saves, clientv3.NoLease))
+		ops = append(ops, m.putSaves(s.checkpoint))
 	}
-	response, err := m.client.Write(ctx, nil, append(reads, cluster.Put(heartbeatKey(m.FolderID), b, s.lease)))
+	ops = append(ops, cluster.Put(heartbeatKey(m.FolderID), b, s.lease))
+	r, err := cluster.ReplyOf(m.client.Write(ctx, nil, ops))
 	if err == nil && b.Clock != nil {
 		m.Clock.Stored(*b.Clock)
 		m.change(func(s *standing) { s.checkpoint.Time = b.Clock })
 	}
-	return &cluster.Reply{TxnResponse: response}, err
+	return r, err
+}
+
+// node describes the server that sent the heartbeat.
+func (b heartbeat) node() Node {
+	return Node{ID: b.Node, Address: b.Address, Version: b.Version, Folder: b.Folder, Ceiling: b.Ceiling}
 }
 
 // listen hears the other servers' heartbeats.
@@ -147,7 +161,8 @@ func (m *Member) learnTime(ctx context.Context) error {
 		for _, b := range cluster.All[heartbeat](r, 0, heartbeatsPrefix) {
 			othersRun = othersRun || b.Value.Clock != nil
 		}
-		if own := m.current().checkpoint.Time; own != nil { // The last to send a heartbeat may have had another wall clock.
+		// The last to send a heartbeat may have had another wall clock.
+		if own := m.current().checkpoint.Time; own != nil {
 			last.Offset = min(last.Offset, m.Clock.Rebased(*own).Offset)
 		}
 		// Others that hold leases were running lately, so a wall clock that says otherwise is wrong.
@@ -159,7 +174,8 @@ func (m *Member) learnTime(ctx context.Context) error {
 			m.Clock.Resume(last)
 			m.hasTime.Store(true)
 		case time.Since(began) > m.Lease+silence:
-			return fmt.Errorf("%w for another server to tell the time within %v", cluster.ErrNotYet, clock.MaxLag.Duration())
+			return fmt.Errorf("%w for another server to tell the time within %v",
+				cluster.ErrNotYet, clock.MaxLag.Duration())
 		default:
 			heardAny = m.awaitTime(r.Header.Revision, answerBy) || heardAny
 		}
@@ -168,7 +184,8 @@ func (m *Member) learnTime(ctx context.Context) error {
 	return err
 }
 
-// awaitTime takes the time from a heartbeat that answers the one at a revision. Coming soon enough, it cannot be far behind.
+// awaitTime takes the time from a heartbeat that answers the one at the revision asked. An answer that comes soon
+// enough cannot be far behind.
 func (m *Member) awaitTime(asked int64, answerBy time.Time) (heardAny bool) {
 	for {
 		select {

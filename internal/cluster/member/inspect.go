@@ -18,7 +18,7 @@ type inspection struct {
 	config  cluster.Stored[cluster.Config]
 	floor   cluster.Floor
 	contact cluster.Stored[peer.Contact]
-	// asked is before the read, and so before any end of the lease that it did not show.
+	// asked is a time before the read. If the read found the lease, then that had not ended by this time.
 	asked time.Time
 	// saves are the folder's, as etcd has them.
 	saves int64
@@ -31,14 +31,18 @@ type readFunc func(context.Context, []clientv3.Cmp, ...clientv3.Op) (*clientv3.T
 
 func (m *Member) look(ctx context.Context, local Checkpoint, read readFunc) (inspection, error) {
 	asked := time.Now()
-	r, err := cluster.ReplyOf(read(ctx, nil, clientv3.OpGet(cluster.ConfigKey), clientv3.OpGet(cluster.FloorKey), clientv3.OpGet(peer.Key(m.FolderID)),
+	r, err := cluster.ReplyOf(read(ctx, nil,
+		clientv3.OpGet(cluster.ConfigKey), clientv3.OpGet(cluster.FloorKey), clientv3.OpGet(peer.Key(m.FolderID)),
 		clientv3.OpGet(nodeid.CeilingKey(local.Node)), clientv3.OpGet(savesKey(m.FolderID))))
 	if err != nil {
 		return inspection{}, err
 	}
 	seen := inspection{
-		config: cluster.One[cluster.Config](r, 0), floor: cluster.One[cluster.Floor](r, 1).Value, contact: cluster.One[peer.Contact](r, 2),
-		asked: asked, saves: cluster.One[int64](r, 4).Value,
+		config:  cluster.One[cluster.Config](r, 0),
+		floor:   cluster.One[cluster.Floor](r, 1).Value,
+		contact: cluster.One[peer.Contact](r, 2),
+		saves:   cluster.One[int64](r, 4).Value,
+		asked:   asked,
 	}
 	c := seen.config.Value
 	seen.lost = local.judge(c, cluster.One[nodeid.Ceiling](r, 3).Revision)
@@ -80,7 +84,8 @@ func (m *Member) inspect(ctx context.Context) (inspection, error) {
 // checkStart refuses a start that is a mistake, and so is no reason to block the cluster.
 func (m *Member) checkStart(local Checkpoint, c cluster.Stored[cluster.Config], savesInEtcd int64) error {
 	if savesInEtcd > local.Saves {
-		return errors.New("the data folder is an old copy of one that has been used since, so its filters may lack items; " +
+		return errors.New("the data folder is an old copy of one that has been used since, " +
+			"so its filters may lack items; " +
 			"use the original, or use a new --dir, and DEL its filters and fill them again")
 	}
 	if err := local.CheckCluster(m.Etcd.Prefix, c.Value); err != nil || !c.Exists() {
@@ -98,8 +103,11 @@ func (m *Member) block(ctx context.Context, local Checkpoint, lost error) error 
 		if c.Generations.Last() < local.Generations.Last() {
 			c.LatestSeen = max(c.LatestSeen, local.Generations.Last())
 		}
-		if c.Blocked == "" && (c.Generations.Last() == local.Generations.Last() || local.judge(*c, 0) != nil) { // A repair may just have ended.
-			c.Blocked = fmt.Sprintf("at %s, %s found that %v", time.Now().UTC().Format(time.RFC3339), m.Contact.Address, lost)
+		// The config may be newer than the inspection's, if a repair has just ended.
+		isStillLost := c.Generations.Last() == local.Generations.Last() || local.judge(*c, 0) != nil
+		if c.Blocked == "" && isStillLost {
+			now := time.Now().UTC().Format(time.RFC3339)
+			c.Blocked = fmt.Sprintf("at %s, %s found that %v", now, m.Contact.Address, lost)
 		}
 		return nil
 	})
@@ -120,7 +128,8 @@ func (m *Member) enterGeneration(ctx context.Context, local Checkpoint, c cluste
 		m.enrolled = false
 		m.client.ForgetRevisions()
 		// The repair may not have heard from this server, whose node ID another can now take.
-		if err := cluster.RaiseFloor(ctx, m.unguarded, cluster.IDAt(m.Generator.Layout, m.node.HighWater())); err != nil {
+		minID := cluster.IDAt(m.Generator.Layout, m.node.HighWater())
+		if err := cluster.RaiseFloor(ctx, m.unguarded, minID); err != nil {
 			return err
 		}
 		m.change(func(s *standing) {

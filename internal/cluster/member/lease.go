@@ -58,7 +58,8 @@ func (m *Member) keepLease(ctx context.Context, contact cluster.Stored[peer.Cont
 
 // checkGone fails unless the other process that holds this folder's lease has surely ended.
 func (m *Member) checkGone(ctx context.Context, other peer.Contact) error {
-	errCopy := fmt.Errorf("the server at %s runs on a copy of this data folder; each needs a --dir of its own", other.Address)
+	errCopy := fmt.Errorf("the server at %s runs on a copy of this data folder; each needs a --dir of its own",
+		other.Address)
 	if m.enrolled { // It came after this one.
 		return errCopy
 	}
@@ -68,7 +69,8 @@ func (m *Member) checkGone(ctx context.Context, other peer.Contact) error {
 	isRunning, err := other.IsRunning(ctx, m.Dialer)
 	switch {
 	case err != nil:
-		return fmt.Errorf("%w for the lease of this data folder's last server, which is silent at %s", cluster.ErrNotYet, other.Address)
+		return fmt.Errorf("%w for the lease of this data folder's last server, which is silent at %s",
+			cluster.ErrNotYet, other.Address)
 	case isRunning:
 		return errCopy
 	}
@@ -80,7 +82,8 @@ func (m *Member) renew(ctx context.Context, lease clientv3.LeaseID, contactRevis
 		renewed, err := conn.KeepAliveOnce(ctx, lease)
 		if err == nil {
 			m.change(func(s *standing) {
-				s.epoch.until, s.epoch.contactRevision = surelyHeld(asked, renewed.TTL), max(s.epoch.contactRevision, contactRevision)
+				s.epoch.until = surelyHeld(asked, renewed.TTL)
+				s.epoch.contactRevision = max(s.epoch.contactRevision, contactRevision)
 			})
 		}
 		return err
@@ -104,7 +107,8 @@ func (m *Member) enrol(ctx context.Context) error {
 		return err
 	}
 	response, err := m.client.Write(ctx, []clientv3.Cmp{cluster.CreatedAt(key, 0)}, []clientv3.Op{
-		cluster.Put(key, m.Contact, granted.ID), clientv3.OpGet(peer.Prefix, clientv3.WithPrefix(), clientv3.WithCountOnly()),
+		cluster.Put(key, m.Contact, granted.ID),
+		clientv3.OpGet(peer.Prefix, clientv3.WithPrefix(), clientv3.WithCountOnly()),
 		cluster.Put(peer.TermKey(m.FolderID), peer.Term{Seconds: granted.TTL}, clientv3.NoLease),
 	})
 	switch {
@@ -117,7 +121,8 @@ func (m *Member) enrol(ctx context.Context) error {
 	}
 	m.enrolled = true
 	m.change(func(s *standing) {
-		s.lease, s.epoch = granted.ID, leaseEpoch{s.epoch.number + 1, surelyHeld(asked, granted.TTL), response.Header.Revision}
+		s.lease = granted.ID
+		s.epoch = leaseEpoch{s.epoch.number + 1, surelyHeld(asked, granted.TTL), response.Header.Revision}
 	})
 	return nil
 }
@@ -138,7 +143,8 @@ func (m *Member) dropTerm(ctx context.Context) {
 		return
 	}
 	isHeld := clientv3.Compare(clientv3.LeaseValue(peer.Key(m.FolderID)), "=", lease)
-	_, _ = m.client.Write(ctx, []clientv3.Cmp{isHeld}, []clientv3.Op{clientv3.OpDelete(peer.TermKey(m.FolderID))}) // Otherwise they wait.
+	drop := clientv3.OpDelete(peer.TermKey(m.FolderID))
+	_, _ = m.client.Write(ctx, []clientv3.Cmp{isHeld}, []clientv3.Op{drop}) // If this fails, they wait.
 }
 
 func (m *Member) revoke(ctx context.Context, lease clientv3.LeaseID) error {

@@ -157,7 +157,7 @@ func newMember(options Options, checkpoint Checkpoint) *Member {
 	m.peers = peer.NewPool(m.engine, m.Dialer)
 	m.node = nodeid.New(nodeid.Options{
 		Client: m.client, Generator: m.Generator, IsFixed: m.NodeIsFixed, Issuer: m.Issuer, Address: m.Contact.Address,
-		HighWater: checkpoint.Ceiling, Standing: m.nodeStanding, BeforeStart: m.markFolder, OnCeiling: m.noteCeiling,
+		HighWater: checkpoint.Ceiling, Standing: m.nodeStanding, BeforeStart: m.bindFolder, OnCeiling: m.noteCeiling,
 		Written: m.space.Written, SetAside: m.NodesSetAside, Recheck: m.rechecks.Send,
 	})
 	return m
@@ -165,11 +165,14 @@ func newMember(options Options, checkpoint Checkpoint) *Member {
 
 func (m *Member) nodeStanding() nodeid.Standing {
 	s := m.current()
-	return nodeid.Standing{Lease: s.lease, ConfigRevision: s.configRevision, LastNode: s.checkpoint.Node, LastClock: s.checkpoint.Clock}
+	return nodeid.Standing{
+		Lease: s.lease, ConfigRevision: s.configRevision, LastNode: s.checkpoint.Node, LastClock: s.checkpoint.Clock,
+	}
 }
 
 func (m *Member) join(ctx context.Context) error {
-	for began, warned, wasBlocked := time.Now(), false, false; ; {
+	began, warned, wasBlocked := time.Now(), false, false
+	for {
 		err := m.round(ctx)
 		mayPass := isOutage(err) || errors.Is(err, cluster.ErrNotYet)
 		switch {
@@ -179,7 +182,8 @@ func (m *Member) join(ctx context.Context) error {
 			return err
 		}
 		if isBlocked(err) && !wasBlocked {
-			m.Logger.Error("waiting for a repair, or if this data folder has come from --etcd, for `nextid cluster move`", "error", err)
+			m.Logger.Error("waiting for a repair, "+
+				"or if this data folder has come from --etcd, for `nextid cluster move`", "error", err)
 			wasBlocked, warned = true, true
 		}
 		if !syncx.Sleep(ctx, retryPause) {
@@ -227,7 +231,8 @@ func (m *Member) awaitRound(ctx context.Context, wait time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// recheck has a round run now, and waits a while for it. So a raised format costs no server's clients an error.
+// recheck starts a round now, and waits a while for its end. That is why clients see no error when
+// the format is raised.
 func (m *Member) recheck(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 2*m.period)
 	defer cancel()
@@ -294,17 +299,15 @@ func (m *Member) HighWaterMark(ctx context.Context) (generator.Mark, error) {
 	return nodeid.HighWaterMark(ctx, m.client, m.Generator.Layout)
 }
 
+// guard gives the conditions under which the Engine may believe a read.
 func (m *Member) guard() ([]clientv3.Cmp, error) {
 	s := m.current()
 	if s.err != nil && !errors.Is(s.err, engine.ErrUnavailable) {
-		return nil, fmt.Errorf("%w: %s", engine.ErrUnavailable, s.err.Error()) // A round's unknown commit is not the caller's.
+		// The cause is not wrapped, since a round's unknown commit is not the caller's.
+		return nil, fmt.Errorf("%w: %s", engine.ErrUnavailable, s.err.Error())
 	}
 	return []clientv3.Cmp{
 		etcd.AtRevision(cluster.ConfigKey, s.configRevision),
 		clientv3.Compare(clientv3.ModRevision(nodeid.CeilingKey(s.checkpoint.Node)), ">", s.checkpoint.Revision-1),
 	}, s.err
-}
-
-func (m *Member) read(ctx context.Context, reads ...clientv3.Op) (*cluster.Reply, error) {
-	return cluster.ReplyOf(m.client.Read(ctx, nil, reads...))
 }

@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// warningFullness is half of the default quota. An etcd that only its history fills takes weeks to go on from there.
+	// warningFullness is reached at half of the default quota. If only history fills etcd, weeks are then left.
 	warningFullness = 0.625
 	// spaceReminder is how often a warning is repeated.
 	spaceReminder = time.Hour
-	// blindRounds are the measurements that may fail in a row before it is more than a hiccup.
+	// blindRounds is how many measurements must fail in a row before that is logged.
 	blindRounds = 10
 )
 
@@ -33,7 +33,8 @@ func (m *Member) watchSpace(ctx context.Context) {
 	logged, loggedAt, failures := spaceAmple, time.Now(), 0
 	for syncx.Sleep(ctx, m.period) {
 		err := m.space.Measure(ctx)
-		if failures++; err == nil || m.current().err != nil { // The rounds report an outage.
+		failures++
+		if err == nil || m.current().err != nil { // The rounds report an outage.
 			failures = 0
 		}
 		level := m.spaceLevel(failures)
@@ -65,7 +66,8 @@ func (m *Member) logSpace(level spaceLevel, err error) {
 	case spaceAmple:
 		log.Info("etcd has room")
 	case spaceUnknown:
-		log.Warn("cannot measure etcd, so writes may fill its quota and stop IDs; let this server read its status and its /metrics", "error", err)
+		log.Warn("cannot measure etcd, so writes may fill its quota and stop IDs; "+
+			"let this server read its status and its /metrics", "error", err)
 	case spaceLow:
 		log.Warn("etcd is filling its quota; see that it runs with --auto-compaction-retention, and defragment it")
 	case spaceRefusing:
@@ -77,9 +79,13 @@ func (m *Member) logSpace(level spaceLevel, err error) {
 
 func (m *Member) spaceMetrics() command.Metrics {
 	return command.Metrics{
-		command.Gauge("nextid_etcd_size_bytes", "The size of etcd's file.", func() int64 { return m.space.Usage().Size }),
-		command.Gauge("nextid_etcd_in_use_bytes", "The part of etcd's file that holds data and history.", func() int64 { return m.space.Usage().InUse }),
-		command.Gauge("nextid_etcd_quota_bytes", "etcd's quota, or 0 if it is not known.", func() int64 { return m.space.Usage().Quota }),
-		command.Alarm("nextid_etcd_full", "1 while writes are refused for lack of room in etcd.", func() bool { return m.space.Usage().Refusal() != nil }),
+		command.Gauge("nextid_etcd_size_bytes", "The size of etcd's file.",
+			func() int64 { return m.space.Usage().Size }),
+		command.Gauge("nextid_etcd_in_use_bytes", "The part of etcd's file that holds data and history.",
+			func() int64 { return m.space.Usage().InUse }),
+		command.Gauge("nextid_etcd_quota_bytes", "etcd's quota, or 0 if it is not known.",
+			func() int64 { return m.space.Usage().Quota }),
+		command.Alarm("nextid_etcd_full", "1 while writes are refused for lack of room in etcd.",
+			func() bool { return m.space.Usage().Refusal() != nil }),
 	}
 }

@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/nextid-project/nextid/internal/cluster"
 	"github.com/nextid-project/nextid/internal/cluster/nodeid"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
 // A Node is a running server.
@@ -26,14 +28,16 @@ type Node struct {
 
 // Nodes lists the servers that hold a lease, by node ID.
 func (m *Member) Nodes(ctx context.Context) (nodes []Node, err error) {
-	r, err := m.read(ctx, cluster.GetAll(heartbeatsPrefix), cluster.GetAll(nodeid.CeilingsPrefix))
+	reads := []clientv3.Op{cluster.GetAll(heartbeatsPrefix), cluster.GetAll(nodeid.CeilingsPrefix)}
+	r, err := cluster.ReplyOf(m.client.Read(ctx, nil, reads...))
 	if err != nil {
 		return nil, err
 	}
 	ceilings := cluster.All[nodeid.Ceiling](r, 1, "")
 	for _, found := range cluster.All[heartbeat](r, 0, heartbeatsPrefix) {
 		b := found.Value
-		node := Node{ID: b.Node, Address: b.Address, Version: b.Version, Folder: b.Folder, Ceiling: b.Ceiling, IsSelf: b.Folder == m.FolderID}
+		node := b.node()
+		node.IsSelf = b.Folder == m.FolderID
 		if ceiling := ceilings[nodeid.CeilingKey(b.Node)]; ceiling.Exists() { // An idle server's heartbeat is older.
 			node.Ceiling = ceiling.Value.Time
 		}
@@ -44,6 +48,17 @@ func (m *Member) Nodes(ctx context.Context) (nodes []Node, err error) {
 	}
 	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
 	return nodes, r.Err
+}
+
+// Running returns the servers that hold a lease, by data folder, as of their last heartbeats. It needs no Member.
+func Running(ctx context.Context, e engine.Engine) (map[uuid.UUID]Node, error) {
+	nodes := map[uuid.UUID]Node{}
+	err := engine.Visit(ctx, e, engine.Prefix(heartbeatsPrefix), func(entry engine.Entry) error {
+		b, err := engine.Decode[heartbeat](entry)
+		nodes[b.Folder] = b.node()
+		return err
+	})
+	return nodes, err
 }
 
 // ReachesEtcd reports whether the last round found etcd fit to use.
@@ -70,9 +85,12 @@ func (m *Member) Info() []command.InfoField {
 func (m *Member) Metrics() command.Metrics {
 	return append(m.spaceMetrics(),
 		command.Counter("nextid_etcd_errors_total", "Attempts to call etcd that failed.", m.client.Failures),
-		command.Counter("nextid_cluster_leases_lost_total", "Times that the lease in etcd ended while the server ran.", m.leaseEnds.Load),
+		command.Counter("nextid_cluster_leases_lost_total", "Times that the lease in etcd ended while the server ran.",
+			m.leaseEnds.Load),
 		command.Counter("nextid_cluster_forwarded_total", "Commands sent on to a filter's owner.", m.peers.Forwarded),
-		command.Gauge("nextid_cluster_lease_seconds", "The time for which the lease in etcd is sure to last.", func() float64 { return m.leaseLeft().Seconds() }),
-		command.Alarm("nextid_cluster_blocked", "1 while the cluster waits for a repair.", func() bool { return isBlocked(m.current().err) }),
+		command.Gauge("nextid_cluster_lease_seconds", "The time for which the lease in etcd is sure to last.",
+			func() float64 { return m.leaseLeft().Seconds() }),
+		command.Alarm("nextid_cluster_blocked", "1 while the cluster waits for a repair.",
+			func() bool { return isBlocked(m.current().err) }),
 	)
 }

@@ -76,7 +76,8 @@ func (s *ceilingStore) Load(context.Context) (generator.Mark, error) {
 func (s *ceilingStore) Save(ctx context.Context, mark generator.Mark) error {
 	options := &s.holder.options
 	written := options.Written()
-	isIdle := written == s.written && !s.last.IsZero() && mark.Ceiling.After(s.last) // One that is handed back is saved as it is.
+	// A ceiling that is handed back is lower than the last, and is saved as it is.
+	isIdle := written == s.written && !s.last.IsZero() && mark.Ceiling.After(s.last)
 	s.last, s.written = mark.Ceiling, written
 	if held := s.claim.Load(); isIdle && held != nil && held == s.ahead.claim && !mark.Ceiling.After(s.ahead.until) {
 		options.OnCeiling(held.node, held.ceiling.Revision, mark)
@@ -88,6 +89,12 @@ func (s *ceilingStore) Save(ctx context.Context, mark generator.Mark) error {
 		extra := (ceiling.Window / idlePart).Truncate(time.Second)
 		ceiling.Time, ceiling.Window = ceiling.Time.Add(extra), ceiling.Window+extra
 	}
+	return s.write(ctx, ceiling, mark)
+}
+
+// write stores a ceiling under the claim. It tries again for as long as the node ID is still this server's.
+func (s *ceilingStore) write(ctx context.Context, ceiling Ceiling, mark generator.Mark) error {
+	options := &s.holder.options
 	for held := s.claim.Load(); held != nil; held = s.claim.Load() {
 		key := CeilingKey(held.node)
 		r, err := cluster.ReplyOf(options.Client.Write(ctx, held.holds(),
@@ -107,15 +114,18 @@ func (s *ceilingStore) Save(ctx context.Context, mark generator.Mark) error {
 		// While the owner is the same, only a save of ours whose reply was lost can have moved the ceiling on.
 		next.ceiling = cluster.One[Ceiling](r, 1)
 		isOwner := cluster.One[owner](r, 0).Created == held.created
-		if isOwner && next.ceiling.Revision == held.ceiling.Revision { // So the config has changed, as when the format is raised.
-			// The Standing has a new one only once the generator has been stopped, or may go on.
-			if next.configRevision = options.Standing().ConfigRevision; next.configRevision == held.configRevision {
+		if !isOwner || next.ceiling.Revision < held.ceiling.Revision {
+			s.claim.CompareAndSwap(held, nil)
+			break
+		}
+		if next.ceiling.Revision == held.ceiling.Revision {
+			// Only the config can have changed, as when the format is raised. The Standing has its new revision
+			// once a round has either stopped the generator or found that it may go on.
+			next.configRevision = options.Standing().ConfigRevision
+			if next.configRevision == held.configRevision {
 				options.Recheck()
 				return errConfigChanged
 			}
-		} else if !isOwner || next.ceiling.Revision < held.ceiling.Revision {
-			s.claim.CompareAndSwap(held, nil)
-			break
 		}
 		s.claim.CompareAndSwap(held, &next)
 	}

@@ -67,8 +67,10 @@ func (h *Holder) claimNode(ctx context.Context) (*claim, error) {
 		if err != nil {
 			return nil, err
 		}
-		r, err = cluster.ReplyOf(client.Write(ctx, []clientv3.Cmp{cluster.CreatedAt(ownerKey(node), 0)},
-			[]clientv3.Op{cluster.Put(ownerKey(node), owner{Address: h.options.Address}, held.Lease), clientv3.OpGet(CeilingKey(node))}))
+		key := ownerKey(node)
+		r, err = cluster.ReplyOf(client.Write(ctx, []clientv3.Cmp{cluster.CreatedAt(key, 0)}, []clientv3.Op{
+			cluster.Put(key, owner{Address: h.options.Address}, held.Lease), clientv3.OpGet(CeilingKey(node)),
+		}))
 		if err != nil {
 			return nil, err
 		}
@@ -91,7 +93,8 @@ func (t nodeTable) choose(options Options, last int64) (int64, error) {
 			return 0, fmt.Errorf("node ID %d is set aside for NEXTID AT; give another --node-id", config.Node)
 		}
 		if taken {
-			return 0, fmt.Errorf("--node-id %d is held by the server at %s; if that is dead, its lease will soon end", config.Node, holder.Address)
+			return 0, fmt.Errorf("--node-id %d is held by the server at %s; if that is dead, its lease will soon end",
+				config.Node, holder.Address)
 		}
 		return config.Node, nil
 	}

@@ -20,7 +20,8 @@ func tableOf(held, ahead []int) nodeTable {
 		table.owners[strconv.Itoa(node)] = cluster.Stored[owner]{Value: owner{Address: "there:6379"}}
 	}
 	for node, seconds := range ahead {
-		table.ceilings[strconv.Itoa(node)] = cluster.Stored[Ceiling]{Value: Ceiling{Time: now.Add(time.Duration(seconds) * time.Second)}}
+		ceiling := Ceiling{Time: now.Add(time.Duration(seconds) * time.Second)}
+		table.ceilings[strconv.Itoa(node)] = cluster.Stored[Ceiling]{Value: ceiling}
 	}
 	return table
 }

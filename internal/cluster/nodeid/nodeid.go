@@ -6,8 +6,9 @@
 //     A generator issues an ID only once etcd has acknowledged a ceiling above it.
 //   - A server claims a node ID by creating its owner key under a lease, and reads the ceiling in the
 //     same transaction. Its generator starts above that ceiling, and above the cluster's floor.
-//   - A ceiling is written only if the owner key is the one that was created, and the ceiling and the cluster
-//     config are as last seen. So a server that has lost its lease can go on only up to a ceiling that its successor starts above.
+//   - A ceiling is written only if the owner key is the one that was created, and the ceiling and
+//     the cluster config are as last seen. So a server that has lost its lease can go on only up to
+//     a ceiling that its successor starts above.
 //   - A server's IDs go on above those of its earlier generators, whatever their node IDs were.
 package nodeid
 
@@ -32,6 +33,7 @@ var ErrNotOwner = errors.New("this server's lease on its node ID has ended")
 
 // An Issuer serves IDs from one generator after another.
 type Issuer interface {
+	// Use replaces the generator, whose node ID is given.
 	Use(g *generator.Generator, node int64)
 	// Explain says why the generator is about to be closed.
 	Explain(reason error)
@@ -60,6 +62,7 @@ type Options struct {
 	// HighWater is above all the IDs that the data folder's earlier processes issued.
 	HighWater time.Time
 
+	// Standing gives the latest, on any goroutine.
 	Standing func() Standing
 	// Recheck asks for the Standing to be brought up to date soon.
 	Recheck func()
@@ -130,7 +133,11 @@ func (h *Holder) start(ctx context.Context, floor cluster.Floor) error {
 	if err := h.options.BeforeStart(ctx); err != nil {
 		return err
 	}
-	ceilings := &ceilingStore{holder: h, start: cluster.Later(h.claim.ceiling.Value.Time, h.highWater), clock: h.options.Standing().LastClock}
+	ceilings := &ceilingStore{
+		holder: h,
+		start:  cluster.Later(h.claim.ceiling.Value.Time, h.highWater),
+		clock:  h.options.Standing().LastClock,
+	}
 	ceilings.claim.Store(h.claim)
 	config := h.options.Generator
 	config.Node, config.MinID, config.Store = h.claim.node, max(config.MinID, floor.MinID), ceilings

@@ -17,13 +17,13 @@ import (
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
-// Life is that of a lease.
+// Life is how long a lease lasts.
 const Life clock.Time = 3000
 
 const renewalAge = Life / 3
 
-// holders is a sequence's [keyspace.Record.Sharing]. It names only
-// the latest server, which is enough for one that is alone to know it.
+// holders is a sequence's [keyspace.Record.Sharing]. It names only the server that took a lease last, which is enough
+// for a sole holder to know that it is alone.
 type holders struct {
 	incarnation, latest      int64
 	latestUntil, othersUntil clock.Time
@@ -76,7 +76,7 @@ func EndRanges(record *keyspace.Record) {
 // Leases are one server's. They implement the interface that sequences ask for.
 type Leases struct{ server int64 }
 
-// New tells this process from all others.
+// New returns Leases under a random name, which tells this process from all others.
 func New() Leases { return Leases{randomID()} }
 
 // AreExclusive is false, since other servers take values too.
@@ -104,7 +104,7 @@ func (l Leases) Release(record *keyspace.Record) {
 // Incarnation changes whenever the ranges given so far must end.
 func (Leases) Incarnation(record keyspace.Record) int64 { return holdersOf(record).incarnation }
 
-// EndRanges is the function of that name.
+// EndRanges calls the function [EndRanges].
 func (Leases) EndRanges(record *keyspace.Record) { EndRanges(record) }
 
 // Succeed reserves the name against the other servers' ranges. This server's own ends with the commit.
