@@ -21,6 +21,8 @@ const rereadPause = 200 * time.Millisecond
 // ErrUnknownCommand is the answer of a server that runs an older release.
 var ErrUnknownCommand = errors.New("the server does not know the command")
 
+var errNoLease = errors.New("the other server has no lease in etcd")
+
 // A Link is a connection of its own to one process.
 type Link struct {
 	Address string
@@ -45,8 +47,19 @@ type Asker interface {
 	Ask(ctx context.Context, words ...[]byte) (string, error)
 }
 
-// Connect gives a Link that lasts as long as the context.
-func (p *Pool) Connect(ctx context.Context, to Contact) Asker { return p.newLink(ctx, to) }
+// Connect gives a Link that lasts as long as the context. The zero Contact stands for a server that has no lease, and
+// every request to it fails.
+func (p *Pool) Connect(ctx context.Context, to Contact) Asker {
+	if to.Address == "" && to.ClusterAddress == "" { // go-redis would take that for localhost:6379.
+		return nobody{}
+	}
+	return p.newLink(ctx, to)
+}
+
+// nobody is the Asker for a server that has no lease.
+type nobody struct{}
+
+func (nobody) Ask(context.Context, ...[]byte) (string, error) { return "", errNoLease }
 
 func (p *Pool) newLink(ctx context.Context, to Contact) *Link {
 	link := &Link{Address: to.Address, client: to.connect(2, p.dialer)}
