@@ -76,7 +76,8 @@ func New(machine Machine) *Clock {
 // its downtime is no longer than the wall clock or the machine's uptime says.
 func (c *Clock) Rebased(last Reading) Reading {
 	if last.Boot != "" && last.Boot == c.boot {
-		if byUptime := int64(last.Time+c.uptime()-last.Uptime) - c.wall().UnixMilli(); byUptime+smallestStep < last.Offset {
+		byUptime := int64(last.Time+c.uptime()-last.Uptime) - c.wall().UnixMilli()
+		if byUptime+smallestStep < last.Offset {
 			last.Offset = byUptime
 		}
 	}

@@ -85,8 +85,8 @@ func (g *LeapGuard) afterStep() time.Time {
 	case isLeap && (held == 0 || !isWithin(leap, held, smallestLeap)):
 		g.heldSince = elapsed
 		g.held.Store(leap)
-		g.log.Warn("the wall clock leapt forward; IDs and schedules follow only if that lasts. Mend the clock, or restart to follow it now",
-			"to", wall.UTC(), "wait", g.wait)
+		g.log.Warn("the wall clock leapt forward; IDs and schedules follow only if that lasts. "+
+			"Mend the clock, or restart to follow it now", "to", wall.UTC(), "wait", g.wait)
 	case isLeap && elapsed-g.heldSince < g.wait:
 	default:
 		if isLeap {

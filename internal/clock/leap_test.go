@@ -9,20 +9,31 @@ import (
 
 func TestLeapGuard(t *testing.T) {
 	const decade, wait = 87600 * time.Hour, 5 * time.Minute
-	// Each event steps the wall clock or suspends the machine, and lasts a while. Then the guard is ahead of true time by want.
+	// Each event steps the wall clock or suspends the machine, and lasts a while.
+	// Then the guard is ahead of true time by want.
 	type event struct{ step, suspend, lasts, want time.Duration }
 	for name, events := range map[string][]event{
 		"a short leap leaves no trace":   {{step: decade, lasts: 2 * time.Second}, {step: -decade, lasts: 2 * wait}},
-		"a leap that lasts is followed":  {{step: decade, lasts: wait - time.Second}, {lasts: time.Second, want: decade}},
 		"an hour is a leap":              {{step: time.Hour}},
 		"less is followed at once":       {{step: 59 * time.Minute, want: 59 * time.Minute}},
-		"short leaps do not add up":      {{step: decade, lasts: wait - time.Second}, {step: -decade}, {step: decade, lasts: wait - time.Second}},
-		"another leap waits again":       {{step: decade, lasts: wait - time.Second}, {step: decade, lasts: wait - time.Second}},
 		"a step back and its mending":    {{step: -decade, want: -decade}, {step: decade}},
-		"a leap after a step back":       {{step: -time.Minute, want: -time.Minute}, {step: decade, want: -time.Minute}},
 		"a suspension is no leap":        {{suspend: 8 * time.Hour, want: 8 * time.Hour}},
-		"a suspension excuses no other":  {{suspend: 8 * time.Hour, want: 8 * time.Hour}, {step: 2 * time.Hour, want: 8 * time.Hour}},
 		"waking up to a wild wall clock": {{suspend: 8 * time.Hour, step: decade, want: 8 * time.Hour}},
+		"a leap that lasts is followed": {
+			{step: decade, lasts: wait - time.Second}, {lasts: time.Second, want: decade},
+		},
+		"short leaps do not add up": {
+			{step: decade, lasts: wait - time.Second}, {step: -decade}, {step: decade, lasts: wait - time.Second},
+		},
+		"another leap waits again": {
+			{step: decade, lasts: wait - time.Second}, {step: decade, lasts: wait - time.Second},
+		},
+		"a leap after a step back": {
+			{step: -time.Minute, want: -time.Minute}, {step: decade, want: -time.Minute},
+		},
+		"a suspension excuses no other": {
+			{suspend: 8 * time.Hour, want: 8 * time.Hour}, {step: 2 * time.Hour, want: 8 * time.Hour},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -13,8 +13,10 @@ import (
 
 // A Binding ties the collections of a single server or a cluster to one database. The invariants are these.
 //
-//   - The collections' heads stay in the home engine, and name the database. From then on no server uses their records there.
-//   - The heads name a database before it names its owner. So a database is never claimed by a home that has forgotten it.
+//   - The collections' heads stay in the home engine, and name the database.
+//     From then on no server uses their records there.
+//   - The heads name a database before it names its owner.
+//     So a database is never claimed by a home that has forgotten it.
 //   - Once both agree, an empty database is known to be a lost one, and is not taken for a new one.
 type Binding struct {
 	Home engine.Engine
@@ -29,9 +31,10 @@ func wrongStore(reason string) error { return fmt.Errorf("%w: %s", engine.ErrWro
 var (
 	errNotOurs = wrongStore("it belongs to another server or cluster; give this one a database of its own, " +
 		"or if the other is gone for good, run `nextid postgres adopt`")
-	errLost = wrongStore("it is empty, and this server's links and jobs are in another; give that one's address, or restore it. " +
-		"To start afresh, run `nextid postgres adopt`")
-	errNotMoved  = wrongStore("there are links or jobs outside PostgreSQL; run `nextid postgres move` with the same settings first")
+	errLost = wrongStore("it is empty, and this server's links and jobs are in another; " +
+		"give that one's address, or restore it. To start afresh, run `nextid postgres adopt`")
+	errNotMoved = wrongStore("there are links or jobs outside PostgreSQL; " +
+		"run `nextid postgres move` with the same settings first")
 	errHalfMoved = wrongStore("a move of the links and jobs has not ended; if it was cut short, run it again")
 )
 

@@ -10,7 +10,8 @@ import (
 // A Coder writes or reads the JSON of a record that nearly every command rewrites, where reflection would cost
 // more than the rest of the command. One function lists the record's fields in order, and serves both ways.
 //
-// It writes the same bytes as encoding/json, and reads only those. A record that has not Matched is left to encoding/json.
+// It writes the same bytes as encoding/json, and reads only those.
+// A record that has not Matched is left to encoding/json.
 type Coder struct {
 	data      []byte
 	isReading bool
@@ -119,10 +120,15 @@ func (c *Coder) Text(name string, text *string) {
 		*text = string(c.data[:max(0, bytes.IndexByte(c.data, '"'))])
 	}
 	for _, char := range []byte(*text) {
-		c.failed = c.failed || char < ' ' || char > '~' || char == '"' || char == '\\' || char == '<' || char == '>' || char == '&'
+		c.failed = c.failed || needsEscape(char)
 	}
 	c.word(*text)
 	c.End('"')
+}
+
+// needsEscape reports whether encoding/json might write a byte of text in another way.
+func needsEscape(char byte) bool {
+	return char < ' ' || char > '~' || char == '"' || char == '\\' || char == '<' || char == '>' || char == '&'
 }
 
 // Unlisted keeps an Encoder from matching, if the record has a field that the list leaves out.

@@ -1,4 +1,5 @@
-// Package collection gives a feature its own part of an engine, with a time that never goes back and a count of the space used.
+// Package collection gives a feature its own part of an engine,
+// with a time that never goes back and a count of the space used.
 //
 // A collection is the keys that start with its name and a slash. Its invariants are these.
 //
@@ -8,7 +9,8 @@
 //   - The head has the sum of all charges, which changes in the same commit as what is charged for.
 //   - While a [Transfer] is under way, every body is refused.
 //
-// In a database the changes commit in parallel, and no body uses the head. Rows are locked instead, and the database keeps the time and the counts.
+// In a database the changes commit in parallel, and no body uses the head.
+// Rows are locked instead, and the database keeps the time and the counts.
 package collection
 
 import (
@@ -152,5 +154,6 @@ func (c *Collection) Metrics() command.Metrics {
 	if c.Space == 0 {
 		return nil
 	}
-	return command.Metrics{command.SpaceUsed(c.name, func() float64 { return float64(c.Usage().Bytes) / float64(c.Space) })}
+	used := func() float64 { return float64(c.Usage().Bytes) / float64(c.Space) }
+	return command.Metrics{command.SpaceUsed(c.name, used)}
 }

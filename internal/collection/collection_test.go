@@ -80,7 +80,8 @@ func TestScansHoldAcrossServers(t *testing.T) {
 			clients.Go(func() {
 				for range 25 {
 					err := c.Update(t.Context(), addNext)
-					for tries := 1; command.CodeOf(err) == command.TryAgain && tries < 10; tries++ { // On a slow machine it may run out of time.
+					// On a slow machine it may run out of time.
+					for tries := 1; command.CodeOf(err) == command.TryAgain && tries < 10; tries++ {
 						err = c.Update(t.Context(), addNext)
 					}
 					if err != nil {
@@ -181,7 +182,11 @@ func TestTransferIsRefusedUntilWholeAndKeepsTheTime(t *testing.T) {
 	for i := range count {
 		testkit.Must(t, source.Update(ctx, put(fmt.Sprint("x/k/", i), strings.Repeat("v", max(0, i-count+5)<<17))))
 	}
-	transfer := collection.Transfer{Name: "x", From: from.Engine, To: &failingEngine{to.Engine, 1}, FromClock: from.Clock, ToClock: to.Clock, Origin: "folder"}
+	transfer := collection.Transfer{
+		Name: "x", Origin: "folder",
+		From: from.Engine, FromClock: from.Clock,
+		To: &failingEngine{to.Engine, 1}, ToClock: to.Clock,
+	}
 	if err := transfer.Check(ctx); !strings.Contains(fmt.Sprint(err), "--etcd-x-space") {
 		t.Errorf("with no space: got %v", err)
 	}

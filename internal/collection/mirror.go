@@ -22,7 +22,8 @@ const (
 // A Mirror reports the records under a prefix as they change.
 //
 //   - It reports only what is durable, and from one goroutine.
-//   - A key is marked stale by each hint, and the mark is cleared before the key is read. So the last report of a key is of its last change.
+//   - A key is marked stale by each hint, and the mark is cleared before the key is read.
+//     So the last report of a key is of its last change.
 //   - After a failed read, or a hint that may have been lost, it reads all the keys.
 type Mirror struct {
 	collection *Collection

@@ -12,14 +12,16 @@ import (
 	"github.com/nextid-project/nextid/internal/engine/table"
 )
 
-var errDraft = wrongStore("it has an unfinished copy from a move that has since ended; give the address of the database that " +
-	"the move ended in. If this is that one and has lost commits, restore it, or run `nextid postgres adopt` to keep what it has")
+var errDraft = wrongStore("it has an unfinished copy from a move that has since ended; " +
+	"give the address of the database that the move ended in. " +
+	"If this is that one and has lost commits, restore it, or run `nextid postgres adopt` to keep what it has")
 
 // A Move takes collections into a database. Until all is copied, that has an owner whom no server accepts.
 // A later Move takes it over, so one that was cut short can be run again, and two cannot both go on.
 type Move struct {
 	Binding
-	// IsCopied is set by Claim if only the old records are left to remove. Otherwise the caller sets it, and claims again.
+	// IsCopied is set by Claim if only the old records are left to remove.
+	// Otherwise the caller sets it, and claims again.
 	IsCopied bool
 	draft    string
 }
@@ -38,7 +40,8 @@ func (m *Move) Claim(ctx context.Context, found table.Stamp) (table.Claim, error
 			h.Database, h.Moving = id, true
 		case owner == "" && !h.Moving && !h.IsPending:
 			return errLost
-		case owner != found.Owner && !h.Moving && !h.IsPending: // To copy again would empty it, and the old records are gone.
+		case owner != found.Owner && !h.Moving && !h.IsPending:
+			// To copy again would empty the database, and the old records are gone.
 			return errDraft
 		}
 		return nil
@@ -72,7 +75,8 @@ func (m *Move) Confirm(ctx context.Context) error {
 func eachPage(ctx context.Context, e engine.Engine, span engine.Range, size int, use func([]engine.Entry) error) error {
 	var page []engine.Entry
 	err := engine.Visit(ctx, e, span, func(entry engine.Entry) error {
-		if page = append(page, entry); len(page) < size {
+		page = append(page, entry)
+		if len(page) < size {
 			return nil
 		}
 		full := page
@@ -149,7 +153,7 @@ func (p Part) rowsOf(ctx context.Context, home engine.Engine, page []engine.Entr
 func (m *Move) RemoveOld(ctx context.Context, kept ...string) (err error) {
 	for _, name := range m.Names {
 		kept := append(slices.Clip(kept), engine.HeadKey(name), engine.TurnKey(name))
-		err = errors.Join(err, eachPage(ctx, m.Home, engine.Prefix(name+"/"), pageSize, func(page []engine.Entry) error {
+		remove := func(page []engine.Entry) error {
 			return m.Home.Update(ctx, func(tx *engine.Tx) error {
 				for _, entry := range page {
 					if !slices.Contains(kept, entry.Key) {
@@ -158,7 +162,8 @@ func (m *Move) RemoveOld(ctx context.Context, kept ...string) (err error) {
 				}
 				return nil
 			})
-		}))
+		}
+		err = errors.Join(err, eachPage(ctx, m.Home, engine.Prefix(name+"/"), pageSize, remove))
 	}
 	return err
 }

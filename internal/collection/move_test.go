@@ -40,7 +40,8 @@ func TestMoveCopiesLargeRecordsInSmallCommits(t *testing.T) {
 	}))
 	var commits []int
 	move := &collection.Move{Binding: collection.Binding{Home: home}}
-	testkit.Must(t, move.Copy(t.Context(), to, collection.Part{Prefix: "x/k/"}, func(records int) { commits = append(commits, records) }))
+	copied := func(records int) { commits = append(commits, records) }
+	testkit.Must(t, move.Copy(t.Context(), to, collection.Part{Prefix: "x/k/"}, copied))
 	testkit.Equal(t, fmt.Sprint(commits), "[2 2 1]")
 	var stored int
 	testkit.Must(t, to.View(t.Context(), func(tx *engine.Tx) error {

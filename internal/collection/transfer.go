@@ -52,7 +52,8 @@ func (t Transfer) plan(ctx context.Context) (source head, isNeeded bool, err err
 }
 
 func (t Transfer) errInUse() error {
-	return fmt.Errorf("the cluster has had %s of its own, and two sets cannot be merged; move into a new --etcd-prefix", t.Name)
+	return fmt.Errorf("the cluster has had %s of its own, and two sets cannot be merged; "+
+		"move into a new --etcd-prefix", t.Name)
 }
 
 // Run returns the number of items.

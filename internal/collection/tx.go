@@ -8,7 +8,8 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-var errMoving = command.TryAgain.Errorf("a single server's data is being moved in; if `nextid cluster move` was cut short, run it again")
+var errMoving = command.TryAgain.Errorf(
+	"a single server's data is being moved in; if `nextid cluster move` was cut short, run it again")
 
 // A Body is work on a collection, under the rules of an [engine.Func].
 type Body func(*Tx) error
@@ -141,7 +142,8 @@ func (tx *Tx) Used() int64 { return tx.head.Bytes }
 func (tx *Tx) CheckSpace() error {
 	c := tx.collection
 	if c.Space > 0 && tx.head.Bytes > c.Space {
-		return command.OutOfMemory.Errorf("the %s have used their %d bytes of etcd; delete some, or raise --etcd-%[1]s-space", c.name, c.Space)
+		return command.OutOfMemory.Errorf(
+			"the %s have used their %d bytes of etcd; delete some, or raise --etcd-%[1]s-space", c.name, c.Space)
 	}
 	return nil
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Reserve has room for the store to flush its memtables and start a new log. On a small disk it is a quarter of the disk.
+// Reserve has room for the store to flush its memtables and start a new log.
+// On a small disk it is a quarter of the disk.
 const Reserve = 48 << 20
 
 // ErrLow is the cause of each refusal.
@@ -70,11 +71,12 @@ func (g *Gauge) Check(bytes int64, use Use) error {
 		return nil
 	}
 	free, kept := g.free.Load(), g.kept(use)
-	return fmt.Errorf("%w: %s has %d bytes free, and needs %d, of which %d are kept for IDs; free some space, or enlarge the disk",
-		ErrLow, g.dir, max(free, 0), bytes+kept, kept)
+	return fmt.Errorf("%w: %s has %d bytes free, and needs %d, of which %d are kept for IDs; "+
+		"free some space, or enlarge the disk", ErrLow, g.dir, max(free, 0), bytes+kept, kept)
 }
 
 // IsFull reports whether an error comes from a lack of space, and so says nothing against the data.
 func IsFull(err error) bool {
-	return errors.Is(err, ErrLow) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
+	return errors.Is(err, ErrLow) ||
+		errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
 }

@@ -36,7 +36,8 @@ type Engine interface {
 	Watch(span Range, hint func(key string)) (stop func())
 	// Snapshot is a range as it durably is now. It must be closed before the Engine is.
 	Snapshot(ctx context.Context, span Range) (Snapshot, error)
-	// Warm brings up to WarmBatch keys that are in memory into the processor's cache, which is quicker together than one by one.
+	// Warm brings up to WarmBatch keys that are in memory into the processor's cache.
+	// That is quicker for several together than one by one.
 	Warm(keys [][]byte)
 	Limits() Limits
 }

@@ -51,7 +51,8 @@ func (tx *Tx) Get(key string) Entry {
 	}
 	entry, err := tx.source.Get(key)
 	tx.noteRead(err)
-	if tx.readBytes += len(entry.Value); tx.readBytes > MaxReadBytes {
+	tx.readBytes += len(entry.Value)
+	if tx.readBytes > MaxReadBytes {
 		tx.Fail(ErrReadTooLarge)
 	}
 	return entry
@@ -60,7 +61,8 @@ func (tx *Tx) Get(key string) Entry {
 // Prefetch names keys that will be read, so that those which are not in memory are fetched together.
 func (tx *Tx) Prefetch(keys ...string) {
 	for _, key := range keys {
-		if _, isWritten := tx.effects.Writes.Find(key); isWritten { // A key that is drawn afresh in each run would never be there.
+		// A key that the Tx has written may be drawn afresh in each run, so no fetch would ever bring it.
+		if _, isWritten := tx.effects.Writes.Find(key); isWritten {
 			continue
 		}
 		_, err := tx.source.Get(key)
@@ -119,7 +121,8 @@ func (tx *Tx) Create(key string, value []byte) (created bool) {
 		return false
 	}
 	entry, err := tx.source.AssumeAbsent(key)
-	if tx.noteRead(err); entry.Exists() {
+	tx.noteRead(err)
+	if entry.Exists() {
 		return false
 	}
 	tx.Put(key, value)
@@ -158,7 +161,8 @@ func (tx *Tx) Writable() error { return tx.need(ReadWrite) }
 func (tx *Tx) Exclusive() error { return tx.need(Exclusive) }
 
 func (tx *Tx) need(mode Mode) error {
-	if tx.needs = max(tx.needs, mode); tx.missed || tx.needs > tx.mode {
+	tx.needs = max(tx.needs, mode)
+	if tx.missed || tx.needs > tx.mode {
 		return errRunAgain
 	}
 	return tx.err
@@ -203,7 +207,8 @@ func (tx *Tx) Savepoint() Savepoint {
 // WroteSince reports whether any write follows a Savepoint. The zero Savepoint is the start.
 func (tx *Tx) WroteSince(point Savepoint) bool { return len(tx.effects.Writes.log) > point.writes }
 
-// FreesSince says that the writes since a Savepoint are part of a deletion, so an engine that is short of space still takes them.
+// FreesSince says that the writes since a Savepoint are part of a deletion,
+// so an engine that is short of space still takes them.
 func (tx *Tx) FreesSince(point Savepoint) {
 	for i := point.writes; i < len(tx.effects.Writes.log); i++ {
 		tx.effects.Writes.log[i].Frees = true

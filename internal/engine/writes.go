@@ -98,7 +98,8 @@ func (all *Writes) Add(w Write) {
 // setReplaced takes a write out of the totals, or puts it into them.
 func (all *Writes) setReplaced(place int, isReplaced bool) {
 	w := &all.log[place]
-	if w.isReplaced = isReplaced; isReplaced {
+	w.isReplaced = isReplaced
+	if isReplaced {
 		all.count, all.bytes = all.count-1, all.bytes-w.Size()
 		return
 	}

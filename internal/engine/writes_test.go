@@ -41,8 +41,10 @@ func TestWritesAreAMapThatRollsBack(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"add": func(t *rapid.T) {
 				for _, key := range rapid.SliceOfN(keys, 1, 12).Draw(t, "keys") {
-					entry := Entry{Key: key, Value: make([]byte, len(history)), Deleted: rapid.Bool().Draw(t, "deleted")}
-					w, model := Write{Entry: entry, Placement: Placement(rapid.IntRange(0, 2).Draw(t, "placement"))}, maps.Clone(history[len(history)-1])
+					isDeleted := rapid.Bool().Draw(t, "deleted")
+					entry := Entry{Key: key, Value: make([]byte, len(history)), Deleted: isDeleted}
+					w := Write{Entry: entry, Placement: Placement(rapid.IntRange(0, 2).Draw(t, "placement"))}
+					model := maps.Clone(history[len(history)-1])
 					writes.Add(w)
 					if old, isWritten := model[key]; isWritten && old.Placement != w.Placement {
 						w.Placement = Atomic

@@ -29,8 +29,12 @@ type deadline struct {
 	name string
 }
 
+func (d deadline) isBefore(other deadline) bool {
+	return d.at < other.at || d.at == other.at && d.name < other.name
+}
+
 func (d *deadlines) init() {
-	d.tree = btree.NewBTreeGOptions(func(a, b deadline) bool { return a.at < b.at || a.at == b.at && a.name < b.name }, btree.Options{NoLocks: true})
+	d.tree = btree.NewBTreeGOptions(deadline.isBefore, btree.Options{NoLocks: true})
 	d.recountAt, d.wakeAt, d.sooner = forever, forever, syncx.NewSignal()
 }
 
@@ -46,7 +50,8 @@ func (d *deadlines) replace(name string, old, current Time) {
 	if current == Never || current >= d.recountAt && d.tree.Len() == mostDeadlines {
 		return
 	}
-	if d.tree.Set(deadline{current, name}); d.tree.Len() > mostDeadlines {
+	d.tree.Set(deadline{current, name})
+	if d.tree.Len() > mostDeadlines {
 		latest, _ := d.tree.PopMax()
 		d.recountAt = min(d.recountAt, latest.at)
 	}
@@ -72,7 +77,8 @@ func (d *deadlines) recountBy(at Time) {
 func (d *deadlines) takeRecount(now Time) (isDue bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if isDue = d.recountAt < now; isDue {
+	isDue = d.recountAt < now
+	if isDue {
 		d.recountAt = forever
 	}
 	return isDue

@@ -30,7 +30,9 @@ func TestRecordsKeepTheirBytes(t *testing.T) {
 
 		"\x82\x00\xac\x02" + blank + blank + blank + blank + "v": {Kind: Filter, Value: v, Reserved: 300},
 		"\x83\x00\xac\x02" + blank + "\x02\x02\x12\x04\x06":      {Kind: Sequence, Value: sequence, Reserved: 300},
-		"\x83\x00\x00\x01\x02\xac\x02\x04\x02\x02\x12\x04\x06":   {Kind: Sequence, Value: sequence, Sharing: []byte("\x01\x02\xac\x02\x04")},
+		"\x83\x00\x00\x01\x02\xac\x02\x04\x02\x02\x12\x04\x06": {
+			Kind: Sequence, Value: sequence, Sharing: []byte("\x01\x02\xac\x02\x04"),
+		},
 	} {
 		testkit.Equal(t, fmt.Sprintf("%q", record.Encode()), fmt.Sprintf("%q", want))
 		decoded, err := Decode(stored(want))
@@ -49,7 +51,9 @@ func TestKeysKeepTheirBytes(t *testing.T) {
 }
 
 func TestDamagedRecordsAreRefused(t *testing.T) {
-	for _, value := range []string{"", "\x00\x00", "\x01", "\x01\x80", "\x1f\x00", "A\x00\x07", "\x81\x00", "\x83\x00\x00\x01\x02"} {
+	for _, value := range []string{
+		"", "\x00\x00", "\x01", "\x01\x80", "\x1f\x00", "A\x00\x07", "\x81\x00", "\x83\x00\x00\x01\x02",
+	} {
 		if record, err := Decode(stored(value)); err == nil {
 			t.Errorf("%q was read as %+v", value, record)
 		}

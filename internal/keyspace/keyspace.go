@@ -22,7 +22,8 @@ type Options struct {
 	// ClockSkew is how far apart the clocks that judge deadlines may be. If there
 	// is any, a key is removed before anyone is told that it has expired, so that all then agree.
 	ClockSkew Time
-	// RecountPeriod is how often all the keys are read, to learn of changes that were made elsewhere. 0 says that there are none.
+	// RecountPeriod is how often all the keys are read, to learn of changes that were made elsewhere.
+	// 0 says that there are none.
 	RecountPeriod time.Duration
 	// Space bounds the bytes that the keys take, as far as they have been counted, unless it is 0.
 	Space  int64
@@ -37,7 +38,8 @@ type Type struct {
 	BitmapText func(tx *Tx, name []byte, record Record, span Span) []byte
 	// Memory is the bytes that a key takes outside its record.
 	Memory func(tx *Tx, name []byte, record Record) int64
-	// Overwrite may take the place of a Put or a Rename onto a key of the kind. from is the key that is being renamed, or nil.
+	// Overwrite may take the place of a Put or a Rename onto a key of the kind.
+	// from is the key that is being renamed, or nil.
 	Overwrite func(tx *Tx, name []byte, with Record, from []byte) (isHandled bool, err error)
 	// Changing sees each change, whatever its kinds, before it is made, and may amend the New record.
 	Changing func(tx *Tx, change *Change)

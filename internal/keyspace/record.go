@@ -52,7 +52,8 @@ type Record struct {
 	Deadline Time
 	// Value is a string's bytes, or whatever the key's Type stores. It must not be changed.
 	Value []byte
-	// Tag is a number that lasts until the key is next written or renamed. While it does, the key outlives its Deadline by Grace.
+	// Tag is a number that lasts until the key is next written or renamed.
+	// While it does, the key outlives its Deadline by Grace.
 	Tag   int64
 	Grace Time
 	// Sharing is what a cluster's protocols note about a key that is not inline.

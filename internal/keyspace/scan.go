@@ -18,7 +18,8 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(name string, kind Kind))
 			next = at
 			return false
 		}
-		if count, last = count-1, at; tx.kindOf(record) != Absent {
+		count, last = count-1, at
+		if tx.kindOf(record) != Absent {
 			visit(NameOf(key), record.ShownKind())
 		}
 		return true
@@ -80,7 +81,8 @@ func (tx *Tx) walk(cursor uint64, pageSize int, visit func(key string, record Re
 		entries := tx.Engine.Scan(span, pageSize)
 		for _, entry := range entries {
 			record, err := Decode(entry)
-			if tx.Engine.Fail(err); err != nil || !visit(entry.Key, record) {
+			tx.Engine.Fail(err)
+			if err != nil || !visit(entry.Key, record) {
 				return
 			}
 		}

@@ -38,10 +38,12 @@ func TestScanVisitsOnceEachKeyThatStays(t *testing.T) {
 			var got []string
 			for cursor, round := uint64(0), 0; cursor != 0 || round == 0; round++ {
 				var names []string
-				if names, cursor = f.scan(cursor, count); len(names) > count || round > 2*len(want) {
+				names, cursor = f.scan(cursor, count)
+				if len(names) > count || round > 2*len(want) {
 					t.Fatalf("%d names in round %d of a scan by %d", len(names), round, count)
 				}
-				got = append(got, slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "passing") })...)
+				isPassing := func(name string) bool { return strings.HasPrefix(name, "passing") }
+				got = append(got, slices.DeleteFunc(names, isPassing)...)
 				f.put(fmt.Sprint("passing", round+1), Record{})
 				f.do(func(tx *Tx) { tx.Delete(fmt.Append(nil, "passing", round)) })
 			}
@@ -64,7 +66,8 @@ func TestScanKeepsNamesWithOneHashTogether(t *testing.T) {
 func TestCountHasAllThatTheTransactionSees(t *testing.T) {
 	for _, isLoaded := range []bool{false, true} {
 		inBubble(t, Options{}, func(t *testing.T, f fixture) {
-			f.store.Put(KeyOf("old"), string(Record{Kind: String}.Encode()), KeyOf("reserved"), string(Record{Reserved: 1}.Encode()))
+			old, reserved := Record{Kind: String}.Encode(), Record{Reserved: 1}.Encode()
+			f.store.Put(KeyOf("old"), string(old), KeyOf("reserved"), string(reserved))
 			if isLoaded {
 				f.load()
 			}

@@ -46,7 +46,8 @@ func (k *Keyspace) checkSpace(changes []Change) error {
 		return nil
 	}
 	k.AskForRecount() // Another server may have made room.
-	return command.OutOfMemory.Errorf("the keys have used their %d bytes of etcd; delete some, or raise --etcd-keys-space", k.Space)
+	return command.OutOfMemory.Errorf(
+		"the keys have used their %d bytes of etcd; delete some, or raise --etcd-keys-space", k.Space)
 }
 
 func (k *Keyspace) usedBytes() int64 { return max(0, k.bytes.Load()) }
@@ -56,5 +57,6 @@ func (k *Keyspace) Metrics() command.Metrics {
 	if k.Space == 0 {
 		return nil
 	}
-	return command.Metrics{command.SpaceUsed("keys", func() float64 { return float64(k.usedBytes()) / float64(k.Space) })}
+	used := func() float64 { return float64(k.usedBytes()) / float64(k.Space) }
+	return command.Metrics{command.SpaceUsed("keys", used)}
 }

@@ -18,7 +18,8 @@ const (
 	clockCheck = time.Second
 )
 
-// Load begins to read the keys as they are before any change, and shows each to visit. The channel then gets the outcome.
+// Load begins to read the keys as they are before any change, and shows each to visit.
+// The channel then gets the outcome.
 func (k *Keyspace) Load(ctx context.Context, visit func(name string, record Record)) <-chan error {
 	outcome := make(chan error, 1)
 	all, err := k.beginReading(context.WithoutCancel(ctx))
@@ -138,14 +139,19 @@ func (k *Keyspace) recount() (took time.Duration, err error) {
 			keys, expiring = keys+oneIf(record.Exists()), expiring+oneIf(record.Deadline != Never)
 			bytes += sizeOf(name, &record)
 			k.deadlines.replace(name, Never, record.End())
-		} else if expired = append(expired, name); len(expired) == k.BatchSize() {
-			paused, some := time.Now(), expired
-			defer func() { expired, took = nil, took-time.Since(paused) }()
-			return k.remove(some)
+			return nil
 		}
-		return nil
+		expired = append(expired, name)
+		if len(expired) < k.BatchSize() {
+			return nil
+		}
+		paused := time.Now()
+		err := k.remove(expired)
+		expired, took = nil, took-time.Since(paused)
+		return err
 	})
-	if took += time.Since(began); err == nil {
+	took += time.Since(began)
+	if err == nil {
 		err = k.remove(expired)
 	}
 	if err == nil && k.RecountPeriod > 0 {

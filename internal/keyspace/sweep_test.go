@@ -54,7 +54,8 @@ func TestDeadlinesThatDoNotFitAskForARecount(t *testing.T) {
 	testkit.Equal(t, fmt.Sprint(d.takeDue(10, 5)), "[early]")
 	testkit.Equal(t, len(d.takeDue(forever, 2*mostDeadlines)), mostDeadlines-1)
 	testkit.Equal(t, d.next(), first)
-	testkit.Equal(t, [3]bool{d.takeRecount(first), d.takeRecount(first + 1), d.takeRecount(first + 1)}, [3]bool{false, true, false})
+	areDue := [3]bool{d.takeRecount(first), d.takeRecount(first + 1), d.takeRecount(first + 1)}
+	testkit.Equal(t, areDue, [3]bool{false, true, false})
 }
 
 func TestKeysWhoseDeadlinesDidNotFitAreRemoved(t *testing.T) {

@@ -236,7 +236,8 @@ func (tx *Tx) Finish() error {
 	tx.Engine.Fail(k.checkSpace(changes))
 	for kind := range kinds {
 		finish := k.types[kind].Finish
-		if finish != nil && slices.ContainsFunc(changes, func(c Change) bool { return c.Old.Kind == kind || c.New.Kind == kind }) {
+		involves := func(c Change) bool { return c.Old.Kind == kind || c.New.Kind == kind }
+		if finish != nil && slices.ContainsFunc(changes, involves) {
 			tx.Engine.Fail(finish(tx, changes))
 		}
 	}

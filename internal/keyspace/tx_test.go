@@ -97,7 +97,8 @@ func TestRename(t *testing.T) {
 		f.do(func(tx *Tx) { tx.Engine.Fail(errors.Join(tx.Rename(a, a), tx.Rename(a, b))) })
 		pass(2 * time.Second)
 		got := f.get("b")
-		testkit.Equal(t, fmt.Sprint(got), fmt.Sprint(Record{Kind: String, Value: a, Deadline: deadline, Revision: got.Revision}))
+		want := Record{Kind: String, Value: a, Deadline: deadline, Revision: got.Revision}
+		testkit.Equal(t, fmt.Sprint(got), fmt.Sprint(want))
 		testkit.Equal(t, f.isStored("a"), false)
 		f.hasSize(1, 1)
 		pass(time.Minute)

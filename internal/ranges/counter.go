@@ -11,7 +11,8 @@ const (
 	growthLimit = 8
 	// A range is at most this fraction of the values left, so that a crash cannot use a short sequence up.
 	crashesToExhaust = 100
-	// A counter that holds this many times what it used in a period is better unloaded, unless a crash would skip few values anyway.
+	// A counter that holds this many times what it used in a period is better unloaded,
+	// unless a crash would skip no more than smallGap values anyway.
 	idleFactor = 16
 	smallGap   = 1024
 )
@@ -78,7 +79,8 @@ func (c *Counter) extend(by *Extension) {
 }
 
 // Give takes so many values, of which the result's Own.Last is the last. The caller must store its Stored, if that
-// has changed. Unless isCurrent, the Counter starts afresh from the stored state. A nil Counter reserves no more than it gives.
+// has changed. Unless isCurrent, the Counter starts afresh from the stored state.
+// A nil Counter reserves no more than it gives.
 func (c *Counter) Give(steps uint64, stored State, isCurrent bool, now clock.Time) (Share, error) {
 	if c == nil {
 		return NewShare(stored).Advance(steps, func(State) uint64 { return 0 })

@@ -18,7 +18,8 @@ func TestSharesNeverOverlap(t *testing.T) {
 			if state, loaded := own[server]; loaded {
 				share.Own = state
 			}
-			switch rapid.SampledFrom([]string{"take", "take", "take", "refill", "hand back", "crash"}).Draw(t, "action") {
+			actions := rapid.SampledFrom([]string{"take", "take", "take", "refill", "hand back", "crash"})
+			switch actions.Draw(t, "action") {
 			case "take":
 				steps := rapid.Uint64Range(1, 3).Draw(t, "steps")
 				next, err := share.Advance(steps, func(State) uint64 { return n })

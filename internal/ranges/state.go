@@ -45,7 +45,8 @@ func NewState(settings Settings) (State, error) {
 
 // After returns the sequence that INCR makes of a number.
 func After(last int64) State {
-	return State{Settings: Settings{Start: min(last, math.MaxInt64-1) + 1, Step: 1, Max: math.MaxInt64, IsPlain: true}, Last: last, Mark: last}
+	settings := Settings{Start: min(last, math.MaxInt64-1) + 1, Step: 1, Max: math.MaxInt64, IsPlain: true}
+	return State{Settings: settings, Last: last, Mark: last}
 }
 
 // stepsTo counts the whole steps from Last up to a value, which may be more than an int64 holds.
@@ -95,11 +96,13 @@ func (s State) Alter(maximum, cache int64) (State, error) {
 func (s State) Raise(value int64) (State, error) {
 	switch {
 	case value < s.Last:
-		return s, fmt.Errorf("the key is a sequence at %d, and %d is lower, so values could repeat; %s", s.Last, value, s.WayOut())
+		return s, fmt.Errorf("the key is a sequence at %d, and %d is lower, so values could repeat; %s",
+			s.Last, value, s.WayOut())
 	case value > s.Max:
 		return s, fmt.Errorf("the key is a sequence, and %d is above its MAX, %d", value, s.Max)
 	case (uint64(value)-uint64(s.Last))%uint64(s.Step) != 0:
-		return s, fmt.Errorf("the key is a sequence from %d with STEP %d, and %d is off that STEP", s.Start, s.Step, value)
+		return s, fmt.Errorf("the key is a sequence from %d with STEP %d, and %d is off that STEP",
+			s.Start, s.Step, value)
 	}
 	s.Last, s.Mark = value, max(s.Mark, value)
 	return s, nil
@@ -152,17 +155,20 @@ func (s State) Encode() []byte {
 	return append(data, suffix...)
 }
 
-// Decode must assume that every value up to the Mark was given. With no suffix, it takes for plain all that INCR could have made.
+// Decode undoes Encode. It must assume that every value up to the Mark was given.
+// A record with no suffix is taken to be plain if INCR could have made it.
 func Decode(data []byte) (s State, ok bool) {
 	for _, n := range []*int64{&s.Start, &s.Step, &s.Max, &s.Cache, &s.Mark} {
 		size := 0
-		if *n, size = binary.Varint(data); size <= 0 {
+		*n, size = binary.Varint(data)
+		if size <= 0 {
 			return State{}, false
 		}
 		data = data[size:]
 	}
 	hasNoSettings := s.Step == 1 && s.Max == math.MaxInt64 && s.Cache == 0
-	if s.IsPlain = string(data) == plainSuffix || len(data) == 0 && hasNoSettings; s.IsPlain {
+	s.IsPlain = string(data) == plainSuffix || len(data) == 0 && hasNoSettings
+	if s.IsPlain {
 		s.Cache = 0
 	}
 	s.Last = s.Mark

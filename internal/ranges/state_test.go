@@ -15,7 +15,9 @@ import (
 func TestRulesNeverWrap(t *testing.T) {
 	edgy := rapid.OneOf(rapid.Int64(), rapid.Int64Range(-5, 5), rapid.Int64Range(math.MaxInt64-5, math.MaxInt64))
 	rapid.Check(t, func(t *rapid.T) {
-		s, err := NewState(Settings{Start: edgy.Draw(t, "start"), Step: max(1, edgy.Draw(t, "step")), Max: edgy.Draw(t, "max")})
+		s, err := NewState(Settings{
+			Start: edgy.Draw(t, "start"), Step: max(1, edgy.Draw(t, "step")), Max: edgy.Draw(t, "max"),
+		})
 		if err != nil {
 			t.Skip(err)
 		}
@@ -25,7 +27,8 @@ func TestRulesNeverWrap(t *testing.T) {
 			want := new(big.Int).Mul(big.NewInt(max(n, 0)), big.NewInt(s.Step))
 			want.Add(want, big.NewInt(s.Last))
 			next, err := s.Advance(steps)
-			if fits := want.Cmp(big.NewInt(s.Max)) <= 0; fits != (err == nil) || fits && next.Last != want.Int64() || fits != (steps <= s.Left()) {
+			fits := want.Cmp(big.NewInt(s.Max)) <= 0
+			if fits != (err == nil) || fits && next.Last != want.Int64() || fits != (steps <= s.Left()) {
 				t.Fatalf("%+v by %d gave %+v, %v", s, steps, next, err)
 			}
 			if raised, err := next.Raise(n); err == nil {
@@ -34,11 +37,14 @@ func TestRulesNeverWrap(t *testing.T) {
 			next = next.Reserve(steps)
 			for _, value := range []int64{next.Last, next.Mark} {
 				off := new(big.Int).Sub(big.NewInt(value), big.NewInt(s.Start))
-				if value < s.Last || value > s.Max || next.Mark < next.Last || off.Mod(off, big.NewInt(s.Step)).Sign() != 0 {
+				isOnStep := off.Mod(off, big.NewInt(s.Step)).Sign() == 0
+				if value < s.Last || value > s.Max || next.Mark < next.Last || !isOnStep {
 					t.Fatalf("%+v became %+v", s, next)
 				}
 			}
-			if stored, ok := Decode(next.Encode()); !ok || stored != (State{Settings: s.Settings, Last: next.Mark, Mark: next.Mark}) || !(next.Used() >= 0 && next.Used() <= 1) {
+			stored, ok := Decode(next.Encode())
+			isUsedAShare := next.Used() >= 0 && next.Used() <= 1
+			if !ok || stored != (State{Settings: s.Settings, Last: next.Mark, Mark: next.Mark}) || !isUsedAShare {
 				t.Fatalf("%+v reads back as %+v", next, stored)
 			}
 			s = next
@@ -79,7 +85,8 @@ func TestRangesFollowTheRate(t *testing.T) {
 		cache              int64
 		mostReserved       uint64
 	}{{1, 1000, 0, 32}, {1000, 100, 0, 30_300}, {300_000, 12, 0, 9_100_000}, {100, 60, 50, 49}} {
-		if stalls, reserved := simulate(t, test.perSecond, test.seconds, test.cache); stalls > 0 || reserved > test.mostReserved {
+		stalls, reserved := simulate(t, test.perSecond, test.seconds, test.cache)
+		if stalls > 0 || reserved > test.mostReserved {
 			t.Errorf("%+v: %d stalls, and up to %d reserved", test, stalls, reserved)
 		}
 	}

@@ -51,7 +51,10 @@ type Table struct {
 
 // NewTable takes how far apart the clocks that judge the counters' deadlines may be.
 func NewTable(c *clock.Clock, clockSkew clock.Time) *Table {
-	return &Table{clock: c, clockSkew: clockSkew, seed: maphash.MakeSeed(), slots: map[uint64]*slot{}, hasDue: syncx.NewSignal()}
+	return &Table{
+		clock: c, clockSkew: clockSkew, seed: maphash.MakeSeed(),
+		slots: map[uint64]*slot{}, hasDue: syncx.NewSignal(),
+	}
 }
 
 type slot struct {
@@ -73,7 +76,8 @@ func (t *Table) find(name []byte) *slot {
 	return nil
 }
 
-// Warm takes each step of a lookup for all of a pipeline's keys before the next. It reports whether all seem to be loaded.
+// Warm takes each step of a lookup for all of a pipeline's keys before the next, so that their cache misses overlap.
+// It reports whether all seem to be loaded.
 func (t *Table) Warm(requests [][][]byte) (areLoaded bool) {
 	var hashes [engine.WarmBatch]uint64
 	for i, words := range requests {
@@ -153,7 +157,8 @@ func (t *Table) release(s *slot) {
 	}
 }
 
-// Hold returns a transaction's copy of a counter. It is nil if the name has none, unless one may be added and there is room.
+// Hold returns a transaction's copy of a counter.
+// It is nil if the name has none, unless one may be added and there is room.
 func (t *Table) Hold(tx *engine.Tx, name []byte, mayAdd bool) *Counter {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -239,7 +244,8 @@ func (t *Table) Refill(tx *engine.Tx, name string, plan func(*Counter) *Extensio
 	if s == nil || len(s.holds) > 0 || s.refill != nil {
 		return false
 	}
-	if s.refill = plan(&s.published); s.refill == nil {
+	s.refill = plan(&s.published)
+	if s.refill == nil {
 		return false
 	}
 	tx.OnEnd(func(outcome engine.Outcome) {
@@ -273,7 +279,8 @@ func (t *Table) Loaded(visit func(name string, c *Counter) bool) {
 		if s.published.IsLoaded() && !visit(s.name, &s.published) {
 			return
 		}
-		if visited++; visited%visitedAtOnce == 0 {
+		visited++
+		if visited%visitedAtOnce == 0 {
 			t.giveWay()
 		}
 	}

@@ -204,7 +204,8 @@ func (peer) Gather(_ context.Context, places []Place) error {
 }
 
 func runAt(call *command.Call, tx *Tx) error {
-	if call.Reply.OK(); string(call.Words[1]) == "here" {
+	call.Reply.OK()
+	if string(call.Words[1]) == "here" {
 		return tx.RunAt(Place{})
 	}
 	return tx.RunAt(Place{Server: peer(call.Words[1])})
@@ -255,7 +256,8 @@ func show(err error, steps ...command.Step) string {
 	}
 	var shown []string
 	for _, step := range steps {
-		if shown = append(shown, strings.Trim(string(step.Reply), "+\r\n")); step.Err != nil {
+		shown = append(shown, strings.Trim(string(step.Reply), "+\r\n"))
+		if step.Err != nil {
 			shown[len(shown)-1] += show(step.Err)
 		}
 	}

@@ -55,7 +55,8 @@ func (r *Runner) Transact(call *command.Call, steps []command.Step, watches []co
 		err = r.transactApart(call, steps, watches)
 	}
 	if errors.Is(err, engine.ErrTooLarge) {
-		return command.Code("EXECABORT").Errorf("Transaction discarded, because its strings must be one commit, and %v", err)
+		return command.Code("EXECABORT").Errorf(
+			"Transaction discarded, because its strings must be one commit, and %v", err)
 	}
 	return err
 }
@@ -93,7 +94,8 @@ func (r *Runner) transact(call *command.Call, e engine.Engine, steps []command.S
 }
 
 // transactApart is for a MULTI that cannot be one commit. Stock clients wrap every pipeline in one, so it must
-// still run: the commands on keys together, then those in a separate engine together, and then each of the rest by itself.
+// still run: the commands on keys together, then those in a separate engine together, and then each of the rest
+// by itself.
 func (r *Runner) transactApart(call *command.Call, steps []command.Step, watches []command.Watch) error {
 	isOnKeys := func(step command.Step) bool { return !isOutsideKeys(step) }
 	if err := r.transactSome(call, steps, isOnKeys, watches); err != nil {
@@ -117,8 +119,11 @@ func (r *Runner) transactApart(call *command.Call, steps []command.Step, watches
 }
 
 // transactSome runs the chosen steps together. They must all have one engine.
-func (r *Runner) transactSome(call *command.Call, steps []command.Step, isChosen func(command.Step) bool, watches []command.Watch) error {
-	chosen, e := slices.DeleteFunc(slices.Clone(steps), func(step command.Step) bool { return !isChosen(step) }), r.Keys.Engine
+func (r *Runner) transactSome(
+	call *command.Call, steps []command.Step, isChosen func(command.Step) bool, watches []command.Watch,
+) error {
+	chosen := slices.DeleteFunc(slices.Clone(steps), func(step command.Step) bool { return !isChosen(step) })
+	e := r.Keys.Engine
 	if len(chosen) > 0 {
 		e = r.engineOf(chosen[0].Command)
 	}
@@ -134,9 +139,11 @@ func (r *Runner) transactSome(call *command.Call, steps []command.Step, isChosen
 	return err
 }
 
-// Pipeline implements [command.Transactor]. It takes the first steps that can share a commit, or a trip to another server.
+// Pipeline implements [command.Transactor].
+// It takes the first steps that can share a commit, or a trip to another server.
 func (r *Runner) Pipeline(call *command.Call, steps iter.Seq[command.Step]) (taken []command.Step, err error) {
-	if taken, err = r.pipeline(call, steps); errors.Is(err, errSeveralServers) || errors.As(err, new(elsewhere)) {
+	taken, err = r.pipeline(call, steps)
+	if errors.Is(err, errSeveralServers) || errors.As(err, new(elsewhere)) {
 		return r.pipeline(call, steps) // The routes are known now.
 	}
 	return taken, err
@@ -146,7 +153,9 @@ func (r *Runner) pipeline(call *command.Call, offered iter.Seq[command.Step]) (s
 	var server Server
 	for step := range offered {
 		next := r.route(call, step)
-		if len(step.Words) > quickWords && next == nil || len(steps) > 0 && (next != server || step.Command.Scope != steps[0].Command.Scope) {
+		isLong := len(step.Words) > quickWords && next == nil
+		goesApart := len(steps) > 0 && (next != server || step.Command.Scope != steps[0].Command.Scope)
+		if isLong || goesApart {
 			break
 		}
 		steps, server = append(steps, step), next
@@ -185,8 +194,10 @@ func (g *group) execute(ctx context.Context, e engine.Engine) error {
 		}
 	})
 	if g.early != nil {
-		if g.early.release(); err != nil {
-			return command.Uncertain.Errorf("the transaction's filter commands ran, but its other changes are not confirmed: %v", err)
+		g.early.release()
+		if err != nil {
+			return command.Uncertain.Errorf(
+				"the transaction's filter commands ran, but its other changes are not confirmed: %v", err)
 		}
 	}
 	for i := 0; i < g.taken && err == nil; i++ {
@@ -246,7 +257,8 @@ func (g *group) runWhileInOrder() {
 	tx, began := &g.tx, time.Now()
 	for tx.step = 0; tx.step < len(g.steps); tx.step++ {
 		step := g.steps[tx.step]
-		isFull := !tx.HasRoom(len(step.Command.Keys(step.Words))+roomForStep) || tx.Mode() == engine.ReadWrite && time.Since(began) > quickTime
+		isFull := !tx.HasRoom(len(step.Command.Keys(step.Words))+roomForStep) ||
+			tx.Mode() == engine.ReadWrite && time.Since(began) > quickTime
 		if tx.step > 0 && (isFull || tx.Failed() && !tx.IsPrefetch()) {
 			break
 		}
@@ -259,7 +271,8 @@ func (g *group) runWhileInOrder() {
 	g.taken = tx.step
 }
 
-// runNextStep reports whether the step wrote, other than to make an object for its own use, while earlier work is still to be done.
+// runNextStep runs a step, and reports whether it wrote while earlier steps still have work left for later.
+// A write that makes an object for the step's own later work does not count.
 func (g *group) runNextStep() (overtakes bool) {
 	tx := &g.tx
 	point := tx.savepoint()

@@ -12,7 +12,8 @@ import (
 
 func TestMultiIsOneCommitInOrder(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
-		f.expect(f.multi("SET z 1; KEYS *; DEL z; KEYS *; OTHER x; SET a 1; ALONE now; NEST GET a"), "OK [z] OK [] OK OK false 1")
+		f.expect(f.multi("SET z 1; KEYS *; DEL z; KEYS *; OTHER x; SET a 1; ALONE now; NEST GET a"),
+			"OK [z] OK [] OK OK false 1")
 		testkit.Equal(t, f.store.Get("other/x").Revision, f.store.Get(keyspace.KeyOf("a")).Revision)
 		testkit.Equal(t, f.store.Get("other/x").Exists(), true)
 	})

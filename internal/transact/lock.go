@@ -75,7 +75,8 @@ func (w *waiter) enqueue() {
 			if lock.last != nil {
 				w.ahead = append(w.ahead, lock.last.done)
 			}
-			if lock.last, w.locks = w, append(w.locks, lock); w.closes {
+			lock.last, w.locks = w, append(w.locks, lock)
+			if w.closes {
 				lock.state.Add(1<<32 + 1)
 			}
 		}

@@ -121,7 +121,8 @@ func (s *single) run(inner *engine.Tx) error {
 		return inner.Exclusive()
 	}
 	// The Body's error is not the transaction's, which may still have expired keys to remove.
-	if s.err = s.tx.Attempt(s.call, s.body); errors.Is(s.err, command.ErrMustBlock) {
+	s.err = s.tx.Attempt(s.call, s.body)
+	if errors.Is(s.err, command.ErrMustBlock) {
 		return s.err
 	}
 	return s.tx.finish()
@@ -243,7 +244,8 @@ func checkKeyCount(steps ...command.Step) error {
 	distinct := map[string]bool{}
 	for _, step := range steps {
 		for _, key := range step.Command.Keys(step.Words) {
-			if distinct[string(key)] = true; len(distinct) > maxKeys {
+			distinct[string(key)] = true
+			if len(distinct) > maxKeys {
 				return errTooManyKeys
 			}
 		}

@@ -32,7 +32,8 @@ func TestOnTheLoopAReplyIsHeldForItsCommit(t *testing.T) {
 func TestWhatMustLeaveTheLoopDoesNothingThere(t *testing.T) {
 	inBubble(t, func(_ *testing.T, f *fixture) {
 		f.unmet.left.Store(1)
-		for _, request := range []string{"NOTE x", "KEYS *", "NEED a returned", "NEED a failed", "SET a" + strings.Repeat(" 1", quickWords)} {
+		long := "SET a" + strings.Repeat(" 1", quickWords)
+		for _, request := range []string{"NOTE x", "KEYS *", "NEED a returned", "NEED a failed", long} {
 			f.expect(f.runOn(newCall(&client{onLoop: true}), request), "blocks")
 		}
 		f.expect(f.do("SET b 1; KEYS *; NOTE y"), "OK [b] y")
@@ -57,7 +58,8 @@ func TestReadOnTheLoopAllocatesNothing(t *testing.T) {
 func TestFailedBodyChangesNothing(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		const requests = "SET a 1; FAIL SET a 2; FAIL COUNT b 2; FAIL NOTE x; GET a; GET b"
-		for _, run := range []func(string) string{f.do, f.together, func(requests string) string { return f.multi(requests) }} {
+		multi := func(requests string) string { return f.multi(requests) }
+		for _, run := range []func(string) string{f.do, f.together, multi} {
 			f.expect(run(requests), "OK ERR ERR ERR 1 none")
 		}
 		keys, _ := f.Keys.Size()
@@ -82,7 +84,8 @@ func TestPreconditions(t *testing.T) {
 
 func TestTooManyKeys(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
-		many := command.NewRegistry(command.Family{Specs: []command.Spec{{Name: "DEL", Args: []*command.Arg{{Kind: command.Key, Multiple: true}}}}})
+		del := command.Spec{Name: "DEL", Args: []*command.Arg{{Kind: command.Key, Multiple: true}}}
+		many := command.NewRegistry(command.Family{Specs: []command.Spec{del}})
 		step := command.Step{Command: many.Named("DEL"), Words: [][]byte{[]byte("DEL")}}
 		for i := range maxKeys {
 			step.Words = append(step.Words, []byte{byte(i), byte(i >> 8), byte(i >> 16)})

@@ -65,7 +65,8 @@ func (tx *Tx) finish() error {
 	if err := tx.checkServers(); err != nil {
 		return err
 	}
-	if len(tx.later) > 0 { // This hook comes before the Types', so the locks are taken before anyone can find a new object.
+	// This hook comes before the Types', so the locks are taken before anyone can find a new object.
+	if len(tx.later) > 0 {
 		tx.waiter = tx.runner.newWaiter(tx.later, tx.sharing == isolated)
 		tx.OnCommit(tx.waiter.enqueue)
 	}
@@ -87,7 +88,8 @@ func (tx *Tx) rollback(point savepoint) {
 	tx.later = tx.later[:point.later]
 }
 
-// Attempt runs a Body, and undoes it if it fails. In a prefetch its writes stay, to lead later Bodies to the keys that they will need.
+// Attempt runs a Body, and undoes it if it fails.
+// In a prefetch its writes stay, to lead later Bodies to the keys that they will need.
 func (tx *Tx) Attempt(call *command.Call, body Body) error {
 	point := tx.savepoint()
 	err := body(call, tx)

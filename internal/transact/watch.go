@@ -7,7 +7,8 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 )
 
-var errWatchesStrings = command.Code("WRONGTYPE").Errorf("WATCH is for plain strings and hashes: a sequence or a filter changes without a commit")
+var errWatchesStrings = command.Code("WRONGTYPE").Errorf(
+	"WATCH is for plain strings and hashes: a sequence or a filter changes without a commit")
 
 // A watch is a key as WATCH found it.
 type watch struct {
@@ -45,7 +46,8 @@ func (r *Runner) Watch(call *command.Call) ([]command.Watch, error) {
 	}
 	opened := make([]command.Watch, len(watches))
 	for i, w := range watches {
-		if opened[i] = w; w.version == 0 {
+		opened[i] = w
+		if w.version == 0 {
 			w.stop = r.Keys.Notify(w.name, func(isSure bool) { w.touched.CompareAndSwap(false, isSure) })
 		}
 	}

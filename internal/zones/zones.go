@@ -27,14 +27,16 @@ func Load() error {
 	return err
 }
 
-// findZone prefers the binary's data, since a machine's may be years old, and servers that disagree fire a tick twice or not at all.
+// findZone prefers the binary's data, since a machine's may be years old.
+// Servers that disagree about a zone would fire a tick twice, or not at all.
 func findZone(name string, machine zoneSource) (*time.Location, error) {
 	name = strings.TrimSpace(name)
 	sources := []zoneSource{embeddedZone, machine}
 	if name == "UTC" || os.Getenv("ZONEINFO") != "" { // The one needs no data, and the other is the operator's choice.
 		sources = sources[1:]
 	}
-	spellings := []string{name, wordStart.ReplaceAllStringFunc(strings.ToLower(name), strings.ToUpper), strings.ToUpper(name)}
+	titled := wordStart.ReplaceAllStringFunc(strings.ToLower(name), strings.ToUpper)
+	spellings := []string{name, titled, strings.ToUpper(name)}
 	for _, load := range sources {
 		for _, spelling := range spellings {
 			// The machine's own zone could differ between a cluster's servers.

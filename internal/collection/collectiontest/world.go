@@ -41,7 +41,8 @@ func NewClock() *clock.Clock {
 // NewWorld is for a collection on any engine.
 func NewWorld(t testing.TB, name string, e engine.Engine, c *clock.Clock) *World {
 	keys := keyspace.New(keyspace.Options{Engine: e, Clock: c, Logger: testkit.Quiet})
-	return &World{Options: collection.Options{Engine: e, Clock: c}, Runner: transact.New(transact.Options{Keys: keys}), t: t, name: name}
+	runner := transact.New(transact.Options{Keys: keys})
+	return &World{Options: collection.Options{Engine: e, Clock: c}, Runner: runner, t: t, name: name}
 }
 
 // Local is a single server, in memory. It may be made in a synctest bubble.
@@ -73,7 +74,9 @@ func Postgres(t testing.TB, name string, tables func(home engine.Engine) table.S
 	home := enginetest.Local(t, c)
 	database, err := postgres.New(postgres.Options{
 		URL: url, Writers: 2, Sets: []table.Set{tables(home)}, Clock: c, Logger: testkit.Quiet,
-		Owner: collection.Binding{Home: home, Names: []string{name}, RaiseFormat: func(context.Context) error { return nil }},
+		Owner: collection.Binding{
+			Home: home, Names: []string{name}, RaiseFormat: func(context.Context) error { return nil },
+		},
 	})
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, database.Close()) })

@@ -28,7 +28,8 @@ func Add(tx *engine.Tx, key string, amount int) int {
 	return n
 }
 
-// inParallel has some workers on each engine repeat their work. One that surely did nothing, as on a slow machine, is tried again.
+// inParallel has some workers on each engine repeat their work.
+// Work that surely did nothing, as may happen on a slow machine, is tried again.
 func inParallel(t testing.TB, engines []engine.Engine, work func(engine.Engine) error) {
 	var group sync.WaitGroup
 	for _, e := range slices.Repeat(engines, workers) {
@@ -47,7 +48,8 @@ func inParallel(t testing.TB, engines []engine.Engine, work func(engine.Engine) 
 	group.Wait()
 }
 
-// Transfers moves units between two keys, through engines that share them. A lost update, or a torn or stale read, would show.
+// Transfers moves units between two keys, through engines that share them.
+// A lost update, or a torn or stale read, would show.
 func Transfers(t testing.TB, engines ...engine.Engine) {
 	inParallel(t, engines, func(e engine.Engine) error {
 		var moved int
@@ -74,7 +76,8 @@ func Transfers(t testing.TB, engines ...engine.Engine) {
 	Subject{engines[0], t}.Holds(fmt.Sprintf("from=%d to=%d", -total, total), "from", "to")
 }
 
-// Appends names each new key of a collection after the number of keys, so two updates that overlapped would write the same one.
+// Appends names each new key of a collection after the number of keys,
+// so two updates that overlapped would write the same one.
 func Appends(t testing.TB, engines ...engine.Engine) {
 	const prefix = Collection + "/k/"
 	inParallel(t, engines, func(e engine.Engine) error {
@@ -102,7 +105,10 @@ func updatesInOrder(s Subject) {
 				defer mu.Unlock()
 				if outcome == engine.Aborted {
 					ran = mine - 1
-				} else if ended++; ended != mine || stored != mine {
+					return
+				}
+				ended++
+				if ended != mine || stored != mine {
 					s.T.Errorf("update %d stored %d, and was number %d to end", mine, stored, ended)
 				}
 			})
@@ -117,7 +123,8 @@ func exclusiveBesideViews(s Subject) {
 	inside, leave := make(chan struct{}), make(chan struct{})
 	exclusive := testkit.Background(func() error {
 		return s.Update(s.T.Context(), func(tx *engine.Tx) error {
-			if tx.Put("a", []byte("new")); tx.Exclusive() == nil {
+			tx.Put("a", []byte("new"))
+			if tx.Exclusive() == nil {
 				close(inside)
 				<-leave
 			}

@@ -14,7 +14,11 @@ import (
 
 // LocalOptions are those of a new store on a file system.
 func LocalOptions(fs vfs.FS, c *clock.Clock) local.Options {
-	return local.Options{FS: fs, Dir: "store", Create: true, Memory: 64 << 20, BlockCache: 24 << 20, Clock: c, Timeout: time.Minute, Logger: testkit.Quiet}
+	return local.Options{
+		FS: fs, Dir: "store", Create: true,
+		Memory: 64 << 20, BlockCache: 24 << 20,
+		Clock: c, Timeout: time.Minute, Logger: testkit.Quiet,
+	}
 }
 
 // Local opens an empty engine in memory, until the test ends. The clock may be nil.

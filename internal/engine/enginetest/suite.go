@@ -123,7 +123,8 @@ func modes(s Subject) {
 			}
 			return nil
 		}))
-		// An engine may give more than was asked for. Only an exclusive run must not be wasted, since it may do what cannot be undone.
+		// An engine may give more than was asked for.
+		// Only an exclusive run must not be wasted, since it may do what cannot be undone.
 		if len(passed) == 0 || slices.Min(passed) < want || want == engine.Exclusive && len(passed) > 1 {
 			s.T.Fatalf("a function that needs mode %d went ahead in the modes %v", want, passed)
 		}
@@ -192,7 +193,8 @@ func hooks(s Subject) {
 					tx.OnEnd(func(o engine.Outcome) { fmt.Fprint(&heard, "b", o) })
 					tx.OnCommit(func() { heard.WriteString(")") })
 					tx.Scan(engine.Prefix("k/"), 1)
-					if tx.Get("k/1"); writes {
+					tx.Get("k/1")
+					if writes {
 						tx.Put("k/1", nil)
 					}
 					return outcome
@@ -269,25 +271,29 @@ func scans(s Subject) {
 		changes, after := map[string]string{}, maps.Clone(model)
 		for range random.IntN(100) {
 			k := key()
-			if changes[k], after[k] = fmt.Sprint(round), fmt.Sprint(round); random.IntN(4) == 0 {
+			changes[k], after[k] = fmt.Sprint(round), fmt.Sprint(round)
+			if random.IntN(4) == 0 {
 				changes[k] = ""
 				delete(after, k)
 			}
 		}
-		span := []engine.Range{engine.Prefix("k/"), {From: key(), To: key()}, engine.Prefix("k/").After(key())}[random.IntN(3)]
+		spans := []engine.Range{engine.Prefix("k/"), {From: key(), To: key()}, engine.Prefix("k/").After(key())}
+		span := spans[random.IntN(len(spans))]
 		limit := []int{0, 1, 7, 300, math.MaxInt}[random.IntN(5)]
 		outcome := []error{nil, nil, errRefused}[random.IntN(3)]
 		var got string
 		s.Refuses(outcome, func(tx *engine.Tx) error {
 			for k, value := range changes {
-				if tx.Put(k, []byte(value)); value == "" {
+				tx.Put(k, []byte(value))
+				if value == "" {
 					tx.Delete(k)
 				}
 			}
 			got = Show(tx.Scan(span, limit))
 			return outcome
 		})
-		if testkit.Equal(s.T, got, ShowRange(after, span, limit)); outcome == nil {
+		testkit.Equal(s.T, got, ShowRange(after, span, limit))
+		if outcome == nil {
 			model = after
 		}
 		testkit.Must(s.T, s.View(s.T.Context(), func(tx *engine.Tx) error {

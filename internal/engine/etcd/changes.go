@@ -70,13 +70,15 @@ func (e *Engine) spare(c *changeSet) (operations, bytes int) {
 	return 2 * heads, 1024 * heads
 }
 
-// plan divides the writes among commits, if they do not fit in one. The atomic ones stay together, even if that is too large.
+// plan divides the writes among commits, if they do not fit in one.
+// The atomic ones stay together, even if that is too large.
 func (e *Engine) plan(c *changeSet) []*commit {
 	spareOperations, spareBytes := e.spare(c)
 	var fences []string
 	atomic := &commit{}
 	for key, r := range c.reads {
-		if w, isWritten := c.writes.Find(key); r.reliance == engine.InEveryCommit {
+		w, isWritten := c.writes.Find(key)
+		if r.reliance == engine.InEveryCommit {
 			fences = append(fences, key)
 		} else if !isWritten || w.Placement == engine.Atomic {
 			atomic.compares, atomic.bytes = append(atomic.compares, key), atomic.bytes+len(key)*oneIf(!isWritten)
@@ -174,7 +176,8 @@ func (e *Engine) store(ctx context.Context, c *changeSet, r *reader) error {
 		}
 		for _, w := range writes { // The next commit compares a head as this one has left it.
 			w.Revision = revision * int64(oneIf(!w.Deleted))
-			if r.entries[w.Key] = w; c.reads[w.Key].reliance == engine.InEveryCommit {
+			r.entries[w.Key] = w
+			if c.reads[w.Key].reliance == engine.InEveryCommit {
 				c.reads[w.Key] = read{w.Revision, engine.InEveryCommit}
 			}
 		}
@@ -194,14 +197,16 @@ func allBefore(commits []*commit, c *changeSet) bool {
 	return true
 }
 
-// withHeads adds the heads of the collections that a commit changes. It keeps the turn until the last commit, and then ends it.
+// withHeads adds the heads of the collections that a commit changes.
+// It keeps the turn until the last commit, and then ends it.
 func (e *Engine) withHeads(writes []engine.Entry, c *changeSet, r *reader, isLast bool) []engine.Entry {
 	for _, each := range e.heads(c) {
 		changes, hasHead := false, false
 		for _, w := range writes {
 			changes, hasHead = changes || e.collectionOf(w.Key) == each, hasHead || w.Key == each.head
 		}
-		if head := r.entries[each.head]; changes && !hasHead {
+		head := r.entries[each.head]
+		if changes && !hasHead {
 			if !head.Exists() {
 				head.Value = []byte("{}")
 			}

@@ -35,7 +35,8 @@ var (
 	denials = []error{rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrAuthFailed}
 	// refusals are the errors that etcd gives for a request that it has not applied.
 	refusals = slices.Concat(denials, staleLogins, []error{
-		rpctypes.ErrNoLeader, rpctypes.ErrTooManyRequests, rpctypes.ErrTooManyOps, rpctypes.ErrRequestTooLarge, rpctypes.ErrLeaseNotFound,
+		rpctypes.ErrNoLeader, rpctypes.ErrTooManyRequests, rpctypes.ErrTooManyOps,
+		rpctypes.ErrRequestTooLarge, rpctypes.ErrLeaseNotFound,
 	})
 	// finalErrors are those that another member would give too.
 	finalErrors = slices.Concat(denials, []error{rpctypes.ErrLeaseNotFound, rpctypes.ErrCompacted})
@@ -130,7 +131,9 @@ func (c *Client) Retry(ctx context.Context, call func(context.Context, *Conn) er
 }
 
 // Read runs a transaction that changes nothing. It confirms an answer that is older than an earlier one.
-func (c *Client) Read(ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op) (*clientv3.TxnResponse, error) {
+func (c *Client) Read(
+	ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op,
+) (*clientv3.TxnResponse, error) {
 	seen := c.highest.Load()
 	response, err := c.read(ctx, conditions, reads, nil)
 	if err == nil && response.Header.Revision < seen && !c.WentBack() {
@@ -141,7 +144,9 @@ func (c *Client) Read(ctx context.Context, conditions []clientv3.Cmp, reads ...c
 
 // ReadConfirmed is a Read that cannot be stale, as one can in some versions of etcd. It goes through
 // etcd's log like any write, but deletes only a key that is never there, so it takes no space.
-func (c *Client) ReadConfirmed(ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op) (*clientv3.TxnResponse, error) {
+func (c *Client) ReadConfirmed(
+	ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op,
+) (*clientv3.TxnResponse, error) {
 	seen := c.highest.Load()
 	response, err := c.read(ctx, conditions, reads, []clientv3.Op{clientv3.OpDelete(absentKey)})
 	if err == nil && response.Header.Revision < seen {
@@ -150,7 +155,9 @@ func (c *Client) ReadConfirmed(ctx context.Context, conditions []clientv3.Cmp, r
 	return response, err
 }
 
-func (c *Client) read(ctx context.Context, conditions []clientv3.Cmp, then, otherwise []clientv3.Op) (response *clientv3.TxnResponse, err error) {
+func (c *Client) read(
+	ctx context.Context, conditions []clientv3.Cmp, then, otherwise []clientv3.Op,
+) (response *clientv3.TxnResponse, err error) {
 	err = c.Retry(ctx, func(ctx context.Context, conn *Conn) (err error) {
 		response, err = conn.Txn(ctx).If(conditions...).Then(then...).Else(otherwise...).Commit()
 		return err
@@ -163,7 +170,9 @@ func (c *Client) read(ctx context.Context, conditions []clientv3.Cmp, then, othe
 }
 
 // Write sends a transaction once. Its error is a [engine.ErrUnavailable] or a [engine.ErrUncertain].
-func (c *Client) Write(ctx context.Context, conditions []clientv3.Cmp, then []clientv3.Op, otherwise ...clientv3.Op) (*clientv3.TxnResponse, error) {
+func (c *Client) Write(
+	ctx context.Context, conditions []clientv3.Cmp, then []clientv3.Op, otherwise ...clientv3.Op,
+) (*clientv3.TxnResponse, error) {
 	var response *clientv3.TxnResponse
 	sent := false
 	send := func(ctx context.Context, conn *Conn) (err error) {
@@ -202,7 +211,8 @@ func (c *Client) Watch(ctx context.Context, span engine.Range, changed func(*cli
 		ctx, cancel := context.WithCancel(ctx)
 		stop := context.AfterFunc(turn.ctx, cancel)
 		_ = conn.use(ctx, func(ctx context.Context, conn *Conn) error { // Other calls report what is wrong.
-			for response := range conn.watcher.Watch(ctx, span.From, clientv3.WithRange(span.To), clientv3.WithCreatedNotify()) {
+			responses := conn.watcher.Watch(ctx, span.From, clientv3.WithRange(span.To), clientv3.WithCreatedNotify())
+			for response := range responses {
 				if response.Created && !response.Canceled {
 					changed(nil)
 				}

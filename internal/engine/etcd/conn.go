@@ -49,7 +49,9 @@ func dial(endpoint string, options Options) (*Conn, error) {
 		DialOptions: []grpc.DialOption{
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 			grpc.WithConnectParams(grpc.ConnectParams{
-				Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+				Backoff: backoff.Config{
+					BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second,
+				},
 				MinConnectTimeout: Timeout,
 			}),
 		},
@@ -62,11 +64,18 @@ func dial(endpoint string, options Options) (*Conn, error) {
 		return nil, err
 	}
 	// Without the client's own call options, a call fails at once if there is no connection, and says why.
-	kv := clientv3.NewKVFromKVClient(pb.NewKVClient(client.ActiveConnection()), nil)
+	link := client.ActiveConnection()
+	kv := clientv3.NewKVFromKVClient(pb.NewKVClient(link), nil)
 	return &Conn{
-		KV: namespace.NewKV(kv, options.Prefix), Lease: client.Lease, watcher: namespace.NewWatcher(client.Watcher, options.Prefix),
-		Cluster: pb.NewClusterClient(client.ActiveConnection()), Maintenance: pb.NewMaintenanceClient(client.ActiveConnection()),
-		client: client, username: options.Username, password: options.Password, loggingIn: make(chan struct{}, 1),
+		KV:          namespace.NewKV(kv, options.Prefix),
+		Lease:       client.Lease,
+		Cluster:     pb.NewClusterClient(link),
+		Maintenance: pb.NewMaintenanceClient(link),
+		watcher:     namespace.NewWatcher(client.Watcher, options.Prefix),
+		client:      client,
+		username:    options.Username,
+		password:    options.Password,
+		loggingIn:   make(chan struct{}, 1),
 	}, nil
 }
 
@@ -75,7 +84,8 @@ func (c *Conn) use(ctx context.Context, call func(context.Context, *Conn) error)
 	ctx = clientv3.WithRequireLeader(ctx)
 	if c.username == "" {
 		err = call(ctx, c)
-		if errors.Is(err, rpctypes.ErrAuthOldRevision) { // A certificate is the login, and etcd's users have just changed.
+		// This happens if a certificate is the login, and etcd's users have just changed.
+		if errors.Is(err, rpctypes.ErrAuthOldRevision) {
 			err = call(ctx, c)
 		}
 		return err
@@ -87,7 +97,8 @@ func (c *Conn) use(ctx context.Context, call func(context.Context, *Conn) error)
 				return err
 			}
 		}
-		if err = call(metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, *token), c); !isAny(err, staleLogins) {
+		err = call(metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, *token), c)
+		if !isAny(err, staleLogins) {
 			break
 		}
 		c.token.CompareAndSwap(token, nil)
@@ -95,7 +106,8 @@ func (c *Conn) use(ctx context.Context, call func(context.Context, *Conn) error)
 	return err
 }
 
-// logIn lets one login run at a time, and outlive its caller, since a password's hash can take etcd longer than an attempt.
+// logIn lets one login run at a time. The login outlives its caller,
+// since etcd can take longer to hash a password than an attempt lasts.
 func (c *Conn) logIn(ctx context.Context) (*string, error) {
 	select {
 	case c.loggingIn <- struct{}{}:
@@ -107,7 +119,8 @@ func (c *Conn) logIn(ctx context.Context) (*string, error) {
 	go func() {
 		defer func() { <-c.loggingIn }()
 		var err error
-		if token = c.token.Load(); token == nil {
+		token = c.token.Load()
+		if token == nil {
 			token, err = c.authenticate(context.WithoutCancel(ctx))
 		}
 		done <- err
@@ -123,8 +136,10 @@ func (c *Conn) logIn(ctx context.Context) (*string, error) {
 func (c *Conn) authenticate(ctx context.Context) (*string, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	response, err := pb.NewAuthClient(c.client.ActiveConnection()).Authenticate(ctx, &pb.AuthenticateRequest{Name: c.username, Password: c.password})
-	if err = clientv3.ContextError(ctx, err); err != nil && !errors.Is(err, rpctypes.ErrAuthNotEnabled) {
+	login := &pb.AuthenticateRequest{Name: c.username, Password: c.password}
+	response, err := pb.NewAuthClient(c.client.ActiveConnection()).Authenticate(ctx, login)
+	err = clientv3.ContextError(ctx, err)
+	if err != nil && !errors.Is(err, rpctypes.ErrAuthNotEnabled) {
 		return nil, err
 	}
 	token := response.GetToken()

@@ -128,7 +128,8 @@ func (e *Engine) View(ctx context.Context, fn engine.Func) error {
 			effects.Hooks.End(engine.Committed)
 			return result.Err
 		}
-		if effects.Hooks.End(engine.Aborted); !result.Missed {
+		effects.Hooks.End(engine.Aborted)
+		if !result.Missed {
 			return e.submit(ctx, result.Needs, fn)
 		}
 		if err := r.fetch(); err != nil {

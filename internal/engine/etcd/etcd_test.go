@@ -3,11 +3,9 @@ package etcd
 import (
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"testing"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
@@ -206,9 +204,7 @@ func TestFenceGuardsEveryCommit(t *testing.T) {
 
 func TestGuard(t *testing.T) {
 	etcd := startEtcd(t)
-	var refusal atomic.Pointer[error]
-	refusal.Store(new(error))
-	e := open(t, func() ([]clientv3.Cmp, error) { return []clientv3.Cmp{AtRevision("restored", 0)}, *refusal.Load() }, etcd.Address)
+	e, refusal := openGuarded(t, etcd)
 	expect := func(want error) {
 		t.Helper()
 		_, err := engine.Get(t.Context(), e, "count")

@@ -36,6 +36,14 @@ func open(t *testing.T, guard Guard, endpoints ...string) *Engine {
 	return e
 }
 
+// openGuarded has a Guard that holds while the key "restored" is absent, and fails with the refusal, if that is set.
+func openGuarded(t *testing.T, etcd *testetcd.Server) (e *Engine, refusal *atomic.Pointer[error]) {
+	refusal = new(atomic.Pointer[error])
+	refusal.Store(new(error))
+	guard := func() ([]clientv3.Cmp, error) { return []clientv3.Cmp{AtRevision("restored", 0)}, *refusal.Load() }
+	return open(t, guard, etcd.Address), refusal
+}
+
 // A server is an Engine whose commits a test can come between.
 type server struct {
 	enginetest.Subject

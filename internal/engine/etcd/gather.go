@@ -25,13 +25,17 @@ type gathering struct {
 	err error
 }
 
-// get is for no more keys than one request takes.
-func (g *gatherer) get(ctx context.Context, keys []string, read func(context.Context, []string) (reading, error)) (reading, error) {
+// A readFunc reads keys at etcd's latest revision.
+type readFunc func(ctx context.Context, keys []string) (reading, error)
+
+// get reads keys along with those of other callers. They must fit in one request.
+func (g *gatherer) get(ctx context.Context, keys []string, read readFunc) (reading, error) {
 	shared, isFirst := g.join(keys)
 	if isFirst {
 		g.send(context.WithoutCancel(ctx), shared, read)
 	}
-	if <-shared.done; shared.err != nil {
+	<-shared.done
+	if shared.err != nil {
 		return reading{}, shared.err
 	}
 	entries := make([]engine.Entry, len(keys))
@@ -44,7 +48,8 @@ func (g *gatherer) get(ctx context.Context, keys []string, read func(context.Con
 func (g *gatherer) join(keys []string) (shared *gathering, isFirst bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if isFirst = g.open == nil || len(g.open.keys)+len(keys) > maxOperations; isFirst {
+	isFirst = g.open == nil || len(g.open.keys)+len(keys) > maxOperations
+	if isFirst {
 		g.open = &gathering{places: map[string]int{}, done: make(chan struct{})}
 	}
 	for _, key := range keys {
@@ -55,7 +60,7 @@ func (g *gatherer) join(keys []string) (shared *gathering, isFirst bool) {
 	return g.open, isFirst
 }
 
-func (g *gatherer) send(ctx context.Context, shared *gathering, read func(context.Context, []string) (reading, error)) {
+func (g *gatherer) send(ctx context.Context, shared *gathering, read readFunc) {
 	defer close(shared.done)
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()

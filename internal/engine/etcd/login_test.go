@@ -25,13 +25,19 @@ func startWithLogin(t *testing.T, options ...grpc.ServerOption) (client *Client,
 	server.Config.GRPCAdditionalServerOptions = options
 	testkit.Must(t, server.Start())
 	t.Cleanup(server.Stop)
-	admin, err := clientv3.New(clientv3.Config{Endpoints: []string{server.Address}, Username: "root", Password: "root", Logger: zap.NewNop()})
+	admin, err := clientv3.New(clientv3.Config{
+		Endpoints: []string{server.Address}, Username: "root", Password: "root", Logger: zap.NewNop(),
+	})
 	testkit.Must(t, err)
 	t.Cleanup(func() { _ = admin.Close() })
 	ctx := t.Context()
 	for _, err := range []error{
-		errorOf(admin.UserAdd(ctx, "root", "root")), errorOf(admin.RoleAdd(ctx, "root")), errorOf(admin.UserGrantRole(ctx, "root", "root")),
-		errorOf(admin.UserAdd(ctx, "ids", "first")), errorOf(admin.RoleAdd(ctx, "ids")), errorOf(admin.UserGrantRole(ctx, "ids", "ids")),
+		errorOf(admin.UserAdd(ctx, "root", "root")),
+		errorOf(admin.RoleAdd(ctx, "root")),
+		errorOf(admin.UserGrantRole(ctx, "root", "root")),
+		errorOf(admin.UserAdd(ctx, "ids", "first")),
+		errorOf(admin.RoleAdd(ctx, "ids")),
+		errorOf(admin.UserGrantRole(ctx, "ids", "ids")),
 		errorOf(admin.RoleGrantPermission(ctx, "ids", "/p/", "/p0", clientv3.PermissionType(clientv3.PermReadWrite))),
 		errorOf(admin.AuthEnable(ctx)),
 	} {

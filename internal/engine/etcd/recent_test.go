@@ -1,11 +1,8 @@
 package etcd
 
 import (
-	"sync/atomic"
 	"testing"
 	"time"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
@@ -56,9 +53,7 @@ func TestNoOutcomeRestsOnAnEntryThatWasOnlyAssumed(t *testing.T) {
 
 func TestACommitWithNoReadChecksTheGuard(t *testing.T) {
 	etcd := startEtcd(t)
-	var refusal atomic.Pointer[error]
-	refusal.Store(new(error))
-	e := open(t, func() ([]clientv3.Cmp, error) { return []clientv3.Cmp{AtRevision("restored", 0)}, *refusal.Load() }, etcd.Address)
+	e, refusal := openGuarded(t, etcd)
 	add := func() error {
 		keepRecent(e)
 		return e.Update(t.Context(), func(tx *engine.Tx) error { enginetest.Add(tx, "count", 1); return nil })

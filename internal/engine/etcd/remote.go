@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,9 +41,13 @@ type reading struct {
 
 func (r *remote) get(ctx context.Context, keys []string, revision int64) (reading, error) {
 	if revision == 0 && len(keys) <= maxOperations {
-		return r.reads.get(ctx, keys, func(ctx context.Context, keys []string) (reading, error) { return r.getAt(ctx, keys, 0) })
+		return r.reads.get(ctx, keys, r.getLatest)
 	}
 	return r.getAt(ctx, keys, revision)
+}
+
+func (r *remote) getLatest(ctx context.Context, keys []string) (reading, error) {
+	return r.getAt(ctx, keys, 0)
 }
 
 func (r *remote) getAt(ctx context.Context, keys []string, revision int64) (reading, error) {
@@ -74,13 +79,13 @@ func (r *remote) getAt(ctx context.Context, keys []string, revision int64) (read
 }
 
 func (r *remote) scan(ctx context.Context, span engine.Range, limit int, revision int64) (got reading, err error) {
-	response, err := r.read(ctx, clientv3.OpGet(span.From, clientv3.WithRange(span.To), clientv3.WithLimit(int64(limit)), clientv3.WithRev(revision)))
+	firstEntries := clientv3.OpGet(span.From,
+		clientv3.WithRange(span.To), clientv3.WithLimit(int64(limit)), clientv3.WithRev(revision))
+	response, err := r.read(ctx, firstEntries)
 	if err != nil {
 		return got, err
 	}
-	if got.revision = revision; revision == 0 {
-		got.revision = response.Header.Revision
-	}
+	got.revision = cmp.Or(revision, response.Header.Revision)
 	for _, found := range Found(response, 0) {
 		got.entries = append(got.entries, EntryOf(found))
 	}

@@ -9,7 +9,8 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// etcd counts all the rest of a range at each read, so keys are listed in long strides, and their values read in short ones.
+// etcd counts all the rest of a range at each read.
+// So the keys are listed in long strides, and their values are read in short ones.
 const (
 	keysAtOnce   = 16384
 	valuesAtOnce = 128
@@ -33,7 +34,9 @@ type snapshot struct {
 
 func (s snapshot) All(visit func(engine.Entry, error) bool) {
 	for from := s.span.From; ; {
-		listed, err := s.read(s.ctx, clientv3.OpGet(from, s.at, clientv3.WithRange(s.span.To), clientv3.WithKeysOnly(), clientv3.WithLimit(keysAtOnce)))
+		nextKeys := clientv3.OpGet(from,
+			s.at, clientv3.WithRange(s.span.To), clientv3.WithKeysOnly(), clientv3.WithLimit(keysAtOnce))
+		listed, err := s.read(s.ctx, nextKeys)
 		if err != nil {
 			visit(engine.Entry{}, err)
 			return

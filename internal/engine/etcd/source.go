@@ -10,7 +10,8 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// A scan reads at least smallestPage entries, so that a batch's updates share it. etcd cannot limit an answer by its size.
+// A scan reads at least smallestPage entries, so that a batch's updates share them.
+// It reads at most largestPage, because etcd cannot limit an answer by its size.
 const smallestPage, largestPage = 64, 256
 
 // A reader remembers etcd at one revision, across the runs of a batch or a View.
@@ -74,7 +75,7 @@ func (r *reader) refetch() error {
 	return r.fetch()
 }
 
-// scanPages waits for etcd, except in a first prefetch, whose ranges are only guesses.
+// scanPages waits for etcd, except in a first prefetch, which may well be scanning the wrong ranges.
 func (r *reader) scanPages(span engine.Range, limit int) (found []engine.Entry, err error) {
 	if r.revision == 0 && len(r.missing) > 0 {
 		return nil, engine.ErrNotInMemory
@@ -107,7 +108,8 @@ func (r *reader) pageAt(span engine.Range, wanted int) (page, error) {
 		return page{}, err
 	}
 	p := page{span, got.entries}
-	if r.revision = got.revision; len(got.entries) == limit {
+	r.revision = got.revision
+	if len(got.entries) == limit {
 		p.To = span.After(got.entries[limit-1].Key).From
 	}
 	if len(r.pages) < mostPages && wanted < largestPage { // A long walk never comes back.

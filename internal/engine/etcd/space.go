@@ -16,7 +16,8 @@ const (
 	mostInFile = 0.9
 	// compactionRoom is for the pages that a compaction copies before it frees any.
 	compactionRoom = 256 << 20
-	// A server may write this part of the free space before it must measure again, so that several together cannot overrun it.
+	// A server may write this part of the free space before it must measure again,
+	// so that several together cannot overrun it.
 	unmeasuredPart = 16
 	// entryOverhead is what etcd itself reckons for a put, beyond its key and value.
 	entryOverhead = 256
@@ -74,7 +75,8 @@ func (s *Space) Measure(ctx context.Context) error {
 	case hasStatus || IsDenial(err):
 		var page Usage
 		page, err = s.client.usageFromMetrics(ctx)
-		if u.Quota = s.Usage().Quota; err == nil {
+		u.Quota = s.Usage().Quota
+		if err == nil {
 			u.Size, u.InUse, u.Quota, s.quotaRead = page.Size, page.InUse, page.Quota, time.Now()
 		}
 	}
@@ -103,13 +105,16 @@ func (u Usage) Refusal() error {
 	case u.Fullness() < 1:
 		return nil
 	case u.InUse < u.mostInUse():
-		return command.OutOfMemory.Errorf("etcd's file has %d of its quota of %d bytes, and the rest is kept for IDs; defragment each member", u.Size, u.Quota)
+		return command.OutOfMemory.Errorf("etcd's file has %d of its quota of %d bytes, "+
+			"and the rest is kept for IDs; defragment each member", u.Size, u.Quota)
 	}
-	return command.OutOfMemory.Errorf("etcd's data and history have %d of its quota of %d bytes, and the rest is kept for IDs; "+
-		"delete what you can and compact etcd, or raise its --quota-backend-bytes", u.InUse, u.Quota)
+	return command.OutOfMemory.Errorf("etcd's data and history have %d of its quota of %d bytes, "+
+		"and the rest is kept for IDs; delete what you can and compact etcd, or raise its --quota-backend-bytes",
+		u.InUse, u.Quota)
 }
 
-// check refuses writes for which there is no room. After the alarm, etcd takes not even the puts that go with a deletion.
+// check refuses writes for which there is no room.
+// After the alarm, etcd takes not even the puts that go with a deletion.
 func (s *Space) check(writes *engine.Writes) error {
 	if s == nil {
 		return nil

@@ -27,7 +27,8 @@ func startAndWait(t *testing.T, address string, fn engine.Func) <-chan error {
 	reads, waits := 0, make(chan struct{})
 	goOn := sync.OnceFunc(func() { close(waits) })
 	e := open(t, func() ([]clientv3.Cmp, error) {
-		if reads++; reads == 3 {
+		reads++
+		if reads == 3 {
 			goOn()
 		}
 		return nil, nil
@@ -85,7 +86,8 @@ func TestTurnsOfADeadServerLapse(t *testing.T) {
 	s.Holds("", turns[0].Key, turns[1].Key)
 }
 
-// releasedCommit makes one commit of a collection as the first release does: it compares and rewrites the head, and ends any turn.
+// releasedCommit makes one commit of a collection as the first release does:
+// it compares and rewrites the head, and ends any turn.
 func releasedCommit(s *server, seen engine.Entry, newHead string, writes ...engine.Entry) error {
 	writes = append(writes, engine.Entry{Key: head, Value: []byte(newHead)}, engine.Entry{Key: turnKey, Deleted: true})
 	_, err := s.engine.send(s.T.Context(), []clientv3.Cmp{AtRevision(head, seen.Revision)}, writes)
@@ -115,7 +117,8 @@ func TestCollectionIsSharedWithTheFirstRelease(t *testing.T) {
 
 	// It waits for a turn only so long, and may then come between the commits of a change.
 	s.beforeCommit(2, func() {
-		testkit.Must(t, releasedCommit(old, old.Get(head), oldHead, engine.Entry{Key: "c/order", Value: []byte("again ")}))
+		order := engine.Entry{Key: "c/order", Value: []byte("again ")}
+		testkit.Must(t, releasedCommit(old, old.Get(head), oldHead, order))
 	})
 	s.Refuses(nil, func(tx *engine.Tx) error { return errors.Join(appendTo("n")(tx), wideChange(tx)) })
 	s.Holds("c/order=again n", "c/order", turnKey)

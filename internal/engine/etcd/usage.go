@@ -56,13 +56,16 @@ func (c *Client) usageFromMetrics(ctx context.Context) (u Usage, err error) {
 		return u, err
 	}
 	// A bare Transport follows neither a proxy nor a redirect.
-	response, err := (&http.Transport{TLSClientConfig: c.options.TLS.Clone(), DisableKeepAlives: true}).RoundTrip(request)
+	transport := &http.Transport{TLSClientConfig: c.options.TLS.Clone(), DisableKeepAlives: true}
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return u, err
 	}
 	defer response.Body.Close()
 	wanted := map[string]*int64{
-		"etcd_mvcc_db_total_size_in_bytes": &u.Size, "etcd_mvcc_db_total_size_in_use_in_bytes": &u.InUse, "etcd_server_quota_backend_bytes": &u.Quota,
+		"etcd_mvcc_db_total_size_in_bytes":        &u.Size,
+		"etcd_mvcc_db_total_size_in_use_in_bytes": &u.InUse,
+		"etcd_server_quota_backend_bytes":         &u.Quota,
 	}
 	lines := bufio.NewScanner(io.LimitReader(response.Body, largestMetricsPage))
 	for len(wanted) > 0 && lines.Scan() {
@@ -74,7 +77,8 @@ func (c *Client) usageFromMetrics(ctx context.Context) (u Usage, err error) {
 		}
 	}
 	if len(wanted) > 0 {
-		return Usage{}, errors.Join(fmt.Errorf("%s does not give the size and the quota (%s)", request.URL, response.Status), lines.Err())
+		err := fmt.Errorf("%s does not give the size and the quota (%s)", request.URL, response.Status)
+		return Usage{}, errors.Join(err, lines.Err())
 	}
 	return u, nil
 }

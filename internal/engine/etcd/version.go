@@ -7,13 +7,20 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
-// knownFaults are those that bear on a cluster, in the order in which they were mended. Each has a release for each minor version.
+// knownFaults are those of etcd that bear on a cluster, in the order in which they were mended.
+// Each lists the release that mended it in each minor version.
 var knownFaults = []struct {
 	effect   string
 	mendedIn []semver.Version
 }{
-	{"an old leader can revoke live leases", []semver.Version{*semver.New("3.4.31"), *semver.New("3.5.13")}},
-	{"a read can be stale after a member was paused", []semver.Version{*semver.New("3.4.42"), *semver.New("3.5.28"), *semver.New("3.6.9")}},
+	{
+		effect:   "an old leader can revoke live leases",
+		mendedIn: []semver.Version{*semver.New("3.4.31"), *semver.New("3.5.13")},
+	},
+	{
+		effect:   "a read can be stale after a member was paused",
+		mendedIn: []semver.Version{*semver.New("3.4.42"), *semver.New("3.5.28"), *semver.New("3.6.9")},
+	},
 }
 
 // KnownFaults lists those of a version of etcd, and names the first release that has none of them.

@@ -66,7 +66,8 @@ func (e *Engine) write(ctx context.Context) {
 			}
 		}
 		queue = e.commitSome(e.topUp(ctx, queue))
-		// The callers just answered are queued behind this goroutine, and under load would not run until it was preempted.
+		// The callers that were just answered are queued behind this goroutine.
+		// Under load they would not run until it was preempted.
 		runtime.Gosched()
 	}
 }
@@ -155,11 +156,13 @@ func (e *Engine) runToEnd(queue []*request, r *reader) (*batch, error) {
 		if r.hasAssumed && !e.comparesAll(b, r) {
 			fetch, isFinal = r.refetch, false
 		}
-		if queue, r.recent = b.requests, nil; isFinal {
+		queue, r.recent = b.requests, nil
+		if isFinal {
 			return b, nil
 		}
 		b.hooks.End(engine.Aborted)
-		if b.hooks = nil; time.Since(queue[0].giveUp) > Timeout {
+		b.hooks = nil
+		if time.Since(queue[0].giveUp) > Timeout {
 			return b, errBehind
 		}
 		if err := fetch(); err != nil {
@@ -171,7 +174,8 @@ func (e *Engine) runToEnd(queue []*request, r *reader) (*batch, error) {
 	}
 }
 
-// runOnce takes at least one request. The writes of a prefetch stay, since they lead the next update to the keys that it will need.
+// runOnce runs as many of the first requests as can share a commit, and at least one.
+// The writes of a prefetch stay, since they lead the next update to the keys that it will need.
 func (e *Engine) runOnce(queue []*request, r *reader) *batch {
 	b, tx := &batch{changeSet: changeSet{reads: readSet{}}}, new(engine.Tx)
 	for len(b.requests) < len(queue) && len(r.missing) < largestPrefetch {
@@ -189,7 +193,8 @@ func (e *Engine) runOnce(queue []*request, r *reader) *batch {
 			continue
 		}
 		reads := s.reads
-		if effects.Writes.Len() == 0 && !s.sawEarlier { // It takes its place at the reads' revision, ahead of the batch.
+		// An update that only read takes its place at the reads' revision, ahead of the batch.
+		if effects.Writes.Len() == 0 && !s.sawEarlier {
 			reads = reads.only(engine.InEveryCommit)
 		}
 		if !isFirst && !e.mayJoin(&b.changeSet, reads, &effects.Writes) {

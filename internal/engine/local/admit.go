@@ -31,7 +31,8 @@ func (e *Engine) admit(writes *engine.Writes) error {
 		if slices.ContainsFunc(e.essential, func(span engine.Range) bool { return span.Has(w.Key) }) {
 			continue
 		}
-		if isEssential = false; !w.Deleted {
+		isEssential = false
+		if !w.Deleted {
 			use = diskspace.Growth
 		}
 	}
@@ -54,8 +55,9 @@ func (e *Engine) watchRoom(ctx context.Context) {
 // measureRoom brings what admit goes by up to date, and logs each change.
 func (e *Engine) measureRoom(wasLow bool) (isLow bool) {
 	var backlog *error
-	if err := e.store.background.compactionFailure(); err != nil && e.store.uncompacted() >= mostUncompacted-keptUncompacted {
-		backlog = new(fmt.Errorf("its files cannot be compacted: %w", err))
+	failure := e.store.background.compactionFailure()
+	if failure != nil && e.store.uncompacted() >= mostUncompacted-keptUncompacted {
+		backlog = new(fmt.Errorf("its files cannot be compacted: %w", failure))
 	}
 	e.backlog.Store(backlog)
 

@@ -38,7 +38,9 @@ type background struct {
 }
 
 func newBackground(log *slog.Logger) *background {
-	return &background{log: log, closed: make(chan struct{}), openFailed: make(chan error, 1), damaged: map[string]bool{}}
+	return &background{
+		log: log, closed: make(chan struct{}), openFailed: make(chan error, 1), damaged: map[string]bool{},
+	}
 }
 
 // open gives up at the first failed write. Pebble's Open waits for a flush, and cannot be told to stop.
@@ -73,7 +75,12 @@ func (b *background) failOpen(err error) {
 }
 
 func (b *background) listener() *pebble.EventListener {
-	return &pebble.EventListener{FlushEnd: b.flushEnded, CompactionEnd: b.compactionEnded, BackgroundError: b.failed, DataCorruption: b.foundDamage}
+	return &pebble.EventListener{
+		FlushEnd:        b.flushEnded,
+		CompactionEnd:   b.compactionEnded,
+		BackgroundError: b.failed,
+		DataCorruption:  b.foundDamage,
+	}
 }
 
 func (b *background) flushEnded(info pebble.FlushInfo) {
@@ -122,7 +129,8 @@ func (b *background) foundDamage(info pebble.DataCorruptionInfo) {
 	b.damaged[info.Path] = true
 	b.mu.Unlock()
 	if isNew {
-		b.log.Error("a file of the store is damaged; restore a backup", "file", info.Path, "error", info.Details.Error())
+		b.log.Error("a file of the store is damaged; restore a backup",
+			"file", info.Path, "error", info.Details.Error())
 	}
 }
 

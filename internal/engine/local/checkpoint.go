@@ -55,7 +55,8 @@ func verifyCheckpoint(fs vfs.FS, path string, revision int64) error {
 		return fmt.Errorf("%s is damaged", path)
 	}
 	if seen := int64(binary.BigEndian.Uint64(data[:])); seen > revision {
-		return fmt.Errorf("it had reached revision %d, and now ends at %d: a log file is lost or damaged", seen, revision)
+		return fmt.Errorf("it had reached revision %d, and now ends at %d: a log file is lost or damaged",
+			seen, revision)
 	}
 	return nil
 }

@@ -162,7 +162,8 @@ func TestFailingDiskIsOutlasted(t *testing.T) {
 					f.restart()
 					fault(f.disk).Store(true)
 					defer fault(f.disk).Store(false)
-					err := f.Update(t.Context(), enginetest.Puts("in flight", "1", "padding", string(make([]byte, c.size))))
+					padding := string(make([]byte, c.size))
+					err := f.Update(t.Context(), enginetest.Puts("in flight", "1", "padding", padding))
 					testkit.Is(t, err, engine.ErrUncertain)
 					testkit.Is(t, err, cause)
 					checkStalled(f, cause)
@@ -269,7 +270,8 @@ func TestAKeyIsSettledUnlessAnUpdateMayPutIt(t *testing.T) {
 		g := f.holdUp(isLogSync)
 		syncing := f.start(func(tx *engine.Tx) error { tx.Put("syncing", nil); tx.Delete("deleted"); return nil })
 		open := f.start(enginetest.Puts("open", ""))
-		testkit.Equal(t, [4]bool{isSettled("syncing"), isSettled("open"), isSettled("deleted"), isSettled("other")}, [4]bool{false, false, true, true})
+		got := [4]bool{isSettled("syncing"), isSettled("open"), isSettled("deleted"), isSettled("other")}
+		testkit.Equal(t, got, [4]bool{false, false, true, true})
 		g.open()
 		testkit.Must(t, errors.Join(<-syncing, <-open))
 		f.Do(func(tx *engine.Tx) {

@@ -45,7 +45,8 @@ func (c crash) check(t *testing.T) {
 	f.Engine = e
 	f.Do(func(tx *engine.Tx) {
 		n, only := enginetest.Number(tx, "a"), enginetest.Show(tx.Scan(engine.Prefix("only/"), 9))
-		if z := enginetest.Number(tx, "z"); !tx.Failed() && (int64(n) < c.acknowledged || z != n || only != fmt.Sprint("only/", n, "=")) {
+		z := enginetest.Number(tx, "z")
+		if !tx.Failed() && (int64(n) < c.acknowledged || z != n || only != fmt.Sprint("only/", n, "=")) {
 			t.Errorf("after a crash at %s, with %d acknowledged: a=%d z=%d %s", c.at, c.acknowledged, n, z, only)
 		}
 	})
@@ -85,7 +86,8 @@ func TestCrashAtEachWriteAndSync(t *testing.T) {
 			crash{op.Path, f.disk.AfterPowerCut(kept, uint64(crashes)), floor}.check(t)
 			crashes++
 		}
-		if files += op.Path; op.Kind == errorfs.OpCreate && strings.Contains(op.Path, "marker.manifest") {
+		files += op.Path
+		if op.Kind == errorfs.OpCreate && strings.Contains(op.Path, "marker.manifest") {
 			return syncDir(f.disk, f.options.Dir)
 		}
 		return nil
@@ -118,7 +120,8 @@ func TestPowerCutAmidManyWriters(t *testing.T) {
 					t.Error(err)
 				} else if n%20 == 0 {
 					mu.Lock()
-					crashes = append(crashes, crash{fmt.Sprint("commit ", n), f.disk.AfterPowerCut(n%3*40, uint64(n)), int64(n)})
+					disk := f.disk.AfterPowerCut(n%3*40, uint64(n))
+					crashes = append(crashes, crash{fmt.Sprint("commit ", n), disk, int64(n)})
 					mu.Unlock()
 				}
 			}

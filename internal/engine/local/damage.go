@@ -32,7 +32,8 @@ func explained(err error) error {
 
 // unavailable is the error of a request that the store cannot serve.
 func unavailable(cause error) error {
-	if cause = explained(cause); cause == nil || errors.Is(cause, ErrDamaged) {
+	cause = explained(cause)
+	if cause == nil || errors.Is(cause, ErrDamaged) {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", engine.ErrUnavailable, cause)

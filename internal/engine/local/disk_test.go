@@ -65,7 +65,8 @@ func TestStartOnAFullDiskFailsAtOnce(t *testing.T) {
 	for _, file := range []string{".sst", "MANIFEST", ".log", "OPTIONS|dbtmp", "marker", "WITNESS"} {
 		full := onDisk(t, f.disk.AfterPowerCut(0, 0))
 		full.before.Store(new(func(op errorfs.Op) error {
-			takesRoom := op.Kind == errorfs.OpCreate || op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt
+			takesRoom := op.Kind == errorfs.OpCreate ||
+				op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt
 			for part := range strings.SplitSeq(file, "|") {
 				if takesRoom && strings.Contains(op.Path, part) {
 					return syscall.ENOSPC
@@ -85,7 +86,8 @@ func (f *fixture) firstTable() (path string, size int64) {
 	names, err := f.disk.List(f.options.Dir)
 	testkit.Must(f.T, err)
 	for _, name := range names {
-		if name = f.disk.PathJoin(f.options.Dir, name); strings.HasSuffix(name, ".sst") && (path == "" || name < path) {
+		name = f.disk.PathJoin(f.options.Dir, name)
+		if strings.HasSuffix(name, ".sst") && (path == "" || name < path) {
 			path = name
 		}
 	}
@@ -132,7 +134,9 @@ func TestDamageAnywhereInATableIsNamed(t *testing.T) {
 				}
 				err = errors.Join(e.Verify(t.Context()), e.Close())
 			}
-			if text := fmt.Sprint(err); !strings.Contains(text, path) || !strings.Contains(text, "restore") || errors.Is(err, engine.ErrUnavailable) {
+			text := fmt.Sprint(err)
+			if !strings.Contains(text, path) || !strings.Contains(text, "restore") ||
+				errors.Is(err, engine.ErrUnavailable) {
 				t.Errorf("byte %d of %d: %v", offset, size, err)
 			}
 		}

@@ -89,12 +89,14 @@ func (e *Engine) fetchPage(span engine.Range) error {
 // fillTable loads the store as it was at the start, for as long as there is room.
 func (e *Engine) fillTable(ctx context.Context, s *snapshot, favored engine.Range) {
 	defer func() { _ = s.release() }() // The reads have their own errors.
-	all := engine.Everything
-	if e.load(ctx, s, favored) {
-		e.markComplete(favoredPart)
-		if e.load(ctx, s, engine.Range{From: all.From, To: favored.From}) && e.load(ctx, s, engine.Range{From: favored.To, To: all.To}) {
-			e.markComplete(otherPart)
-		}
+	if !e.load(ctx, s, favored) {
+		return
+	}
+	e.markComplete(favoredPart)
+	before := engine.Range{From: engine.Everything.From, To: favored.From}
+	after := engine.Range{From: favored.To, To: engine.Everything.To}
+	if e.load(ctx, s, before) && e.load(ctx, s, after) {
+		e.markComplete(otherPart)
 	}
 }
 
@@ -104,8 +106,10 @@ func (e *Engine) load(ctx context.Context, s *snapshot, span engine.Range) (isWh
 	}
 	entries, goesOn := make([]engine.Entry, 0, loadedAtOnce), true
 	err := s.scan(span, func(entry engine.Entry) bool {
-		if entries = append(entries, entry); len(entries) == cap(entries) || len(entry.Value) > largestBatch/loadedAtOnce {
-			entries, goesOn = entries[:0], e.cache(entries, s.revision) && ctx.Err() == nil
+		entries = append(entries, entry)
+		if len(entries) == cap(entries) || len(entry.Value) > largestBatch/loadedAtOnce {
+			goesOn = e.cache(entries, s.revision) && ctx.Err() == nil
+			entries = entries[:0]
 		}
 		return goesOn
 	})

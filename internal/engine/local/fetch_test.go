@@ -14,7 +14,8 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
-// withColdKeys runs a test on an engine that has just started, and can read nothing from its tables until the gate opens.
+// withColdKeys runs a test on an engine that has just started,
+// and can read nothing from its tables until the barrier opens.
 func withColdKeys(t *testing.T, memory int64, test func(*testing.T, *fixture, *gate)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, memory)

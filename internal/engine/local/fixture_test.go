@@ -85,7 +85,8 @@ func (f *fixture) holdUp(isHeld func(errorfs.Op) bool) *gate {
 		if !isHeld(op) {
 			return nil
 		}
-		if <-g.passes; g.fails.Load() {
+		<-g.passes
+		if g.fails.Load() {
 			return syscall.EIO
 		}
 		return nil

@@ -101,10 +101,19 @@ func Open(options Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{
-		clock: cmp.Or(options.Clock, clock.New(clock.Machine{})), timeout: options.Timeout, log: options.Logger,
-		store: s, essential: options.Essential, watchers: watchers{ofKeys: map[string]map[*watcher]bool{}},
-		table: newTable(options.Memory, options.Favored), snapshot: s.snapshot(revision), revision: revision,
-		open: newBatch(), syncing: newBatch(), coldReads: make(chan struct{}, mostColdReads), wakeSyncer: syncx.NewSignal(),
+		clock:      cmp.Or(options.Clock, clock.New(clock.Machine{})),
+		timeout:    options.Timeout,
+		log:        options.Logger,
+		store:      s,
+		watchers:   watchers{ofKeys: map[string]map[*watcher]bool{}},
+		essential:  options.Essential,
+		table:      newTable(options.Memory, options.Favored),
+		snapshot:   s.snapshot(revision),
+		revision:   revision,
+		open:       newBatch(),
+		syncing:    newBatch(),
+		coldReads:  make(chan struct{}, mostColdReads),
+		wakeSyncer: syncx.NewSignal(),
 	}
 	e.durable.Store(revision)
 	e.close = sync.OnceValue(e.shutDown)

@@ -15,7 +15,8 @@ import (
 )
 
 func TestSuite(t *testing.T) {
-	for name, memory := range map[string]int64{"in memory": plentyOfMemory, "with a small table": 2 << 10, "with no table": 0} {
+	memories := map[string]int64{"in memory": plentyOfMemory, "with a small table": 2 << 10, "with no table": 0}
+	for name, memory := range memories {
 		t.Run(name, func(t *testing.T) {
 			enginetest.Run(t, func(t *testing.T) engine.Engine { return newFixture(t, memory).local })
 		})
@@ -61,7 +62,8 @@ func TestReleasedFolderOpensWhole(t *testing.T) {
 	testkit.Must(t, os.CopyFS(options.Dir, os.DirFS("testdata/released")))
 	e := enginetest.OpenLocal(t, options)
 	s := enginetest.Subject{Engine: e, T: t}
-	s.Holds("in a table=1 in the log=2 replaced=2 k/\x00\xff=", "in a table", "in the log", "replaced", "deleted", "k/\x00\xff")
+	s.Holds("in a table=1 in the log=2 replaced=2 k/\x00\xff=",
+		"in a table", "in the log", "replaced", "deleted", "k/\x00\xff")
 	s.Put("new", "4")
 
 	const at = "\x00\x00\x00\x00\x00\x00\x00"

@@ -54,7 +54,9 @@ func readPage(s *snapshot, span engine.Range) (*page, error) {
 func sizeOf(entry engine.Entry) int { return len(entry.Key) + len(entry.Value) }
 
 func (p *page) search(key string) (place int, found bool) {
-	return slices.BinarySearchFunc(p.entries, key, func(entry engine.Entry, key string) int { return strings.Compare(entry.Key, key) })
+	return slices.BinarySearchFunc(p.entries, key, func(entry engine.Entry, key string) int {
+		return strings.Compare(entry.Key, key)
+	})
 }
 
 func (p *page) apply(entry engine.Entry) {
@@ -128,7 +130,8 @@ func (all *pages) startLoading(key string, syncing, open []engine.Entry) (isNeed
 // finishLoading takes nil if the page could not be read.
 func (all *pages) finishLoading(p *page) {
 	missed := all.missed
-	if all.missed, all.isLoading = nil, false; p == nil {
+	all.missed, all.isLoading = nil, false
+	if p == nil {
 		return
 	}
 	if len(all.sorted) == mostPages {

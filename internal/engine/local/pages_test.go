@@ -25,7 +25,8 @@ func TestPagesNeverDisagreeWithAMap(t *testing.T) {
 			entry := randomWrite(random, key(random.IntN(keys)), revision, largest)
 			latest.apply(entry)
 			all.apply(entry)
-			if unsynced = append(unsynced, entry); random.IntN(20) == 0 {
+			unsynced = append(unsynced, entry)
+			if random.IntN(20) == 0 {
 				durable, unsynced = maps.Clone(latest), nil
 			}
 		}
@@ -45,7 +46,8 @@ func TestPagesNeverDisagreeWithAMap(t *testing.T) {
 			got, rest := all.scan(span, limit)
 			want := latest.scan(engine.Range{From: span.From, To: min(rest.From, span.To)})
 			if !slices.EqualFunc(got, want[:min(limit, len(want))], isSame) || len(all.sorted) > mostPages {
-				t.Fatalf("seed %d, step %d: %d pages gave %d entries of %q; want %d", seed, step, len(all.sorted), len(got), span, len(want))
+				t.Fatalf("seed %d, step %d: %d pages gave %d entries of %q; want %d",
+					seed, step, len(all.sorted), len(got), span, len(want))
 			}
 		}
 		for i, p := range all.sorted {

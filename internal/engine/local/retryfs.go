@@ -107,7 +107,8 @@ func (fs *retryingFS) open(name string, open func() (vfs.File, error)) (vfs.File
 	return file, nil
 }
 
-// A compactedFile is a table that no commit waits for. It gives up, and so is removed, sooner than take the disk's last bytes.
+// A compactedFile is a table that no commit waits for.
+// Rather than take the disk's last bytes it fails, and Pebble then removes it.
 type compactedFile struct {
 	vfs.File
 	space *diskspace.Gauge
@@ -171,7 +172,8 @@ func (f *retryingFile) sync(sync func() error) error {
 			}
 		}
 		err := sync()
-		if failed = err != nil; !failed {
+		failed = err != nil
+		if !failed {
 			f.unsynced = f.unsynced[:0]
 		}
 		return err

@@ -199,7 +199,8 @@ func (e *Engine) runOnSnapshot(fn engine.Func) (a attempt) {
 	err := e.readCold(func(s *snapshot) error {
 		result, effects := new(engine.Tx).Run(snapshotSource{snapshot: s}, limits, engine.ReadOnly, e.clock.Now(), fn)
 		// Hooks tie a function to state in memory, which has moved on since the snapshot.
-		if a.Result = result; len(effects.Hooks) > 0 {
+		a.Result = result
+		if len(effects.Hooks) > 0 {
 			effects.Hooks.End(engine.Aborted)
 			a.Needs = engine.Exclusive
 		}

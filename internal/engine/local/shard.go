@@ -53,7 +53,8 @@ func (s *shard) find(key string, hash uint32) (place int, r record) {
 	mask := len(s.index) - 1
 	for place = int(hash) & mask; s.index[place] != 0; place = (place + 1) & mask {
 		if slot := s.index[place]; uint32(slot>>32) == hash {
-			if r = s.recordAt(offsetIn(slot)); string(r.key) == key {
+			r = s.recordAt(offsetIn(slot))
+			if string(r.key) == key {
 				return place, r
 			}
 		}
@@ -85,7 +86,8 @@ func (s *shard) get(key string, hash uint32) (entry engine.Entry, found bool) {
 	if r.size == 0 {
 		return entry, false
 	}
-	if s.arena[offsetIn(s.index[place])] = 1; r.revision != 0 {
+	s.arena[offsetIn(s.index[place])] = 1 // It has been used.
+	if r.revision != 0 {
 		entry.Value, entry.Revision = r.value, r.revision
 	}
 	return entry, true
@@ -126,7 +128,8 @@ func (s *shard) evict(revision int64) {
 // rebuild copies up to so many bytes of live records to a new arena, with room for more.
 func (s *shard) rebuild(room, most int, onlyUsed bool) {
 	kept, bytes := make([]uint64, 0, s.count), 0
-	for i, first := 0, rand.Int(); i < len(s.index); i++ { // From a random slot, so that no key is always the first to go.
+	// It starts from a random slot, so that no key is always the first to go.
+	for i, first := 0, rand.Int(); i < len(s.index); i++ {
 		slot := s.index[(first+i)&(len(s.index)-1)]
 		if slot == 0 || onlyUsed && s.arena[offsetIn(slot)] == 0 {
 			continue
@@ -151,7 +154,8 @@ func (s *shard) rebuild(room, most int, onlyUsed bool) {
 			place = (place + 1) & mask
 		}
 		from, to := offsetIn(slot), len(s.arena)
-		s.index[place], s.arena = slot>>32<<32|uint64(to+1), append(s.arena, old.arena[from:from+old.recordAt(from).size]...)
+		s.index[place] = slot>>32<<32 | uint64(to+1)
+		s.arena = append(s.arena, old.arena[from:from+old.recordAt(from).size]...)
 		if onlyUsed {
 			s.arena[to] = 0
 		}

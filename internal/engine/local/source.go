@@ -50,7 +50,8 @@ func (s *memorySource) Get(key string) (engine.Entry, error) {
 
 func (s *memorySource) find(key string) (entry engine.Entry, isKnown bool) {
 	if s.seesUnsynced {
-		if entry, isKnown = s.e.open.find(key); !isKnown {
+		entry, isKnown = s.e.open.find(key)
+		if !isKnown {
 			entry, isKnown = s.e.syncing.find(key)
 		}
 		if isKnown {
@@ -129,7 +130,8 @@ func (s *fetchingSource) Scan(span engine.Range, limit int) (found []engine.Entr
 		s.e.mu.Lock()
 		some, rest := s.scanPages(span, limit-len(found))
 		s.e.mu.Unlock()
-		if found, span = append(found, some...), rest; len(found) == limit || span.From >= span.To {
+		found, span = append(found, some...), rest
+		if len(found) == limit || span.From >= span.To {
 			break
 		}
 		err = s.e.fetchPage(span)

@@ -45,7 +45,8 @@ func openStore(options Options) (s *store, revision int64, err error) {
 	o.EnsureDefaults()
 	s.readerOptions = o.MakeReaderOptions()
 	s.disk.space.Measure() // A new folder exists only now.
-	if revision, err = s.revision(); err == nil {
+	revision, err = s.revision()
+	if err == nil {
 		s.checkpoint, err = openCheckpoint(options, revision)
 	}
 	if err != nil {
@@ -64,7 +65,8 @@ func pebbleOptions(options Options, disk vfs.FS, b *background) *pebble.Options 
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize:          options.BlockCache + 2*memTable, // Memtables count against it.
 		MemTableSize:       uint64(memTable),
-		// Reads seldom reach Pebble, and keys are hashed, so that each compaction rewrites a whole level. Hence few and large ones.
+		// Reads seldom reach Pebble, and keys are hashed, so each compaction rewrites a whole level.
+		// Compactions are therefore made few and large.
 		L0CompactionThreshold: 24,
 		L0StopWritesThreshold: mostUncompacted,
 		LBaseMaxBytes:         256 << 20,
@@ -97,7 +99,8 @@ func (s *store) write(entries []engine.Entry, revision int64) {
 	for i := range entries {
 		entry := &entries[i]
 		var op *pebble.DeferredBatchOp
-		if keySize := len(dataPrefix) + len(entry.Key); entry.Deleted {
+		keySize := len(dataPrefix) + len(entry.Key)
+		if entry.Deleted {
 			op = batch.DeleteDeferred(keySize)
 		} else {
 			op = batch.SetDeferred(keySize, revisionSize+len(entry.Value))
@@ -160,7 +163,8 @@ func (s *snapshot) get(keys ...string) ([]engine.Entry, error) {
 		if err = errors.Join(err, iter.Error()); err != nil {
 			return nil, unavailable(errors.Join(err, iter.Close()))
 		}
-		if size += len(entries[i].Value); size > engine.MaxReadBytes {
+		size += len(entries[i].Value)
+		if size > engine.MaxReadBytes {
 			return nil, errors.Join(engine.ErrReadTooLarge, iter.Close())
 		}
 	}
@@ -208,7 +212,8 @@ func entryAt(iter *pebble.Iterator) (engine.Entry, error) {
 	if err != nil {
 		return engine.Entry{}, err
 	}
-	return engine.Entry{Key: string(iter.Key()[len(dataPrefix):]), Value: bytes.Clone(stored[revisionSize:]), Revision: revisionIn(stored)}, nil
+	key, value := string(iter.Key()[len(dataPrefix):]), bytes.Clone(stored[revisionSize:])
+	return engine.Entry{Key: key, Value: value, Revision: revisionIn(stored)}, nil
 }
 
 func dataKey(key string) []byte { return []byte(dataPrefix + key) }

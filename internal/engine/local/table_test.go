@@ -15,7 +15,8 @@ import (
 type entries map[string]engine.Entry
 
 func (m entries) apply(entry engine.Entry) {
-	if m[entry.Key] = entry; entry.Deleted {
+	m[entry.Key] = entry
+	if entry.Deleted {
 		delete(m, entry.Key)
 	}
 }
@@ -88,14 +89,16 @@ func TestTableNeverDisagreesWithAMap(t *testing.T) {
 					break
 				}
 				table.offer(&unloaded[0], 1, revision)
-				if unloaded = unloaded[1:]; len(unloaded) == 0 {
+				unloaded = unloaded[1:]
+				if len(unloaded) == 0 {
 					table.markComplete(favoredPart)
 					table.markComplete(otherPart)
 				}
 			}
 			key := keys[random.IntN(len(keys))]
 			got, isKnown := table.get(key)
-			if mustKnow := seed%3 == 2 && len(unloaded) == 0; isKnown && !isSame(got, model.get(key)) || mustKnow && !isKnown {
+			mustKnow := seed%3 == 2 && len(unloaded) == 0
+			if isKnown && !isSame(got, model.get(key)) || mustKnow && !isKnown {
 				t.Fatalf("seed %d, step %d: got %v, %t; want %v", seed, step, got, isKnown, model.get(key))
 			}
 			if table.size() > table.budget {
@@ -115,7 +118,8 @@ func TestShardTellsApartKeysWithOneHashAndFreesWhatIsDead(t *testing.T) {
 		model.apply(entry)
 		n = random.IntN(40)
 		got, _ := s.get(strconv.Itoa(n), uint32(n%3)-1)
-		if lent = append(lent, got); !isSame(got, model.get(got.Key)) || s.size() > 8<<10 {
+		lent = append(lent, got)
+		if !isSame(got, model.get(got.Key)) || s.size() > 8<<10 {
 			t.Fatalf("got %v from %d bytes; want %v", got, s.size(), model.get(got.Key))
 		}
 	}

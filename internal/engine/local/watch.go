@@ -37,7 +37,8 @@ func (e *Engine) Watch(span engine.Range, hint func(key string)) (stop func()) {
 		all.mu.Lock()
 		defer all.mu.Unlock()
 		all.ofRanges = slices.DeleteFunc(all.ofRanges, func(other *watcher) bool { return other == w })
-		if delete(all.ofKeys[key], w); len(all.ofKeys[key]) == 0 {
+		delete(all.ofKeys[key], w)
+		if len(all.ofKeys[key]) == 0 {
 			delete(all.ofKeys, key)
 		}
 	}

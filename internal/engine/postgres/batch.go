@@ -27,14 +27,18 @@ type batch struct {
 	now   clock.Time
 
 	pending, final []*request
-	// again need another Mode. They wait for the batch to end, or they would pass over the rows that it has locked for them.
+	// again are the requests that need another Mode. They wait for the batch to end,
+	// or they would pass over the rows that it has locked for them.
 	again []*request
 	hooks engine.Hooks
 }
 
 func (e *Engine) newBatch(requests []*request, mode engine.Mode) (b *batch, release func()) {
 	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
-	b = &batch{source: newSource(e, mode), ctx: ctx, state: e.state.Load(), now: e.Clock.Now(), pending: slices.Clone(requests)}
+	b = &batch{
+		source: newSource(e, mode), ctx: ctx, state: e.state.Load(), now: e.Clock.Now(),
+		pending: slices.Clone(requests),
+	}
 	return b, func() {
 		b.rollBack()
 		cancel()
@@ -218,9 +222,10 @@ func (b *batch) begin(statements *[]*pgx.QueuedQuery) (err error) {
 	if b.mode == engine.ReadOnly {
 		start = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 	}
+	owner := b.state.owner
 	check := &pgx.QueuedQuery{
 		SQL:       "SELECT nextid.begin_work($1, $2, $3, $4)",
-		Arguments: []any{b.state.owner.ID, b.engine.version(), int64(b.now + b.state.owner.Shift), b.mode != engine.ReadOnly},
+		Arguments: []any{owner.ID, b.engine.version(), int64(b.now + owner.Shift), b.mode != engine.ReadOnly},
 	}
 	check.QueryRow(b.catchUp)
 	*statements = slices.Insert(*statements, 0, &pgx.QueuedQuery{SQL: start}, check)

@@ -30,7 +30,9 @@ var (
 
 func hasCode(err error, codes []string) bool {
 	answer, isAnswer := errors.AsType[*pgconn.PgError](err)
-	return isAnswer && slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(answer.Code, code) })
+	return isAnswer && slices.ContainsFunc(codes, func(code string) bool {
+		return strings.HasPrefix(answer.Code, code)
+	})
 }
 
 // isRefused reports whether a commit surely was not made.

@@ -52,7 +52,10 @@ type notice struct {
 
 func newHints(e *Engine, config *pgx.ConnConfig) *hints {
 	config.OnNotification = nil
-	return &hints{engine: e, config: config, self: rand.Text(), wake: syncx.NewSignal(), watchers: map[*watcher]bool{}, unsent: map[string]bool{}}
+	return &hints{
+		engine: e, config: config, self: rand.Text(), wake: syncx.NewSignal(),
+		watchers: map[*watcher]bool{}, unsent: map[string]bool{},
+	}
 }
 
 // Watch implements [engine.Engine], for the keys that Tables hint at.
@@ -116,7 +119,8 @@ func (h *hints) sendUnsent(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	// A notification is not durable anyway. If it is lost, the watchers' timers make up for it.
-	_, _ = h.engine.pool.Exec(ctx, "SELECT set_config('synchronous_commit', 'off', true), pg_notify('nextid', $1)", string(payload))
+	const notify = "SELECT set_config('synchronous_commit', 'off', true), pg_notify('nextid', $1)"
+	_, _ = h.engine.pool.Exec(ctx, notify, string(payload))
 }
 
 func (h *hints) listen() {
@@ -132,7 +136,11 @@ func (h *hints) listenOnce(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	if err := within(ctx, Timeout, func(ctx context.Context) error { return errorOf(conn.Exec(ctx, "LISTEN nextid")) }); err != nil {
+	err = within(ctx, Timeout, func(ctx context.Context) error {
+		_, err := conn.Exec(ctx, "LISTEN nextid")
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	h.deliver(anyKey)
@@ -164,5 +172,3 @@ func within(ctx context.Context, limit time.Duration, work func(context.Context)
 	defer cancel()
 	return work(ctx)
 }
-
-func errorOf[T any](_ T, err error) error { return err }

@@ -3,7 +3,8 @@
 // Its invariants are these.
 //
 //   - The updates that are waiting share a batch, which is one of PostgreSQL's transactions. A batch locks the
-//     rows that it reads, so several commit at once. Unlike in other engines, one server's updates may end in any order.
+//     rows that it reads, so several commit at once.
+//     Unlike in other engines, one server's updates may end in any order.
 //   - A batch that meets a conflict is rolled back, and its halves are run again.
 //   - A view reads all that it needs in one snapshot, and holds no transaction open between trips.
 //   - Every transaction begins by checking whose the database is, and the schema's version.

@@ -82,8 +82,8 @@ func (e *Engine) claim(ctx context.Context, tx pgx.Tx) (claim table.Claim, err e
 		return claim, err
 	}
 	if version > e.version() {
-		return claim, fmt.Errorf("%w: its schema has version %d, from a newer nextid; this one reads up to version %d, so upgrade nextid",
-			engine.ErrWrongStore, version, e.version())
+		return claim, fmt.Errorf("%w: its schema has version %d, from a newer nextid; "+
+			"this one reads up to version %d, so upgrade nextid", engine.ErrWrongStore, version, e.version())
 	}
 	claim, err = e.Owner.Claim(ctx, found)
 	if err != nil {
@@ -103,7 +103,8 @@ func (e *Engine) claim(ctx context.Context, tx pgx.Tx) (claim table.Claim, err e
 
 // inspect takes the lock, and makes the schema's own objects if they are not there.
 func inspect(ctx context.Context, tx pgx.Tx) (found table.Stamp, version int, err error) {
-	_, err = tx.Exec(ctx, fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = '10s'; SELECT pg_advisory_xact_lock(%d)`, schemaLock))
+	const lock = `SET LOCAL idle_in_transaction_session_timeout = '10s'; SELECT pg_advisory_xact_lock(%d)`
+	_, err = tx.Exec(ctx, fmt.Sprintf(lock, schemaLock))
 	if err != nil {
 		return found, 0, err
 	}
@@ -111,7 +112,8 @@ func inspect(ctx context.Context, tx pgx.Tx) (found table.Stamp, version int, er
 	var isStandby, hasSchema, hasMeta bool
 	err = tx.QueryRow(ctx, `SELECT current_setting('server_encoding'), pg_is_in_recovery(),
 		EXISTS (SELECT FROM pg_namespace WHERE nspname = 'nextid'),
-		EXISTS (SELECT FROM pg_tables WHERE schemaname = 'nextid' AND tablename = 'meta')`).Scan(&encoding, &isStandby, &hasSchema, &hasMeta)
+		EXISTS (SELECT FROM pg_tables WHERE schemaname = 'nextid' AND tablename = 'meta')`).
+		Scan(&encoding, &isStandby, &hasSchema, &hasMeta)
 	switch {
 	case err != nil:
 	case isStandby:
@@ -119,7 +121,8 @@ func inspect(ctx context.Context, tx pgx.Tx) (found table.Stamp, version int, er
 	case encoding != "UTF8":
 		err = fmt.Errorf("%w: its encoding is %s, and must be UTF8", engine.ErrWrongStore, encoding)
 	case hasMeta:
-		err = tx.QueryRow(ctx, `SELECT owner, version, last_value FROM nextid.meta, nextid.time_ms`).Scan(&found.Owner, &version, &found.Time)
+		err = tx.QueryRow(ctx, `SELECT owner, version, last_value FROM nextid.meta, nextid.time_ms`).
+			Scan(&found.Owner, &version, &found.Time)
 	case hasSchema: // An administrator may have made it for a user who cannot.
 		_, err = tx.Exec(ctx, ownSchema)
 	default:

@@ -85,10 +85,13 @@ func (s *source) scanStored(span engine.Range, limit int) ([]engine.Entry, error
 		return nil, err
 	}
 	p := s.pageOf(span)
-	for len(p.entries) > 0 && s.isDeleted(p.entries[0].Key) { // Otherwise each claim would walk over all the earlier ones.
+	// Without this, each claim of a job would walk over all the earlier ones.
+	for len(p.entries) > 0 && s.isDeleted(p.entries[0].Key) {
 		p.entries = p.entries[1:]
 	}
-	first, _ := slices.BinarySearchFunc(p.entries, span.From, func(entry engine.Entry, key string) int { return cmp.Compare(entry.Key, key) })
+	first, _ := slices.BinarySearchFunc(p.entries, span.From, func(entry engine.Entry, key string) int {
+		return cmp.Compare(entry.Key, key)
+	})
 	found := p.entries[first:]
 	if len(found) < limit && p.rest.From < p.rest.To {
 		p.wanted += limit - len(found)
@@ -123,7 +126,8 @@ func (*source) Compares() int                { return 0 }
 
 func (*source) CheckSize(effects *engine.Effects) error {
 	if effects.Writes.Len() > limits.Operations || effects.Writes.Bytes() > limits.Bytes {
-		return fmt.Errorf("%w: it may have %d records and %d MiB", engine.ErrTooLarge, limits.Operations, limits.Bytes>>20)
+		return fmt.Errorf("%w: it may have %d records and %d MiB",
+			engine.ErrTooLarge, limits.Operations, limits.Bytes>>20)
 	}
 	return nil
 }
@@ -210,7 +214,8 @@ type scanner struct {
 
 func (s *scanner) Next(key string, value []byte) {
 	s.page.entries = append(s.page.entries, engine.Entry{Key: key, Value: value, Revision: stored})
-	if s.left--; s.left <= 0 {
+	s.left--
+	if s.left <= 0 {
 		s.page.rest = s.page.span.After(key)
 	}
 }
@@ -229,8 +234,10 @@ func (s *source) planWrites(slot int32) (*writer, error) {
 		if err != nil {
 			return nil, err
 		}
-		if i := s.engine.tableOf(w.Key); t.Write != nil {
-			changes[i] = append(changes[i], table.Change{Name: w.Key[len(t.Prefix):], Old: s.entries[w.Key], New: w.Entry})
+		if t.Write != nil {
+			i := s.engine.tableOf(w.Key)
+			change := table.Change{Name: w.Key[len(t.Prefix):], Old: s.entries[w.Key], New: w.Entry}
+			changes[i] = append(changes[i], change)
 		}
 	}
 	w := &writer{writes: &s.writes, slot: slot}

@@ -5,8 +5,10 @@
 //
 // Rows are not compared at the commit, so a Table must keep what a change rests on from changing.
 //
-//   - It locks the rows that it reads, unless they never change, or change only under a lock that an earlier Table takes.
-//   - A row that is absent cannot be locked. A unique index must refuse the second of two inserts, whose transaction is then run again.
+//   - It locks the rows that it reads, unless they never change, or change only under a lock
+//     that an earlier Table takes.
+//   - A row that is absent cannot be locked.
+//     A unique index must refuse the second of two inserts, whose transaction is then run again.
 package table
 
 import (
@@ -87,11 +89,13 @@ type Writer interface {
 	Written(key string) []byte
 	// Hint tells the watchers of a key, on every server, once the commit is durable.
 	Hint(key string)
-	// Slot is a number that other writers seldom have. A count that is spread over slots needs no row that every change writes.
+	// Slot is a number that other writers seldom have.
+	// A count that is spread over slots needs no row that every change writes.
 	Slot() int32
 }
 
-// Within is the condition that a column of text, in the "C" collation, has a name in a Table's range. It takes $1 and $2.
+// Within is the condition that a column of text, in the "C" collation, has a name in a Table's range.
+// It takes $1 and $2.
 func Within(column string, span engine.Range, prefix string) Statement {
 	from, isAfter := strings.CutSuffix(span.From[len(prefix):], "\x00")
 	to, hasEnd := strings.CutPrefix(span.To, prefix)

@@ -126,13 +126,15 @@ func (w *Waiter) remove(wakesNext bool) (wasInLine, wasLast bool) {
 	}
 	w.line.order.Remove(w.place)
 	all.waiters--
-	if w.place, wasLast = nil, w.line.order.Len() == 0; wasLast {
+	w.place, wasLast = nil, w.line.order.Len() == 0
+	if wasLast {
 		delete(all.byName, w.name)
 	}
 	return true, wasLast
 }
 
-// Follow calls begin once for the waiter's line, and what that returns when the line is empty. It is for lines that nobody Calls.
+// Follow calls begin once for the waiter's line, and what that returns when the line is empty.
+// It is for lines that nobody Calls.
 func (w *Waiter) Follow(begin func() (end func())) {
 	w.line.follow.Do(func() { w.line.endFollowing = begin() })
 }

@@ -26,7 +26,8 @@ func TestEachCallTakesAnotherWaiter(t *testing.T) {
 	lines.Call("a")
 	lines.Call("a")
 	lines.Call("nobody's")
-	if expectWoken(t, w, 0, 2); w[0].Leave() || !w[3].Leave() || lines.Total() != 1 || len(lines.byName) != 1 {
+	expectWoken(t, w, 0, 2)
+	if w[0].Leave() || !w[3].Leave() || lines.Total() != 1 || len(lines.byName) != 1 {
 		t.Errorf("%d are left, in %d lines", lines.Total(), len(lines.byName))
 	}
 }
@@ -41,10 +42,12 @@ func TestOnlyTheFirstHandsOn(t *testing.T) {
 	w[1].StepAside()
 	expectWoken(t, w)
 	w[0].StepAside()
-	if expectWoken(t, w, 2); following != 1 || lines.First("a") != w[2] {
+	expectWoken(t, w, 2)
+	if following != 1 || lines.First("a") != w[2] {
 		t.Errorf("the line is followed %d times", following)
 	}
-	if w[2].StepAside(); following != 0 {
+	w[2].StepAside()
+	if following != 0 {
 		t.Error("an empty line is still followed")
 	}
 }
