@@ -149,7 +149,7 @@ func (c *Clock) Offset() int64 {
 // HasStepped reports whether the stored Reading would make a restart count a step as downtime.
 func (c *Clock) HasStepped() bool { return c.Offset() != c.offset.Load() }
 
-// Read makes a Reading. Call Stored once it is.
+// Read makes a Reading. Call Stored once that is durable.
 func (c *Clock) Read() Reading { return Reading{c.Now(), c.Offset(), c.boot, c.uptime()} }
 
 // Stored notes that a Reading is durable.

@@ -101,13 +101,13 @@ func (b Binding) Confirm(ctx context.Context) error {
 	return err
 }
 
-// An Adoption takes a database over, whoever's it was. It gives that a new name, which shuts the last owner out.
+// An Adoption takes a database over, whoever owned it. It gives that a new name, which shuts the last owner out.
 type Adoption struct {
 	Binding
 	Clock *clock.Clock
 }
 
-// Claim keeps the database's time from going back.
+// Claim accepts any database while the collections are empty, and keeps its time from going back.
 func (a Adoption) Claim(ctx context.Context, found table.Stamp) (table.Claim, error) {
 	id, shift := uuid.NewString(), max(0, found.Time-a.Clock.Now())
 	return a.bind(ctx, func(h *head) error {

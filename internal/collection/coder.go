@@ -34,19 +34,19 @@ func (c *Coder) Matched() bool { return !c.failed && (!c.isReading || len(c.data
 // Begin opens an object or an array.
 func (c *Coder) Begin(bracket byte) {
 	if !c.isFirst {
-		c.mark(',')
+		c.char(',')
 	}
-	c.mark(bracket)
+	c.char(bracket)
 	c.isFirst = true
 }
 
-// End closes one.
+// End closes an object or an array.
 func (c *Coder) End(bracket byte) {
-	c.mark(bracket)
+	c.char(bracket)
 	c.isFirst = false
 }
 
-func (c *Coder) mark(char byte) {
+func (c *Coder) char(char byte) {
 	switch {
 	case !c.isReading:
 		c.data = append(c.data, char)
@@ -75,9 +75,9 @@ func (c *Coder) Field(name string, isWanted bool) bool {
 	}
 	before := c.data
 	if !c.isFirst {
-		c.mark(',')
+		c.char(',')
 	}
-	c.mark('"')
+	c.char('"')
 	c.word(name)
 	c.word(`":`)
 	if c.failed {
@@ -115,7 +115,7 @@ func (c *Coder) Text(name string, text *string) {
 	if !c.Field(name, *text != "") {
 		return
 	}
-	c.mark('"')
+	c.char('"')
 	if c.isReading {
 		*text = string(c.data[:max(0, bytes.IndexByte(c.data, '"'))])
 	}

@@ -82,7 +82,7 @@ func Open(ctx context.Context, name string, options Options) (*Collection, error
 	return c, nil
 }
 
-// Close leaves the Engine open.
+// Close ends the work in the background, and leaves the Engine open.
 func (c *Collection) Close() error {
 	c.stop()
 	c.workers.Wait()

@@ -56,7 +56,7 @@ func (t Transfer) errInUse() error {
 		"move into a new --etcd-prefix", t.Name)
 }
 
-// Run returns the number of items.
+// Run copies the collection, unless that is done already, and returns the number of its items.
 func (t Transfer) Run(ctx context.Context) (items int64, err error) {
 	h, isNeeded, err := t.plan(ctx)
 	if !isNeeded {

@@ -55,7 +55,8 @@ func (c *Collection) Run(inner *engine.Tx, body Body) error {
 	return nil
 }
 
-// readHead gives a database's collection one that is never stored, and counts only the Body's own charges.
+// readHead fails if the collection may not be used here. In a database it makes up a head,
+// which is never stored, and counts only the Body's own charges.
 func (c *Collection) readHead(tx *engine.Tx) (head, error) {
 	if c.Home != nil {
 		return head{Shift: clock.Time(c.shift.Load())}, nil

@@ -42,7 +42,7 @@ func NewGauge(fs vfs.FS, dir string) *Gauge {
 	return g
 }
 
-// Measure takes a disk that does not tell its size for an endless one.
+// Measure asks the disk for its free space. A disk that does not tell is taken to be endless.
 func (g *Gauge) Measure() {
 	usage, err := g.fs.GetDiskUsage(g.dir)
 	if err != nil || usage.TotalBytes == 0 {

@@ -39,6 +39,7 @@ type Engine interface {
 	// Warm brings up to WarmBatch keys that are in memory into the processor's cache.
 	// That is quicker for several together than one by one.
 	Warm(keys [][]byte)
+	// Limits are the same for the life of the Engine.
 	Limits() Limits
 }
 
@@ -72,7 +73,7 @@ type Commit struct {
 // Limits bound what one transaction may write atomically.
 type Limits struct{ Operations, Bytes int }
 
-// A Snapshot does not change.
+// A Snapshot is the entries of a range at one moment.
 type Snapshot interface {
 	// All visits the entries by key. An error ends it.
 	All(visit func(Entry, error) bool)
@@ -157,9 +158,9 @@ func VisitAll(ctx context.Context, snapshot Snapshot, visit func(Entry) error) e
 	return nil
 }
 
-// HeadKey is that of a collection's head. A collection is the keys that start with its name and a slash.
+// HeadKey is the key of a collection's head. A collection is the keys that start with its name and a slash.
 // A transaction that uses a collection conflicts with all others that change it.
 func HeadKey(collection string) string { return collection + "/head" }
 
-// TurnKey is reserved for engines, and is no part of a collection's data.
+// TurnKey is where an engine notes which server may next change a collection. It is no part of the collection's data.
 func TurnKey(collection string) string { return collection + "/turn" }

@@ -8,7 +8,7 @@ import (
 // ErrNotInMemory is a Source's answer to a read that it has noted, and will fetch before the next run.
 var ErrNotInMemory = errors.New("the key must be fetched")
 
-// A Source is an engine's side of a Tx: the state beneath the Tx's own writes.
+// A Source is an engine's part of a Tx: the state beneath the Tx's own writes.
 type Source interface {
 	// Get must copy the key to keep it.
 	Get(key string) (Entry, error)
@@ -16,8 +16,9 @@ type Source interface {
 	Scan(span Range, limit int) ([]Entry, error)
 	// AssumeAbsent is Get, except that it may answer "absent" without looking, if the commit then checks that.
 	AssumeAbsent(key string) (Entry, error)
-	// IsSettled is as [Tx.IsSettled].
-	IsSettled(key string) bool
+	// IsStable is as [Tx.IsStable].
+	IsStable(key string) bool
+	// Rely is as [Tx.Rely].
 	Rely(key string, reliance Reliance)
 	// Compares counts the reads that would take up room in the commit.
 	Compares() int
@@ -64,7 +65,7 @@ const (
 	Unknown
 )
 
-// OutcomeOf is that of a commit that ended with an error, or with none.
+// OutcomeOf is the Outcome that a commit's error, which may be nil, stands for.
 func OutcomeOf(err error) Outcome {
 	switch {
 	case err == nil:
@@ -83,7 +84,7 @@ type hook struct {
 // Hooks are the work that runs have left for their end, in order.
 type Hooks []hook
 
-// End calls the hooks.
+// End calls the hooks: in order after a commit, and otherwise in reverse.
 func (hooks Hooks) End(outcome Outcome) {
 	for i := range hooks {
 		h := hooks[i]
@@ -104,10 +105,10 @@ type Syncer interface {
 	Persist() error
 }
 
-// Syncers is a set.
+// Syncers is a set of logs.
 type Syncers []Syncer
 
-// Add leaves out those that the set has.
+// Add puts in the logs that the set does not have yet.
 func (all *Syncers) Add(more ...Syncer) {
 	for _, log := range more {
 		if !slices.Contains(*all, log) {
@@ -116,7 +117,7 @@ func (all *Syncers) Add(more ...Syncer) {
 	}
 }
 
-// Persist stops at the first error.
+// Persist makes each log durable, and stops at the first error.
 func (all Syncers) Persist() error {
 	for _, log := range all {
 		if err := log.Persist(); err != nil {

@@ -129,9 +129,9 @@ func (tx *Tx) Create(key string, value []byte) (created bool) {
 	return true
 }
 
-// IsSettled reports whether it is sure that no update which has begun will put a key. So a View
+// IsStable reports whether it is sure that no update which has begun will put a key. If so, a View
 // may conclude something from the time, such as that a deadline has passed and will not be moved.
-func (tx *Tx) IsSettled(key string) bool { return tx.source.IsSettled(key) }
+func (tx *Tx) IsStable(key string) bool { return tx.source.IsStable(key) }
 
 // Rely says how far the commit relies on a key that the Tx has read being unchanged.
 func (tx *Tx) Rely(key string, reliance Reliance) { tx.source.Rely(key, reliance) }
@@ -157,7 +157,7 @@ func (tx *Tx) CheckSize() error {
 // then run again as ReadWrite. Ask before doing what is costly, or to see what is not yet durable.
 func (tx *Tx) Writable() error { return tx.need(ReadWrite) }
 
-// Exclusive is Writable for that Mode.
+// Exclusive is like Writable, but asks for the Mode [Exclusive].
 func (tx *Tx) Exclusive() error { return tx.need(Exclusive) }
 
 func (tx *Tx) need(mode Mode) error {
@@ -199,7 +199,7 @@ func (tx *Tx) SyncFirst(log Syncer) { tx.effects.SyncFirst.Add(log) }
 // A Savepoint is a state of a Tx.
 type Savepoint struct{ writes, hooks int }
 
-// Savepoint is for Rollback, and for WroteSince.
+// Savepoint returns the present state, for Rollback, WroteSince and FreesSince.
 func (tx *Tx) Savepoint() Savepoint {
 	return Savepoint{len(tx.effects.Writes.log), len(tx.effects.Hooks)}
 }

@@ -109,6 +109,7 @@ func (all *Writes) setReplaced(place int, isReplaced bool) {
 	}
 }
 
+// truncate undoes all but the first writes in the log.
 func (all *Writes) truncate(length int) {
 	for place := len(all.log) - 1; place >= length; place-- {
 		all.setReplaced(place, true)
@@ -121,7 +122,7 @@ func (all *Writes) truncate(length int) {
 	all.log = slices.Delete(all.log, length, len(all.log))
 }
 
-// reset keeps the memory of a short log.
+// reset empties the Writes, and keeps the memory of a short log for the next run.
 func (all *Writes) reset() {
 	if all.latest != nil {
 		all.log = nil
@@ -155,7 +156,7 @@ func (all *Writes) Over(span Range, limit int, scan func(Range, int) ([]Entry, e
 	return found, nil
 }
 
-// merge takes all that is stored in a range.
+// merge lays the writes over stored, which must be all the entries beneath them in the range.
 func (all *Writes) merge(stored []Entry, span Range, limit int) []Entry {
 	merged := slices.DeleteFunc(stored, func(entry Entry) bool { return all.placeOf(entry.Key) >= 0 })
 	unwritten := len(merged)

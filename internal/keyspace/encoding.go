@@ -17,8 +17,14 @@ const (
 	hasSharing = 0x80 // Reserved and Sharing
 )
 
+// A Filter's Sharing is a UUID, and a Sequence's is so many numbers.
+const filterSharingSize, sequenceSharingNumbers = 16, 4
+
 // blankSharing is stored for a record that is Reserved and has no Sharing. Without it, the value would be read as that.
-var blankSharing = [kinds][]byte{Filter: make([]byte, 16), Sequence: make([]byte, 4)}
+var blankSharing = [kinds][]byte{
+	Filter:   make([]byte, filterSharingSize),
+	Sequence: make([]byte, sequenceSharingNumbers),
+}
 
 // Encode gives a record as it is stored.
 func (r Record) Encode() []byte {
@@ -87,9 +93,9 @@ func (in *fields) number() int64 {
 func (in *fields) sharing(kind Kind) []byte {
 	start := in.rest
 	if kind == Filter {
-		in.rest = in.rest[min(16, len(in.rest)):]
+		in.rest = in.rest[min(filterSharingSize, len(in.rest)):]
 	}
-	for i := 0; kind == Sequence && i < 4; i++ {
+	for i := 0; kind == Sequence && i < sequenceSharingNumbers; i++ {
 		in.number()
 	}
 	return start[:len(start)-len(in.rest)]

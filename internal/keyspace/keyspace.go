@@ -17,7 +17,7 @@ import (
 // Options set up a Keyspace.
 type Options struct {
 	Engine engine.Engine
-	// Clock is set already.
+	// Clock must have been set, with Resume or CatchUp.
 	Clock *clock.Clock
 	// ClockSkew is how far apart the clocks that judge deadlines may be. If there
 	// is any, a key is removed before anyone is told that it has expired, so that all then agree.

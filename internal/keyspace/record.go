@@ -67,7 +67,7 @@ type Record struct {
 // Exists reports whether the key has a value.
 func (r Record) Exists() bool { return r.Kind != Absent }
 
-// ShownKind is the one that clients are told.
+// ShownKind is the kind that clients are told.
 func (r Record) ShownKind() Kind {
 	if r.IsBitmap {
 		return String

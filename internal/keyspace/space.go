@@ -1,8 +1,6 @@
 package keyspace
 
-import (
-	"github.com/nextid-project/nextid/internal/command"
-)
+import "github.com/nextid-project/nextid/internal/command"
 
 const (
 	// keyOverhead is about what an engine needs for a key, beyond its name and value.

@@ -56,7 +56,7 @@ func (k *Keyspace) beginReading(ctx context.Context) (all reading, err error) {
 	return all, err
 }
 
-// readAll closes the snapshot.
+// readAll gives each record to the Observers and to visit, and closes the snapshot.
 func (k *Keyspace) readAll(all reading, visit func(name string, record Record) error) error {
 	defer all.snapshot.Close()
 	err := engine.VisitAll(k.ctx, all.snapshot, func(entry engine.Entry) error {

@@ -41,7 +41,7 @@ type Tx struct {
 
 	changes  []Change
 	log      *changeLog // where changes has its memory
-	expired  []string   // names that it has found so
+	expired  []string   // the names that Get has found expired
 	isAtomic bool
 	key      []byte // reused, so that a read allocates nothing
 }
@@ -58,7 +58,7 @@ func (tx *Tx) FromUnixMs(ms int64) Time { return max(1, Time(ms+tx.k.Clock.Offse
 // UnixMs converts a deadline to Unix milliseconds.
 func (tx *Tx) UnixMs(t Time) int64 { return int64(t) - tx.k.Clock.Offset() }
 
-// keyOf is valid until it is next called.
+// keyOf is the engine's key for a name. The result is valid only until the next call.
 func (tx *Tx) keyOf(name []byte) string {
 	if len(name) > MaxName {
 		tx.Engine.Fail(ErrNameTooLong)
@@ -83,7 +83,7 @@ func (tx *Tx) Get(name []byte) Record {
 		return Record{}
 	case record.ExpiredAt(tx.Now()):
 		// An update that is not yet durable may be moving the deadline.
-		if !tx.Engine.IsSettled(tx.keyOf(name)) {
+		if !tx.Engine.IsStable(tx.keyOf(name)) {
 			_ = tx.Engine.Writable()
 		}
 		if tx.k.ClockSkew > 0 {

@@ -93,7 +93,7 @@ func (t *Tokens) Metrics() command.Metrics {
 	}
 }
 
-// Token is that of a request, or nil.
+// Token is a request's token, or nil.
 func Token(call *command.Call) []byte { return call.Bytes(tokenArg) }
 
 // Offer gives the option to each command that has the flag [command.TakesOnce].

@@ -16,18 +16,18 @@ import (
 	"github.com/nextid-project/nextid/internal/transact/transacttest"
 )
 
-// A fixture serves DRAW, which counts its runs. With WAIT it blocks until the gate is open, as an ID may for the
-// clock.
+// A fixture serves DRAW, which counts its runs.
+// With WAIT it blocks until goOn is closed, as an ID may wait for the clock.
 type fixture struct {
 	*transacttest.Server
 	*testkit.Conn
 	runs atomic.Int64
-	gate chan struct{}
+	goOn chan struct{}
 }
 
 func run(t *testing.T, space int64, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{Server: transacttest.New(t), gate: make(chan struct{})}
+		f := &fixture{Server: transacttest.New(t), goOn: make(chan struct{})}
 		tokens := Start(Options{Runner: f.Runner, Retention: time.Hour, Space: space})
 		t.Cleanup(func() { testkit.Must(t, tokens.Close()) })
 		wait, fail := command.NewFlag("WAIT"), command.NewFlag("FAIL")
@@ -39,7 +39,7 @@ func run(t *testing.T, space int64, test func(*testing.T, *fixture)) {
 				if _, err := call.Block(); err != nil {
 					return err
 				}
-				<-f.gate
+				<-f.goOn
 			}
 			call.Reply.Int(f.runs.Add(1))
 			return nil
@@ -107,7 +107,7 @@ func TestCommandsThatWaitHoldUpNobodyAndAgree(t *testing.T) {
 	run(t, 0, func(t *testing.T, f *fixture) {
 		first, rival := f.begin("DRAW", "WAIT", "ONCE", "a"), f.begin("DRAW", "ONCE", "a", "WAIT")
 		f.Script("DRAW ONCE b -> :1")
-		close(f.gate)
+		close(f.goOn)
 		reply := <-first
 		testkit.Equal(t, <-rival, reply)
 		f.Script("DRAW WAIT ONCE a -> " + reply)

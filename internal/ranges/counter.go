@@ -29,7 +29,7 @@ type Counter struct {
 	lowWater  uint64 // a refill is due when Last is within this of the Mark
 	rangeSize uint64
 	sizedAt   clock.Time
-	sizedFrom int64 // Last, then
+	sizedFrom int64 // Last, at sizedAt
 	checked   int64 // Last, when isIdle was last asked
 	isYoung   bool
 }
@@ -83,7 +83,7 @@ func (c *Counter) extend(by *Extension) {
 // A nil Counter reserves no more than it gives.
 func (c *Counter) Give(steps uint64, stored State, isCurrent bool, now clock.Time) (Share, error) {
 	if c == nil {
-		return NewShare(stored).Advance(steps, func(State) uint64 { return 0 })
+		return newShare(stored).Advance(steps, func(State) uint64 { return 0 })
 	}
 	if !isCurrent {
 		*c = newCounter(stored)

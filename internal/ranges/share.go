@@ -37,8 +37,8 @@ type Share struct {
 	Own State
 }
 
-// NewShare is the share of a server that has no range.
-func NewShare(stored State) Share { return Share{stored, stored} }
+// newShare is the share of a server that has no range.
+func newShare(stored State) Share { return Share{stored, stored} }
 
 // Advance gives so many consecutive values, of which Own.Last is then the last.
 // If that uses the range up, it reserves rangeSize more.

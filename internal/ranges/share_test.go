@@ -14,7 +14,7 @@ func TestSharesNeverOverlap(t *testing.T) {
 		own, last, given := map[int]State{}, map[int]int64{}, map[int64]bool{}
 		for range 80 {
 			server, n := rapid.IntRange(0, 2).Draw(t, "server"), rapid.Uint64Range(1, 8).Draw(t, "n")
-			share := NewShare(stored)
+			share := newShare(stored)
 			if state, loaded := own[server]; loaded {
 				share.Own = state
 			}

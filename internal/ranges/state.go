@@ -8,10 +8,10 @@ import (
 	"math/bits"
 )
 
-// ErrOverflow is in Redis's words.
+// ErrOverflow means that a sequence has too few values left. It is in Redis's words.
 var ErrOverflow = errors.New("increment or decrement would overflow")
 
-// Settings are a sequence's. Its Start and Step never change.
+// Settings describe a sequence. Its Start and Step never change.
 type Settings struct {
 	Start, Step, Max int64
 	// Cache is more than the values that a crash may skip. With 0, ranges follow the rate.
@@ -92,7 +92,7 @@ func (s State) Alter(maximum, cache int64) (State, error) {
 	return s.AtLast(), nil
 }
 
-// Raise is the guard on every other way of writing a sequence.
+// Raise sets Last to a value, unless values could then repeat. It guards every write of a sequence but Advance.
 func (s State) Raise(value int64) (State, error) {
 	switch {
 	case value < s.Last:
@@ -108,7 +108,7 @@ func (s State) Raise(value int64) (State, error) {
 	return s, nil
 }
 
-// WayOut ends the guard's errors.
+// WayOut is the advice with which the guard's errors end.
 func (s State) WayOut() string {
 	if s.IsPlain {
 		return "DEL resets it, and --counter-keys names keys that INCR should not guard"
@@ -143,7 +143,7 @@ const (
 	rangedSuffix = "r"
 )
 
-// Encode leaves out Last, which is what lets it change without a commit.
+// Encode gives a record's value. That leaves out Last, which can therefore change without a commit.
 func (s State) Encode() []byte {
 	data, suffix := make([]byte, 0, 24), rangedSuffix
 	if s.IsPlain { // A server of the first release in the same cluster then takes no range of it either.

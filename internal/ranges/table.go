@@ -49,7 +49,7 @@ type Table struct {
 	workers sync.WaitGroup
 }
 
-// NewTable takes how far apart the clocks that judge the counters' deadlines may be.
+// NewTable returns an empty Table. clockSkew is how far apart the clocks that judge the counters' deadlines may be.
 func NewTable(c *clock.Clock, clockSkew clock.Time) *Table {
 	return &Table{
 		clock: c, clockSkew: clockSkew, seed: maphash.MakeSeed(),
@@ -68,7 +68,7 @@ type slot struct {
 	released  chan struct{} // closed when a hold or a refill ends, if anyone waits for that
 }
 
-// find needs mu.
+// find returns a name's slot, or nil. It needs mu.
 func (t *Table) find(name []byte) *slot {
 	if s := t.slots[maphash.Bytes(t.seed, name)]; s != nil && s.name == string(name) {
 		return s
@@ -146,7 +146,7 @@ func (t *Table) busy(name []byte) <-chan struct{} {
 	return s.released
 }
 
-// release needs mu.
+// release wakes those who wait for a slot, and removes the slot if nothing is left in it. It needs mu.
 func (t *Table) release(s *slot) {
 	if s.released != nil {
 		close(s.released)
@@ -236,7 +236,8 @@ func (t *Table) takeDue(most int) (names []string) {
 	return names
 }
 
-// Refill asks plan, with mu, for the extension of a counter that no transaction holds. It may answer nil.
+// Refill extends a counter that no transaction holds, when tx commits.
+// plan is called with the Table locked, and may return nil for no extension.
 func (t *Table) Refill(tx *engine.Tx, name string, plan func(*Counter) *Extension) (isPlanned bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -270,7 +271,7 @@ func (t *Table) endRefills(names []string) {
 	}
 }
 
-// Loaded visits the published counters, with mu.
+// Loaded visits the published counters. visit is called with the Table locked.
 func (t *Table) Loaded(visit func(name string, c *Counter) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -61,7 +61,7 @@ func Start(options Options) *Sweeper {
 	return s
 }
 
-// Close leaves the Engine open.
+// Close ends the work in the background, and leaves the Engine open.
 func (s *Sweeper) Close() error {
 	s.stop()
 	s.worker.Wait()
@@ -92,7 +92,7 @@ func (s *Sweeper) Delete(tx *engine.Tx, key string) {
 
 func sizeOf(key string, value []byte) int64 { return int64(recordOverhead + len(key) + len(value)) }
 
-// sweep returns how long it took, other than to remove records.
+// sweep reads the range, removes the stale records and counts the rest. It returns how long the reading alone took.
 func (s *Sweeper) sweep(ctx context.Context) (took time.Duration, err error) {
 	began, before, isStale := time.Now(), s.used.Load(), s.options.NewJudge()
 	batchSize := min(largestBatch, s.options.Engine.Limits().Operations)

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Sleep reports false if the context ends first.
+// Sleep waits for a time. It reports false if the context ends first.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
@@ -20,10 +20,10 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 // A Signal remembers that it was sent, until it is received.
 type Signal chan struct{}
 
-// NewSignal returns one that has not been sent.
+// NewSignal returns a Signal that has not been sent.
 func NewSignal() Signal { return make(Signal, 1) }
 
-// Send never waits.
+// Send wakes the receiver, now or when it next looks. It never waits.
 func (s Signal) Send() {
 	select {
 	case s <- struct{}{}:

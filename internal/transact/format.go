@@ -12,8 +12,8 @@ type Format interface {
 }
 
 // NeedFormat comes before a write that releases older than a version would misread. The Body must return its error.
-// The format is then raised and the transaction run again. If it cannot be raised, the command is refused,
-// and what starts the error's text.
+// The format is then raised, and the transaction is run again. If the format cannot be raised, the command is refused
+// with an error that names what could not be stored.
 func (r *Runner) NeedFormat(version int, what string) error {
 	if r.Format == nil || r.Format.Format() >= version {
 		return nil

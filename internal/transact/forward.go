@@ -15,7 +15,7 @@ const largestRelayed = 4 << 10
 
 var errSeveralServers = errors.New("the filters live on different servers")
 
-// A Server is another one, which has objects that this one lacks. Its values are comparable.
+// A Server is another server, which has objects that this one lacks. Its values are comparable.
 type Server interface {
 	// Forward runs steps there, as a MULTI if isolated, and fills in their replies.
 	Forward(call *command.Call, steps []command.Step, isolated bool) error
@@ -40,7 +40,8 @@ type Router interface {
 	Gather(ctx context.Context, places []Place) error
 }
 
-// route gives none to a request that has been forwarded already, so that it cannot go round in circles.
+// route returns the server that a step should go to, or nil.
+// A request that has been forwarded already gets nil, so that it cannot go round in circles.
 func (r *Runner) route(call *command.Call, step command.Step) Server {
 	flags := step.Command.Flags
 	if r.Router == nil || !flags.Has(command.AtOwner) || call.IsPeer() {

@@ -33,12 +33,15 @@ type group struct {
 
 	client sharingClient
 	inner  command.Call
-	spans  []struct{ start, end int } // of each step's reply
-	early  *waiter                    // set once the later steps have run ahead of the commit
+	spans  []replySpan // of each step's reply
+	early  *waiter     // set once the later steps have run ahead of the commit
 }
 
+// A replySpan is where a reply is in the group's buffer.
+type replySpan struct{ start, end int }
+
 func (r *Runner) newGroup(call *command.Call, steps []command.Step, how sharing) *group {
-	g := &group{tx: Tx{runner: r, sharing: how}, steps: steps, spans: make([]struct{ start, end int }, len(steps))}
+	g := &group{tx: Tx{runner: r, sharing: how}, steps: steps, spans: make([]replySpan, len(steps))}
 	g.client.tx, g.client.replies.RESP3 = &g.tx, call.Reply.RESP3
 	g.inner = g.client.newCall(call)
 	return g
@@ -240,6 +243,7 @@ func (g *group) run(inner *engine.Tx) error {
 	return g.workEarly()
 }
 
+// runAll runs a MULTI's steps, and reports whether their later work must be done before the commit.
 func (g *group) runAll() (mustWorkEarly bool) {
 	tx, began := &g.tx, time.Now()
 	for tx.step = 0; tx.step < len(g.steps) && (!tx.Failed() || tx.IsPrefetch()); tx.step++ {

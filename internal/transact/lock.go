@@ -77,7 +77,7 @@ func (w *waiter) enqueue() {
 			}
 			lock.last, w.locks = w, append(w.locks, lock)
 			if w.closes {
-				lock.state.Add(1<<32 + 1)
+				lock.state.Add(1<<32 + 1) // This counts the MULTI in both halves.
 			}
 		}
 	}

@@ -50,9 +50,10 @@ type Precondition interface {
 // Options set up a Runner.
 type Options struct {
 	Keys *keyspace.Keyspace
-	// Engines may give a scope's commands another than that of the Keys, on the same data.
+	// Engines may give a scope's commands another engine than that of the Keys.
 	Engines map[string]engine.Engine
-	// Separate says that the Engines are one that has other data than the Keys, and so cannot share their commits.
+	// Separate says that the Engines are all one database, apart from the Keys, and so cannot share their commits.
+	// Otherwise they work on the same data as the Keys.
 	Separate bool
 	// Router and Format may be nil.
 	Router Router
@@ -150,6 +151,7 @@ func (r *Runner) run(call *command.Call, mode engine.Mode, body Body) error {
 	return err
 }
 
+// try runs a command on the event loop, and holds its reply until the commit is durable.
 func (r *Runner) try(s *single, mode engine.Mode) error {
 	call := s.call
 	if len(call.Words) > quickWords {
@@ -175,6 +177,7 @@ func (r *Runner) try(s *single, mode engine.Mode) error {
 	return err
 }
 
+// wait runs a command where it may block, and forwards it if its object is on another server.
 func (r *Runner) wait(ctx context.Context, s *single, mode engine.Mode) error {
 	call, step := s.call, command.Step{Command: s.call.Command, Words: s.call.Words}
 	if err := checkKeyCount(step); err != nil {

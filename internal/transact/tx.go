@@ -42,7 +42,8 @@ const (
 func (tx *Tx) begin(inner *engine.Tx) {
 	tx.Keys.Begin(tx.runner.Keys, inner)
 	tx.Keys.Outer = tx
-	tx.Tx, tx.later, tx.waiter, tx.places, tx.wantsAlone, tx.began = inner, nil, nil, tx.places[:0], false, time.Time{}
+	tx.Tx, tx.later, tx.waiter = inner, nil, nil
+	tx.places, tx.wantsAlone, tx.began = tx.places[:0], false, time.Time{}
 	if inner == nil || !tx.inputs.areKept {
 		tx.inputs = inputs{}
 	}
@@ -134,7 +135,7 @@ func (tx *Tx) Finally(work func(*command.Call), locks ...*Lock) {
 // HasLaterSteps reports whether earlier commands have left work for later.
 func (tx *Tx) HasLaterSteps() bool { return len(tx.later) > 0 }
 
-// Began is when it was first asked in this command or MULTI, for a limit on time that a MULTI's commands share.
+// Began is the start of a time limit. A MULTI's commands share one, which starts when the first of them asks.
 func (tx *Tx) Began() time.Time {
 	if tx.began.IsZero() || tx.sharing != isolated {
 		tx.began = time.Now()
@@ -203,7 +204,8 @@ func IsIsolated(call *command.Call) bool {
 var errWantsAlone = errors.New("the command must run by itself")
 
 // Alone reports whether a command has no Tx but its own, so that it may wait, or take long. In a MULTI
-// or a script it has. If it only happens to share one with a pipeline, Alone fails, and it is run again by itself.
+// or a script it is not alone. If it only happens to share one with a pipeline, Alone fails,
+// and the command is run again by itself.
 func Alone(call *command.Call) (bool, error) {
 	client, isShared := call.Client.(*sharingClient)
 	switch {

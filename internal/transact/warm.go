@@ -10,7 +10,8 @@ import (
 
 var warmKeys = sync.Pool{New: func() any { return new([engine.WarmBatch][]byte) }}
 
-// Warm is the [command.Spec.Warm] of a command whose first argument is a key. It guesses that those after it are alike.
+// Warm is the [command.Spec.Warm] of a command whose first argument is a key.
+// It assumes that the requests after it are alike.
 func (r *Runner) Warm(_ *command.Call, requests [][][]byte) int {
 	requests = requests[:min(len(requests), engine.WarmBatch)]
 	keys, count := warmKeys.Get().(*[engine.WarmBatch][]byte), 0

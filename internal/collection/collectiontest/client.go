@@ -42,7 +42,7 @@ func (*session) Hangup() <-chan struct{}                  { return nil }
 func (*session) Reserve(int) error                        { return nil }
 func (s *session) After(log command.Log, position uint64) { s.log, s.position = log, position }
 
-// Client returns a new one.
+// Client returns a new Client for some families of commands.
 func (w *World) Client(families ...command.Family) *Client {
 	c := &Client{world: w, registry: command.NewRegistry(families...)}
 	c.call = command.Call{Client: &c.session, Reply: new(command.Reply)}

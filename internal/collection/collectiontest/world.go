@@ -31,7 +31,7 @@ type World struct {
 	name string
 }
 
-// NewClock returns one that is set to Unix time.
+// NewClock returns a Clock that is set to Unix time.
 func NewClock() *clock.Clock {
 	c := clock.New(clock.Machine{})
 	c.CatchUp(clock.Time(time.Now().UnixMilli()))

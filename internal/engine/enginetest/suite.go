@@ -292,7 +292,7 @@ func scans(s Subject) {
 			got = Show(tx.Scan(span, limit))
 			return outcome
 		})
-		testkit.Equal(s.T, got, ShowRange(after, span, limit))
+		testkit.Equal(s.T, got, showRange(after, span, limit))
 		if outcome == nil {
 			model = after
 		}
@@ -300,15 +300,15 @@ func scans(s Subject) {
 			got = Show(tx.Scan(span, limit))
 			return nil
 		}))
-		testkit.Equal(s.T, got, ShowRange(model, span, limit))
+		testkit.Equal(s.T, got, showRange(model, span, limit))
 	}
 	var beyond string
 	s.Do(func(tx *engine.Tx) { beyond = Show(tx.Scan(engine.Range{From: "k0", To: "\xff"}, 10)) })
 	testkit.Equal(s.T, beyond, "k0=")
 }
 
-// ShowRange is what Show should give for a scan of a model.
-func ShowRange(model map[string]string, span engine.Range, limit int) string {
+// showRange is what Show should give for a scan of a model.
+func showRange(model map[string]string, span engine.Range, limit int) string {
 	var entries []engine.Entry
 	for _, key := range slices.Sorted(maps.Keys(model)) {
 		if span.Has(key) && len(entries) < limit {
@@ -340,7 +340,7 @@ func snapshot(s Subject) {
 		testkit.Must(s.T, err)
 		got = append(got, entry)
 	}
-	testkit.Equal(s.T, Show(got), ShowRange(model, engine.Everything, len(model)))
+	testkit.Equal(s.T, Show(got), showRange(model, engine.Everything, len(model)))
 }
 
 func watch(s Subject) {

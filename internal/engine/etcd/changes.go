@@ -9,6 +9,9 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
+// For each collection that it rests on, a commit keeps this much room for the head and the turn.
+const headOperations, headBytes = 2, 1024
+
 // A read is a key that a commit may have to compare.
 type read struct {
 	revision int64
@@ -23,6 +26,7 @@ type changeSet struct {
 	writes engine.Writes
 }
 
+// add takes in one update. It keeps only the reads that a commit will have to compare.
 func (c *changeSet) add(reads readSet, effects *engine.Effects) {
 	if c.reads == nil {
 		c.reads = readSet{}
@@ -67,7 +71,7 @@ func (e *Engine) heads(c *changeSet) (relied []*collection) {
 // spare is the room that each commit keeps for the heads and the turns.
 func (e *Engine) spare(c *changeSet) (operations, bytes int) {
 	heads := len(e.heads(c))
-	return 2 * heads, 1024 * heads
+	return headOperations * heads, headBytes * heads
 }
 
 // plan divides the writes among commits, if they do not fit in one.
@@ -81,7 +85,10 @@ func (e *Engine) plan(c *changeSet) []*commit {
 		if r.reliance == engine.InEveryCommit {
 			fences = append(fences, key)
 		} else if !isWritten || w.Placement == engine.Atomic {
-			atomic.compares, atomic.bytes = append(atomic.compares, key), atomic.bytes+len(key)*oneIf(!isWritten)
+			atomic.compares = append(atomic.compares, key)
+			if !isWritten { // A write's Size counts its compare already.
+				atomic.bytes += len(key)
+			}
 		}
 	}
 	atomic.compares = append(atomic.compares, fences...)
@@ -101,11 +108,12 @@ func (e *Engine) plan(c *changeSet) []*commit {
 		}
 		r, isRead := c.reads[w.Key]
 		isCompared := isRead && r.reliance != engine.InEveryCommit
-		if part := commits[place]; len(part.compares)+oneIf(isCompared) > maxOperations ||
-			len(part.writes)+1+spareOperations > maxOperations || part.bytes+w.Size()+spareBytes > maxBytes {
-			commits, place = slices.Insert(commits, next, &commit{compares: slices.Clone(fences)}), next
-		}
 		part := commits[place]
+		if len(part.compares)+oneIf(isCompared) > maxOperations ||
+			len(part.writes)+1+spareOperations > maxOperations || part.bytes+w.Size()+spareBytes > maxBytes {
+			part = &commit{compares: slices.Clone(fences)}
+			commits = slices.Insert(commits, next, part)
+		}
 		part.writes, part.bytes = append(part.writes, w.Entry), part.bytes+w.Size()
 		if isCompared {
 			part.compares = append(part.compares, w.Key)
@@ -136,7 +144,9 @@ func (e *Engine) checkSize(c *changeSet) error {
 
 // mayJoin reports whether a changeSet is sure to be one commit still, with another update's reads and writes.
 func (e *Engine) mayJoin(c *changeSet, reads readSet, writes *engine.Writes) bool {
-	compares, operations, bytes := len(c.reads), c.writes.Len()+2*len(e.collections), c.writes.Bytes()+writes.Bytes()
+	compares := len(c.reads)
+	operations := c.writes.Len() + headOperations*len(e.collections)
+	bytes := c.writes.Bytes() + writes.Bytes() + headBytes*len(e.collections)
 	for key := range c.reads {
 		bytes += len(key)
 	}
@@ -148,7 +158,7 @@ func (e *Engine) mayJoin(c *changeSet, reads readSet, writes *engine.Writes) boo
 		_, isWritten := c.writes.Find(w.Key)
 		operations += oneIf(!isWritten)
 	}
-	return max(compares, operations) <= maxOperations && bytes+1024*len(e.collections) <= maxBytes
+	return max(compares, operations) <= maxOperations && bytes <= maxBytes
 }
 
 // store commits a changeSet. After ErrConflict it can be run again.
@@ -175,7 +185,10 @@ func (e *Engine) store(ctx context.Context, c *changeSet, r *reader) error {
 			return err
 		}
 		for _, w := range writes { // The next commit compares a head as this one has left it.
-			w.Revision = revision * int64(oneIf(!w.Deleted))
+			w.Revision = revision
+			if w.Deleted {
+				w.Revision = 0
+			}
 			r.entries[w.Key] = w
 			if c.reads[w.Key].reliance == engine.InEveryCommit {
 				c.reads[w.Key] = read{w.Revision, engine.InEveryCommit}

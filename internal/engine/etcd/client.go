@@ -12,13 +12,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nextid-project/nextid/internal/syncx"
-
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/status"
 
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/syncx"
 )
 
 const (
@@ -57,7 +56,7 @@ type Options struct {
 
 // A Client talks to one member of etcd for as long as that answers, and then to
 // the next. etcd's own client takes them in turn, so one that is frozen or cut
-// off would leave a share of all commits in doubt.
+// off would leave the outcome of a share of all commits unknown.
 type Client struct {
 	options Options
 	turn    atomic.Pointer[turn]
@@ -82,7 +81,7 @@ func newTurn(member string) *turn {
 	return &turn{member, ctx, end}
 }
 
-// NewClient connects when it is first used.
+// NewClient returns a Client that connects when it is first used.
 func NewClient(options Options) *Client {
 	c := &Client{options: options, conns: map[string]*Conn{}}
 	if options.Members == nil {
@@ -105,7 +104,7 @@ func (c *Client) Close() error {
 // Failures counts the attempts that have failed.
 func (c *Client) Failures() uint64 { return c.failures.Load() }
 
-// Retry makes a call that is safe to make twice. Its error is a [engine.ErrUnavailable].
+// Retry makes a call that is safe to make twice. Its error is an [engine.ErrUnavailable].
 func (c *Client) Retry(ctx context.Context, call func(context.Context, *Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
@@ -169,7 +168,7 @@ func (c *Client) read(
 	return response, nil
 }
 
-// Write sends a transaction once. Its error is a [engine.ErrUnavailable] or a [engine.ErrUncertain].
+// Write sends a transaction once. Its error is an [engine.ErrUnavailable] or an [engine.ErrUncertain].
 func (c *Client) Write(
 	ctx context.Context, conditions []clientv3.Cmp, then []clientv3.Op, otherwise ...clientv3.Op,
 ) (*clientv3.TxnResponse, error) {
@@ -236,6 +235,7 @@ func (c *Client) ForgetRevisions() {
 	c.wentBack.Store(false)
 }
 
+// attempt makes a call to the member in use, and turns to the next member if it fails.
 func (c *Client) attempt(ctx context.Context, patience time.Duration, call func(context.Context, *Conn) error) error {
 	current := c.turn.Load()
 	conn, err := c.connect(current.member)
@@ -284,18 +284,14 @@ func (c *Client) connect(endpoint string) (*Conn, error) {
 func IsDenial(err error) bool { return isAny(err, denials) }
 
 func isAny(err error, targets []error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
 func unavailable(cause error) error {
 	return fmt.Errorf("%w: %w", engine.ErrUnavailable, described(cause))
 }
 
+// described puts an error of etcd's in words for the operator.
 func described(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errors.New("etcd does not answer")

@@ -29,7 +29,7 @@ func TestDeadAndSilentMembersAreLeft(t *testing.T) {
 	}
 }
 
-func TestCommitThatWasNeverSentIsNotInDoubt(t *testing.T) {
+func TestCommitThatWasNeverSentIsNotUncertain(t *testing.T) {
 	e := open(t, nil, harness.Loopback(harness.FreePort()))
 	testkit.Is(t, e.Update(t.Context(), enginetest.Puts("a", "1")), engine.ErrUnavailable)
 }

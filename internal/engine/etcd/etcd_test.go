@@ -35,7 +35,7 @@ func TestServersAreSerializable(t *testing.T) {
 // Another server writes a key between an update's reads and its commit.
 func TestWhatACommitRestsOn(t *testing.T) {
 	etcd := startEtcd(t)
-	loosely := func(tx *engine.Tx, key string) {
+	peek := func(tx *engine.Tx, key string) {
 		tx.Get(key)
 		tx.Rely(key, engine.OnlyIfWritten)
 	}
@@ -44,17 +44,17 @@ func TestWhatACommitRestsOn(t *testing.T) {
 		writes, others string
 		conflicts      bool
 	}{
-		"read":                     {func(tx *engine.Tx) { tx.Get("k/1") }, "out", "k/1", true},
-		"absent":                   {func(tx *engine.Tx) { tx.Get("k/2") }, "out", "k/2", true},
-		"unread":                   {func(tx *engine.Tx) { tx.Get("k/1") }, "k/2", "k/2", false},
-		"loosely read":             {func(tx *engine.Tx) { loosely(tx, "k/1") }, "out", "k/1", false},
-		"loosely read and written": {func(tx *engine.Tx) { loosely(tx, "k/1") }, "k/1", "k/1", true},
-		"read, and then split":     {func(tx *engine.Tx) { tx.Get("k/1"); tx.AllowSplit() }, "out", "k/1", false},
-		"read, and then created":   {func(tx *engine.Tx) { tx.Get("k/1"); tx.Create("k/1", nil) }, "out", "k/1", true},
-		"scanned and written":      {func(tx *engine.Tx) { tx.Scan(engine.Prefix("k/"), 9) }, "k/1", "k/1", true},
-		"read in a collection":     {func(tx *engine.Tx) { tx.Get("c/1") }, "out", "c/1", true},
-		"scanned in a collection":  {func(tx *engine.Tx) { tx.Scan(engine.Prefix("c/k/"), 9) }, "out", "c/k/new", true},
-		"another collection":       {func(tx *engine.Tx) { tx.Get("c/1") }, "c/1", "d/1", false},
+		"read":                    {func(tx *engine.Tx) { tx.Get("k/1") }, "out", "k/1", true},
+		"absent":                  {func(tx *engine.Tx) { tx.Get("k/2") }, "out", "k/2", true},
+		"unread":                  {func(tx *engine.Tx) { tx.Get("k/1") }, "k/2", "k/2", false},
+		"peeked at":               {func(tx *engine.Tx) { peek(tx, "k/1") }, "out", "k/1", false},
+		"peeked at and written":   {func(tx *engine.Tx) { peek(tx, "k/1") }, "k/1", "k/1", true},
+		"read, and then split":    {func(tx *engine.Tx) { tx.Get("k/1"); tx.AllowSplit() }, "out", "k/1", false},
+		"read, and then created":  {func(tx *engine.Tx) { tx.Get("k/1"); tx.Create("k/1", nil) }, "out", "k/1", true},
+		"scanned and written":     {func(tx *engine.Tx) { tx.Scan(engine.Prefix("k/"), 9) }, "k/1", "k/1", true},
+		"read in a collection":    {func(tx *engine.Tx) { tx.Get("c/1") }, "out", "c/1", true},
+		"scanned in a collection": {func(tx *engine.Tx) { tx.Scan(engine.Prefix("c/k/"), 9) }, "out", "c/k/new", true},
+		"another collection":      {func(tx *engine.Tx) { tx.Get("c/1") }, "c/1", "d/1", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, other := newServer(t, etcd), newServer(t, etcd)

@@ -22,7 +22,7 @@ const (
 	guardCompares = 8
 )
 
-// recentWrites belong to the writer.
+// recentWrites are the last batch's entries. Only the writer's goroutine uses them.
 type recentWrites struct {
 	entries             map[string]engine.Entry
 	writtenAt, lostRace time.Time
@@ -41,7 +41,12 @@ func (w *recentWrites) take(now time.Time) map[string]engine.Entry {
 
 // note follows a batch's commit, which has left its writes in the reader.
 func (w *recentWrites) note(r *reader) {
-	w.entries, w.writtenAt, w.streak = r.entries, time.Now(), (w.streak+1)*oneIf(r.hasAssumed)
+	w.entries, w.writtenAt = r.entries, time.Now()
+	if r.hasAssumed {
+		w.streak++
+	} else {
+		w.streak = 0
+	}
 }
 
 // comparesAll reports whether a batch's commit would check all that its reader has assumed.

@@ -32,10 +32,10 @@ func TestNoOutcomeRestsOnAnEntryThatWasOnlyAssumed(t *testing.T) {
 	etcd := startEtcd(t)
 	s, other := newServer(t, etcd), newServer(t, etcd)
 	for name, use := range map[string]func(*engine.Tx){
-		"a read":                func(*engine.Tx) {},
-		"a write of it":         func(tx *engine.Tx) { tx.Put("a", nil) },
-		"a write of another":    func(tx *engine.Tx) { tx.Put("b", nil) },
-		"a write that is loose": func(tx *engine.Tx) { tx.Put("b", nil); tx.AllowSplit() },
+		"a read":             func(*engine.Tx) {},
+		"a write of it":      func(tx *engine.Tx) { tx.Put("a", nil) },
+		"a write of another": func(tx *engine.Tx) { tx.Put("b", nil) },
+		"a non-atomic write": func(tx *engine.Tx) { tx.Put("b", nil); tx.AllowSplit() },
 	} {
 		s.Put("a", "stale")
 		keepRecent(s.engine)

@@ -143,7 +143,7 @@ func Found(response *clientv3.TxnResponse, operation int) []*mvccpb.KeyValue {
 	return response.Responses[operation].GetResponseRange().GetKvs()
 }
 
-// EntryOf converts what was found.
+// EntryOf converts one of etcd's keys and its value.
 func EntryOf(found *mvccpb.KeyValue) engine.Entry {
 	return engine.Entry{Key: string(found.Key), Value: found.Value, Revision: found.ModRevision}
 }

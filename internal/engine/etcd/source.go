@@ -199,7 +199,7 @@ func (s *source) Rely(key string, reliance engine.Reliance) {
 	}
 }
 
-func (*source) IsSettled(string) bool { return false }
+func (*source) IsStable(string) bool { return false }
 
 func (s *source) Compares() int { return len(s.reads) }
 

@@ -42,7 +42,7 @@ type Space struct {
 	quotaRead time.Time
 }
 
-// NewSpace knows nothing until it has measured.
+// NewSpace returns a Space that knows nothing until it has measured.
 func NewSpace(client *Client) *Space {
 	s := &Space{client: client}
 	s.usage.Store(&Usage{})

@@ -115,6 +115,7 @@ func (e *Engine) commitSome(queue []*request) []*request {
 	return refuseOverdue(slices.Delete(queue, 0, len(b.requests)), errBehind)
 }
 
+// refuseOverdue answers the requests that have had their time with an error, and returns the rest.
 func refuseOverdue(queue []*request, err error) []*request {
 	now := time.Now()
 	return slices.DeleteFunc(queue, func(r *request) bool {
@@ -126,7 +127,7 @@ func refuseOverdue(queue []*request, err error) []*request {
 	})
 }
 
-// backOff follows a conflict.
+// backOff follows a conflict. It claims the next turn of the batch's collections, or else pauses.
 func (e *Engine) backOff(ctx context.Context, b *batch, took time.Duration) {
 	var turns []engine.Entry
 	for _, c := range e.heads(&b.changeSet) {
@@ -156,7 +157,8 @@ func (e *Engine) runToEnd(queue []*request, r *reader) (*batch, error) {
 		if r.hasAssumed && !e.comparesAll(b, r) {
 			fetch, isFinal = r.refetch, false
 		}
-		queue, r.recent = b.requests, nil
+		queue = b.requests
+		r.recent = nil // Only the first run may assume entries.
 		if isFinal {
 			return b, nil
 		}
@@ -209,7 +211,7 @@ func (e *Engine) runOnce(queue []*request, r *reader) *batch {
 	return b
 }
 
-// run spares a client that has gone, whose lock nobody would release.
+// run does nothing for a client that has gone, since nobody would release a lock that it took.
 func (r *request) run(tx *engine.Tx) error {
 	if err := r.ctx.Err(); err != nil {
 		return unavailable(err)

@@ -26,7 +26,7 @@ type batch struct {
 	syncFirst engine.Syncers
 	hooks     engine.Hooks
 	waiters   []func()
-	began     time.Time // to be written
+	began     time.Time // when the syncer took it
 }
 
 func newBatch() *batch { return &batch{places: map[string]int{}} }
@@ -67,7 +67,7 @@ func (b *batch) reset() {
 	*b = batch{entries: b.entries[:0], places: b.places, hooks: b.hooks[:0]}
 }
 
-// batchOf is the one that will make a revision durable. It needs mu.
+// batchOf is the batch that will make a revision durable. It needs mu.
 func (e *Engine) batchOf(revision int64) *batch {
 	if revision <= e.syncing.revision {
 		return e.syncing
@@ -142,7 +142,7 @@ func (e *Engine) takeBatch() *batch {
 	return e.syncing
 }
 
-// publish shows a batch that has become durable, and answers those who wait for it.
+// publish lets reads see a batch that has become durable, and answers those who wait for it.
 func (e *Engine) publish(b *batch) {
 	next := e.store.snapshot(b.revision)
 	e.mu.Lock()
@@ -214,7 +214,7 @@ func (l commitLog) Notify(revision uint64, done func()) {
 	}
 }
 
-// await fails unless a revision is durable.
+// await waits until a revision is durable. It fails if the disk stalls or the context ends first.
 func (e *Engine) await(ctx context.Context, revision int64) error {
 	if log := (commitLog{e}); !log.IsQuick(uint64(revision)) {
 		over := make(chan struct{})

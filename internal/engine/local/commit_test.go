@@ -261,24 +261,24 @@ func TestAnUpdateAsideDoesNotWaitForAnExclusiveOne(t *testing.T) {
 	})
 }
 
-func TestAKeyIsSettledUnlessAnUpdateMayPutIt(t *testing.T) {
+func TestAKeyIsStableUnlessAnUpdateMayPutIt(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
-		isSettled := func(key string) (is bool) {
-			testkit.Must(t, f.View(t.Context(), func(tx *engine.Tx) error { is = tx.IsSettled(key); return nil }))
+		isStable := func(key string) (is bool) {
+			testkit.Must(t, f.View(t.Context(), func(tx *engine.Tx) error { is = tx.IsStable(key); return nil }))
 			return is
 		}
-		g := f.holdUp(isLogSync)
+		syncs := f.holdUp(isLogSync)
 		syncing := f.start(func(tx *engine.Tx) error { tx.Put("syncing", nil); tx.Delete("deleted"); return nil })
 		open := f.start(enginetest.Puts("open", ""))
-		got := [4]bool{isSettled("syncing"), isSettled("open"), isSettled("deleted"), isSettled("other")}
+		got := [4]bool{isStable("syncing"), isStable("open"), isStable("deleted"), isStable("other")}
 		testkit.Equal(t, got, [4]bool{false, false, true, true})
-		g.open()
+		syncs.open()
 		testkit.Must(t, errors.Join(<-syncing, <-open))
 		f.Do(func(tx *engine.Tx) {
 			if tx.Exclusive() == nil {
-				testkit.Equal(t, isSettled("other"), false)
+				testkit.Equal(t, isStable("other"), false)
 			}
 		})
-		testkit.Equal(t, isSettled("open"), true)
+		testkit.Equal(t, isStable("open"), true)
 	})
 }

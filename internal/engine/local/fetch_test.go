@@ -16,7 +16,7 @@ import (
 
 // withColdKeys runs a test on an engine that has just started,
 // and can read nothing from its tables until the barrier opens.
-func withColdKeys(t *testing.T, memory int64, test func(*testing.T, *fixture, *gate)) {
+func withColdKeys(t *testing.T, memory int64, test func(*testing.T, *fixture, *barrier)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, memory)
 		// The fillers keep the revision, which Open must read, out of the keys' block.
@@ -42,7 +42,7 @@ var coldKeys = []string{"k/added", "k/changed", "k/deleted", "k/kept"}
 const afterTheChange = "k/added=new k/changed=new k/kept=old"
 
 func TestWritesOvertakeTheLoad(t *testing.T) {
-	withColdKeys(t, plentyOfMemory, func(t *testing.T, f *fixture, reads *gate) {
+	withColdKeys(t, plentyOfMemory, func(t *testing.T, f *fixture, reads *barrier) {
 		testkit.Equal(t, f.local.IsLoaded(), false)
 		_, err := f.Try(engine.ReadOnly, refuseIfTaken("k/kept"))
 		testkit.Is(t, err, engine.ErrWouldBlock)
@@ -60,7 +60,7 @@ func TestWritesOvertakeTheLoad(t *testing.T) {
 // The reads are of the store as it was before the change, and end after it.
 func TestColdReadsHoldUpNobodyAndBringNothingBack(t *testing.T) {
 	for _, memory := range []int64{plentyOfMemory, 4 << 10} {
-		withColdKeys(t, memory, func(t *testing.T, f *fixture, reads *gate) {
+		withColdKeys(t, memory, func(t *testing.T, f *fixture, reads *barrier) {
 			var got []engine.Entry
 			var scanned string
 			get := f.start(func(tx *engine.Tx) error {
@@ -88,7 +88,7 @@ func TestColdReadsHoldUpNobodyAndBringNothingBack(t *testing.T) {
 }
 
 func TestUnreadableKeyIsNotTakenForAbsent(t *testing.T) {
-	withColdKeys(t, plentyOfMemory, func(_ *testing.T, f *fixture, reads *gate) {
+	withColdKeys(t, plentyOfMemory, func(_ *testing.T, f *fixture, reads *barrier) {
 		reads.fails.Store(true)
 		reads.open()
 		synctest.Wait()

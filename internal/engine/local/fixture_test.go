@@ -71,32 +71,32 @@ func inBubble(t *testing.T, test func(*testing.T, *fixture)) {
 	})
 }
 
-// A gate holds up some of the disk's operations.
-type gate struct {
+// A barrier holds up some of the disk's operations.
+type barrier struct {
 	passes chan struct{}
 	open   func()
 	fails  atomic.Bool // the operations that pass
 }
 
-func (f *fixture) holdUp(isHeld func(errorfs.Op) bool) *gate {
-	g := &gate{passes: make(chan struct{})}
-	g.open = sync.OnceFunc(func() { close(g.passes) })
+func (f *fixture) holdUp(isHeld func(errorfs.Op) bool) *barrier {
+	b := &barrier{passes: make(chan struct{})}
+	b.open = sync.OnceFunc(func() { close(b.passes) })
 	f.before.Store(new(func(op errorfs.Op) error {
 		if !isHeld(op) {
 			return nil
 		}
-		<-g.passes
-		if g.fails.Load() {
+		<-b.passes
+		if b.fails.Load() {
 			return syscall.EIO
 		}
 		return nil
 	}))
-	return g
+	return b
 }
 
 // passOne returns once all that follows from that operation has happened.
-func (g *gate) passOne() {
-	g.passes <- struct{}{}
+func (b *barrier) passOne() {
+	b.passes <- struct{}{}
 	synctest.Wait()
 }
 

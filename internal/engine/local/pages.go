@@ -16,7 +16,7 @@ const (
 	mostPages  = 256
 )
 
-// pages are the ranges that updates have lately scanned, which the table cannot do since it has no order.
+// pages are the ranges that updates have lately scanned. The table has no order, so it cannot be scanned.
 // A page has all the entries of its range, durable or not, and every write keeps it so. No two overlap.
 type pages struct {
 	sorted []*page
@@ -127,7 +127,7 @@ func (all *pages) startLoading(key string, syncing, open []engine.Entry) (isNeed
 	return true
 }
 
-// finishLoading takes nil if the page could not be read.
+// finishLoading adds a page, with the writes that it has missed. The page is nil if it could not be read.
 func (all *pages) finishLoading(p *page) {
 	missed := all.missed
 	all.missed, all.isLoading = nil, false

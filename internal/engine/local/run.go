@@ -78,9 +78,11 @@ func (e *Engine) Try(mode engine.Mode, fn engine.Func) (engine.Commit, error) {
 	}
 }
 
-// hasRoom needs mu. While the disk is stalled there is nothing to wait for, since writes are refused.
+// hasRoom reports whether the open batch may take another update. It needs mu.
+// While the disk is stalled there is nothing to wait for, since writes are refused.
 func (e *Engine) hasRoom() bool { return e.open.bytes < largestBatch || e.isStalled() }
 
+// run repeats a function until a run is final, fetching what it has missed and raising its mode as it asks.
 func (e *Engine) run(ctx context.Context, mode engine.Mode, fn engine.Func) attempt {
 	var a attempt
 	for prefetches := 0; ; {
@@ -131,7 +133,8 @@ func (e *Engine) runShort(ctx context.Context, mode engine.Mode, fn engine.Func)
 	return e.runInMemory(mode, fn, true)
 }
 
-// awaitUnsynced needs mu, and lets go of it meanwhile. It also returns if the disk stalls.
+// awaitUnsynced waits until all updates so far are durable, or the disk stalls.
+// It needs mu, and lets go of it meanwhile.
 func (e *Engine) awaitUnsynced(ctx context.Context) error {
 	revision := e.revision
 	e.mu.Unlock()
@@ -140,7 +143,7 @@ func (e *Engine) awaitUnsynced(ctx context.Context) error {
 	return unavailable(ctx.Err())
 }
 
-// runInMemory needs mu.
+// runInMemory runs a function once, and commits it if that run is final. It needs mu.
 func (e *Engine) runInMemory(mode engine.Mode, fn engine.Func, mayBlock bool) (a attempt) {
 	if e.closed {
 		return failed(errClosed)
@@ -160,7 +163,7 @@ func (e *Engine) runInMemory(mode engine.Mode, fn engine.Func, mayBlock bool) (a
 	return a
 }
 
-// finish needs mu.
+// finish commits a final run, and notes in the attempt what its caller must wait for. It needs mu.
 func (e *Engine) finish(a *attempt, effects *engine.Effects, sawUnsynced bool) {
 	var err error
 	if a.revision, err = e.commit(effects, sawUnsynced); err != nil {

@@ -21,7 +21,7 @@ type shard struct {
 
 	isComplete bool
 	hasEvicted bool
-	evictedAt  int64 // the durable revision, then
+	evictedAt  int64 // the durable revision at the last eviction
 }
 
 // A record is a byte that says whether it has been used since the last eviction; the revision,

@@ -28,7 +28,7 @@ type misses struct {
 	ranges []engine.Range
 }
 
-// A memorySource needs mu.
+// A memorySource reads the table, and in an update also the unsynced writes. It needs mu.
 type memorySource struct {
 	soleWriter
 	e            *Engine
@@ -62,7 +62,7 @@ func (s *memorySource) find(key string) (entry engine.Entry, isKnown bool) {
 	return s.e.table.get(key)
 }
 
-func (s *memorySource) IsSettled(key string) bool {
+func (s *memorySource) IsStable(key string) bool {
 	open, _ := s.e.open.find(key)
 	syncing, _ := s.e.syncing.find(key)
 	return !open.Exists() && !syncing.Exists() && !s.e.hasExclusive
@@ -101,7 +101,7 @@ func (s *memorySource) scanPages(span engine.Range, limit int) ([]engine.Entry, 
 	return s.e.pages.scan(span, limit)
 }
 
-// A fetchingSource is that of an exclusive update, which does not hold mu, and waits for what memory lacks.
+// A fetchingSource is the source of an exclusive update, which does not hold mu, and waits for what memory lacks.
 type fetchingSource struct {
 	memorySource
 	refusal error // why nothing can be committed
@@ -121,7 +121,7 @@ func (s *fetchingSource) Get(key string) (entry engine.Entry, err error) {
 	return entries[0], nil
 }
 
-func (*fetchingSource) IsSettled(string) bool { return false }
+func (*fetchingSource) IsStable(string) bool { return false }
 
 func (s *fetchingSource) AssumeAbsent(key string) (engine.Entry, error) { return s.Get(key) }
 
@@ -161,7 +161,7 @@ func (s snapshotSource) Get(key string) (engine.Entry, error) {
 	return entries[0], nil
 }
 
-func (snapshotSource) IsSettled(string) bool { return false }
+func (snapshotSource) IsStable(string) bool { return false }
 
 func (s snapshotSource) AssumeAbsent(key string) (engine.Entry, error) { return s.Get(key) }
 

@@ -171,7 +171,7 @@ func (s *snapshot) get(keys ...string) ([]engine.Entry, error) {
 	return entries, unavailable(iter.Close())
 }
 
-// iterator outlives the snapshot.
+// iterator opens a range. The result stays valid after the snapshot is released.
 func (s *snapshot) iterator(span engine.Range) (iterator, error) {
 	iter, err := s.NewIter(&pebble.IterOptions{LowerBound: dataKey(span.From), UpperBound: dataKey(span.To)})
 	return iterator{iter}, unavailable(err)

@@ -34,7 +34,7 @@ type batch struct {
 }
 
 func (e *Engine) newBatch(requests []*request, mode engine.Mode) (b *batch, release func()) {
-	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	b = &batch{
 		source: newSource(e, mode), ctx: ctx, state: e.state.Load(), now: e.Clock.Now(),
 		pending: slices.Clone(requests),
@@ -46,7 +46,7 @@ func (e *Engine) newBatch(requests []*request, mode engine.Mode) (b *batch, rele
 	}
 }
 
-// update answers some updates.
+// update answers some updates. Each exclusive one has a commit to itself, and the others share one.
 func (e *Engine) update(requests []*request, slot int32) {
 	var sharing, exclusive []*request
 	for _, r := range requests {
@@ -62,6 +62,7 @@ func (e *Engine) update(requests []*request, slot int32) {
 	}
 }
 
+// commitTogether runs requests as one batch. If one of them may have spoiled that, it runs each half again.
 func (e *Engine) commitTogether(requests []*request, slot int32) {
 	if len(requests) == 0 {
 		return
@@ -87,6 +88,7 @@ func (e *Engine) commitTogether(requests []*request, slot int32) {
 	}
 }
 
+// refuseOverdue answers the requests that have had their time with an error, and returns the rest.
 func refuseOverdue(requests []*request, err error) []*request {
 	now := time.Now()
 	return slices.DeleteFunc(requests, func(r *request) bool {
@@ -133,6 +135,7 @@ func (b *batch) runAll() error {
 	return nil
 }
 
+// runPending runs each pending request once. Only those that have missed a key stay pending.
 func (b *batch) runPending() {
 	tx := new(engine.Tx)
 	b.pending = slices.DeleteFunc(b.pending, func(r *request) bool {
@@ -152,7 +155,7 @@ func (b *batch) runPending() {
 	})
 }
 
-// run spares a client that has gone, whose job nobody would work on.
+// run does nothing for a client that has gone, since nobody would work on a job that it claimed.
 func (r *request) run(tx *engine.Tx) error {
 	if err := r.ctx.Err(); err != nil {
 		return fmt.Errorf("%w: %w", engine.ErrUnavailable, err)
@@ -168,10 +171,11 @@ func (b *batch) fetch() error {
 	if b.mode == engine.ReadOnly {
 		reads = append(reads, &pgx.QueuedQuery{SQL: "COMMIT"})
 	}
-	if err := b.begin(&reads); err != nil {
+	opening, err := b.begin()
+	if err != nil {
 		return err
 	}
-	if err := b.send(reads); err != nil {
+	if err := b.send(append(opening, reads...)); err != nil {
 		return unavailable(err)
 	}
 	if b.mode == engine.ReadOnly {
@@ -189,10 +193,11 @@ func (b *batch) commit(slot int32) error {
 }
 
 func (b *batch) store(w *writer) error {
-	statements := slices.Concat(w.statements, []*pgx.QueuedQuery{{SQL: "COMMIT"}})
-	if err := b.begin(&statements); err != nil {
+	opening, err := b.begin()
+	if err != nil {
 		return err
 	}
+	statements := slices.Concat(opening, w.statements, []*pgx.QueuedQuery{{SQL: "COMMIT"}})
 	switch err := b.send(statements); {
 	case err == nil:
 		b.engine.hints.publish(w.hints)
@@ -205,18 +210,18 @@ func (b *batch) store(w *writer) error {
 	}
 }
 
-// begin puts the start of a transaction before some statements, unless one is open.
-func (b *batch) begin(statements *[]*pgx.QueuedQuery) (err error) {
+// begin takes a connection, and returns the statements that open a transaction. If one is open, there are none.
+func (b *batch) begin() (opening []*pgx.QueuedQuery, err error) {
 	if b.conn != nil {
-		return nil
+		return nil, nil
 	}
 	if b.state.err != nil {
-		return b.state.err
+		return nil, b.state.err
 	}
 	b.conn, err = b.engine.pool.Acquire(b.ctx)
 	if err != nil {
 		b.engine.noteTrip(err)
-		return unavailable(err)
+		return nil, unavailable(err)
 	}
 	start := "BEGIN ISOLATION LEVEL READ COMMITTED"
 	if b.mode == engine.ReadOnly {
@@ -228,8 +233,7 @@ func (b *batch) begin(statements *[]*pgx.QueuedQuery) (err error) {
 		Arguments: []any{owner.ID, b.engine.version(), int64(b.now + owner.Shift), b.mode != engine.ReadOnly},
 	}
 	check.QueryRow(b.catchUp)
-	*statements = slices.Insert(*statements, 0, &pgx.QueuedQuery{SQL: start}, check)
-	return nil
+	return []*pgx.QueuedQuery{{SQL: start}, check}, nil
 }
 
 // catchUp takes the time of the database's latest change.

@@ -20,7 +20,8 @@ var (
 	conflictCodes = []string{"23505", "40", "55P03"}
 	// A value that the database will not take.
 	dataCodes = []string{"22", "23", "54"}
-	// Ours, a missing schema, table or function, or a statement's description that is out of date.
+	// An error that begin_work raises, a missing schema, table or function,
+	// or a statement's description that is out of date.
 	schemaCodes = []string{"NX", "3F", "42", "0A"}
 	// A login, a database's name or a privilege.
 	settingCodes = []string{"28", "3D", "42"}

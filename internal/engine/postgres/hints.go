@@ -116,7 +116,7 @@ func (h *hints) sendUnsent(ctx context.Context) {
 	if len(payload) > largestNotice {
 		payload = engine.Encode(notice{h.self, []string{anyKey}})
 	}
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// A notification is not durable anyway. If it is lost, the watchers' timers make up for it.
 	const notify = "SELECT set_config('synchronous_commit', 'off', true), pg_notify('nextid', $1)"
@@ -136,7 +136,7 @@ func (h *hints) listenOnce(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	err = within(ctx, Timeout, func(ctx context.Context) error {
+	err = within(ctx, timeout, func(ctx context.Context) error {
 		_, err := conn.Exec(ctx, "LISTEN nextid")
 		return err
 	})
@@ -147,7 +147,7 @@ func (h *hints) listenOnce(ctx context.Context) error {
 	for {
 		err := within(ctx, listenCheck, func(ctx context.Context) error { return h.receive(ctx, conn) })
 		if err != nil {
-			err = within(ctx, Timeout, conn.Ping)
+			err = within(ctx, timeout, conn.Ping)
 		}
 		if err != nil {
 			return err

@@ -36,8 +36,8 @@ import (
 )
 
 const (
-	// Timeout bounds the wait for a batch, and then the batch.
-	Timeout      = 3 * time.Second
+	// timeout bounds the wait for a batch, and then the batch.
+	timeout      = 3 * time.Second
 	largestBatch = 128
 	// largestSnapshot is above the number of queues and schedules, which are all that is read that way.
 	largestSnapshot = 100_000
@@ -123,7 +123,7 @@ func parseURL(url, password string) (*pgxpool.Config, error) {
 	if password != "" {
 		conn.Password = password
 	}
-	conn.ConnectTimeout = Timeout
+	conn.ConnectTimeout = timeout
 	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // A prepared statement would belong to a session.
 	conn.RuntimeParams["client_encoding"] = "UTF8"
 	if conn.RuntimeParams["application_name"] == "" {
@@ -172,7 +172,7 @@ type request struct {
 var errRunAgain = errors.New("the transaction needs another mode")
 
 func (e *Engine) submit(ctx context.Context, mode engine.Mode, fn engine.Func) error {
-	r := &request{ctx: ctx, fn: fn, mode: mode, giveUp: time.Now().Add(Timeout), outcome: make(chan error, 1)}
+	r := &request{ctx: ctx, fn: fn, mode: mode, giveUp: time.Now().Add(timeout), outcome: make(chan error, 1)}
 	for {
 		queue := e.updates
 		if r.mode == engine.ReadOnly {

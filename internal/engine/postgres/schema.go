@@ -39,7 +39,7 @@ type state struct {
 	err   error
 }
 
-// version is the schema's that this build needs.
+// version is the version of the schema that this build needs.
 func (e *Engine) version() (version int) {
 	for _, set := range e.Sets {
 		version = max(version, len(set.Migrations))
@@ -58,7 +58,7 @@ func (e *Engine) keepPrepared() {
 // prepare makes or migrates the schema, and checks whose it is.
 func (e *Engine) prepare(ctx context.Context) error {
 	var next state
-	err := within(ctx, 2*Timeout, func(ctx context.Context) error {
+	err := within(ctx, 2*timeout, func(ctx context.Context) error {
 		err := pgx.BeginTxFunc(ctx, e.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) (err error) {
 			next.owner, err = e.claim(ctx, tx)
 			return err
@@ -154,7 +154,7 @@ func (e *Engine) keepTidy() {
 // Clear deletes all the records.
 func (e *Engine) Clear(ctx context.Context) error {
 	defer e.hints.publish([]string{anyKey})
-	for giveUp := time.Now().Add(Timeout); ; {
+	for giveUp := time.Now().Add(timeout); ; {
 		err := e.execute(func(set table.Set) string { return set.Clear })
 		if !hasCode(err, conflictCodes) || ctx.Err() != nil || time.Now().After(giveUp) {
 			return err

@@ -120,7 +120,7 @@ func (s *source) pageOf(span engine.Range) (nearest *page) {
 	return nearest
 }
 
-func (*source) IsSettled(string) bool        { return false }
+func (*source) IsStable(string) bool         { return false }
 func (*source) Rely(string, engine.Reliance) {}
 func (*source) Compares() int                { return 0 }
 
@@ -158,7 +158,7 @@ func (s *source) planReads(ctx context.Context) ([]*pgx.QueuedQuery, error) {
 	return r.queries, r.err
 }
 
-// forget has all that a view has read be read again, in the same snapshot as what it has missed.
+// forget marks all that a view has read as missed, so that the next trip reads everything in one snapshot.
 func (s *source) forget() {
 	for key := range s.entries {
 		s.missing[key] = true

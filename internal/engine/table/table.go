@@ -59,7 +59,7 @@ func SQL(text string, args ...any) Statement { return Statement{text, args} }
 
 // A Reader queues queries.
 type Reader interface {
-	// Query calls visit for each row, once its columns are in the targets. Bytes that it keeps are its own.
+	// Query calls visit for each row, once its columns are in the targets. visit may keep their bytes.
 	Query(query Statement, targets []any, visit func())
 	// Found gives a key its value, whether or not it was asked for. A key that was, and is not found, is absent.
 	Found(key string, value []byte)

@@ -79,7 +79,7 @@ func (all *Lines) Total() int {
 	return all.waiters
 }
 
-// WakeAll leaves the waiters in their line.
+// WakeAll wakes all the waiters of a line, and leaves them in it.
 func (all *Lines) WakeAll(name string) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -100,7 +100,7 @@ func (all *Lines) Call(name string) {
 	}
 }
 
-// Leave reports whether the waiter was still in its line.
+// Leave takes the waiter out of its line, and reports whether it was still there.
 func (w *Waiter) Leave() bool { return w.leave(false) }
 
 // StepAside is Leave that wakes the next waiter, if this was the first.

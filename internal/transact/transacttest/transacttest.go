@@ -43,25 +43,26 @@ func On(t testing.TB, runner *transact.Runner) *Server {
 
 // HoldCommits keeps all that is written from becoming durable until release is called. It needs a synctest bubble.
 func (s *Server) HoldCommits() (release func()) {
-	g := make(gate)
+	b := make(barrier)
 	go func() {
 		_ = s.Runner.Keys.Engine.Update(context.Background(), func(tx *engine.Tx) error {
-			tx.Put("gate", nil)
-			tx.SyncFirst(g)
+			tx.Put("barrier", nil)
+			tx.SyncFirst(b)
 			return nil
 		})
 	}()
 	synctest.Wait()
 	return func() {
-		close(g)
+		close(b)
 		synctest.Wait()
 	}
 }
 
-type gate chan struct{}
+// A barrier is an [engine.Syncer] that waits until it is closed.
+type barrier chan struct{}
 
-func (g gate) Persist() error {
-	<-g
+func (b barrier) Persist() error {
+	<-b
 	return nil
 }
 
