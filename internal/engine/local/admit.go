@@ -32,7 +32,7 @@ func (e *Engine) admit(writes *engine.Writes) error {
 			continue
 		}
 		isEssential = false
-		if !w.Deleted {
+		if !w.Deleted && !w.Frees {
 			use = diskspace.Growth
 		}
 	}

@@ -57,6 +57,25 @@ func TestReserveIsKeptForEssentialKeys(t *testing.T) {
 	f.Holds("a=1 c=1 ceiling=1", "a", "b", "c", "ceiling")
 }
 
+// To delete a link or a job also rewrites its collection's head.
+func TestPutsThatArePartOfADeletionMayUseHalfOfTheReserve(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, plentyOfMemory)
+	f.Put("item", "1", "count", "1")
+	remove := func(tx *engine.Tx) error {
+		start := tx.Savepoint()
+		tx.Delete("item")
+		tx.Put("count", []byte("0"))
+		tx.FreesSince(start)
+		return nil
+	}
+	f.setFree(diskspace.Reserve/2 - 1)
+	f.Refuses(diskspace.ErrLow, remove)
+	f.setFree(diskspace.Reserve - 1)
+	testkit.Must(t, f.Update(t.Context(), remove))
+	f.Holds("count=0", "item", "count")
+}
+
 func TestStartOnAFullDiskFailsAtOnce(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, plentyOfMemory)
