@@ -93,6 +93,7 @@ func (in *fields) number() int64 {
 func (in *fields) sharing(kind Kind) []byte {
 	start := in.rest
 	if kind == Filter {
+		in.isShort = in.isShort || len(in.rest) < filterSharingSize
 		in.rest = in.rest[min(filterSharingSize, len(in.rest)):]
 	}
 	for i := 0; kind == Sequence && i < sequenceSharingNumbers; i++ {

@@ -53,6 +53,7 @@ func TestKeysKeepTheirBytes(t *testing.T) {
 func TestDamagedRecordsAreRefused(t *testing.T) {
 	for _, value := range []string{
 		"", "\x00\x00", "\x01", "\x01\x80", "\x1f\x00", "A\x00\x07", "\x81\x00", "\x83\x00\x00\x01\x02",
+		"\x82\x00\x000123456789",
 	} {
 		if record, err := Decode(stored(value)); err == nil {
 			t.Errorf("%q was read as %+v", value, record)
