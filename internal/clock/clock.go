@@ -76,7 +76,8 @@ func New(machine Machine) *Clock {
 // its downtime is no longer than the wall clock or the machine's uptime says.
 func (c *Clock) Rebased(last Reading) Reading {
 	if last.Boot != "" && last.Boot == c.boot {
-		if byUptime := int64(last.Time+c.uptime()-last.Uptime) - c.wall().UnixMilli(); byUptime+smallestStep < last.Offset {
+		byUptime := int64(last.Time+c.uptime()-last.Uptime) - c.wall().UnixMilli()
+		if byUptime+smallestStep < last.Offset {
 			last.Offset = byUptime
 		}
 	}
@@ -148,7 +149,7 @@ func (c *Clock) Offset() int64 {
 // HasStepped reports whether the stored Reading would make a restart count a step as downtime.
 func (c *Clock) HasStepped() bool { return c.Offset() != c.offset.Load() }
 
-// Read makes a Reading. Call Stored once it is.
+// Read makes a Reading. Call Stored once that is durable.
 func (c *Clock) Read() Reading { return Reading{c.Now(), c.Offset(), c.boot, c.uptime()} }
 
 // Stored notes that a Reading is durable.

@@ -13,8 +13,10 @@ import (
 
 // A Binding ties the collections of a single server or a cluster to one database. The invariants are these.
 //
-//   - The collections' heads stay in the home engine, and name the database. From then on no server uses their records there.
-//   - The heads name a database before it names its owner. So a database is never claimed by a home that has forgotten it.
+//   - The collections' heads stay in the home engine, and name the database.
+//     From then on no server uses their records there.
+//   - The heads name a database before it names its owner.
+//     So a database is never claimed by a home that has forgotten it.
 //   - Once both agree, an empty database is known to be a lost one, and is not taken for a new one.
 type Binding struct {
 	Home engine.Engine
@@ -29,9 +31,10 @@ func wrongStore(reason string) error { return fmt.Errorf("%w: %s", engine.ErrWro
 var (
 	errNotOurs = wrongStore("it belongs to another server or cluster; give this one a database of its own, " +
 		"or if the other is gone for good, run `nextid postgres adopt`")
-	errLost = wrongStore("it is empty, and this server's links and jobs are in another; give that one's address, or restore it. " +
-		"To start afresh, run `nextid postgres adopt`")
-	errNotMoved  = wrongStore("there are links or jobs outside PostgreSQL; run `nextid postgres move` with the same settings first")
+	errLost = wrongStore("it is empty, and this server's links and jobs are in another; " +
+		"give that one's address, or restore it. To start afresh, run `nextid postgres adopt`")
+	errNotMoved = wrongStore("there are links or jobs outside PostgreSQL; " +
+		"run `nextid postgres move` with the same settings first")
 	errHalfMoved = wrongStore("a move of the links and jobs has not ended; if it was cut short, run it again")
 )
 
@@ -98,13 +101,13 @@ func (b Binding) Confirm(ctx context.Context) error {
 	return err
 }
 
-// An Adoption takes a database over, whoever's it was. It gives that a new name, which shuts the last owner out.
+// An Adoption takes a database over, whoever owned it. It gives that a new name, which shuts the last owner out.
 type Adoption struct {
 	Binding
 	Clock *clock.Clock
 }
 
-// Claim keeps the database's time from going back.
+// Claim accepts any database while the collections are empty, and keeps its time from going back.
 func (a Adoption) Claim(ctx context.Context, found table.Stamp) (table.Claim, error) {
 	id, shift := uuid.NewString(), max(0, found.Time-a.Clock.Now())
 	return a.bind(ctx, func(h *head) error {

@@ -10,7 +10,8 @@ import (
 // A Coder writes or reads the JSON of a record that nearly every command rewrites, where reflection would cost
 // more than the rest of the command. One function lists the record's fields in order, and serves both ways.
 //
-// It writes the same bytes as encoding/json, and reads only those. A record that has not Matched is left to encoding/json.
+// It writes the same bytes as encoding/json, and reads only those.
+// A record that has not Matched is left to encoding/json.
 type Coder struct {
 	data      []byte
 	isReading bool
@@ -33,19 +34,19 @@ func (c *Coder) Matched() bool { return !c.failed && (!c.isReading || len(c.data
 // Begin opens an object or an array.
 func (c *Coder) Begin(bracket byte) {
 	if !c.isFirst {
-		c.mark(',')
+		c.char(',')
 	}
-	c.mark(bracket)
+	c.char(bracket)
 	c.isFirst = true
 }
 
-// End closes one.
+// End closes an object or an array.
 func (c *Coder) End(bracket byte) {
-	c.mark(bracket)
+	c.char(bracket)
 	c.isFirst = false
 }
 
-func (c *Coder) mark(char byte) {
+func (c *Coder) char(char byte) {
 	switch {
 	case !c.isReading:
 		c.data = append(c.data, char)
@@ -74,9 +75,9 @@ func (c *Coder) Field(name string, isWanted bool) bool {
 	}
 	before := c.data
 	if !c.isFirst {
-		c.mark(',')
+		c.char(',')
 	}
-	c.mark('"')
+	c.char('"')
 	c.word(name)
 	c.word(`":`)
 	if c.failed {
@@ -114,15 +115,20 @@ func (c *Coder) Text(name string, text *string) {
 	if !c.Field(name, *text != "") {
 		return
 	}
-	c.mark('"')
+	c.char('"')
 	if c.isReading {
 		*text = string(c.data[:max(0, bytes.IndexByte(c.data, '"'))])
 	}
 	for _, char := range []byte(*text) {
-		c.failed = c.failed || char < ' ' || char > '~' || char == '"' || char == '\\' || char == '<' || char == '>' || char == '&'
+		c.failed = c.failed || needsEscape(char)
 	}
 	c.word(*text)
 	c.End('"')
+}
+
+// needsEscape reports whether encoding/json might write a byte of text in another way.
+func needsEscape(char byte) bool {
+	return char < ' ' || char > '~' || char == '"' || char == '\\' || char == '<' || char == '>' || char == '&'
 }
 
 // Unlisted keeps an Encoder from matching, if the record has a field that the list leaves out.

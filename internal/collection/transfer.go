@@ -52,10 +52,11 @@ func (t Transfer) plan(ctx context.Context) (source head, isNeeded bool, err err
 }
 
 func (t Transfer) errInUse() error {
-	return fmt.Errorf("the cluster has had %s of its own, and two sets cannot be merged; move into a new --etcd-prefix", t.Name)
+	return fmt.Errorf("the cluster has had %s of its own, and two sets cannot be merged; "+
+		"move into a new --etcd-prefix", t.Name)
 }
 
-// Run returns the number of items.
+// Run copies the collection, unless that is done already, and returns the number of its items.
 func (t Transfer) Run(ctx context.Context) (items int64, err error) {
 	h, isNeeded, err := t.plan(ctx)
 	if !isNeeded {

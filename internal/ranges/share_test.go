@@ -14,11 +14,12 @@ func TestSharesNeverOverlap(t *testing.T) {
 		own, last, given := map[int]State{}, map[int]int64{}, map[int64]bool{}
 		for range 80 {
 			server, n := rapid.IntRange(0, 2).Draw(t, "server"), rapid.Uint64Range(1, 8).Draw(t, "n")
-			share := NewShare(stored)
+			share := newShare(stored)
 			if state, loaded := own[server]; loaded {
 				share.Own = state
 			}
-			switch rapid.SampledFrom([]string{"take", "take", "take", "refill", "hand back", "crash"}).Draw(t, "action") {
+			actions := rapid.SampledFrom([]string{"take", "take", "take", "refill", "hand back", "crash"})
+			switch actions.Draw(t, "action") {
 			case "take":
 				steps := rapid.Uint64Range(1, 3).Draw(t, "steps")
 				next, err := share.Advance(steps, func(State) uint64 { return n })

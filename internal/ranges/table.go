@@ -49,9 +49,12 @@ type Table struct {
 	workers sync.WaitGroup
 }
 
-// NewTable takes how far apart the clocks that judge the counters' deadlines may be.
+// NewTable returns an empty Table. clockSkew is how far apart the clocks that judge the counters' deadlines may be.
 func NewTable(c *clock.Clock, clockSkew clock.Time) *Table {
-	return &Table{clock: c, clockSkew: clockSkew, seed: maphash.MakeSeed(), slots: map[uint64]*slot{}, hasDue: syncx.NewSignal()}
+	return &Table{
+		clock: c, clockSkew: clockSkew, seed: maphash.MakeSeed(),
+		slots: map[uint64]*slot{}, hasDue: syncx.NewSignal(),
+	}
 }
 
 type slot struct {
@@ -65,7 +68,7 @@ type slot struct {
 	released  chan struct{} // closed when a hold or a refill ends, if anyone waits for that
 }
 
-// find needs mu.
+// find returns a name's slot, or nil. It needs mu.
 func (t *Table) find(name []byte) *slot {
 	if s := t.slots[maphash.Bytes(t.seed, name)]; s != nil && s.name == string(name) {
 		return s
@@ -73,7 +76,8 @@ func (t *Table) find(name []byte) *slot {
 	return nil
 }
 
-// Warm takes each step of a lookup for all of a pipeline's keys before the next. It reports whether all seem to be loaded.
+// Warm takes each step of a lookup for all of a pipeline's keys before the next, so that their cache misses overlap.
+// It reports whether all seem to be loaded.
 func (t *Table) Warm(requests [][][]byte) (areLoaded bool) {
 	var hashes [engine.WarmBatch]uint64
 	for i, words := range requests {
@@ -142,7 +146,7 @@ func (t *Table) busy(name []byte) <-chan struct{} {
 	return s.released
 }
 
-// release needs mu.
+// release wakes those who wait for a slot, and removes the slot if nothing is left in it. It needs mu.
 func (t *Table) release(s *slot) {
 	if s.released != nil {
 		close(s.released)
@@ -153,7 +157,8 @@ func (t *Table) release(s *slot) {
 	}
 }
 
-// Hold returns a transaction's copy of a counter. It is nil if the name has none, unless one may be added and there is room.
+// Hold returns a transaction's copy of a counter.
+// It is nil if the name has none, unless one may be added and there is room.
 func (t *Table) Hold(tx *engine.Tx, name []byte, mayAdd bool) *Counter {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -231,7 +236,8 @@ func (t *Table) takeDue(most int) (names []string) {
 	return names
 }
 
-// Refill asks plan, with mu, for the extension of a counter that no transaction holds. It may answer nil.
+// Refill extends a counter that no transaction holds, when tx commits.
+// plan is called with the Table locked, and may return nil for no extension.
 func (t *Table) Refill(tx *engine.Tx, name string, plan func(*Counter) *Extension) (isPlanned bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -239,7 +245,8 @@ func (t *Table) Refill(tx *engine.Tx, name string, plan func(*Counter) *Extensio
 	if s == nil || len(s.holds) > 0 || s.refill != nil {
 		return false
 	}
-	if s.refill = plan(&s.published); s.refill == nil {
+	s.refill = plan(&s.published)
+	if s.refill == nil {
 		return false
 	}
 	tx.OnEnd(func(outcome engine.Outcome) {
@@ -264,7 +271,7 @@ func (t *Table) endRefills(names []string) {
 	}
 }
 
-// Loaded visits the published counters, with mu.
+// Loaded visits the published counters. visit is called with the Table locked.
 func (t *Table) Loaded(visit func(name string, c *Counter) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -273,7 +280,8 @@ func (t *Table) Loaded(visit func(name string, c *Counter) bool) {
 		if s.published.IsLoaded() && !visit(s.name, &s.published) {
 			return
 		}
-		if visited++; visited%visitedAtOnce == 0 {
+		visited++
+		if visited%visitedAtOnce == 0 {
 			t.giveWay()
 		}
 	}

@@ -12,13 +12,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nextid-project/nextid/internal/syncx"
-
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/status"
 
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/syncx"
 )
 
 const (
@@ -35,7 +34,8 @@ var (
 	denials = []error{rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrAuthFailed}
 	// refusals are the errors that etcd gives for a request that it has not applied.
 	refusals = slices.Concat(denials, staleLogins, []error{
-		rpctypes.ErrNoLeader, rpctypes.ErrTooManyRequests, rpctypes.ErrTooManyOps, rpctypes.ErrRequestTooLarge, rpctypes.ErrLeaseNotFound,
+		rpctypes.ErrNoLeader, rpctypes.ErrTooManyRequests, rpctypes.ErrTooManyOps,
+		rpctypes.ErrRequestTooLarge, rpctypes.ErrLeaseNotFound,
 	})
 	// finalErrors are those that another member would give too.
 	finalErrors = slices.Concat(denials, []error{rpctypes.ErrLeaseNotFound, rpctypes.ErrCompacted})
@@ -56,7 +56,7 @@ type Options struct {
 
 // A Client talks to one member of etcd for as long as that answers, and then to
 // the next. etcd's own client takes them in turn, so one that is frozen or cut
-// off would leave a share of all commits in doubt.
+// off would leave the outcome of a share of all commits unknown.
 type Client struct {
 	options Options
 	turn    atomic.Pointer[turn]
@@ -81,7 +81,7 @@ func newTurn(member string) *turn {
 	return &turn{member, ctx, end}
 }
 
-// NewClient connects when it is first used.
+// NewClient returns a Client that connects when it is first used.
 func NewClient(options Options) *Client {
 	c := &Client{options: options, conns: map[string]*Conn{}}
 	if options.Members == nil {
@@ -104,7 +104,7 @@ func (c *Client) Close() error {
 // Failures counts the attempts that have failed.
 func (c *Client) Failures() uint64 { return c.failures.Load() }
 
-// Retry makes a call that is safe to make twice. Its error is a [engine.ErrUnavailable].
+// Retry makes a call that is safe to make twice. Its error is an [engine.ErrUnavailable].
 func (c *Client) Retry(ctx context.Context, call func(context.Context, *Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
@@ -130,7 +130,9 @@ func (c *Client) Retry(ctx context.Context, call func(context.Context, *Conn) er
 }
 
 // Read runs a transaction that changes nothing. It confirms an answer that is older than an earlier one.
-func (c *Client) Read(ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op) (*clientv3.TxnResponse, error) {
+func (c *Client) Read(
+	ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op,
+) (*clientv3.TxnResponse, error) {
 	seen := c.highest.Load()
 	response, err := c.read(ctx, conditions, reads, nil)
 	if err == nil && response.Header.Revision < seen && !c.WentBack() {
@@ -141,7 +143,9 @@ func (c *Client) Read(ctx context.Context, conditions []clientv3.Cmp, reads ...c
 
 // ReadConfirmed is a Read that cannot be stale, as one can in some versions of etcd. It goes through
 // etcd's log like any write, but deletes only a key that is never there, so it takes no space.
-func (c *Client) ReadConfirmed(ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op) (*clientv3.TxnResponse, error) {
+func (c *Client) ReadConfirmed(
+	ctx context.Context, conditions []clientv3.Cmp, reads ...clientv3.Op,
+) (*clientv3.TxnResponse, error) {
 	seen := c.highest.Load()
 	response, err := c.read(ctx, conditions, reads, []clientv3.Op{clientv3.OpDelete(absentKey)})
 	if err == nil && response.Header.Revision < seen {
@@ -150,7 +154,9 @@ func (c *Client) ReadConfirmed(ctx context.Context, conditions []clientv3.Cmp, r
 	return response, err
 }
 
-func (c *Client) read(ctx context.Context, conditions []clientv3.Cmp, then, otherwise []clientv3.Op) (response *clientv3.TxnResponse, err error) {
+func (c *Client) read(
+	ctx context.Context, conditions []clientv3.Cmp, then, otherwise []clientv3.Op,
+) (response *clientv3.TxnResponse, err error) {
 	err = c.Retry(ctx, func(ctx context.Context, conn *Conn) (err error) {
 		response, err = conn.Txn(ctx).If(conditions...).Then(then...).Else(otherwise...).Commit()
 		return err
@@ -162,8 +168,10 @@ func (c *Client) read(ctx context.Context, conditions []clientv3.Cmp, then, othe
 	return response, nil
 }
 
-// Write sends a transaction once. Its error is a [engine.ErrUnavailable] or a [engine.ErrUncertain].
-func (c *Client) Write(ctx context.Context, conditions []clientv3.Cmp, then []clientv3.Op, otherwise ...clientv3.Op) (*clientv3.TxnResponse, error) {
+// Write sends a transaction once. Its error is an [engine.ErrUnavailable] or an [engine.ErrUncertain].
+func (c *Client) Write(
+	ctx context.Context, conditions []clientv3.Cmp, then []clientv3.Op, otherwise ...clientv3.Op,
+) (*clientv3.TxnResponse, error) {
 	var response *clientv3.TxnResponse
 	sent := false
 	send := func(ctx context.Context, conn *Conn) (err error) {
@@ -202,7 +210,8 @@ func (c *Client) Watch(ctx context.Context, span engine.Range, changed func(*cli
 		ctx, cancel := context.WithCancel(ctx)
 		stop := context.AfterFunc(turn.ctx, cancel)
 		_ = conn.use(ctx, func(ctx context.Context, conn *Conn) error { // Other calls report what is wrong.
-			for response := range conn.watcher.Watch(ctx, span.From, clientv3.WithRange(span.To), clientv3.WithCreatedNotify()) {
+			responses := conn.watcher.Watch(ctx, span.From, clientv3.WithRange(span.To), clientv3.WithCreatedNotify())
+			for response := range responses {
 				if response.Created && !response.Canceled {
 					changed(nil)
 				}
@@ -226,6 +235,7 @@ func (c *Client) ForgetRevisions() {
 	c.wentBack.Store(false)
 }
 
+// attempt makes a call to the member in use, and turns to the next member if it fails.
 func (c *Client) attempt(ctx context.Context, patience time.Duration, call func(context.Context, *Conn) error) error {
 	current := c.turn.Load()
 	conn, err := c.connect(current.member)
@@ -274,18 +284,14 @@ func (c *Client) connect(endpoint string) (*Conn, error) {
 func IsDenial(err error) bool { return isAny(err, denials) }
 
 func isAny(err error, targets []error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
 func unavailable(cause error) error {
 	return fmt.Errorf("%w: %w", engine.ErrUnavailable, described(cause))
 }
 
+// described puts an error of etcd's in words for the operator.
 func described(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errors.New("etcd does not answer")

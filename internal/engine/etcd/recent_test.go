@@ -1,11 +1,8 @@
 package etcd
 
 import (
-	"sync/atomic"
 	"testing"
 	"time"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
@@ -35,10 +32,10 @@ func TestNoOutcomeRestsOnAnEntryThatWasOnlyAssumed(t *testing.T) {
 	etcd := startEtcd(t)
 	s, other := newServer(t, etcd), newServer(t, etcd)
 	for name, use := range map[string]func(*engine.Tx){
-		"a read":                func(*engine.Tx) {},
-		"a write of it":         func(tx *engine.Tx) { tx.Put("a", nil) },
-		"a write of another":    func(tx *engine.Tx) { tx.Put("b", nil) },
-		"a write that is loose": func(tx *engine.Tx) { tx.Put("b", nil); tx.AllowSplit() },
+		"a read":             func(*engine.Tx) {},
+		"a write of it":      func(tx *engine.Tx) { tx.Put("a", nil) },
+		"a write of another": func(tx *engine.Tx) { tx.Put("b", nil) },
+		"a non-atomic write": func(tx *engine.Tx) { tx.Put("b", nil); tx.AllowSplit() },
 	} {
 		s.Put("a", "stale")
 		keepRecent(s.engine)
@@ -56,9 +53,7 @@ func TestNoOutcomeRestsOnAnEntryThatWasOnlyAssumed(t *testing.T) {
 
 func TestACommitWithNoReadChecksTheGuard(t *testing.T) {
 	etcd := startEtcd(t)
-	var refusal atomic.Pointer[error]
-	refusal.Store(new(error))
-	e := open(t, func() ([]clientv3.Cmp, error) { return []clientv3.Cmp{AtRevision("restored", 0)}, *refusal.Load() }, etcd.Address)
+	e, refusal := openGuarded(t, etcd)
 	add := func() error {
 		keepRecent(e)
 		return e.Update(t.Context(), func(tx *engine.Tx) error { enginetest.Add(tx, "count", 1); return nil })

@@ -66,7 +66,8 @@ func (e *Engine) write(ctx context.Context) {
 			}
 		}
 		queue = e.commitSome(e.topUp(ctx, queue))
-		// The callers just answered are queued behind this goroutine, and under load would not run until it was preempted.
+		// The callers that were just answered are queued behind this goroutine.
+		// Under load they would not run until it was preempted.
 		runtime.Gosched()
 	}
 }
@@ -114,6 +115,7 @@ func (e *Engine) commitSome(queue []*request) []*request {
 	return refuseOverdue(slices.Delete(queue, 0, len(b.requests)), errBehind)
 }
 
+// refuseOverdue answers the requests that have had their time with an error, and returns the rest.
 func refuseOverdue(queue []*request, err error) []*request {
 	now := time.Now()
 	return slices.DeleteFunc(queue, func(r *request) bool {
@@ -125,7 +127,7 @@ func refuseOverdue(queue []*request, err error) []*request {
 	})
 }
 
-// backOff follows a conflict.
+// backOff follows a conflict. It claims the next turn of the batch's collections, or else pauses.
 func (e *Engine) backOff(ctx context.Context, b *batch, took time.Duration) {
 	var turns []engine.Entry
 	for _, c := range e.heads(&b.changeSet) {
@@ -155,11 +157,14 @@ func (e *Engine) runToEnd(queue []*request, r *reader) (*batch, error) {
 		if r.hasAssumed && !e.comparesAll(b, r) {
 			fetch, isFinal = r.refetch, false
 		}
-		if queue, r.recent = b.requests, nil; isFinal {
+		queue = b.requests
+		r.recent = nil // Only the first run may assume entries.
+		if isFinal {
 			return b, nil
 		}
 		b.hooks.End(engine.Aborted)
-		if b.hooks = nil; time.Since(queue[0].giveUp) > Timeout {
+		b.hooks = nil
+		if time.Since(queue[0].giveUp) > Timeout {
 			return b, errBehind
 		}
 		if err := fetch(); err != nil {
@@ -171,7 +176,8 @@ func (e *Engine) runToEnd(queue []*request, r *reader) (*batch, error) {
 	}
 }
 
-// runOnce takes at least one request. The writes of a prefetch stay, since they lead the next update to the keys that it will need.
+// runOnce runs as many of the first requests as can share a commit, and at least one.
+// The writes of a prefetch stay, since they lead the next update to the keys that it will need.
 func (e *Engine) runOnce(queue []*request, r *reader) *batch {
 	b, tx := &batch{changeSet: changeSet{reads: readSet{}}}, new(engine.Tx)
 	for len(b.requests) < len(queue) && len(r.missing) < largestPrefetch {
@@ -189,7 +195,8 @@ func (e *Engine) runOnce(queue []*request, r *reader) *batch {
 			continue
 		}
 		reads := s.reads
-		if effects.Writes.Len() == 0 && !s.sawEarlier { // It takes its place at the reads' revision, ahead of the batch.
+		// An update that only read takes its place at the reads' revision, ahead of the batch.
+		if effects.Writes.Len() == 0 && !s.sawEarlier {
 			reads = reads.only(engine.InEveryCommit)
 		}
 		if !isFirst && !e.mayJoin(&b.changeSet, reads, &effects.Writes) {
@@ -204,7 +211,7 @@ func (e *Engine) runOnce(queue []*request, r *reader) *batch {
 	return b
 }
 
-// run spares a client that has gone, whose lock nobody would release.
+// run does nothing for a client that has gone, since nobody would release a lock that it took.
 func (r *request) run(tx *engine.Tx) error {
 	if err := r.ctx.Err(); err != nil {
 		return unavailable(err)

@@ -57,6 +57,25 @@ func TestReserveIsKeptForEssentialKeys(t *testing.T) {
 	f.Holds("a=1 c=1 ceiling=1", "a", "b", "c", "ceiling")
 }
 
+// To delete a link or a job also rewrites its collection's head.
+func TestPutsThatArePartOfADeletionMayUseHalfOfTheReserve(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, plentyOfMemory)
+	f.Put("item", "1", "count", "1")
+	remove := func(tx *engine.Tx) error {
+		start := tx.Savepoint()
+		tx.Delete("item")
+		tx.Put("count", []byte("0"))
+		tx.FreesSince(start)
+		return nil
+	}
+	f.setFree(diskspace.Reserve/2 - 1)
+	f.Refuses(diskspace.ErrLow, remove)
+	f.setFree(diskspace.Reserve - 1)
+	testkit.Must(t, f.Update(t.Context(), remove))
+	f.Holds("count=0", "item", "count")
+}
+
 func TestStartOnAFullDiskFailsAtOnce(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, plentyOfMemory)
@@ -65,7 +84,8 @@ func TestStartOnAFullDiskFailsAtOnce(t *testing.T) {
 	for _, file := range []string{".sst", "MANIFEST", ".log", "OPTIONS|dbtmp", "marker", "WITNESS"} {
 		full := onDisk(t, f.disk.AfterPowerCut(0, 0))
 		full.before.Store(new(func(op errorfs.Op) error {
-			takesRoom := op.Kind == errorfs.OpCreate || op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt
+			takesRoom := op.Kind == errorfs.OpCreate ||
+				op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt
 			for part := range strings.SplitSeq(file, "|") {
 				if takesRoom && strings.Contains(op.Path, part) {
 					return syscall.ENOSPC
@@ -85,7 +105,8 @@ func (f *fixture) firstTable() (path string, size int64) {
 	names, err := f.disk.List(f.options.Dir)
 	testkit.Must(f.T, err)
 	for _, name := range names {
-		if name = f.disk.PathJoin(f.options.Dir, name); strings.HasSuffix(name, ".sst") && (path == "" || name < path) {
+		name = f.disk.PathJoin(f.options.Dir, name)
+		if strings.HasSuffix(name, ".sst") && (path == "" || name < path) {
 			path = name
 		}
 	}
@@ -132,7 +153,9 @@ func TestDamageAnywhereInATableIsNamed(t *testing.T) {
 				}
 				err = errors.Join(e.Verify(t.Context()), e.Close())
 			}
-			if text := fmt.Sprint(err); !strings.Contains(text, path) || !strings.Contains(text, "restore") || errors.Is(err, engine.ErrUnavailable) {
+			text := fmt.Sprint(err)
+			if !strings.Contains(text, path) || !strings.Contains(text, "restore") ||
+				errors.Is(err, engine.ErrUnavailable) {
 				t.Errorf("byte %d of %d: %v", offset, size, err)
 			}
 		}

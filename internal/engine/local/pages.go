@@ -16,7 +16,7 @@ const (
 	mostPages  = 256
 )
 
-// pages are the ranges that updates have lately scanned, which the table cannot do since it has no order.
+// pages are the ranges that updates have lately scanned. The table has no order, so it cannot be scanned.
 // A page has all the entries of its range, durable or not, and every write keeps it so. No two overlap.
 type pages struct {
 	sorted []*page
@@ -54,7 +54,9 @@ func readPage(s *snapshot, span engine.Range) (*page, error) {
 func sizeOf(entry engine.Entry) int { return len(entry.Key) + len(entry.Value) }
 
 func (p *page) search(key string) (place int, found bool) {
-	return slices.BinarySearchFunc(p.entries, key, func(entry engine.Entry, key string) int { return strings.Compare(entry.Key, key) })
+	return slices.BinarySearchFunc(p.entries, key, func(entry engine.Entry, key string) int {
+		return strings.Compare(entry.Key, key)
+	})
 }
 
 func (p *page) apply(entry engine.Entry) {
@@ -125,10 +127,11 @@ func (all *pages) startLoading(key string, syncing, open []engine.Entry) (isNeed
 	return true
 }
 
-// finishLoading takes nil if the page could not be read.
+// finishLoading adds a page, with the writes that it has missed. The page is nil if it could not be read.
 func (all *pages) finishLoading(p *page) {
 	missed := all.missed
-	if all.missed, all.isLoading = nil, false; p == nil {
+	all.missed, all.isLoading = nil, false
+	if p == nil {
 		return
 	}
 	if len(all.sorted) == mostPages {

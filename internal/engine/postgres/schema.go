@@ -39,7 +39,7 @@ type state struct {
 	err   error
 }
 
-// version is the schema's that this build needs.
+// version is the version of the schema that this build needs.
 func (e *Engine) version() (version int) {
 	for _, set := range e.Sets {
 		version = max(version, len(set.Migrations))
@@ -58,7 +58,7 @@ func (e *Engine) keepPrepared() {
 // prepare makes or migrates the schema, and checks whose it is.
 func (e *Engine) prepare(ctx context.Context) error {
 	var next state
-	err := within(ctx, 2*Timeout, func(ctx context.Context) error {
+	err := within(ctx, 2*timeout, func(ctx context.Context) error {
 		err := pgx.BeginTxFunc(ctx, e.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) (err error) {
 			next.owner, err = e.claim(ctx, tx)
 			return err
@@ -82,8 +82,8 @@ func (e *Engine) claim(ctx context.Context, tx pgx.Tx) (claim table.Claim, err e
 		return claim, err
 	}
 	if version > e.version() {
-		return claim, fmt.Errorf("%w: its schema has version %d, from a newer nextid; this one reads up to version %d, so upgrade nextid",
-			engine.ErrWrongStore, version, e.version())
+		return claim, fmt.Errorf("%w: its schema has version %d, from a newer nextid; "+
+			"this one reads up to version %d, so upgrade nextid", engine.ErrWrongStore, version, e.version())
 	}
 	claim, err = e.Owner.Claim(ctx, found)
 	if err != nil {
@@ -103,7 +103,8 @@ func (e *Engine) claim(ctx context.Context, tx pgx.Tx) (claim table.Claim, err e
 
 // inspect takes the lock, and makes the schema's own objects if they are not there.
 func inspect(ctx context.Context, tx pgx.Tx) (found table.Stamp, version int, err error) {
-	_, err = tx.Exec(ctx, fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = '10s'; SELECT pg_advisory_xact_lock(%d)`, schemaLock))
+	const lock = `SET LOCAL idle_in_transaction_session_timeout = '10s'; SELECT pg_advisory_xact_lock(%d)`
+	_, err = tx.Exec(ctx, fmt.Sprintf(lock, schemaLock))
 	if err != nil {
 		return found, 0, err
 	}
@@ -111,7 +112,8 @@ func inspect(ctx context.Context, tx pgx.Tx) (found table.Stamp, version int, er
 	var isStandby, hasSchema, hasMeta bool
 	err = tx.QueryRow(ctx, `SELECT current_setting('server_encoding'), pg_is_in_recovery(),
 		EXISTS (SELECT FROM pg_namespace WHERE nspname = 'nextid'),
-		EXISTS (SELECT FROM pg_tables WHERE schemaname = 'nextid' AND tablename = 'meta')`).Scan(&encoding, &isStandby, &hasSchema, &hasMeta)
+		EXISTS (SELECT FROM pg_tables WHERE schemaname = 'nextid' AND tablename = 'meta')`).
+		Scan(&encoding, &isStandby, &hasSchema, &hasMeta)
 	switch {
 	case err != nil:
 	case isStandby:
@@ -119,7 +121,8 @@ func inspect(ctx context.Context, tx pgx.Tx) (found table.Stamp, version int, er
 	case encoding != "UTF8":
 		err = fmt.Errorf("%w: its encoding is %s, and must be UTF8", engine.ErrWrongStore, encoding)
 	case hasMeta:
-		err = tx.QueryRow(ctx, `SELECT owner, version, last_value FROM nextid.meta, nextid.time_ms`).Scan(&found.Owner, &version, &found.Time)
+		err = tx.QueryRow(ctx, `SELECT owner, version, last_value FROM nextid.meta, nextid.time_ms`).
+			Scan(&found.Owner, &version, &found.Time)
 	case hasSchema: // An administrator may have made it for a user who cannot.
 		_, err = tx.Exec(ctx, ownSchema)
 	default:
@@ -151,7 +154,7 @@ func (e *Engine) keepTidy() {
 // Clear deletes all the records.
 func (e *Engine) Clear(ctx context.Context) error {
 	defer e.hints.publish([]string{anyKey})
-	for giveUp := time.Now().Add(Timeout); ; {
+	for giveUp := time.Now().Add(timeout); ; {
 		err := e.execute(func(set table.Set) string { return set.Clear })
 		if !hasCode(err, conflictCodes) || ctx.Err() != nil || time.Now().After(giveUp) {
 			return err

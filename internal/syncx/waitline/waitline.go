@@ -79,7 +79,7 @@ func (all *Lines) Total() int {
 	return all.waiters
 }
 
-// WakeAll leaves the waiters in their line.
+// WakeAll wakes all the waiters of a line, and leaves them in it.
 func (all *Lines) WakeAll(name string) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -100,7 +100,7 @@ func (all *Lines) Call(name string) {
 	}
 }
 
-// Leave reports whether the waiter was still in its line.
+// Leave takes the waiter out of its line, and reports whether it was still there.
 func (w *Waiter) Leave() bool { return w.leave(false) }
 
 // StepAside is Leave that wakes the next waiter, if this was the first.
@@ -126,13 +126,15 @@ func (w *Waiter) remove(wakesNext bool) (wasInLine, wasLast bool) {
 	}
 	w.line.order.Remove(w.place)
 	all.waiters--
-	if w.place, wasLast = nil, w.line.order.Len() == 0; wasLast {
+	w.place, wasLast = nil, w.line.order.Len() == 0
+	if wasLast {
 		delete(all.byName, w.name)
 	}
 	return true, wasLast
 }
 
-// Follow calls begin once for the waiter's line, and what that returns when the line is empty. It is for lines that nobody Calls.
+// Follow calls begin once for the waiter's line, and what that returns when the line is empty.
+// It is for lines that nobody Calls.
 func (w *Waiter) Follow(begin func() (end func())) {
 	w.line.follow.Do(func() { w.line.endFollowing = begin() })
 }
