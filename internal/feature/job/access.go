@@ -22,17 +22,14 @@ func onJob(permission command.Permission, h handler) handler {
 	}
 }
 
-// requireJobs passes over a job that is unknown, which the command itself reports.
+// requireJobs checks a permission on the queue of each job. It skips an unknown job, which the command reports.
 func (tx *jobTx) requireJobs(call *command.Call, permission command.Permission, ids ...int64) error {
 	if call.PermitsAllKeys(permission) {
 		return nil
 	}
-	if len(ids) > fewParents {
-		if err := tx.Lengthy(); err != nil {
-			return err
-		}
+	if err := tx.prefetchParents(ids); err != nil {
+		return err
 	}
-	tx.prefetchJobs(ids)
 	for _, id := range ids {
 		j := tx.job(id)
 		if !j.exists() {

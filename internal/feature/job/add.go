@@ -44,11 +44,16 @@ func (tx *jobTx) requestedJob(call *command.Call) (*job, error) {
 		return nil, err
 	}
 	j := &job{
-		Queue: name, Due: later(tx.Now(), clock.Time(call.Int(delayArg))), Unique: bytes.Clone(call.Bytes(uniqueArg)),
-		Allowed: call.IntOr(attemptsArg, defaultAttempts), Backoff: clock.Time(call.IntOr(backoffArg, defaultBackoff)),
-		Priority: call.Int(priorityArg), Timeout: clock.Time(call.Int(timeoutArg)),
+		Queue:    name,
+		Due:      later(tx.Now(), clock.Time(call.Int(delayArg))),
+		Unique:   bytes.Clone(call.Bytes(uniqueArg)),
+		Allowed:  call.IntOr(attemptsArg, defaultAttempts),
+		Backoff:  clock.Time(call.IntOr(backoffArg, defaultBackoff)),
+		Priority: call.Int(priorityArg),
+		Timeout:  clock.Time(call.Int(timeoutArg)),
 	}
-	if at := call.Int(atArg); at != 0 { // The stored offset leaves out small steps of the wall clock, which could make the job early.
+	if at := call.Int(atArg); at != 0 {
+		// The stored offset leaves out small steps of the wall clock, which could make the job early.
 		j.Due = max(tx.Now(), tx.FromUnixMs(at), clock.Time(at+tx.jobs.records.Clock.Drift())+tx.Shift())
 	}
 	if call.Has(uniqueArg) && (len(j.Unique) == 0 || len(j.Unique) > longestUnique) {
@@ -72,7 +77,7 @@ func parentsIn(call *command.Call) (ids []int64, err error) {
 	return slices.Compact(ids), nil
 }
 
-// add gives a job its ID, and stores it. It keeps the payload.
+// add gives a job its ID, and stores it. The transaction keeps the payload's bytes.
 func (tx *jobTx) add(j *job, payload []byte, parents []int64) (err error) {
 	if j.id, err = tx.newID(); err != nil {
 		return err

@@ -13,7 +13,7 @@ func (tx *jobTx) leaseEnd(j *job, call *command.Call) clock.Time {
 	return min(tx.after(clock.Time(call.Int(leaseArg))), cmp.Or(j.Deadline, forever))
 }
 
-// after allows for a server whose clock is ahead of this one's.
+// after returns when a span from now ends, with a margin for a server whose clock is ahead of this one's.
 func (tx *jobTx) after(span clock.Time) clock.Time {
 	return later(tx.Now(), span) + tx.jobs.LeaseMargin
 }

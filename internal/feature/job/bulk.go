@@ -11,18 +11,19 @@ import (
 // bulkPage is how many jobs one commit looks at. Other clients come between the commits.
 const bulkPage = 100
 
-var errTooManyForMulti = command.Errorf("the queue has too many such jobs for one commit; send the command outside a transaction")
+var errTooManyForMulti = command.Errorf("the queue has too many such jobs for one commit; " +
+	"send the command outside a transaction")
 
 // A bulk is work on all the jobs in a lane, in their order.
 type bulk struct {
 	name  string
 	state state
-	// step reports whether it has changed the job, or would like it again after the others.
+	// step works on one job. It reports whether it has changed the job, or wants it again after the others.
 	step func(*jobTx, *job) (isChanged, isPutOff bool)
 	bulkProgress
 }
 
-// bulkProgress moves on only with a commit.
+// bulkProgress is how far a bulk has come. Each transaction works on a copy, which counts only if it commits.
 type bulkProgress struct {
 	began    clock.Time
 	next     place
@@ -103,9 +104,7 @@ func (b *bulk) advance(tx *jobTx) {
 func (b *bulk) takePage(tx *jobTx) {
 	size := min(bulkPage, tx.jobs.records.Engine.Limits().Operations/4)
 	places := tx.jobs.Index.list(tx, b.name, b.state, b.next, size)
-	for _, p := range places {
-		tx.Prefetch(jobKey(p.ID))
-	}
+	tx.prefetchPlaces(places)
 	for _, p := range places {
 		if b.state == dead && p.At > b.began { // It may have been retried already, and the work would never end.
 			b.isListed = true

@@ -88,7 +88,8 @@ func (tx *jobTx) take(call *command.Call, name string) (found bool) {
 		return false
 	}
 	j := tx.jobAt(waiting, first.place)
-	j.Queue, j.State, j.At, j.Priority = name, waiting, first.At, first.priority // so that even a prefetch takes it out of the queue
+	// A prefetch finds no record, and must still take the job out of its queue.
+	j.Queue, j.State, j.At, j.Priority = name, waiting, first.At, first.priority
 
 	token := js.Index.nextToken(tx, j)
 	j.begin(token, tx.UnixMs(now))

@@ -20,8 +20,12 @@ var (
 	nameArg    = &command.Arg{Name: "name"}
 	exprArg    = &command.Arg{Name: "expr"}
 	zoneArg    = &command.Arg{Name: "zone", Token: "TZ"}
-	dialectArg = &command.Arg{Name: "dialect", Token: "DIALECT", Kind: command.Choice, Choices: timetable.DialectNames()}
-	misfireArg = &command.Arg{Name: "misfire", Token: "MISFIRE", Kind: command.Choice, Choices: []string{fireOnce, skip, fireAll}}
+	dialectArg = &command.Arg{
+		Name: "dialect", Token: "DIALECT", Kind: command.Choice, Choices: timetable.DialectNames(),
+	}
+	misfireArg = &command.Arg{
+		Name: "misfire", Token: "MISFIRE", Kind: command.Choice, Choices: []string{fireOnce, skip, fireAll},
+	}
 	overlapArg = &command.Arg{Name: "overlap", Token: "OVERLAP", Kind: command.Choice, Choices: []string{allow, skip}}
 )
 
@@ -36,12 +40,18 @@ func (js *Jobs) CronFamily() command.Family {
 			Summary: "Makes or changes a schedule, which adds a job at each tick, and answers OK.",
 			Details: "The expression has five or six fields, or is `@daily` or its kin, or like `@every 250ms`. " +
 				"`DIALECT` reads it as [another scheduler](jobs.md#dialects) does. " +
-				"The next tick stays as it is unless the expression, its meaning or the zone changes. The defaults are UTC, `ONCE` and `SKIP`. " +
-				"Each `THEN` adds another job to the tick's [graph](jobs.md#graphs), after the steps that it names, with commas between them.",
-			Args:   []*command.Arg{nameArg, exprArg, queueArg, payloadArg, zoneArg, dialectArg, misfireArg, overlapArg, attemptsArg, backoffArg, priorityArg, timeoutArg, thenArg},
-			Flags:  command.Writes,
-			Access: named(category.Write|category.Slow).Writes(nameArg, queueArg).AlsoNeeds(toFollow).ChecksAtRunTime(),
-			Run:    js.updating((*jobTx).setSchedule),
+				"The next tick stays as it is unless the expression, its meaning or the zone changes. " +
+				"The defaults are UTC, `ONCE` and `SKIP`. " +
+				"Each `THEN` adds another job to the tick's [graph](jobs.md#graphs), " +
+				"after the steps that it names, with commas between them.",
+			Args: []*command.Arg{
+				nameArg, exprArg, queueArg, payloadArg, zoneArg, dialectArg, misfireArg, overlapArg,
+				attemptsArg, backoffArg, priorityArg, timeoutArg, thenArg,
+			},
+			Flags: command.Writes,
+			Access: named(category.Write|category.Slow).Writes(nameArg, queueArg).
+				AlsoNeeds(toFollow).ChecksAtRunTime(),
+			Run: js.updating((*jobTx).setSchedule),
 		}, {
 			Name:    "CRON.DEL",
 			Summary: "Removes a schedule, and gives 1, or 0 if there was none. Its jobs stay.",
@@ -66,23 +76,27 @@ func (js *Jobs) CronFamily() command.Family {
 		}, {
 			Name:    "CRON.RUN",
 			Summary: "Adds a schedule's job, or its graph, now, and gives the ID of the first.",
-			Details: "It heeds neither a pause nor `OVERLAP`, and leaves the next tick as it is. The jobs have no `tick_ms`.",
-			Args:    []*command.Arg{nameArg},
-			Flags:   command.Writes,
-			Access:  named(category.Write | category.Slow).Writes(nameArg).ChecksAtRunTime(),
-			Run:     js.updating(onSchedule((*jobTx).runSchedule)),
+			Details: "It heeds neither a pause nor `OVERLAP`, and leaves the next tick as it is. " +
+				"The jobs have no `tick_ms`.",
+			Args:   []*command.Arg{nameArg},
+			Flags:  command.Writes,
+			Access: named(category.Write | category.Slow).Writes(nameArg).ChecksAtRunTime(),
+			Run:    js.updating(onSchedule((*jobTx).runSchedule)),
 		}, {
 			Name:    "CRON.LIST",
 			Summary: "Gives an array with a map for each schedule, by name.",
-			Details: "Fields: `name`, `expr`, `queue`, `tz`, `misfire`, `overlap`, `last_ms` and `last_job` (null before the first firing), " +
-				"`next_ms` (null after the last), `skips` (the times that a policy has passed over ticks), `dialect` if it has one, `paused`, " +
-				"`priority`, `timeout_ms`, and `then`, which has a map of `step`, `queue`, `after` and `last_job` for each further job of a tick.",
+			Details: "Fields: `name`, `expr`, `queue`, `tz`, `misfire`, `overlap`, " +
+				"`last_ms` and `last_job` (null before the first firing), `next_ms` (null after the last), " +
+				"`skips` (the times that a policy has passed over ticks), `dialect` if it has one, `paused`, " +
+				"`priority`, `timeout_ms`, and `then`, which has a map of `step`, `queue`, `after` and `last_job` " +
+				"for each further job of a tick.",
 			Access: command.In(category.Read | category.Slow).ChecksAtRunTime(),
 			Run:    js.viewing((*jobTx).listSchedules),
 		}, {
 			Name:    "CRON.NEXT",
 			Summary: "Gives an array of an expression's next ticks, in Unix milliseconds, and stores nothing.",
-			Details: "It reads the expression as `CRON.SET` does for a new schedule. The ticks are later than `FROM`, which is now if it is 0 or absent. " +
+			Details: "It reads the expression as `CRON.SET` does for a new schedule. " +
+				"The ticks are later than `FROM`, which is now if it is 0 or absent. " +
 				"There are up to 1,000, and 10 by default; fewer if the expression's years end.",
 			Args:   []*command.Arg{exprArg, zoneArg, dialectArg, fromArg, ticksArg},
 			Access: command.In(category.Read | category.Slow).TouchesNothing(),
@@ -105,7 +119,7 @@ func zoneIn(call *command.Call) (*time.Location, error) {
 	return zones.Find(cmp.Or(call.Text(zoneArg), "UTC"))
 }
 
-// requestedSchedule lacks the timing, which depends on what is stored.
+// requestedSchedule reads a CRON.SET, all but its timing, which depends on what is stored.
 func requestedSchedule(call *command.Call) (name string, s schedule, err error) {
 	name, nameErr := nameIn(call, nameArg)
 	queue, queueErr := nameIn(call, queueArg)
@@ -120,7 +134,8 @@ func requestedSchedule(call *command.Call) (name string, s schedule, err error) 
 	}, nil
 }
 
-// requestedTiming keeps the meaning of a stored expression that is sent again, whatever the server would make of it now.
+// requestedTiming reads a CRON.SET's expression and zone. A stored expression that is sent again keeps its meaning,
+// whatever the server would make of it now.
 func (js *Jobs) requestedTiming(call *command.Call, old schedule) (timing, timetable.Dialect, error) {
 	zone, err := zoneIn(call)
 	if err != nil {
@@ -243,7 +258,7 @@ func (tx *jobTx) fire(name string) {
 	tx.Fail(err)
 	tx.Prefetch(cronPrefix + name)
 	isUnfinished := tx.isUnfinished(&s)
-	// A graph takes a commit of its own.
+	// A catch-up goes on while there is room, but each graph takes a commit of its own.
 	hasMore := func() bool { return s.NextMs <= min(s.CatchUpMs, nowMs) && len(s.Followers) == 0 && tx.mayStep() }
 	for more := true; more && !tx.Failed(); more = hasMore() {
 		tickMs, fires := s.advance(table, nowMs, isUnfinished)
@@ -267,7 +282,8 @@ func (tx *jobTx) listSchedules(call *command.Call) error {
 	reply.Array(len(entries))
 	for _, entry := range entries {
 		s, err := engine.Decode[schedule](entry)
-		if err = cmp.Or(err, call.Reserve(2*len(entry.Value)+512+len(s.Followers)*mostFollowers*longestName)); err != nil {
+		replySize := 2*len(entry.Value) + 512 + len(s.Followers)*mostFollowers*longestName
+		if err := cmp.Or(err, call.Reserve(replySize)); err != nil {
 			return err
 		}
 		expression := s.expression()

@@ -49,7 +49,8 @@ func (tx *jobTx) nextTicks(call *command.Call) error {
 	return nil
 }
 
-// expressionIn reads a request's expression in the dialect that it names, or else the server's, or else the one that fits.
+// expressionIn reads a request's expression in the dialect that it names. Failing that it uses the server's
+// dialect, or else the one that fits.
 func (js *Jobs) expressionIn(call *command.Call) (timetable.Expression, error) {
 	text := timetable.Tidy(call.Text(exprArg))
 	dialect := cmp.Or(timetable.Dialect(call.Choice(dialectArg)), js.CronDialect)

@@ -37,13 +37,15 @@ func TestScheduleFromBeforeDialectsKeepsItsMeaning(t *testing.T) {
 	} {
 		world := collectiontest.Local(t, Collection)
 		js := start(t, world, func(o *Options) { o.CronDialect = test.byDefault })
-		record := `{"expr":"` + test.expr + `","tz":"UTC","queue":"q","payload_bytes":1,"misfire":"ONCE","overlap":"SKIP",` +
+		record := `{"expr":"` + test.expr + `","tz":"UTC","queue":"q","payload_bytes":1,` +
+			`"misfire":"ONCE","overlap":"SKIP",` +
 			`"attempts":3,"backoff_ms":5000,"origin_ms":1,"next_ms":99999999999999}`
 		testkit.Must(t, js.records.Update(t.Context(), func(tx *collection.Tx) error {
 			tx.Put(schedulePrefix+"s", []byte(record))
 			return nil
 		}))
-		reply := world.Client(withSpaces(js.CronFamily())).Do("CRON.SET s " + strings.ReplaceAll(test.expr, " ", "~") + " q p")
+		c := world.Client(withSpaces(js.CronFamily()))
+		reply := c.Do("CRON.SET s " + strings.ReplaceAll(test.expr, " ", "~") + " q p")
 		entry, err := engine.Get(t.Context(), world.Engine, schedulePrefix+"s")
 		testkit.Must(t, err)
 		if reply.String() != "+OK" || string(entry.Value) != record {

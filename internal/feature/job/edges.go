@@ -10,7 +10,7 @@ import (
 //
 //   - There may be too many edges for one commit, so they are written before the child and removed after it.
 //   - An edge to a job that is not blocked is therefore a leftover, and means nothing.
-//   - A child's Unmet counts the parents from which it still has an edge of the first kind.
+//   - A child's Unmet counts the parents from which it still has an edge of the kind [waits].
 //   - A parent is not removed while it has an edge of either kind to a blocked child.
 const (
 	waits = "w" // the child has still to hear that the parent is done
@@ -27,13 +27,21 @@ func edgeKey(parent int64, kind string, child int64) string {
 	return edgePrefix + hexOf(parent) + kind + hexOf(child)
 }
 
-func (tx *jobTx) addEdges(child *job, ids []int64) error {
+// prefetchParents asks for the jobs that a request names. Many of them make the work lengthy.
+func (tx *jobTx) prefetchParents(ids []int64) error {
 	if len(ids) > fewParents {
 		if err := tx.Lengthy(); err != nil {
 			return err
 		}
 	}
 	tx.prefetchJobs(ids)
+	return nil
+}
+
+func (tx *jobTx) addEdges(child *job, ids []int64) error {
+	if err := tx.prefetchParents(ids); err != nil {
+		return err
+	}
 	parents := make([]*job, len(ids))
 	for i, id := range ids {
 		parents[i] = tx.job(id)
@@ -99,7 +107,8 @@ func (tx *jobTx) children(parent *job, kind string, limit int) (ids []int64) {
 	return ids
 }
 
-// tellChildren tells as many as there is room for that a parent is done, and reports whether that was all.
+// tellChildren tells as many children as there is room for that a parent is done, and reports whether that was all
+// of them.
 // The caller saves the parent.
 func (tx *jobTx) tellChildren(parent *job) (toldAll bool) {
 	ids := tx.children(parent, waits, childrenAtOnce)
@@ -128,10 +137,14 @@ func (tx *jobTx) tellChildren(parent *job) (toldAll bool) {
 	return len(ids) < childrenAtOnce
 }
 
-// blockedChild also clears leftover edges.
+// blockedChild finds a child that keeps a parent from being removed. It clears the leftover edges that it meets.
 func (tx *jobTx) blockedChild(parent *job) (id int64, has bool) {
 	for _, kind := range []string{waits, holds} {
-		for ids := tx.children(parent, kind, childrenAtOnce); len(ids) > 0 && !tx.Failed(); ids = tx.children(parent, kind, childrenAtOnce) {
+		for {
+			ids := tx.children(parent, kind, childrenAtOnce)
+			if len(ids) == 0 || tx.Failed() {
+				break
+			}
 			for _, id := range ids {
 				if child := tx.job(id); child.exists() && child.State == blocked {
 					return id, true

@@ -5,7 +5,8 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// Each layout lists a record's fields as its JSON tags do, for the records that most commands rewrite.
+// The records that most commands rewrite are coded by hand, for speed. Each layout lists a record's fields just as
+// its JSON tags do.
 
 func (t *totals) layout(c *collection.Coder) {
 	c.Begin('{')

@@ -48,7 +48,11 @@ func fill(t *rapid.T, record reflect.Value, isPlain bool) {
 		case bool:
 			value.SetBool(true)
 		case string:
-			value.SetString(rapid.StringMatching(map[bool]string{true: `[a-z:,}]+`, false: `[a"\\<é\n]+`}[isPlain]).Draw(t, field.Name))
+			pattern := `[a"\\<é\n]+`
+			if isPlain {
+				pattern = `[a-z:,}]+`
+			}
+			value.SetString(rapid.StringMatching(pattern).Draw(t, field.Name))
 		case []byte:
 			if !isPlain {
 				value.SetBytes([]byte("bytes"))

@@ -2,6 +2,7 @@ package job
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -17,9 +18,10 @@ import (
 // Where jobs have a limit on space, the oldest done ones are evicted before a new one is refused.
 // An evicted job's UNIQUE key is kept until the job would have been removed.
 const (
-	// keptPrefix, and that time and the job's ID as a place: its queue, a space and its key.
+	// A key under keptPrefix ends with a place: when the UNIQUE key is to go, and its job's ID. Its value is the
+	// queue, a space and the UNIQUE key.
 	keptPrefix = root + "k/"
-	// keptKey has the time at which the first of those ends.
+	// keptKey holds the time at which the first kept UNIQUE key is to go.
 	keptKey      = scheduledPrefix + "k/keys"
 	keptOverhead = 250
 
@@ -36,7 +38,7 @@ type evictor struct {
 	evicted  atomic.Uint64
 }
 
-// checkSpace follows a change that has charged so many bytes.
+// checkSpace comes after a change that has charged so many bytes. If they do not fit, it may ask for an eviction.
 func (tx *jobTx) checkSpace(size int) error {
 	err, js := tx.CheckSpace(), tx.jobs
 	if err == nil || tx.IsPrefetch() {
@@ -80,7 +82,8 @@ func (js *Jobs) evict(goal int64) (used int64, err error) {
 		}
 	})
 	for err == nil && used > goal && len(fronts) > 0 {
-		name := slices.MinFunc(slices.Collect(maps.Keys(fronts)), func(a, b string) int { return int(fronts[a].At - fronts[b].At) })
+		oldestFirst := func(a, b string) int { return cmp.Compare(fronts[a].At, fronts[b].At) }
+		name := slices.MinFunc(slices.Collect(maps.Keys(fronts)), oldestFirst)
 		var rest []place
 		err = js.background(func(tx *jobTx) {
 			rest = tx.evictSome(name, fronts[name], goal)
@@ -94,13 +97,11 @@ func (js *Jobs) evict(goal int64) (used int64, err error) {
 	return used, err
 }
 
-// evictSome returns the places that it has read, and not come to.
+// evictSome evicts a few of a queue's done jobs. It returns the places that it has read but not come to.
 func (tx *jobTx) evictSome(name string, from place, goal int64) (rest []place) {
 	const atOnce = 8
 	rest = tx.jobs.Index.list(tx, name, done, from, atOnce+1)
-	for _, p := range rest {
-		tx.Prefetch(jobKey(p.ID))
-	}
+	tx.prefetchPlaces(rest)
 	for count := 0; count < atOnce && len(rest) > 0 && tx.Used() > goal && !tx.Failed() && tx.mayStep(); count++ {
 		j := tx.jobAt(done, rest[0])
 		rest = rest[1:]
@@ -129,13 +130,14 @@ func (tx *jobTx) evictJob(j *job) {
 
 func keptCost(name string) int { return keptOverhead + 2*len(name) }
 
-// endKeptKeys removes those whose time has come, as far as there is room.
+// endKeptKeys removes the kept UNIQUE keys whose time has come, as far as there is room.
 func (tx *jobTx) endKeptKeys(string) {
 	first, has := collection.Load[clock.Time](tx.Tx, keptKey)
 	if !has {
 		return
 	}
-	entries := tx.Scan(engine.Range{From: keptPrefix + hexOf(int64(first)), To: engine.Prefix(keptPrefix).To}, maintainedAtOnce+1)
+	kept := engine.Range{From: keptPrefix + hexOf(int64(first)), To: engine.Prefix(keptPrefix).To}
+	entries := tx.Scan(kept, maintainedAtOnce+1)
 	for i, entry := range entries {
 		if end := placeIn(entry.Key).At; end > tx.Now() || i == maintainedAtOnce {
 			tx.Put(keptKey, engine.Encode(end))
@@ -154,7 +156,7 @@ func (tx *jobTx) dropKeptKey(entry engine.Entry) {
 	}
 }
 
-// jobOfKeptKey is for a database, which has a UNIQUE key only in its job's row.
+// jobOfKeptKey makes a done job to hold a kept UNIQUE key, since a database has such a key only in a job's row.
 func jobOfKeptKey(_ *engine.Tx, entry engine.Entry) []engine.Entry {
 	p := placeIn(entry.Key)
 	name, unique, _ := bytes.Cut(entry.Value, []byte(" "))

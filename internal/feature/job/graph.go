@@ -21,7 +21,8 @@ var (
 	}
 )
 
-// A follower is a job that each tick adds besides the schedule's own. Its payload is stored after those of the earlier ones.
+// A follower is a job that each tick adds besides the schedule's own. Its payload is stored after those of the
+// earlier followers.
 type follower struct {
 	Name         string `json:"name"`
 	Queue        string `json:"queue"`
@@ -60,7 +61,8 @@ func followerOf(words [][]byte, earlier []string) (f follower, err error) {
 	for name := range strings.SplitSeq(string(words[3]), ",") {
 		parent := slices.Index(earlier, strings.TrimSpace(name))
 		if parent < 0 {
-			return f, command.Errorf("the step '%s' must come after the schedule's name or earlier steps, and '%s' is neither",
+			return f, command.Errorf(
+				"the step '%s' must come after the schedule's name or earlier steps, and '%s' is neither",
 				f.Name, command.Excerpt([]byte(name)))
 		}
 		if !slices.Contains(f.After, parent) {
@@ -70,7 +72,7 @@ func followerOf(words [][]byte, earlier []string) (f follower, err error) {
 	return f, nil
 }
 
-// toFollow is the permissions on the queues of a request's THENs.
+// toFollow lists the permissions that a request needs on the queues of its THENs.
 func toFollow(call *command.Call) (needs []command.Need) {
 	for words := range slices.Chunk(call.List(thenArg), len(thenArg.Parts)) {
 		needs = append(needs, command.Need{Permission: command.ToWrite, Name: bytes.TrimSpace(words[1])})
@@ -78,7 +80,7 @@ func toFollow(call *command.Call) (needs []command.Need) {
 	return needs
 }
 
-// requireQueues fails unless the user may add jobs to all those of a schedule.
+// requireQueues fails unless the user may add jobs to all of a schedule's queues.
 func (s *schedule) requireQueues(call *command.Call) error {
 	err := call.Require(command.ToWrite, s.Queue)
 	for i := 0; i < len(s.Followers) && err == nil; i++ {
@@ -94,7 +96,8 @@ func (tx *jobTx) addJobsOf(name string, s *schedule, tickMs int64) {
 	var ids []int64
 	for _, f := range slices.Concat([]follower{{Queue: s.Queue, PayloadBytes: s.PayloadBytes}}, s.Followers) {
 		j := &job{
-			Queue: f.Queue, Due: tx.Now(), Allowed: s.Attempts, Backoff: clock.Time(s.Backoff), Priority: s.Priority, Timeout: clock.Time(s.Timeout),
+			Queue: f.Queue, Due: tx.Now(), Allowed: s.Attempts, Backoff: clock.Time(s.Backoff),
+			Priority: s.Priority, Timeout: clock.Time(s.Timeout),
 			Schedule: name, Step: f.Name, TickMs: tickMs,
 		}
 		var parents []int64

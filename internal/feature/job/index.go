@@ -10,25 +10,29 @@ import (
 // It is [InRecords] or [InTables].
 type Index interface {
 	queue(tx *jobTx, name string) queue
-	// queues gives them by name.
+	// queues returns all the queues, by name.
 	queues(tx *jobTx) map[string]queue
 	// count notes that jobs enter or leave a queue's lanes.
 	count(tx *jobTx, name string, change func(*queue))
 	// enterWaiting and leaveWaiting keep the order in which claims take jobs.
 	enterWaiting(tx *jobTx, j *job)
 	leaveWaiting(tx *jobTx, j *job)
-	// addSchedules returns how many there then are.
+	// addSchedules changes the count of schedules, and returns the new count.
 	addSchedules(tx *jobTx, more int64) int64
 
-	// firstDue is the waiting job that a claim is to take. mayHaveDue may be wrong, but only by saying yes.
+	// firstDue returns the waiting job that a claim is to take.
 	firstDue(tx *jobTx, name string) (first candidate, found bool)
+	// mayHaveDue reports whether a waiting job is due. It may be wrong, but only by saying yes.
 	mayHaveDue(tx *jobTx, name string) bool
-	// due is some of the jobs in a state whose time has come. maintained follows their steps.
+	// due returns some of the jobs in a state whose time has come.
 	due(tx *jobTx, name string, s state) []place
+	// maintained is called once those jobs have been worked on.
 	maintained(tx *jobTx, name string)
+	// list returns the jobs in a state, in order, from a place on.
 	list(tx *jobTx, name string, s state, from place, limit int) []place
 
-	// nextToken is one that no server has been given, and is above those of the job's earlier attempts.
+	// nextToken returns a token that no server has been given, and that is above those of the job's earlier
+	// attempts.
 	nextToken(tx *jobTx, j *job) int64
 }
 
@@ -53,9 +57,10 @@ func (tx *jobTx) scanQueues(prefix string) map[string]queue {
 	return queues
 }
 
-// scanLane returns the first places in a lane, from one up to a time.
+// scanLane returns the first places in a lane, from a given place on and before a time.
 func (tx *jobTx) scanLane(name string, s state, from place, before clock.Time, limit int) (found []place) {
-	for _, entry := range tx.Scan(engine.Range{From: indexKey(name, s, from), To: indexKey(name, s, place{At: before})}, limit) {
+	span := engine.Range{From: indexKey(name, s, from), To: indexKey(name, s, place{At: before})}
+	for _, entry := range tx.Scan(span, limit) {
 		found = append(found, placeIn(entry.Key))
 	}
 	return found

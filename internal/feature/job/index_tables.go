@@ -44,12 +44,14 @@ func (InTables) queues(tx *jobTx) map[string]queue {
 	return queues
 }
 
-// count checks the limit on queues only for one that this server has not seen. Servers that race may pass that by a few.
+// count checks the limit on queues only for a queue that this server has not seen. So servers that race may pass
+// the limit by a few.
 func (x InTables) count(tx *jobTx, name string, change func(*queue)) {
 	q := x.changes(tx, name)
 	change(&q)
 	tx.Put(changesPrefix+name, q.encode())
-	if tx.jobs.scheduler.isNearQueueLimit(name) && !tx.Get(queuePrefix+name).Exists() && len(x.queues(tx)) > mostQueues {
+	mayBeTooMany := tx.jobs.scheduler.isNearQueueLimit(name) && !tx.Get(queuePrefix+name).Exists()
+	if mayBeTooMany && len(x.queues(tx)) > mostQueues {
 		tx.Fail(errTooManyQueues)
 	}
 }
@@ -76,7 +78,7 @@ func candidateIn(key string) candidate {
 	return candidate{placeIn(key), highestPriority - lastNumber(key[:len(key)-2*hexDigits])}
 }
 
-// dueJobs is the range of a queue's. Its end, which is beyond them all, tells the Table the time.
+// dueJobs is the range of a queue's due jobs. Its end, which is beyond them all, tells the Table the time.
 func dueJobs(name string, now clock.Time) engine.Range {
 	return engine.Range{From: duePrefix + name + " ", To: duePrefix + name + " ~" + hexOf(int64(now))}
 }
@@ -103,7 +105,8 @@ func (InTables) list(tx *jobTx, name string, s state, from place, limit int) []p
 	return tx.scanLane(name, s, from, forever, limit)
 }
 
-// nextToken passes over those that the batch took before it locked the job, if another attempt has had a later one since.
+// nextToken skips a token that is below the job's last. The batch may have taken it before it locked the job, and
+// another server may have claimed the job in between.
 func (InTables) nextToken(tx *jobTx, j *job) int64 {
 	for {
 		unused := tx.Scan(engine.Prefix(tokensPrefix), 1)

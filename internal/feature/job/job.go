@@ -42,12 +42,14 @@ const (
 	stopped   = "cancelled"
 )
 
-// A job is its record. Its payload, result and parents have their own, since this one is rewritten at each step.
+// A job is the stored record of one. Its payload, result and parents have records of their own, since this one is
+// rewritten at each step.
 type job struct {
 	id    int64
 	Queue string `json:"queue"`
 	State state  `json:"state"`
-	// At orders the jobs of a state. It is when a waiting job is due, when a lease ends, and when one that is done or cancelled next needs maintenance.
+	// At orders the jobs of a state. It is when a waiting job is due, when a lease ends, and when a job that is
+	// done or cancelled next needs maintenance.
 	At        clock.Time `json:"at"`
 	Due       clock.Time `json:"due"`
 	KeepUntil clock.Time `json:"keep_until,omitempty"`
@@ -55,7 +57,8 @@ type job struct {
 	CreatedMs  int64 `json:"created_ms"`
 	FinishedMs int64 `json:"finished_ms,omitempty"`
 
-	// Allowed is the attempts in a round, and JOB.RETRY starts another round. Before is those of earlier rounds.
+	// Allowed is how many attempts a round has, and JOB.RETRY starts another round. Before counts the attempts of
+	// earlier rounds.
 	Allowed  int64      `json:"allowed"`
 	Before   int64      `json:"before,omitempty"`
 	Backoff  clock.Time `json:"backoff_ms"`
@@ -75,7 +78,7 @@ type job struct {
 	// Step is its name in a schedule's graph.
 	Step     string `json:"step,omitempty"`
 	Priority int64  `json:"priority,omitempty"`
-	// Timeout bounds each attempt. Deadline is when that ends the latest.
+	// Timeout bounds each attempt. Deadline is when the latest attempt times out.
 	Timeout  clock.Time `json:"timeout_ms,omitempty"`
 	Deadline clock.Time `json:"deadline,omitempty"`
 }

@@ -32,7 +32,8 @@ const (
 	mostSchedules   = 10_000
 	highestPriority = 100
 
-	// controlsFormat is the first with pauses, priorities, timeouts, graphs, cancelled jobs and the keys of evicted ones.
+	// controlsFormat is the first format with pauses, priorities, timeouts, graphs, cancelled jobs and the UNIQUE
+	// keys of evicted jobs.
 	controlsFormat = 2
 
 	dayMs = 24 * 60 * 60 * 1000
@@ -43,7 +44,8 @@ type Options struct {
 	Runner *transact.Runner
 	// Index defaults to InRecords.
 	Index Index
-	// NewID must not wait long. TryID is the same, except that it fails with [generator.ErrWouldWait] rather than wait at all.
+	// NewID must not wait long. TryID is the same, except that it fails with [generator.ErrWouldWait] rather than
+	// wait at all.
 	NewID, TryID func() (int64, error)
 	// Retention is how long a job is kept once it is done.
 	Retention time.Duration

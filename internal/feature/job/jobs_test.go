@@ -20,7 +20,9 @@ import (
 func start(t testing.TB, world *collectiontest.World, amend ...func(*Options)) *Jobs {
 	var lastID atomic.Int64
 	next := func() (int64, error) { return lastID.Add(1), nil }
-	options := Options{Runner: world.Runner, NewID: next, TryID: next, Retention: 10 * time.Minute, Logger: testkit.Quiet}
+	options := Options{
+		Runner: world.Runner, NewID: next, TryID: next, Retention: 10 * time.Minute, Logger: testkit.Quiet,
+	}
 	if world.Home != nil {
 		options.Index = InTables{}
 	}
@@ -68,8 +70,10 @@ func TestMultiIsOneCommitAndNeverWaits(t *testing.T) {
 	inBubble(t, func(t *testing.T, world *collectiontest.World) {
 		js, began := start(t, world), time.Now()
 		replies := world.Client(js.Family(), js.CronFamily()).Multi(
-			"JOB.CLAIM q 1000 WAIT 3000", "JOB.ADD q p", "JOB.ADD q p AFTER 99", "CRON.SET s @daily q p", "JOB.CLAIM q 1000 WAIT 3000", "JOB.STATS")
-		if replies[0].String() != "$-1" || replies[2].Kind != '-' || replies[4].Field("id").Text != replies[1].Text || time.Since(began) > 0 {
+			"JOB.CLAIM q 1000 WAIT 3000", "JOB.ADD q p", "JOB.ADD q p AFTER 99",
+			"CRON.SET s @daily q p", "JOB.CLAIM q 1000 WAIT 3000", "JOB.STATS")
+		claimedAdded := replies[4].Field("id").Text == replies[1].Text
+		if replies[0].String() != "$-1" || replies[2].Kind != '-' || !claimedAdded || time.Since(began) > 0 {
 			t.Errorf("got %v after %v", replies, time.Since(began))
 		}
 		revisions := map[int64]bool{}
@@ -94,7 +98,8 @@ func TestWaitersAreWokenOnTime(t *testing.T) {
 			}()
 		}
 		synctest.Wait()
-		world.Client(js.Family()).Multi("JOB.ADD q p ATTEMPTS 1", "JOB.ADD q p ATTEMPTS 2 BACKOFF 0", "JOB.ADD q p ATTEMPTS 1 DELAY 500")
+		world.Client(js.Family()).Multi(
+			"JOB.ADD q p ATTEMPTS 1", "JOB.ADD q p ATTEMPTS 2 BACKOFF 0", "JOB.ADD q p ATTEMPTS 1 DELAY 500")
 		got := []time.Duration{<-took, <-took, <-took, <-took}
 		if want := []time.Duration{0, 0, 501 * time.Millisecond, 2251 * time.Millisecond}; !slices.Equal(got, want) {
 			t.Errorf("the workers had their jobs after %v; want %v", got, want)
@@ -144,7 +149,8 @@ func TestWideFanIsReleasedAndRemoved(t *testing.T) {
 		c.Do("JOB.ADD q join" + join.String())
 		for i := range width + 2 {
 			job := c.Do("JOB.CLAIM q 100000")
-			if got := c.Do(fmt.Sprint("JOB.DONE ", job.Field("id").Text, " ", job.Field("token").Text)); got.Text != "OK" || (i == width+1) != (job.Field("payload").Text == "join") {
+			got := c.Do(fmt.Sprint("JOB.DONE ", job.Field("id").Text, " ", job.Field("token").Text))
+			if got.Text != "OK" || (i == width+1) != (job.Field("payload").Text == "join") {
 				t.Fatalf("job %d: claimed %v, and got %v", i, job, got)
 			}
 			testkit.Must(t, js.background(func(tx *jobTx) { tx.maintain("q") }))
@@ -163,7 +169,8 @@ func TestSkipAheadPassesTokensAndTicks(t *testing.T) {
 		testkit.Must(t, js.Close())
 		c := world.Client(js.Family(), js.CronFamily())
 		c.Multi("JOB.ADD q p", "CRON.SET s @hourly q p")
-		testkit.Must(t, SkipAhead(t.Context(), world.Engine, world.Clock, func(last int64) int64 { return last + 100 }, 150*time.Minute))
+		raise := func(last int64) int64 { return last + 100 }
+		testkit.Must(t, SkipAhead(t.Context(), world.Engine, world.Clock, raise, 150*time.Minute))
 		token, next := c.Do("JOB.CLAIM q 1000").Field("token").Text, c.Do("CRON.LIST").Items[0].Field("next_ms").Text
 		if token != "101" || next != strconv.FormatInt(time.Now().Add(3*time.Hour).UnixMilli(), 10) {
 			t.Errorf("the next token is %s, and the next tick %s", token, next)

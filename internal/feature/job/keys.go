@@ -43,7 +43,8 @@ func hexOf(number int64) string {
 
 // lastNumber reads the number at the end of a key.
 func lastNumber(key string) int64 {
-	number, _ := strconv.ParseUint(key[max(0, len(key)-hexDigits):], 16, 64) // A damaged key names no job, which is reported.
+	// A damaged key names no job, which is reported.
+	number, _ := strconv.ParseUint(key[max(0, len(key)-hexDigits):], 16, 64)
 	return int64(number)
 }
 
@@ -53,7 +54,7 @@ func uniqueKey(queue string, unique []byte) string {
 	return uniquePrefix + queue + " " + string(unique)
 }
 
-// A place is a job's among those of its queue and state.
+// A place is a job's position among those of its queue and state.
 type place struct {
 	At clock.Time `json:"at,omitempty"`
 	ID int64      `json:"id,omitempty"`
@@ -78,8 +79,10 @@ func nameIn(call *command.Call, arg *command.Arg) (string, error) {
 
 func checkName(word []byte, arg *command.Arg) (string, error) {
 	name := strings.TrimSpace(string(word))
-	if name == "" || len(name) > longestName || !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
-		return "", command.Errorf("a %s must have 1 to %d bytes of text, with no spaces, and '%s' does not", arg.Name, longestName, command.Excerpt([]byte(name)))
+	isBarred := func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
+	if name == "" || len(name) > longestName || !utf8.ValidString(name) || strings.ContainsFunc(name, isBarred) {
+		return "", command.Errorf("a %s must have 1 to %d bytes of text, with no spaces, and '%s' does not",
+			arg.Name, longestName, command.Excerpt([]byte(name)))
 	}
 	return name, nil
 }

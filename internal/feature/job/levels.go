@@ -9,19 +9,20 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// A level is a queue's waiting jobs of one priority above 0, as InRecords keeps them. Each has a second entry in the index,
-// under the level's name. A claim takes from the highest level that has a job due, and failing that from the queue's own lane.
+// A level is a queue's waiting jobs of one priority above 0, as InRecords keeps them. Each such job has a second
+// entry in the index, under the level's name. A claim takes from the highest level that has a job due, and failing
+// that from the queue's own lane.
 type level struct {
 	Priority int64 `json:"priority"`
 	lane
 }
 
-// levelName has a control character, which no queue's can.
+// levelName has a control character, so that it is no queue's name.
 func levelName(queue string, priority int64) string {
 	return queue + "\x01" + strconv.FormatInt(priority, 10)
 }
 
-// changeLevels gives them highest first, and stores those that are left with jobs.
+// changeLevels gives change a queue's levels, highest first, and stores those that are left with jobs.
 func (tx *jobTx) changeLevels(queue string, change func([]level) []level) {
 	old, _ := collection.Load[[]level](tx.Tx, levelsPrefix+queue)
 	levels := slices.DeleteFunc(change(slices.Clone(old)), func(l level) bool { return l.Count <= 0 })
@@ -36,7 +37,8 @@ func (tx *jobTx) changeLevels(queue string, change func([]level) []level) {
 
 func (tx *jobTx) changeLevel(j *job, change func(*lane, place)) {
 	tx.changeLevels(j.Queue, func(levels []level) []level {
-		at, found := slices.BinarySearchFunc(levels, j.Priority, func(l level, priority int64) int { return cmp.Compare(priority, l.Priority) })
+		highestFirst := func(l level, priority int64) int { return cmp.Compare(priority, l.Priority) }
+		at, found := slices.BinarySearchFunc(levels, j.Priority, highestFirst)
 		if !found {
 			levels = slices.Insert(levels, at, level{Priority: j.Priority})
 		}
@@ -59,7 +61,7 @@ func (InRecords) leaveWaiting(tx *jobTx, j *job) {
 	}
 }
 
-// firstDueWithPriority is spared all work in a queue that has no level.
+// firstDueWithPriority returns the first due job of the highest level that has one.
 func (tx *jobTx) firstDueWithPriority(queue string) (first candidate, found bool) {
 	if !tx.Get(levelsPrefix + queue).Exists() {
 		return first, false

@@ -33,8 +33,11 @@ func TestClaimsTakeTheHighestPriorityThatIsDue(t *testing.T) {
 					testkit.Equal(t, claim.String(), "$-1")
 					continue
 				}
-				highest := slices.MaxFunc(due, func(a, b expected) int { return cmp.Or(a.priority-b.priority, b.dueHour-a.dueHour) })
-				at := slices.IndexFunc(waiting, func(j expected) bool { return fmt.Sprint(j.id) == claim.Field("payload").Text })
+				highest := slices.MaxFunc(due, func(a, b expected) int {
+					return cmp.Or(a.priority-b.priority, b.dueHour-a.dueHour)
+				})
+				payload := claim.Field("payload").Text
+				at := slices.IndexFunc(waiting, func(j expected) bool { return fmt.Sprint(j.id) == payload })
 				if at < 0 || waiting[at].priority != highest.priority || waiting[at].dueHour != highest.dueHour {
 					t.Fatalf("in hour %d, got %v; want one like %+v", hour, claim, highest)
 				}

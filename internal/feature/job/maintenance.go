@@ -25,9 +25,7 @@ func (tx *jobTx) maintain(name string) {
 
 func (tx *jobTx) stepDueJobs(name string, s state, step func(*job)) {
 	places := tx.jobs.Index.due(tx, name, s)
-	for _, p := range places {
-		tx.Prefetch(jobKey(p.ID))
-	}
+	tx.prefetchPlaces(places)
 	jobs := make([]*job, len(places))
 	for i, p := range places {
 		jobs[i] = tx.jobAt(s, p)
@@ -35,7 +33,8 @@ func (tx *jobTx) stepDueJobs(name string, s state, step func(*job)) {
 	if tx.Failed() {
 		return
 	}
-	for _, j := range jobs { // A step that misses a record does not stop the rest, so that all their records are fetched together.
+	// A step that misses a record does not stop the rest, so that all their records are fetched together.
+	for _, j := range jobs {
 		if tx.mayStep() {
 			step(j)
 		}

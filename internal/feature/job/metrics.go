@@ -36,7 +36,8 @@ func newMetrics() *metrics {
 	}
 	histogram := func(name, help string) *prometheus.HistogramVec {
 		buckets := []float64{.002, .01, .05, .25, 1, 5, 30, 120, 600, 3600}
-		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, []string{"queue"})
+		options := prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}
+		return prometheus.NewHistogramVec(options, []string{"queue"})
 	}
 	return &metrics{
 		added:     counter("nextid_jobs_added_total", "Jobs added, by clients and by schedules."),
@@ -44,8 +45,11 @@ func newMetrics() *metrics {
 		attempts:  counter("nextid_job_attempts_total", "Attempts that have ended.", "outcome"),
 		durations: histogram("nextid_job_duration_seconds", "Time from a claim to the end of its attempt."),
 		lateness:  histogram("nextid_job_lateness_seconds", "Time from when a job was due to its claim."),
-		skips:     prometheus.NewCounter(prometheus.CounterOpts{Name: "nextid_cron_skips_total", Help: "Times that a policy passed over a schedule's ticks."}),
-		byQueue:   map[string]*queueMetrics{},
+		skips: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "nextid_cron_skips_total",
+			Help: "Times that a policy passed over a schedule's ticks.",
+		}),
+		byQueue: map[string]*queueMetrics{},
 	}
 }
 
@@ -57,8 +61,12 @@ func (m *metrics) of(name string) *queueMetrics {
 	}
 	if m.byQueue[name] == nil {
 		q := &queueMetrics{
-			label: name, added: m.added.WithLabelValues(name), died: m.died.WithLabelValues(name), outcomes: map[string]prometheus.Counter{},
-			duration: m.durations.WithLabelValues(name), lateness: m.lateness.WithLabelValues(name),
+			label:    name,
+			added:    m.added.WithLabelValues(name),
+			died:     m.died.WithLabelValues(name),
+			outcomes: map[string]prometheus.Counter{},
+			duration: m.durations.WithLabelValues(name),
+			lateness: m.lateness.WithLabelValues(name),
 		}
 		for _, outcome := range []string{succeeded, failed, lapsed, timedOut, stopped} {
 			q.outcomes[outcome] = m.attempts.WithLabelValues(outcome, name)
@@ -79,14 +87,16 @@ func (js *Jobs) allMetrics() command.Metrics {
 	return command.Metrics{
 		queueCollector{js},
 		m.added, m.died, m.attempts, m.durations, m.lateness, m.skips,
-		command.Counter("nextid_jobs_evicted_total", "Done jobs that were removed early, for lack of space.", js.evictor.evicted.Load),
+		command.Counter("nextid_jobs_evicted_total", "Done jobs that were removed early, for lack of space.",
+			js.evictor.evicted.Load),
 		command.Gauge("nextid_job_waiters", "Workers that wait for a job.", js.waiters.Total),
 	}
 }
 
 var (
-	jobsDesc   = prometheus.NewDesc("nextid_jobs", "Jobs in each state.", []string{"queue", "state"}, nil)
-	lateDesc   = prometheus.NewDesc("nextid_job_queue_late_seconds", "For how long a job has been due and unclaimed.", []string{"queue"}, nil)
+	jobsDesc = prometheus.NewDesc("nextid_jobs", "Jobs in each state.", []string{"queue", "state"}, nil)
+	lateDesc = prometheus.NewDesc("nextid_job_queue_late_seconds", "For how long a job has been due and unclaimed.",
+		[]string{"queue"}, nil)
 	pausedDesc = prometheus.NewDesc("nextid_job_queue_paused", "1 for a queue that is paused.", []string{"queue"}, nil)
 )
 
@@ -114,9 +124,11 @@ func (c queueCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	for label, q := range byLabel {
 		for s := range states {
-			out <- prometheus.MustNewConstMetric(jobsDesc, prometheus.GaugeValue, float64(q[s].Count), label, s.String())
+			jobs := float64(q[s].Count)
+			out <- prometheus.MustNewConstMetric(jobsDesc, prometheus.GaugeValue, jobs, label, s.String())
 		}
-		out <- prometheus.MustNewConstMetric(lateDesc, prometheus.GaugeValue, q.lateness(now).Duration().Seconds(), label)
+		late := q.lateness(now).Duration()
+		out <- prometheus.MustNewConstMetric(lateDesc, prometheus.GaugeValue, late.Seconds(), label)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 // pauseCost is what a paused queue is charged.
 const pauseCost = 300
 
-// A pause is a queue's while it gives no claims. It outlasts the queue's jobs.
+// A pause is the record of a queue that gives no claims. It outlasts the queue's jobs.
 type pause struct {
 	SinceMs int64 `json:"since_ms"`
 }

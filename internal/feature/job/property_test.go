@@ -34,7 +34,8 @@ type trial struct {
 
 func (x *trial) do(format string, args ...any) testkit.Value {
 	reply := x.run(fmt.Sprintf(format, args...))
-	if strings.Contains(reply.Text, "damaged") || strings.Contains(reply.Text, "internal") || strings.Contains(reply.Text, "too large") {
+	isMentioned := func(fault string) bool { return strings.Contains(reply.Text, fault) }
+	if slices.ContainsFunc([]string{"damaged", "internal", "too large"}, isMentioned) {
 		x.Fatalf("%s: %v", fmt.Sprintf(format, args...), reply)
 	}
 	return reply
@@ -45,19 +46,22 @@ func (x *trial) someID() string {
 }
 
 func (x *trial) add() {
+	options := []string{"", "", "DELAY 500000", "UNIQUE u", "BACKOFF 0", "PRIORITY 3", "PRIORITY 9 TIMEOUT 50000"}
 	request := fmt.Sprint("JOB.ADD ", rapid.SampledFrom(queueNames).Draw(x.T, "queue"), " p ATTEMPTS 2 ",
-		rapid.SampledFrom([]string{"", "", "DELAY 500000", "UNIQUE u", "BACKOFF 0", "PRIORITY 3", "PRIORITY 9 TIMEOUT 50000"}).Draw(x.T, "option"))
+		rapid.SampledFrom(options).Draw(x.T, "option"))
 	var parents []string
 	for range rapid.IntRange(0, 3).Draw(x.T, "parents") {
 		parents = append(parents, x.someID())
 	}
-	if reply := x.do("%s", strings.Join(append([]string{request}, parents...), " AFTER ")); reply.Kind == '$' && !slices.Contains(x.ids, reply.Text) {
+	reply := x.do("%s", strings.Join(append([]string{request}, parents...), " AFTER "))
+	if reply.Kind == '$' && !slices.Contains(x.ids, reply.Text) {
 		x.ids, x.parents[reply.Text] = append(x.ids, reply.Text), parents
 	}
 }
 
 func (x *trial) claim(queue string) (job testkit.Value, found bool) {
-	if job = x.do("JOB.CLAIM %s 100000", queue); job.Kind != '*' {
+	job = x.do("JOB.CLAIM %s 100000", queue)
+	if job.Kind != '*' {
 		return job, false
 	}
 	id := job.Field("id").Text
@@ -117,7 +121,8 @@ func (x *trial) drain() {
 		}
 		for _, id := range x.ids {
 			x.do("JOB.RETRY %s", id)
-			if why := x.do("JOB.INFO %s", id).Field("why").Text; strings.Contains(why, "cancelled") { // Nothing else would end it.
+			why := x.do("JOB.INFO %s", id).Field("why").Text
+			if strings.Contains(why, "cancelled") { // Nothing else would end it.
 				x.do("JOB.CANCEL %s", id)
 			}
 		}
@@ -134,7 +139,8 @@ func (x *trial) drain() {
 // checkEmpty fails if anything is left of the jobs.
 func checkEmpty(ctx context.Context, world *collectiontest.World, js *Jobs) error {
 	if world.URL != "" {
-		left, err := testpg.Query(world.URL, `SELECT 'job ' || id FROM nextid.jobs UNION ALL SELECT 'edge to ' || child FROM nextid.job_edges
+		left, err := testpg.Query(world.URL, `SELECT 'job ' || id FROM nextid.jobs
+			UNION ALL SELECT 'edge to ' || child FROM nextid.job_edges
 			UNION ALL SELECT 'count of ' || queue FROM nextid.job_counts GROUP BY queue, state HAVING sum(jobs) <> 0`)
 		if left != "" {
 			return fmt.Errorf("these are left: %s", left)
@@ -159,7 +165,10 @@ func TestEveryJobEndsOnceAndLeavesNothing(t *testing.T) {
 			if world.URL != "" && passed == 15 { // Each command takes a few trips there.
 				return
 			}
-			x := &trial{T: t, world: world, jobs: jobs, run: run, parents: map[string][]string{}, completed: map[string]string{}}
+			x := &trial{
+				T: t, world: world, jobs: jobs, run: run,
+				parents: map[string][]string{}, completed: map[string]string{},
+			}
 			for range 60 {
 				switch action := rapid.IntRange(0, 9).Draw(t, "action"); {
 				case action < 3:
@@ -167,9 +176,11 @@ func TestEveryJobEndsOnceAndLeavesNothing(t *testing.T) {
 				case action < 5:
 					x.claim(rapid.SampledFrom(queueNames).Draw(t, "queue"))
 				case action < 8 && len(x.claims) > 0:
-					x.end(x.claims[len(x.claims)-1-rapid.IntRange(0, len(x.claims)-1).Draw(t, "claim")], []string{"DONE", "FAIL", "RENEW"}[action-5])
+					age := rapid.IntRange(0, len(x.claims)-1).Draw(t, "claim")
+					x.end(x.claims[len(x.claims)-1-age], []string{"DONE", "FAIL", "RENEW"}[action-5])
 				case action == 8:
-					x.do("%s %s", rapid.SampledFrom([]string{"JOB.DEL", "JOB.RETRY", "JOB.CANCEL"}).Draw(t, "verb"), x.someID())
+					verb := rapid.SampledFrom([]string{"JOB.DEL", "JOB.RETRY", "JOB.CANCEL"}).Draw(t, "verb")
+					x.do("%s %s", verb, x.someID())
 				default:
 					x.pass(time.Duration(rapid.IntRange(1, 12).Draw(t, "minutes")) * time.Minute)
 				}

@@ -69,7 +69,8 @@ func (tx *jobTx) info(call *command.Call) error {
 }
 
 func why(j *job, parents []*job) string {
-	if last := j.latest(); j.State == dead {
+	if j.State == dead {
+		last := j.latest()
 		return fmt.Sprintf("attempt %d was its last, and %s", last.Number, strings.ReplaceAll(last.Outcome, "_", " "))
 	}
 	if j.State != blocked {
@@ -190,7 +191,7 @@ func (tx *jobTx) stats(call *command.Call) error {
 		all = all.plus(q)
 	}
 	tx.Fail(call.Reserve(len(queues) * (longestName + 250)))
-	tx.describeCounts(reply, all, 2)
+	tx.describeCounts(reply, all)
 	reply.Text("queues")
 	reply.Map(len(queues))
 	for _, name := range slices.Sorted(maps.Keys(queues)) {
@@ -201,9 +202,10 @@ func (tx *jobTx) stats(call *command.Call) error {
 	return nil
 }
 
-// describeCounts gives the fields of the first release, which keep their places.
-func (tx *jobTx) describeCounts(reply *command.Reply, q queue, moreFields int) {
-	reply.Map(int(cancelled) + 1 + moreFields)
+// describeCounts starts a map with the fields of the first release, which keep their places. The caller adds two
+// more.
+func (tx *jobTx) describeCounts(reply *command.Reply, q queue) {
+	reply.Map(int(cancelled) + 1 + 2)
 	for s := range cancelled {
 		reply.IntField(s.String(), q[s].Count)
 	}
@@ -211,7 +213,7 @@ func (tx *jobTx) describeCounts(reply *command.Reply, q queue, moreFields int) {
 }
 
 func (tx *jobTx) describeQueue(reply *command.Reply, q queue, isPaused bool) {
-	tx.describeCounts(reply, q, 2)
+	tx.describeCounts(reply, q)
 	reply.IntField(cancelled.String(), q[cancelled].Count)
 	reply.Text("paused")
 	reply.Flag(isPaused)

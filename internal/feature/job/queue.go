@@ -36,7 +36,7 @@ func (l *lane) leave(p place) {
 	}
 }
 
-// due is a time before which no job of the lane is.
+// due returns a time that is at or before that of the lane's first job.
 func (l lane) due() clock.Time {
 	if l.Count <= 0 {
 		return forever

@@ -11,7 +11,9 @@ import (
 
 // SkipAhead moves restored jobs past the tokens and ticks that they have forgotten, on a wall clock that
 // may have been a margin ahead. No server may be using them.
-func SkipAhead(ctx context.Context, e engine.Engine, c *clock.Clock, raiseToken func(last int64) int64, margin time.Duration) error {
+func SkipAhead(
+	ctx context.Context, e engine.Engine, c *clock.Clock, raiseToken func(last int64) int64, margin time.Duration,
+) error {
 	if err := SkipTokens(ctx, e, raiseToken); err != nil {
 		return err
 	}
@@ -29,7 +31,7 @@ func SkipAhead(ctx context.Context, e engine.Engine, c *clock.Clock, raiseToken 
 	})
 }
 
-// SkipTokens is the part of SkipAhead that servers may be running through.
+// SkipTokens is the part of SkipAhead that is safe while servers are running.
 func SkipTokens(ctx context.Context, e engine.Engine, raise func(last int64) int64) error {
 	_, err := raiseTokens(ctx, e, raise)
 	return err

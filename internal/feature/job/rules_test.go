@@ -11,7 +11,8 @@ import (
 func TestBackoffDoublesUpToItsCap(t *testing.T) {
 	j := job{Backoff: defaultBackoff, Before: 3}
 	for number, want := range map[int64]clock.Time{4: 5000, 5: 10_000, 6: 20_000, 14: 3_600_000, 103: 3_600_000} {
-		if j.Attempts = []attempt{{Number: number}}; j.pause(0) != want || j.pause(1) != want*5/4 {
+		j.Attempts = []attempt{{Number: number}}
+		if j.pause(0) != want || j.pause(1) != want*5/4 {
 			t.Errorf("after attempt %d: got %d to %d; want %d", number, j.pause(0), j.pause(1), want)
 		}
 	}
@@ -37,12 +38,21 @@ func TestWhichTicksFire(t *testing.T) {
 		{fireOnce, skip, minute, true, "0 0 2"},
 		{fireOnce, allow, minute, true, "1 1 2"},
 	} {
-		s := schedule{timing: timing{"* * * * *", "UTC"}, Misfire: test.misfire, Overlap: test.overlap, progress: progress{NextMs: minute}}
+		s := schedule{
+			timing:  timing{"* * * * *", "UTC"},
+			Misfire: test.misfire, Overlap: test.overlap,
+			progress: progress{NextMs: minute},
+		}
 		table, err := s.table()
 		testkit.Must(t, err)
 		var count, first int64
-		for tick, fires := s.advance(table, test.nowMs, test.isUnfinished); fires; tick, fires = s.advance(table, test.nowMs, true) {
-			if count++; count == 1 {
+		for isUnfinished := test.isUnfinished; ; isUnfinished = true {
+			tick, fires := s.advance(table, test.nowMs, isUnfinished)
+			if !fires {
+				break
+			}
+			count++
+			if count == 1 {
 				first = tick
 			}
 		}

@@ -22,10 +22,11 @@ const (
 	allow    = "ALLOW"
 )
 
-// A schedule is its record. Its times are Unix times, since it follows the wall clock.
+// A schedule is the stored record of one. Its times are Unix times, since it follows the wall clock.
 type schedule struct {
 	timing
-	// Dialect is how the expression was asked to be read. The ticks follow from timing alone, since an older server drops these two.
+	// Dialect is how the client asked for the expression to be read. The ticks follow from timing alone, since an
+	// older server drops these two fields.
 	Dialect        timetable.Dialect `json:"dialect,omitempty"`
 	IsDialectNamed bool              `json:"dialect_named,omitempty"`
 
@@ -61,7 +62,7 @@ type progress struct {
 	IsPaused bool `json:"paused,omitempty"`
 }
 
-// expression is as the client sent it.
+// expression returns the expression as the client sent it.
 func (s *schedule) expression() timetable.Expression {
 	e := timetable.FromStored(s.Expression)
 	e.Dialect = cmp.Or(e.Dialect, s.Dialect)
@@ -80,7 +81,8 @@ func (s *schedule) advance(table timetable.Table, nowMs int64, lastIsUnfinished 
 		return 0, false
 	}
 	isMissed := table.After(s.NextMs) <= nowMs || nowMs-s.NextMs > graceMs
-	switch tickMs = s.NextMs; {
+	tickMs = s.NextMs
+	switch {
 	case tickMs <= s.CatchUpMs:
 	case isMissed && s.Misfire == fireAll: // even over an unfinished job, since a crash usually leaves one
 		tickMs, s.CatchUpMs = table.FirstOfLatest(mostCaughtUp, tickMs, nowMs), nowMs

@@ -43,7 +43,7 @@ type item struct {
 	key, name string
 	queue     queue
 	dueTimer  *time.Timer
-	// expression is a schedule's as last seen, so that the log speaks of it once.
+	// expression is the schedule's last known one, so that the log warns of each only once.
 	expression timetable.Expression
 
 	// untilWork is the time until it is worth looking again. At 0 or less, there is work.
@@ -98,7 +98,8 @@ func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
 		return
 	case entry.Key == keptKey:
 		first, _ := engine.Decode[clock.Time](entry)
-		it.work, it.untilWork = (*jobTx).endKeptKeys, func() time.Duration { return c.Until(first - shift) }
+		it.work = (*jobTx).endKeptKeys
+		it.untilWork = func() time.Duration { return c.Until(first - shift) }
 	case strings.HasPrefix(entry.Key, schedulePrefix):
 		record, _ := engine.Decode[schedule](entry)
 		if expression := record.expression(); expression != it.expression {
@@ -109,10 +110,12 @@ func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
 		if record.IsPaused {
 			next = time.UnixMilli(clock.LastUnixMs)
 		}
-		it.work, it.untilWork = (*jobTx).fire, func() time.Duration { return min(next.Sub(s.jobs.Wall()), wallCheck) }
+		it.work = (*jobTx).fire
+		it.untilWork = func() time.Duration { return min(next.Sub(s.jobs.Wall()), wallCheck) }
 	default:
 		it.queue, _ = decodeQueue(entry)
-		it.work, it.untilWork = (*jobTx).maintain, func() time.Duration { return c.Until(it.queue.maintenanceAt() - shift) }
+		it.work = (*jobTx).maintain
+		it.untilWork = func() time.Duration { return c.Until(it.queue.maintenanceAt() - shift) }
 		if until := c.Until(it.queue[waiting].due() - shift); until > 0 {
 			it.dueTimer.Reset(until)
 		} else {
@@ -154,7 +157,8 @@ func (s *scheduler) startWork(it *item) {
 func (s *scheduler) endWork(it *item, err error) {
 	if err != nil {
 		if !it.isFailing {
-			s.jobs.Logger.Warn("background work on a queue or schedule failed, and will be tried again", "name", it.name, "error", err)
+			s.jobs.Logger.Warn("background work on a queue or schedule failed, and will be tried again",
+				"name", it.name, "error", err)
 		}
 		syncx.Sleep(s.ctx, failurePause)
 	}
@@ -171,7 +175,7 @@ func (s *scheduler) isNearQueueLimit(name string) bool {
 	return len(s.items) >= mostQueues/2 && s.items[queuePrefix+name] == nil
 }
 
-// queues returns them by name, with the names of those that are paused and the collection's time.
+// queues returns the queues by name, the names of those that are paused, and the collection's time.
 func (s *scheduler) queues() (queues map[string]queue, paused []string, now clock.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -42,7 +42,8 @@ func Tables(tokens *Tokens) table.Set {
 					SELECT queue, state FROM nextid.job_counts GROUP BY 1, 2 HAVING count(*) > 16 OR sum(jobs) = 0
 				) many USING (queue, state) FOR UPDATE OF c SKIP LOCKED
 			), gone AS (DELETE FROM nextid.job_counts WHERE ctid = ANY (ARRAY (TABLE spread)) RETURNING *)
-			INSERT INTO nextid.job_counts AS c SELECT queue, state, 0, sum(jobs) FROM gone GROUP BY 1, 2 HAVING sum(jobs) <> 0
+			INSERT INTO nextid.job_counts AS c
+			SELECT queue, state, 0, sum(jobs) FROM gone GROUP BY 1, 2 HAVING sum(jobs) <> 0
 			ON CONFLICT (queue, state, slot) DO UPDATE SET jobs = c.jobs + excluded.jobs`,
 		Clear: `TRUNCATE nextid.schedules, nextid.jobs, nextid.job_edges, nextid.job_counts, nextid.paused_queues`,
 	}
@@ -77,11 +78,16 @@ func (t *Tokens) scan(r table.Scanner, _ engine.Range, limit int) {
 
 func getSize(r table.Reader, _ []string) {
 	var t totals
-	r.Query(table.SQL(`SELECT count(*) FROM nextid.schedules`), table.Row(&t.Schedules), func() { r.Found(sizeKey, engine.Encode(t)) })
+	r.Query(table.SQL(`SELECT count(*) FROM nextid.schedules`), table.Row(&t.Schedules), func() {
+		r.Found(sizeKey, engine.Encode(t))
+	})
 }
 
 func getUsage(r table.Reader, _ []string) {
 	var usage collection.Usage
-	query := table.SQL(`SELECT coalesce(sum(jobs), 0)::bigint, pg_total_relation_size('nextid.jobs') FROM nextid.job_counts`)
-	r.Query(query, table.Row(&usage.Items, &usage.Bytes), func() { r.Found(collection.UsageKey(Collection), engine.Encode(usage)) })
+	query := table.SQL(`SELECT coalesce(sum(jobs), 0)::bigint, pg_total_relation_size('nextid.jobs')
+		FROM nextid.job_counts`)
+	r.Query(query, table.Row(&usage.Items, &usage.Bytes), func() {
+		r.Found(collection.UsageKey(Collection), engine.Encode(usage))
+	})
 }

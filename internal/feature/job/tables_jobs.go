@@ -46,10 +46,13 @@ func getUniques(r table.Reader, names []string) {
 	var j job
 	query := table.SQL(`SELECT id, queue, unique_key FROM unnest($1::text[], $2::bytea[]) wanted (name, key)
 		JOIN nextid.jobs ON queue = name COLLATE "C" AND unique_key = key`, queues, keys)
-	r.Query(query, table.Row(&j.id, &j.Queue, &j.Unique), func() { r.Found(uniqueKey(j.Queue, j.Unique), strconv.AppendInt(nil, j.id, 10)) })
+	r.Query(query, table.Row(&j.id, &j.Queue, &j.Unique), func() {
+		r.Found(uniqueKey(j.Queue, j.Unique), strconv.AppendInt(nil, j.id, 10))
+	})
 }
 
-// scanIndex takes a range within one lane. Up to a time, that is for work on its jobs, and so also gives their records.
+// scanIndex takes a range within one lane. A range that ends at a time is for work on its jobs, so their records
+// are read and locked too.
 func scanIndex(r table.Scanner, span engine.Range, limit int) {
 	key, isAfter := strings.CutSuffix(span.From, "\x00")
 	name, rest, _ := strings.Cut(key[len(indexPrefix):], " ")
@@ -61,8 +64,9 @@ func scanIndex(r table.Scanner, span engine.Range, limit int) {
 	if before != forever && r.Lock() != "" {
 		columns, lock = "details", r.Lock()+" SKIP LOCKED"
 	}
-	query := table.SQL(`SELECT at, id, `+columns+` FROM nextid.jobs WHERE queue = $1 AND state = $2 AND (at, id) >= ($3, $4) AND at < $5
-		ORDER BY at, id LIMIT $6`+lock, name, s.String(), table.Time(max(1, from.At)), from.ID, table.Time(before), limit)
+	query := table.SQL(`SELECT at, id, `+columns+` FROM nextid.jobs
+		WHERE queue = $1 AND state = $2 AND (at, id) >= ($3, $4) AND at < $5 ORDER BY at, id LIMIT $6`+lock,
+		name, s.String(), table.Time(max(1, from.At)), from.ID, table.Time(before), limit)
 	var (
 		at      table.Timestamp
 		id      int64
@@ -76,7 +80,7 @@ func scanIndex(r table.Scanner, span engine.Range, limit int) {
 	})
 }
 
-// jobRows are columns. Those in the second part are only inserted.
+// jobRows holds the rows of a statement, column by column. The second group of columns is only for an insert.
 type jobRows struct {
 	id, attempt  []int64
 	state        []string
@@ -92,17 +96,24 @@ type jobRows struct {
 }
 
 func (rows *jobRows) addChanged(w table.Writer, j *job, record []byte) {
-	rows.id, rows.attempt, rows.state = append(rows.id, j.id), append(rows.attempt, j.latest().Number), append(rows.state, j.State.String())
-	rows.at, rows.finished = append(rows.at, table.Time(j.At)), append(rows.finished, table.Time(j.FinishedMs))
-	rows.details, rows.result = append(rows.details, string(record)), append(rows.result, w.Written(resultPrefix+hexOf(j.id)))
+	rows.id = append(rows.id, j.id)
+	rows.attempt = append(rows.attempt, j.latest().Number)
+	rows.state = append(rows.state, j.State.String())
+	rows.at = append(rows.at, table.Time(j.At))
+	rows.finished = append(rows.finished, table.Time(j.FinishedMs))
+	rows.details = append(rows.details, string(record))
+	rows.result = append(rows.result, w.Written(resultPrefix+hexOf(j.id)))
 }
 
 func (rows *jobRows) addNew(w table.Writer, j *job, record []byte) {
 	rows.addChanged(w, j, record)
-	rows.queue, rows.created = append(rows.queue, j.Queue), append(rows.created, table.Time(j.CreatedMs))
-	rows.schedule, rows.priority = append(rows.schedule, table.Text(j.Schedule)), append(rows.priority, j.Priority)
+	rows.queue = append(rows.queue, j.Queue)
+	rows.created = append(rows.created, table.Time(j.CreatedMs))
+	rows.schedule = append(rows.schedule, table.Text(j.Schedule))
+	rows.priority = append(rows.priority, j.Priority)
 	rows.parents = append(rows.parents, table.Text(string(w.Written(parentsPrefix+hexOf(j.id)))))
-	rows.unique, rows.payload = append(rows.unique, j.Unique), append(rows.payload, w.Written(payloadPrefix+hexOf(j.id)))
+	rows.unique = append(rows.unique, j.Unique)
+	rows.payload = append(rows.payload, w.Written(payloadPrefix+hexOf(j.id)))
 }
 
 // A laneName is a queue and a state.
@@ -125,7 +136,8 @@ func writeJobs(w table.Writer, changes []table.Change) error {
 		}
 		counts[laneName{old.Queue, old.State}]--
 		counts[laneName{j.Queue, j.State}]++
-		switch j.id = lastNumber(c.Name); {
+		j.id = lastNumber(c.Name)
+		switch {
 		case !j.exists():
 			removed = append(removed, j.id)
 		case old.exists():
@@ -138,18 +150,22 @@ func writeJobs(w table.Writer, changes []table.Change) error {
 		w.Exec(table.SQL(`DELETE FROM nextid.jobs WHERE id = ANY ($1)`, removed))
 	}
 	if r := changed; len(r.id) > 0 {
-		w.Exec(table.SQL(`UPDATE nextid.jobs j SET attempt = n.attempt, state = n.state, at = n.at, finished_at = n.finished_at,
+		w.Exec(table.SQL(`UPDATE nextid.jobs j
+			SET attempt = n.attempt, state = n.state, at = n.at, finished_at = n.finished_at,
 				details = n.details::json, result = coalesce(n.result, j.result)
-			FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::timestamptz[], $5::timestamptz[], $6::text[], $7::bytea[])
+			FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::timestamptz[], $5::timestamptz[],
+				$6::text[], $7::bytea[])
 				n (id, attempt, state, at, finished_at, details, result)
 			WHERE j.id = n.id`, r.id, r.attempt, r.state, r.at, r.finished, r.details, r.result))
 	}
 	if r := added; len(r.id) > 0 {
-		w.Exec(table.SQL(`INSERT INTO nextid.jobs
-				(id, attempt, state, at, finished_at, details, result, queue, created_at, schedule, parents, unique_key, payload, priority)
-			SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::timestamptz[], $5::timestamptz[], $6::text[]::json[],
-				$7::bytea[], $8::text[], $9::timestamptz[], $10::text[], $11::text[]::json[], $12::bytea[], $13::bytea[], $14::integer[])`,
-			r.id, r.attempt, r.state, r.at, r.finished, r.details, r.result, r.queue, r.created, r.schedule, r.parents, r.unique, r.payload, r.priority))
+		w.Exec(table.SQL(`INSERT INTO nextid.jobs (id, attempt, state, at, finished_at, details, result,
+				queue, created_at, schedule, parents, unique_key, payload, priority)
+			SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::timestamptz[], $5::timestamptz[],
+				$6::text[]::json[], $7::bytea[], $8::text[], $9::timestamptz[], $10::text[], $11::text[]::json[],
+				$12::bytea[], $13::bytea[], $14::integer[])`,
+			r.id, r.attempt, r.state, r.at, r.finished, r.details, r.result,
+			r.queue, r.created, r.schedule, r.parents, r.unique, r.payload, r.priority))
 	}
 	delete(counts, laneName{}) // That counted the jobs that did not exist.
 	writeCounts(w, counts)
@@ -167,8 +183,10 @@ func writeCounts(w table.Writer, counts map[laneName]int64) {
 		}
 	}
 	if len(jobs) > 0 {
-		w.Exec(table.SQL(`INSERT INTO nextid.job_counts AS c (slot, queue, state, jobs) SELECT $1, * FROM unnest($2::text[], $3::text[], $4::bigint[])
-			ON CONFLICT (queue, state, slot) DO UPDATE SET jobs = c.jobs + excluded.jobs`, w.Slot(), queues, words, jobs))
+		w.Exec(table.SQL(`INSERT INTO nextid.job_counts AS c (slot, queue, state, jobs)
+			SELECT $1, * FROM unnest($2::text[], $3::text[], $4::bigint[])
+			ON CONFLICT (queue, state, slot) DO UPDATE SET jobs = c.jobs + excluded.jobs`,
+			w.Slot(), queues, words, jobs))
 	}
 }
 
@@ -176,7 +194,8 @@ func writeCounts(w table.Writer, counts map[laneName]int64) {
 func scanEdges(r table.Scanner, span engine.Range, limit int) {
 	name := strings.TrimSuffix(span.From[len(edgePrefix):], "\x00")
 	parent, kind, child := lastNumber(name[:hexDigits]), name[hexDigits:][:1], lastNumber(name[hexDigits+1:])
-	query := table.SQL(`SELECT child FROM nextid.job_edges WHERE parent = $1 AND kind = $2 AND child > $3 ORDER BY child LIMIT $4`,
+	query := table.SQL(`SELECT child FROM nextid.job_edges
+		WHERE parent = $1 AND kind = $2 AND child > $3 ORDER BY child LIMIT $4`,
 		parent, kind, child, limit)
 	r.Query(query, table.Row(&child), func() { r.Next(edgeKey(parent, kind, child), nil) })
 }
@@ -198,11 +217,13 @@ func writeEdges(w table.Writer, changes []table.Change) error {
 	}
 	const edges = `unnest($1::bigint[], $2::bigint[], $3::text[]) n (parent, child, kind)`
 	if r := removed; len(r.parent) > 0 {
-		w.Exec(table.SQL(`DELETE FROM nextid.job_edges e USING `+edges+` WHERE (e.parent, e.kind, e.child) = (n.parent, n.kind, n.child)`,
+		w.Exec(table.SQL(`DELETE FROM nextid.job_edges e USING `+edges+`
+			WHERE (e.parent, e.kind, e.child) = (n.parent, n.kind, n.child)`,
 			r.parent, r.child, r.kind))
 	}
 	if r := added; len(r.parent) > 0 {
-		w.Exec(table.SQL(`INSERT INTO nextid.job_edges SELECT * FROM `+edges+` ON CONFLICT DO NOTHING`, r.parent, r.child, r.kind))
+		w.Exec(table.SQL(`INSERT INTO nextid.job_edges SELECT * FROM `+edges+` ON CONFLICT DO NOTHING`,
+			r.parent, r.child, r.kind))
 	}
 	return nil
 }

@@ -33,7 +33,8 @@ func scanDue(r table.Scanner, span engine.Range, limit int) {
 func readPauses(r table.Reader, condition table.Statement, found func(key string, value []byte)) {
 	var name string
 	var since table.Timestamp
-	query := table.SQL(`SELECT queue, since FROM nextid.paused_queues WHERE `+condition.SQL+` ORDER BY queue`, condition.Args...)
+	query := table.SQL(`SELECT queue, since FROM nextid.paused_queues WHERE `+condition.SQL+` ORDER BY queue`,
+		condition.Args...)
 	r.Query(query, table.Row(&name, &since), func() { found(pausePrefix+name, engine.Encode(pause{table.Ms(since)})) })
 }
 
@@ -41,7 +42,7 @@ func getPauses(r table.Reader, names []string) {
 	readPauses(r, table.SQL("queue = ANY ($1)", names), r.Found)
 }
 
-// scanPauses gives them all, whatever the limit.
+// scanPauses gives all that are in the range, whatever the limit.
 func scanPauses(r table.Scanner, span engine.Range, _ int) {
 	readPauses(r, table.Within("queue", span, pausePrefix), r.Next)
 }
@@ -55,7 +56,8 @@ func writePauses(w table.Writer, changes []table.Change) error {
 		case c.New.Deleted:
 			w.Exec(table.SQL(`DELETE FROM nextid.paused_queues WHERE queue = $1`, c.Name))
 		default:
-			w.Exec(table.SQL(`INSERT INTO nextid.paused_queues VALUES ($1, $2) ON CONFLICT DO NOTHING`, c.Name, table.Time(p.SinceMs)))
+			w.Exec(table.SQL(`INSERT INTO nextid.paused_queues VALUES ($1, $2) ON CONFLICT DO NOTHING`,
+				c.Name, table.Time(p.SinceMs)))
 		}
 		w.Hint(pausePrefix + c.Name)
 	}
@@ -90,7 +92,7 @@ func getQueues(r table.Reader, names []string) {
 	readQueues(r, table.SQL("queue = ANY ($1)", names), r.Found)
 }
 
-// scanQueues gives them all, whatever the limit.
+// scanQueues gives all that are in the range, whatever the limit.
 func scanQueues(r table.Scanner, span engine.Range, _ int) {
 	readQueues(r, table.Within("queue", span, queuePrefix), r.Next)
 }

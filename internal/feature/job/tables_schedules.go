@@ -18,12 +18,14 @@ func getSchedules(r table.Reader, names []string) {
 }
 
 func getSchedulePayloads(r table.Reader, names []string) {
-	readSchedules(r, table.SQL(`SELECT name, payload FROM nextid.schedules WHERE name = ANY ($1)`, names), cronPrefix, r.Found)
+	query := table.SQL(`SELECT name, payload FROM nextid.schedules WHERE name = ANY ($1)`, names)
+	readSchedules(r, query, cronPrefix, r.Found)
 }
 
 func scanSchedules(r table.Scanner, span engine.Range, limit int) {
 	within := table.Within("name", span, schedulePrefix)
-	query := table.SQL(`SELECT name, details FROM nextid.schedules WHERE `+within.SQL+` ORDER BY name LIMIT $3`, append(within.Args, limit)...)
+	query := table.SQL(`SELECT name, details FROM nextid.schedules WHERE `+within.SQL+` ORDER BY name LIMIT $3`,
+		append(within.Args, limit)...)
 	readSchedules(r, query, schedulePrefix, r.Next)
 }
 
@@ -36,12 +38,14 @@ func writeSchedules(w table.Writer, changes []table.Change) error {
 		if s.NextMs == timetable.Never || s.IsPaused {
 			s.NextMs = 0
 		}
-		row := table.Row(c.Name, s.Queue, s.expression().Text, s.Zone, table.Time(s.NextMs), string(c.New.Value), w.Written(cronPrefix+c.Name))
+		row := table.Row(c.Name, s.Queue, s.expression().Text, s.Zone, table.Time(s.NextMs),
+			string(c.New.Value), w.Written(cronPrefix+c.Name))
 		switch {
 		case c.New.Deleted:
 			w.Exec(table.SQL(`DELETE FROM nextid.schedules WHERE name = $1`, c.Name))
 		case c.Old.Exists():
-			w.Exec(table.SQL(`UPDATE nextid.schedules SET queue = $2, expr = $3, tz = $4, next_at = $5, details = $6, payload = coalesce($7, payload)
+			w.Exec(table.SQL(`UPDATE nextid.schedules
+				SET queue = $2, expr = $3, tz = $4, next_at = $5, details = $6, payload = coalesce($7, payload)
 				WHERE name = $1`, row...))
 		default:
 			w.Exec(table.SQL(`INSERT INTO nextid.schedules VALUES ($1, $2, $3, $4, $5, $6, $7)`, row...))

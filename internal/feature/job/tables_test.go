@@ -41,7 +41,8 @@ func TestTables(t *testing.T) {
 	t.Run("a graph's jobs are one commit", func(t *testing.T) {
 		c.Do("CRON.SET etl @yearly extract p THEN load store p etl")
 		c.Multi("CRON.RUN etl", "JOB.ADD store p")
-		rows, err := testpg.Query(world.URL, "SELECT count(*), count(DISTINCT xmin::text) FROM nextid.jobs WHERE queue <> 'q'")
+		rows, err := testpg.Query(world.URL,
+			"SELECT count(*), count(DISTINCT xmin::text) FROM nextid.jobs WHERE queue <> 'q'")
 		testkit.Must(t, err)
 		testkit.Equal(t, rows, "3|1")
 	})
@@ -68,7 +69,8 @@ func TestTables(t *testing.T) {
 			adds = append(adds, fmt.Sprint("JOB.ADD many p UNIQUE ", i))
 		}
 		commits := func() string {
-			rows, err := testpg.Query(world.URL, "SELECT count(*), count(DISTINCT xmin::text), min(state) FROM nextid.jobs WHERE queue = 'many'")
+			rows, err := testpg.Query(world.URL,
+				"SELECT count(*), count(DISTINCT xmin::text), min(state) FROM nextid.jobs WHERE queue = 'many'")
 			testkit.Must(t, err)
 			return rows
 		}
@@ -100,7 +102,8 @@ func TestTables(t *testing.T) {
 	t.Run("tidying keeps the counts", func(t *testing.T) {
 		const spread = `INSERT INTO nextid.job_counts SELECT queue, 'dead', -n, CASE n WHEN 1 THEN first ELSE 1 END
 			FROM generate_series(1, 20) n, (VALUES ('q', 1), ('gone', -19)) v (queue, first);`
-		rows, err := testpg.Query(world.URL, spread+tablesAt(nil).Tidy+"; SELECT queue, jobs FROM nextid.job_counts WHERE state = 'dead'")
+		const counts = "; SELECT queue, jobs FROM nextid.job_counts WHERE state = 'dead'"
+		rows, err := testpg.Query(world.URL, spread+tablesAt(nil).Tidy+counts)
 		testkit.Must(t, err)
 		testkit.Equal(t, rows, "q|20")
 		testkit.Equal(t, c.Do("JOB.STATS q").Field("waiting").Text, "1")

@@ -10,7 +10,8 @@ import (
 const (
 	// stepWrites is room for one job's step, and for the tidying that follows the last.
 	stepWrites = 24
-	// mostSteps keeps a transaction short where the engine sets no near limit. stepBytes of payload count as a step.
+	// mostSteps keeps a transaction short where the engine sets no near limit. Each stepBytes of payload also count
+	// as a step.
 	mostSteps = 128
 	stepBytes = 16 << 10
 )
@@ -65,6 +66,12 @@ func (tx *jobTx) prefetchJobs(ids []int64) {
 	}
 }
 
+func (tx *jobTx) prefetchPlaces(places []place) {
+	for _, p := range places {
+		tx.Prefetch(jobKey(p.ID))
+	}
+}
+
 func (j *job) place() place { return place{j.At, j.id} }
 
 func (tx *jobTx) save(j *job) { tx.Put(jobKey(j.id), j.encode()) }
@@ -109,7 +116,7 @@ func (tx *jobTx) move(j *job, to state, at clock.Time) {
 	tx.save(j)
 }
 
-// remove takes a job that has no blocked child.
+// remove deletes a job, which must have no blocked child.
 func (tx *jobTx) remove(j *job) {
 	if j.State == blocked {
 		tx.dropEdges(j, waits, holds)

@@ -70,7 +70,8 @@ var (
 	rateUnits = map[string]time.Duration{"MINUTE": time.Minute, "HOUR": time.Hour, "DAY": 24 * time.Hour}
 )
 
-// parse reads an expression by the dialect's rules. The library cannot, since it knows one numbering and one way to step.
+// parse reads an expression by the dialect's rules. The library cannot, since it knows only one numbering and one
+// way to step.
 func (d Dialect) parse(text string) (Table, error) {
 	if d == AWS {
 		if strings.HasPrefix(text, "RATE") {

@@ -41,7 +41,8 @@ func TestDialectTicks(t *testing.T) {
 		{Spring, "0 0 9 1-7 * MON", "UTC", "2027-01-01 00:00:00+00, 2027-01-04 09:00:00+00, 2027-02-01 09:00:00+00"},
 		{Spring, "0 0 0 29 2 MON", berlin, "2072-03-01 00:00:00+01, 2112-02-29 00:00:00+01"},
 		{Unix, "0 9 * * 5L", "UTC", "2027-01-01 00:00:00+00, 2027-01-29 09:00:00+00, 2027-02-26 09:00:00+00"},
-		{Unix, "0 0 */2 * 1", "UTC", "2027-01-01 00:00:00+00, 2027-01-11 00:00:00+00, 2027-01-25 00:00:00+00, 2027-02-01 00:00:00+00"},
+		{Unix, "0 0 */2 * 1", "UTC", "2027-01-01 00:00:00+00, 2027-01-11 00:00:00+00, " +
+			"2027-01-25 00:00:00+00, 2027-02-01 00:00:00+00"},
 
 		{Unix, "30 2 * * *", berlin, "2027-03-27 02:30:00+01, 2027-03-28 03:00:00+02"},
 		{Unix, "30 2 * * *", berlin, "2027-10-31 02:30:00+02, 2027-11-01 02:30:00+01"},
@@ -120,7 +121,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		dialect    Dialect
 		text, want string
 	}{
-		{Native, "0 0 9 ? * 2-6", "in SPRING it means at 09:00:00 on Tuesday to Saturday; in QUARTZ it means at 09:00:00 on Monday to Friday"},
+		{Native, "0 0 9 ? * 2-6", "in SPRING it means at 09:00:00 on Tuesday to Saturday; " +
+			"in QUARTZ it means at 09:00:00 on Monday to Friday"},
 		{Native, "0 0 9 ? * 6L", "the last Saturday; in QUARTZ it means at 09:00:00 on the last Friday"},
 		{Native, "0 0 9 ? * 6#3", "ambiguous"},
 		{Native, "0 0 9 ? * */2", "ambiguous"},
@@ -179,9 +181,11 @@ func TestOlderServerReadsAStoredExpressionRightlyOrRefusesIt(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pick := func(choices string) string { return rapid.SampledFrom(strings.Fields(choices)).Draw(t, "field") }
 		dialect := rapid.SampledFrom(dialects).Draw(t, "dialect")
-		text := fmt.Sprint(pick("0 30 */30"), " ", pick("2 * */2 0-23 22-2"), " ", pick("* ? */2 1-31 25-31 L 15W"), " ",
+		text := fmt.Sprint(pick("0 30 */30"), " ", pick("2 * */2 0-23 22-2"), " ",
+			pick("* ? */2 1-31 25-31 L 15W"), " ",
 			pick("* 3,10"), " ", pick("* ? 1 */2 SUN 1-7 1L 6#3"))
-		text = fmt.Sprintf(map[Dialect]string{Unix: "%s", Spring: "0 %s", Quartz: "0 %s", AWS: "%s *"}[dialect], text)
+		shapes := map[Dialect]string{Unix: "%s", Spring: "0 %s", Quartz: "0 %s", AWS: "%s *"}
+		text = fmt.Sprintf(shapes[dialect], text)
 		e := Expression{text, dialect}
 		want, err := e.Table(zone, 0)
 		if err != nil {

@@ -67,7 +67,7 @@ type reading struct {
 	words   string
 }
 
-// readings has one for each dialect that takes the text, and reads it unlike those before it.
+// readings returns the different meanings that the dialects give a text, each with the first dialect that gives it.
 func readings(text string) (found []reading) {
 	for _, d := range dialects {
 		table, err := Expression{text, d}.parse()
@@ -94,7 +94,8 @@ func inWords(readings []reading) string {
 	return strings.Join(parts, "; ")
 }
 
-// OtherMeanings says what native text means, and what it means in the dialects that differ. Both are empty if none does.
+// OtherMeanings says what native text means, and what it means in the dialects that differ. Both results are empty
+// if no dialect does.
 func OtherMeanings(text string) (native, others string) {
 	table, err := parseNative(text)
 	if err != nil {
@@ -109,7 +110,8 @@ func OtherMeanings(text string) (native, others string) {
 }
 
 var (
-	// foreign finds what marks another scheduler's expression: a ?, one of AWS's wrappers, a seventh field, or a year as the sixth.
+	// foreign finds the signs of another scheduler's expression: a ?, one of AWS's wrappers, a seventh field, or a
+	// year as the sixth.
 	foreign = regexp.MustCompile(`\?|^(CRON|RATE) ?\(|^(\S+ ){6}\S+$|^(\S+ ){5}\S*[12]\d{3}\S*$`)
 	// awsLike finds what can only be from AWS, since a ? stands where the others have an hour or a month.
 	awsLike = regexp.MustCompile(`^(CRON|RATE) ?\(|^(\S+ ){2}\?( \S+){3}$|^(\S+ ){4}\? \S+$|^(\S+ ){5}\S*[12]\d{3}\S*$`)

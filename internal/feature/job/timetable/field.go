@@ -158,7 +158,8 @@ func (p *fieldParser) days(list string) (bits uint64, rules []cron.DomConstraint
 		case strings.HasPrefix(item, "L-"):
 			rules = append(rules, cron.DomConstraint{Type: cron.DomLastOffset, N: p.value(lastOffsets, item[2:])})
 		case strings.HasSuffix(item, "W"):
-			rules = append(rules, cron.DomConstraint{Type: cron.DomNearestWeekday, N: p.value(days, item[:len(item)-1])})
+			day := p.value(days, strings.TrimSuffix(item, "W"))
+			rules = append(rules, cron.DomConstraint{Type: cron.DomNearestWeekday, N: day})
 		default:
 			bits |= p.bits(days, item)
 		}
@@ -166,7 +167,7 @@ func (p *fieldParser) days(list string) (bits uint64, rules []cron.DomConstraint
 	return bits, rules
 }
 
-// weekdays numbers them as the library does, from 0 for Sunday.
+// weekdays numbers the days as the library does, from 0 for Sunday.
 func (p *fieldParser) weekdays(list string) (bits uint64, rules []cron.DowConstraint) {
 	if list == "?" && p.dialect != Unix {
 		return allWeekdays, nil

@@ -72,7 +72,8 @@ func parseNative(expression string) (Table, error) {
 	if text, isInterval := strings.CutPrefix(expression, "@every"); isInterval {
 		every, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
 		if err != nil || every < shortestEvery || every%time.Millisecond != 0 {
-			return Table{}, fmt.Errorf("@every takes whole milliseconds from %v up, such as 250ms, 90s or 24h", shortestEvery)
+			return Table{}, fmt.Errorf("@every takes whole milliseconds from %v up, such as 250ms, 90s or 24h",
+				shortestEvery)
 		}
 		return Table{everyMs: every.Milliseconds()}, nil
 	}
@@ -81,11 +82,13 @@ func parseNative(expression string) (Table, error) {
 		return Table{}, fmt.Errorf("the expression is not valid: %w", err)
 	}
 	fields, ok := parsed.(*cron.SpecSchedule)
-	if ok {
-		fields.Location = time.UTC
+	if !ok {
+		return Table{}, ErrNever
 	}
+	fields.Location = time.UTC
 	// The library takes a lone comma for a field that matches nothing, and would try every second for decades.
-	if !ok || fields.Second&allSixty == 0 || fields.Minute&allSixty == 0 || fields.Hour&allHours == 0 || fields.Next(time.Unix(0, 0)).IsZero() {
+	matchesNoTime := fields.Second&allSixty == 0 || fields.Minute&allSixty == 0 || fields.Hour&allHours == 0
+	if matchesNoTime || fields.Next(time.Unix(0, 0)).IsZero() {
 		return Table{}, ErrNever
 	}
 	return Table{fields: fields, daylight: nativeDaylightRule(fields)}, nil
@@ -102,10 +105,12 @@ func (t Table) After(ms int64) int64 {
 	for from := ms/1000 + 1; from < end; {
 		s := stretchAt(from, t.zone)
 		wallFrom := from + s.offset
-		if t.daylight.makesUpSkipped && from == s.start { // What a skipped hour would have shown has its turn as that ends.
+		// A tick in a skipped hour fires as that hour ends.
+		if t.daylight.makesUpSkipped && from == s.start {
 			wallFrom = min(wallFrom, s.start+s.earlierOffset)
 		}
-		if t.daylight.ignoresRepeated { // What a repeated hour shows has had its turn.
+		// A tick in a repeated hour has fired already, the first time round.
+		if t.daylight.ignoresRepeated {
 			wallFrom = max(wallFrom, s.start+s.earlierOffset)
 		}
 		wall := t.fields.Next(time.Unix(wallFrom-1, 0))
@@ -145,12 +150,14 @@ func stretchAt(unix int64, zone *time.Location) stretch {
 	return s
 }
 
-// FirstOfLatest is the earliest of the last count ticks from first, which is one, through a later time.
+// FirstOfLatest takes the ticks from first, which must be a tick, through a later time. It returns the earliest of
+// the last count of them.
 func (t Table) FirstOfLatest(count int, first, through int64) int64 {
 	skipped := sort.Search(int(through-first), func(skip int) bool {
 		tick := first + int64(skip) - 1
 		for range count + 1 {
-			if tick = t.After(tick); tick > through {
+			tick = t.After(tick)
+			if tick > through {
 				return true
 			}
 		}

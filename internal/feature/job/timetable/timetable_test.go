@@ -36,7 +36,8 @@ func TestTicks(t *testing.T) {
 		{"30 2 * * *", "europe/berlin", "2027-10-30 02:30:00+02, 2027-10-31 02:30:00+02, 2027-11-01 02:30:00+01"},
 		{"30 2 * * *", "Europe/Berlin", "2027-10-31 02:10:00+01, 2027-11-01 02:30:00+01"},
 		{"0 2,3 * * *", "Europe/Berlin", "2027-03-28 01:59:59+01, 2027-03-28 03:00:00+02, 2027-03-29 02:00:00+02"},
-		{"30 * * * *", "America/New_York", "2027-11-07 00:30:00-04, 2027-11-07 01:30:00-04, 2027-11-07 01:30:00-05, 2027-11-07 02:30:00-05"},
+		{"30 * * * *", "America/New_York", "2027-11-07 00:30:00-04, 2027-11-07 01:30:00-04, " +
+			"2027-11-07 01:30:00-05, 2027-11-07 02:30:00-05"},
 		{"30 * * * *", "America/New_York", "2027-03-14 01:30:00-05, 2027-03-14 03:30:00-04"},
 		{" @Daily", "America/Santiago", "2027-09-04 00:00:00-04, 2027-09-05 01:00:00-03, 2027-09-06 00:00:00-03"},
 		{"@daily", "Europe/Berlin", "2040-12-30 00:00:00+01, 2040-12-31 00:00:00+01, 2041-01-01 00:00:00+01"},
@@ -61,7 +62,10 @@ func TestTicks(t *testing.T) {
 
 // These zones change at midnight, by half an hour, by two hours, and backwards in winter.
 func TestDailyJobRunsOnceOnEveryDay(t *testing.T) {
-	for _, zone := range []string{"Europe/Berlin", "America/Havana", "Australia/Lord_Howe", "Antarctica/Troll", "Europe/Dublin", "Africa/Casablanca"} {
+	for _, zone := range []string{
+		"Europe/Berlin", "America/Havana", "Australia/Lord_Howe", "Antarctica/Troll", "Europe/Dublin",
+		"Africa/Casablanca",
+	} {
 		for minutes := 0; minutes < 4*60; minutes += 15 {
 			table := tableOf(t, fmt.Sprint(minutes%60, " ", minutes/60, " * * *"), zone)
 			tick := time.Date(2026, 12, 31, 12, 0, 0, 0, table.zone).UnixMilli()
@@ -86,7 +90,8 @@ func TestFirstOfLatest(t *testing.T) {
 		}
 		for _, last := range []int{0, 1, 99, 100, 299} {
 			for _, through := range []int64{ticks[last], ticks[last+1] - 1} {
-				if got, want := table.FirstOfLatest(100, ticks[0], through), ticks[max(0, last-99)]; got != want {
+				got, want := table.FirstOfLatest(100, ticks[0], through), ticks[max(0, last-99)]
+				if got != want {
 					t.Errorf("%s through %d: got %d; want %d", expression, through, got, want)
 				}
 			}
@@ -96,7 +101,8 @@ func TestFirstOfLatest(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for _, expression := range []string{
-		"", "* * * *", "* * * * * * *", "60 * * * *", "*/0 * * * *", "0 0 30 2 *", "@reboot", "@manual", "@every 9ms", "@every 1d", "@every -1s", "TZ=UTC @daily",
+		"", "* * * *", "* * * * * * *", "60 * * * *", "*/0 * * * *", "0 0 30 2 *",
+		"@reboot", "@manual", "@every 9ms", "@every 1d", "@every -1s", "TZ=UTC @daily",
 	} {
 		if _, err := parse(Tidy(expression), time.UTC, 0); err == nil {
 			t.Errorf("%q was taken", expression)
@@ -110,7 +116,10 @@ func TestRefusals(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, expression := range []string{"*/15 9-17 * * MON-FRI", "1,2 0 22-2 L-3 NOV-FEB *", "0 0 15W * 5#L", "@every 1h30m", "@weekly", ", * * * * *", "cron(0/5 22-2 ? * 6L 2030)", "0 0 9 LW * ? */2"} {
+	for _, expression := range []string{
+		"*/15 9-17 * * MON-FRI", "1,2 0 22-2 L-3 NOV-FEB *", "0 0 15W * 5#L", "@every 1h30m", "@weekly",
+		", * * * * *", "cron(0/5 22-2 ? * 6L 2030)", "0 0 9 LW * ? */2",
+	} {
 		f.Add(expression, uint32(1798211169))
 	}
 	zone, err := zones.Find("Australia/Lord_Howe")
@@ -122,14 +131,18 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		if tick := table.After(from); tick <= from || tick != Never && table.After(tick-1) != tick {
-			t.Errorf("%q: %d comes after %d, and %d after a moment before it", expression, tick, from, table.After(tick-1))
+			t.Errorf("%q: %d comes after %d, and %d after a moment before it",
+				expression, tick, from, table.After(tick-1))
 		}
 	})
 }
 
 func TestFieldThatMatchesNothingIsRefused(t *testing.T) {
-	for _, expression := range []string{", * * * * *", ", * * * *", "* , * * *", "* * , * *", "* * * , *", "* * * * ,"} {
-		if _, err := parse(expression, time.UTC, 1798211261000); err == nil || !strings.Contains(err.Error(), "never fire") {
+	for _, expression := range []string{
+		", * * * * *", ", * * * *", "* , * * *", "* * , * *", "* * * , *", "* * * * ,",
+	} {
+		_, err := parse(expression, time.UTC, 1798211261000)
+		if err == nil || !strings.Contains(err.Error(), "never fire") {
 			t.Errorf("%q: got %v", expression, err)
 		}
 	}

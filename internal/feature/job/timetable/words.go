@@ -82,7 +82,8 @@ var ordinals = map[int]string{1: "first", 2: "second", 3: "third", 4: "fourth", 
 func weekdayWords(f *cron.SpecSchedule) string {
 	var parts []string
 	if f.Dow&allWeekdays != 0 {
-		parts = append(parts, listWords(members(f.Dow&allWeekdays), func(d int) string { return time.Weekday(d).String() }))
+		name := func(day int) string { return time.Weekday(day).String() }
+		parts = append(parts, listWords(members(f.Dow&allWeekdays), name))
 	}
 	for _, rule := range f.DowConstraints {
 		parts = append(parts, fmt.Sprintf("the %s %v", ordinals[rule.N], time.Weekday(rule.Weekday)))
