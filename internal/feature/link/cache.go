@@ -50,10 +50,13 @@ type cached struct {
 
 // Cached is the Finder for an engine that is a trip away. Its cache takes up to cacheBytes.
 func Cached(records *collection.Collection, cacheBytes int64, staleFor time.Duration) Finder {
-	c := &cache{records: records, staleFor: staleFor, cold: make(chan struct{}, coldLookups), links: otter.Must(&otter.Options[string, *cached]{
+	links := otter.Must(&otter.Options[string, *cached]{
 		MaximumWeight: uint64(cacheBytes),
-		Weigher:       func(_ string, entry *cached) uint32 { return uint32(entryOverhead + len(entry.url) + len(entry.tags)) },
-	})}
+		Weigher: func(_ string, entry *cached) uint32 {
+			return uint32(entryOverhead + len(entry.url) + len(entry.tags))
+		},
+	})
+	c := &cache{records: records, links: links, cold: make(chan struct{}, coldLookups), staleFor: staleFor}
 	c.stopWatching = records.Engine.Watch(engine.Prefix(linkPrefix), func(key string) {
 		if key == "" {
 			c.generation.Add(1)

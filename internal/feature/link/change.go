@@ -9,9 +9,13 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// requested is what LINK.ADD and LINK.RESTORE have in common.
+// requested reads the arguments that LINK.ADD and LINK.RESTORE have in common.
 func (l *Links) requested(call *command.Call, tx *collection.Tx) (k link, err error) {
-	k.options = options{permanent: call.Has(permanentArg), passesQuery: call.Has(passQueryArg), maxVisits: call.Int(maxVisitsArg)}
+	k.options = options{
+		permanent:   call.Has(permanentArg),
+		passesQuery: call.Has(passQueryArg),
+		maxVisits:   call.Int(maxVisitsArg),
+	}
 	k.createdMs = call.IntOr(createdArg, tx.UnixMs(tx.Now()))
 	if k.url, err = l.Site.target(call.Text(urlArg)); err != nil {
 		return k, err
@@ -62,7 +66,7 @@ func (l *Links) generate(tx *collection.Tx, k link) (key string, err error) {
 	return key, l.account(tx, key, k)
 }
 
-// account follows the write of a new link.
+// account charges for a link that has just been written, indexes its tags, and checks that it may be stored.
 func (l *Links) account(tx *collection.Tx, key string, k link) error {
 	tx.Charge(1, linkOverhead+len(k.url))
 	retag(tx, key, "", k.tags)
@@ -79,7 +83,8 @@ func (l *Links) addAlias(tx *collection.Tx, text string, k link) (key string, er
 	case old.options != k.options || k.tags != "" && old.tags != k.tags:
 		return "", errors.New("the alias has that URL already, with other options; LINK.DEL it first, or use LINK.EDIT")
 	case old.state(tx.Now()) != live:
-		return "", errors.New("the alias has that URL already, and has expired or is used up; LINK.DEL it first, or use LINK.EDIT")
+		return "", errors.New("the alias has that URL already, and has expired or is used up; " +
+			"LINK.DEL it first, or use LINK.EDIT")
 	}
 	return key, nil
 }
@@ -93,7 +98,8 @@ func (l *Links) create(tx *collection.Tx, key string, k link) error {
 	case old.exists():
 		return command.Errorf("the key '%s' is taken by another URL", key)
 	case old.kind != alias:
-		return command.Errorf("the key '%s' was generated for a link that has been deleted, and is never used again", key)
+		return command.Errorf("the key '%s' was generated for a link that has been deleted, and is never used again",
+			key)
 	case tx.Get(linkPrefix + key).Exists():
 		tx.Charge(0, -retiredCost)
 	}
@@ -121,7 +127,8 @@ func (l *Links) restore(call *command.Call, tx *collection.Tx) error {
 		k.deadline = tx.FromUnixMs(call.Int(expiresArg))
 	}
 	if k.kind == shared {
-		if index := indexKey(k.url); k.options == (options{}) && k.deadline == 0 && !tx.Get(index).Exists() {
+		index := indexKey(k.url)
+		if k.options == (options{}) && k.deadline == 0 && !tx.Get(index).Exists() {
 			tx.Put(index, []byte(key))
 		} else {
 			k.kind = separate
@@ -171,7 +178,7 @@ func (l *Links) del(call *command.Call, tx *collection.Tx) error {
 	return nil
 }
 
-// remove leaves a record of a key that could be generated.
+// remove leaves a record behind if the key is one that could be generated, so that it never is again.
 func (l *Links) remove(tx *collection.Tx, key string, k link) {
 	k = unshare(tx, k)
 	tx.Charge(-1, -linkOverhead-len(k.url))
@@ -200,7 +207,7 @@ func (l *Links) replace(tx *collection.Tx, key string, k link) {
 	l.uncache(tx, key)
 }
 
-// uncache does not leave this server's cache to the engine's hint, which may follow the reply.
+// uncache drops a link from this server's cache at the commit, since the engine's hint may come after the reply.
 func (l *Links) uncache(tx *collection.Tx, key string) {
 	tx.OnCommit(func() { l.Finder.forget(key) })
 }

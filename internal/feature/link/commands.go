@@ -29,8 +29,10 @@ var (
 	createdArg   = &command.Arg{Name: "unix-ms", Token: "CREATED", Kind: command.UnixMs, Min: 1, Max: clock.LastUnixMs}
 	expiresArg   = &command.Arg{Name: "unix-ms", Token: "EXPIRES", Kind: command.UnixMs, Min: 1, Max: clock.LastUnixMs}
 	visitsArg    = &command.Arg{Name: "n", Token: "VISITS", Kind: command.Integer, Max: command.MaxExact}
-	lastVisitArg = &command.Arg{Name: "unix-ms", Token: "LASTVISIT", Kind: command.UnixMs, Min: 1, Max: clock.LastUnixMs}
-	daysArg      = &command.Arg{Name: "visits-by-day", Token: "DAYS"}
+	lastVisitArg = &command.Arg{
+		Name: "unix-ms", Token: "LASTVISIT", Kind: command.UnixMs, Min: 1, Max: clock.LastUnixMs,
+	}
+	daysArg = &command.Arg{Name: "visits-by-day", Token: "DAYS"}
 
 	tagArg    = &command.Arg{Name: "tag", Token: "TAG"}
 	cursorArg = &command.Arg{Name: "cursor"}
@@ -52,7 +54,8 @@ func (l *Links) Family() command.Family {
 			Name:    "LINK.ADD",
 			Summary: "Gives the key of a link to a URL.",
 			Details: "With no option, a URL gets the same key each time. Any option makes a separate link. " +
-				"An alias has 1 to 64 letters of any script, digits, `-`, `_`, `.`, `~` and `/`; one that is taken is an error, unless the request is the same. " +
+				"An alias has 1 to 64 letters of any script, digits, `-`, `_`, `.`, `~` and `/`; " +
+				"one that is taken is an error, unless the request is the same. " +
 				"`TAGS` takes up to 10, with commas between them. `PASSQUERY` adds a visitor's query to the URL.",
 			Args:   []*command.Arg{urlArg, aliasArg, ttlArg, maxVisitsArg, permanentArg, newArg, tagsArg, passQueryArg},
 			Flags:  command.Writes,
@@ -73,9 +76,10 @@ func (l *Links) Family() command.Family {
 		}, {
 			Name:    "LINK.INFO",
 			Summary: "Gives a map, or null if the link is unknown.",
-			Details: "Fields: `key`, `url`, `short_url`, `state` (live, expired or used_up), `kind` (shared, separate or alias), `permanent` (1 or 0), " +
-				"`visits`, `max_visits`, `created_ms`, `expires_ms`, `last_visit_ms`, `pass_query` (1 or 0), `tags`, " +
-				"and `visits_by_day`, a map from each of the last 90 dates in UTC that had any. What does not apply is null.",
+			Details: "Fields: `key`, `url`, `short_url`, `state` (live, expired or used_up), " +
+				"`kind` (shared, separate or alias), `permanent` (1 or 0), `visits`, `max_visits`, `created_ms`, " +
+				"`expires_ms`, `last_visit_ms`, `pass_query` (1 or 0), `tags`, and `visits_by_day`, " +
+				"a map from each of the last 90 dates in UTC that had any. What does not apply is null.",
 			Args:   []*command.Arg{keyArg},
 			Access: l.keyed(category.Read | category.Fast).Reads(keyArg),
 			Run:    l.viewing(l.info),
@@ -87,12 +91,14 @@ func (l *Links) Family() command.Family {
 			Access:  l.keyed(category.Write | category.Fast).Writes(keyArg),
 			Run:     l.updating(l.set),
 		}, {
-			Name:    "LINK.EDIT",
-			Summary: "Changes a link's options, and answers OK. That can bring back one that has expired or is used up.",
-			Details: "The TTL is from now. `MAXVISITS` counts the visits so far too, and 0 ends the limit. `TAGS` replaces them all. " +
-				"Any change but that of the tags makes a shared link a separate one.",
+			Name: "LINK.EDIT",
+			Summary: "Changes a link's options, and answers OK. " +
+				"That can bring back one that has expired or is used up.",
+			Details: "The TTL is from now. `MAXVISITS` counts the visits so far too, and 0 ends the limit. " +
+				"`TAGS` replaces them all. Any change but that of the tags makes a shared link a separate one.",
 			Args: []*command.Arg{
-				keyArg, command.NewOneOf("expiry", ttlArg, persistArg), visitLimitArg, tagsArg, command.NewOneOf("query", passQueryArg, dropQueryArg),
+				keyArg, command.NewOneOf("expiry", ttlArg, persistArg), visitLimitArg, tagsArg,
+				command.NewOneOf("query", passQueryArg, dropQueryArg),
 			},
 			Flags:  command.Writes,
 			Access: l.keyed(category.Write | category.Fast).Writes(keyArg),
@@ -108,19 +114,25 @@ func (l *Links) Family() command.Family {
 		}, {
 			Name:    "LINK.SCAN",
 			Summary: "Gives `[cursor, keys]`, a page at a time, from cursor 0 until the cursor is 0 again.",
-			Details: "A page looks at up to 1,000 links, and 10 by default. The pattern may match the key or the URL. With `TAG` it looks only at the links that have that. " +
+			Details: "A page looks at up to 1,000 links, and 10 by default. " +
+				"The pattern may match the key or the URL. With `TAG` it looks only at the links that have that. " +
 				"A cursor is a string of digits, of any length.",
 			Args:   []*command.Arg{cursorArg, matchArg, countArg, tagArg},
 			Access: command.In(category.Read | category.Slow).ChecksAtRunTime(),
 			Run:    l.viewing(l.scan),
 		}, {
-			Name:    "LINK.RESTORE",
-			Summary: "Makes a link with a key and a history from elsewhere, and gives 1, or 0 if the key has that URL already.",
-			Details: "`nextid link import` uses it. The default kind is `ALIAS`. `DAYS` is like `2027-01-30=2 2027-01-31=5`.",
-			Args:    []*command.Arg{keyArg, urlArg, kindArg, permanentArg, maxVisitsArg, createdArg, expiresArg, visitsArg, lastVisitArg, daysArg, tagsArg, passQueryArg},
-			Flags:   command.Writes,
-			Access:  l.keyed(category.Write | category.Fast).Writes(keyArg).AlsoNeeds(toShare),
-			Run:     l.updating(l.restore),
+			Name: "LINK.RESTORE",
+			Summary: "Makes a link with a key and a history from elsewhere, " +
+				"and gives 1, or 0 if the key has that URL already.",
+			Details: "`nextid link import` uses it. The default kind is `ALIAS`. " +
+				"`DAYS` is like `2027-01-30=2 2027-01-31=5`.",
+			Args: []*command.Arg{
+				keyArg, urlArg, kindArg, permanentArg, maxVisitsArg, createdArg, expiresArg,
+				visitsArg, lastVisitArg, daysArg, tagsArg, passQueryArg,
+			},
+			Flags:  command.Writes,
+			Access: l.keyed(category.Write | category.Fast).Writes(keyArg).AlsoNeeds(toShare),
+			Run:    l.updating(l.restore),
 		}},
 	}
 }

@@ -20,7 +20,7 @@ type Finder interface {
 	forget(key string)
 	// misses counts the lookups that memory could not answer.
 	misses() uint64
-	// stale counts those that it answered only because the store did not.
+	// stale counts the lookups that were given an old answer, because the store gave none.
 	stale() uint64
 	close()
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/nextid-project/nextid/internal/collection"
 )
 
-// recordsOfLink are its own, its visits, its place in the index and its tags.
+// recordsOfLink is the most records that a link has: its own, its visits, its place in the index and its tags.
 const recordsOfLink = 3 + mostTags
 
 // Flush removes the links, and frees the keys of those that were deleted.

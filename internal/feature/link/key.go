@@ -59,7 +59,7 @@ func isPathKey(text string) bool {
 	return true
 }
 
-// isBarredFromKeys also bars the letters and marks that cannot be seen.
+// isBarredFromKeys allows letters, marks, digits and a few signs, but none that cannot be seen.
 func isBarredFromKeys(r rune) bool {
 	return !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) && !strings.ContainsRune("-_.~", r) ||
 		unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
@@ -84,11 +84,13 @@ func (s Site) checkAlias(key string) error {
 		return nil
 	}
 	if !isPathKey(key) {
-		return command.Errorf("a key must have 1 to %d letters, digits and - _ . ~ /, with no part between slashes that is empty, . or .., and '%s' does not",
+		return command.Errorf("a key must have 1 to %d letters, digits and - _ . ~ /, "+
+			"with no part between slashes that is empty, . or .., and '%s' does not",
 			longestAlias, command.Excerpt([]byte(key)))
 	}
 	if s.pathPrefix != "/" && s.pathPrefix != "" && strings.HasPrefix("/"+key, s.pathPrefix) {
-		return command.Errorf("the key '%s' starts with the path of --link-base-url, which a proxy may or may not remove, so its address could be another link's", key)
+		return command.Errorf("the key '%s' starts with the path of --link-base-url, "+
+			"which a proxy may or may not remove, so its address could be another link's", key)
 	}
 	if again, _ := s.keyIn(key); again != key {
 		return command.Errorf("the key '%s' starts with a host's name, so it would be taken for a short URL", key)

@@ -39,7 +39,11 @@ func TestKeyIsDrawnAgainOnAClash(t *testing.T) {
 		run("LINK.ADD http://a ALIAS dropped")
 		run("LINK.DEL dropped")
 		for _, key := range []string{"deleted", "present", "newest1"} {
-			draws = append(strings.Fields(strings.Repeat("aliased dropped ", 4)+map[string]string{"newest1": strings.Repeat("deleted present ", 4)}[key]), key)
+			taken := strings.Repeat("aliased dropped ", 4)
+			if key == "newest1" {
+				taken += strings.Repeat("deleted present ", 4)
+			}
+			draws = append(strings.Fields(taken), key)
 			if got := run("LINK.ADD http://" + key).Text; got != key {
 				t.Errorf("got the key %q; want %q", got, key)
 			}

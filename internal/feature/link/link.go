@@ -104,27 +104,31 @@ func decodeLink(entry engine.Entry) (k link, err error) {
 	}
 	rest := entry.Value
 	if len(rest) == 0 || kind(rest[0]&kindMask) > shared {
-		return link{}, fmt.Errorf("the record %s is damaged", entry.Key)
+		return link{}, errDamaged(entry)
 	}
 	flags, rest := rest[0], rest[1:]
-	k.kind, k.permanent, k.usedUp, k.passesQuery = kind(flags&kindMask), flags&permanentFlag != 0, flags&usedUpFlag != 0, flags&queryFlag != 0
+	k.kind = kind(flags & kindMask)
+	k.permanent, k.usedUp, k.passesQuery = flags&permanentFlag != 0, flags&usedUpFlag != 0, flags&queryFlag != 0
 	for _, number := range []*int64{&k.createdMs, (*int64)(&k.deadline), &k.ttl, &k.maxVisits} {
 		var size int
-		if *number, size = binary.Varint(rest); size <= 0 {
-			return link{}, fmt.Errorf("the record %s is damaged", entry.Key)
+		*number, size = binary.Varint(rest)
+		if size <= 0 {
+			return link{}, errDamaged(entry)
 		}
 		rest = rest[size:]
 	}
 	if flags&tagsFlag != 0 {
 		length, size := binary.Uvarint(rest)
 		if size <= 0 || length > uint64(len(rest)-size) {
-			return link{}, fmt.Errorf("the record %s is damaged", entry.Key)
+			return link{}, errDamaged(entry)
 		}
 		k.tags, rest = tags(rest[size:][:length]), rest[size:][length:]
 	}
 	k.url = string(rest)
 	return k, nil
 }
+
+func errDamaged(entry engine.Entry) error { return fmt.Errorf("the record %s is damaged", entry.Key) }
 
 func loadLink(tx *collection.Tx, key string) link {
 	if !isKey(key) {

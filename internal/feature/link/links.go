@@ -37,7 +37,12 @@ type Links struct {
 
 // Start begins to save visits.
 func Start(records *collection.Collection, options Options) *Links {
-	l := &Links{Options: options, records: records, draw: randomKey, visits: visits{records: records, fresh: counters{}}}
+	l := &Links{
+		Options: options,
+		records: records,
+		draw:    randomKey,
+		visits:  visits{records: records, fresh: counters{}},
+	}
 	var ctx context.Context
 	ctx, l.stop = context.WithCancel(context.Background())
 	l.workers.Go(func() { l.visits.keepSaved(ctx) })

@@ -19,7 +19,8 @@ import (
 
 func start(t testing.TB, world *collectiontest.World, finder func(*collection.Collection) Finder) *Links {
 	records := world.Open()
-	l := Start(records, Options{Runner: world.Runner, Finder: finder(records), Site: testSite(t), Logger: testkit.Quiet})
+	options := Options{Runner: world.Runner, Finder: finder(records), Site: testSite(t), Logger: testkit.Quiet}
+	l := Start(records, options)
 	t.Cleanup(func() { testkit.Must(t, l.Close()) })
 	return l
 }

@@ -1,13 +1,15 @@
 package link
 
 import (
+	"iter"
 	"net/url"
 	"strings"
 
 	"github.com/nextid-project/nextid/internal/command"
 )
 
-var errQueryScheme = command.Errorf("PASSQUERY is only for http and https, since with another scheme a visitor's query could choose the recipient")
+var errQueryScheme = command.Errorf("PASSQUERY is only for http and https, " +
+	"since with another scheme a visitor's query could choose the recipient")
 
 func (k link) checkQuery() error {
 	if k.passesQuery && !strings.HasPrefix(k.url, "http://") && !strings.HasPrefix(k.url, "https://") {
@@ -43,18 +45,18 @@ func withQuery(target, query string) string {
 	return result.String()
 }
 
-// parametersOf keeps their order, which url.ParseQuery does not. A bad escape stays as text.
-func parametersOf(query string) func(visit func(name, value string) bool) {
+// parametersOf keeps the order of a query's parameters, which url.ParseQuery does not. A bad escape stays as text.
+func parametersOf(query string) iter.Seq2[string, string] {
 	decode := func(text string) string {
 		if decoded, err := url.QueryUnescape(text); err == nil {
 			return decoded
 		}
 		return text
 	}
-	return func(visit func(name, value string) bool) {
+	return func(yield func(name, value string) bool) {
 		for parameter := range strings.SplitSeq(query, "&") {
 			name, value, _ := strings.Cut(parameter, "=")
-			if name != "" && !visit(decode(name), decode(value)) {
+			if name != "" && !yield(decode(name), decode(value)) {
 				return
 			}
 		}

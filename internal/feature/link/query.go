@@ -44,7 +44,8 @@ func (l *Links) info(call *command.Call, tx *collection.Tx) error {
 		call.Reply.Null()
 		return err
 	}
-	visits, _ := collection.Load[tally](tx, visitsPrefix+key) // even for an unknown link, so that one prefetch gets both
+	// The visits are read even for an unknown link, so that one prefetch gets both records.
+	visits, _ := collection.Load[tally](tx, visitsPrefix+key)
 	if !k.exists() {
 		call.Reply.Null()
 		return nil
@@ -104,7 +105,8 @@ func (l *Links) scan(call *command.Call, tx *collection.Tx) error {
 	if err := tx.Lengthy(); err != nil {
 		return err
 	}
-	count, pattern := int(min(call.IntOr(countArg, defaultScanCount), largestScanCount)), norm.NFC.String(call.Text(matchArg))
+	count := int(min(call.IntOr(countArg, defaultScanCount), largestScanCount))
+	pattern := norm.NFC.String(call.Text(matchArg))
 	tag, err := parseTags(call.Text(tagArg))
 	if err != nil || call.Has(tagArg) && len(tag.list()) != 1 {
 		return cmp.Or(err, command.Errorf("TAG takes one tag"))
@@ -131,7 +133,8 @@ func (l *Links) scan(call *command.Call, tx *collection.Tx) error {
 	return nil
 }
 
-// permittedLinksAfter passes over any number of others' links, since a cursor that ended on one would spell its key.
+// permittedLinksAfter skips all the links that the user may not read, however many there are, since a cursor that
+// ended on one would give its key away.
 func permittedLinksAfter(call *command.Call, tx *collection.Tx, tag, key string, count int) (found []engine.Entry) {
 	for size := count; ; size = largestScanCount {
 		var entries []engine.Entry
@@ -141,7 +144,8 @@ func permittedLinksAfter(call *command.Call, tx *collection.Tx, tag, key string,
 			entries = taggedAfter(tx, tag, key, size)
 		}
 		for _, entry := range entries {
-			if key = entry.Key[len(linkPrefix):]; len(found) < count && call.Permits(command.ToRead, key) {
+			key = entry.Key[len(linkPrefix):]
+			if len(found) < count && call.Permits(command.ToRead, key) {
 				found = append(found, entry)
 			}
 		}

@@ -30,19 +30,28 @@ type page struct {
 	html   string
 }
 
+// pageHTML is a format that takes a title and a text.
+const pageHTML = `<!doctype html><html lang="en"><meta charset="utf-8">` +
+	`<meta name="viewport" content="width=device-width">` +
+	`<meta name="color-scheme" content="light dark"><title>%s</title>` +
+	`<body style="font:1.1rem/1.5 system-ui,sans-serif;max-width:32rem;margin:20vh auto;padding:0 1.5rem">` +
+	`<h1>%[1]s</h1><p>%s</p></body></html>`
+
 func newPage(status int, title, text string) page {
-	return page{status, fmt.Sprintf(`<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">`+
-		`<meta name="color-scheme" content="light dark"><title>%s</title>`+
-		`<body style="font:1.1rem/1.5 system-ui,sans-serif;max-width:32rem;margin:20vh auto;padding:0 1.5rem"><h1>%[1]s</h1><p>%s</p></body></html>`, title, text)}
+	return page{status, fmt.Sprintf(pageHTML, title, text)}
 }
 
 var (
-	notFound    = newPage(http.StatusNotFound, "Link not found", "There is no link at this address. Check it for a missing character; capital letters matter.")
-	gone        = newPage(http.StatusGone, "This link has ended", "It has expired, or has been opened as many times as it allows.")
-	unavailable = newPage(http.StatusServiceUnavailable, "Please try again", "The link cannot be looked up at the moment.")
+	notFound = newPage(http.StatusNotFound, "Link not found",
+		"There is no link at this address. Check it for a missing character; capital letters matter.")
+	gone = newPage(http.StatusGone, "This link has ended",
+		"It has expired, or has been opened as many times as it allows.")
+	unavailable = newPage(http.StatusServiceUnavailable, "Please try again",
+		"The link cannot be looked up at the moment.")
 	wrongMethod = newPage(http.StatusMethodNotAllowed, "Method not allowed", "Links are opened with GET or HEAD.")
 	badRequest  = newPage(http.StatusBadRequest, "Bad request", "The request is malformed, too large or too slow.")
-	longHeader  = newPage(http.StatusRequestHeaderFieldsTooLarge, "Request too large", "The address and headers may have 16 KiB.")
+	longHeader  = newPage(http.StatusRequestHeaderFieldsTooLarge, "Request too large",
+		"The address and headers may have 16 KiB.")
 )
 
 var errBody = httpwire.WithStatus(http.StatusBadRequest, errors.New("the body is too large"))
@@ -50,7 +59,10 @@ var errBody = httpwire.WithStatus(http.StatusBadRequest, errors.New("the body is
 // Redirects is the service that answers browsers.
 func (l *Links) Redirects() *command.Service {
 	return &command.Service{
-		NewProtocol: httpwire.Protocol(redirector{l}), RequestTimeout: requestTimeout, IdleTimeout: idleTimeout, WaitsForRoom: true,
+		NewProtocol:    httpwire.Protocol(redirector{l}),
+		RequestTimeout: requestTimeout,
+		IdleTimeout:    idleTimeout,
+		WaitsForRoom:   true,
 	}
 }
 
@@ -111,7 +123,7 @@ func (redirector) CheckBody(_ *httpwire.Exchange, size int) error {
 	return nil
 }
 
-// keyAt takes a request's target. The result may share the bytes.
+// keyAt finds the key in a request's target. The result may share the target's bytes.
 func (s Site) keyAt(uri []byte) string {
 	path, _, _ := strings.Cut(unsafe.String(unsafe.SliceData(uri), len(uri)), "?")
 	if _, afterScheme, isAbsolute := strings.Cut(path, "://"); isAbsolute && path[0] != '/' {

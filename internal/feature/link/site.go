@@ -44,17 +44,18 @@ func (s Site) holds(a address) bool {
 	return s.base != "" && a.isWeb() && a.origin() == s.origin && strings.HasPrefix(a.path()+"/", s.pathPrefix)
 }
 
-// target is a URL as it is stored.
+// target checks the URL that a link is to lead to, and returns it as it is stored.
 func (s Site) target(text string) (string, error) {
 	a, err := parseAddress(text)
 	switch {
 	case err != nil:
 		return "", err
 	case slices.Contains(s.schemes, a.scheme):
-	case strings.Contains(a.scheme, ".") || a.rest != "" && isDigit(a.rest[0]) && a.scheme != "tel" && a.scheme != "sms":
-		return "", errNoScheme // That was a host and a port.
+	case a.isHostAndPort():
+		return "", errNoScheme
 	default:
-		return "", fmt.Errorf("the scheme '%s' is not allowed; --link-schemes can add to http and https", command.Excerpt([]byte(a.scheme)))
+		return "", fmt.Errorf("the scheme '%s' is not allowed; --link-schemes can add to http and https",
+			command.Excerpt([]byte(a.scheme)))
 	}
 	if s.holds(a) {
 		return "", errors.New("the URL is on this server's own short domain, which could make a loop")
@@ -62,19 +63,28 @@ func (s Site) target(text string) (string, error) {
 	return a.String(), nil
 }
 
+// isHostAndPort reports whether what was read as a scheme is more likely a host, as in localhost:3000.
+func (a address) isHostAndPort() bool {
+	startsWithDigit := a.rest != "" && isDigit(a.rest[0])
+	return strings.Contains(a.scheme, ".") || startsWithDigit && a.scheme != "tel" && a.scheme != "sms"
+}
+
 // keyInPath takes a path with or without the base URL's own, which a proxy may have removed.
 func (s Site) keyInPath(path string) string {
 	return strings.Trim(strings.TrimPrefix(strings.TrimSuffix(decodePath(path), "/"), s.pathPrefix), "/")
 }
 
-var hostAndSlash = regexp.MustCompile(`^(?i:[^/]+\.(\pL[\pL\pM]+|xn--[^/.]+)\.?|localhost|\d+(\.\d+){3}|[^/]*:[^/]*)/`)
+var hostAndSlash = regexp.MustCompile(
+	`^(?i:[^/]+\.(\pL[\pL\pM]+|xn--[^/.]+)\.?|localhost|\d+(\.\d+){3}|[^/]*:[^/]*)/`)
 
-// StartsWithHost tells a short URL that lacks its scheme, such as bit.ly/abc, from a key, such as docs/start or v1.2/notes.
+// StartsWithHost tells a short URL that lacks its scheme, such as bit.ly/abc, from a key, such as docs/start or
+// v1.2/notes.
 func StartsWithHost(text string) bool { return hostAndSlash.MatchString(text) }
 
 // keyIn takes a key, a path or a short URL. What it returns may still be no key.
 func (s Site) keyIn(text string) (string, error) {
-	if text = trim(text); !strings.Contains(text, "/") {
+	text = trim(text)
+	if !strings.Contains(text, "/") {
 		return decodePath(text), nil
 	}
 	isURL := strings.Contains(text, "://") || StartsWithHost(strings.TrimLeft(text, "/"))
@@ -89,12 +99,14 @@ func (s Site) keyIn(text string) (string, error) {
 	}
 	a, err := parseAddress(text)
 	// Each server of a cluster assumes its own address.
-	mayBePeers := s.isAssumed && a.isWeb() && (a.host == "localhost" || strings.HasPrefix(a.host, "[") || endsInNumber(a.host))
+	mayBePeers := s.isAssumed && a.isWeb() &&
+		(a.host == "localhost" || strings.HasPrefix(a.host, "[") || endsInNumber(a.host))
 	switch {
 	case err == nil && (s.holds(a) || mayBePeers):
 		return strings.TrimPrefix(a.path(), cmp.Or(s.pathPrefix, "/")), nil
 	case s.base == "":
-		return "", errors.New("that starts with a host's name, which a key cannot, and a whole short URL needs --link-base-url")
+		return "", errors.New("that starts with a host's name, which a key cannot, " +
+			"and a whole short URL needs --link-base-url")
 	}
 	return "", fmt.Errorf("that is neither a key nor a short URL of this server's, which start with %s", s.base)
 }

@@ -34,7 +34,8 @@ func TestStaleLinkIsUsedOnlyWhileTheStoreFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		world, isFrozen := collectiontest.Local(t, Collection), new(atomic.Bool)
 		elsewhere := world.Client(start(t, world, Direct).Family())
-		elsewhere.Multi("LINK.ADD http://a ALIAS a", "LINK.ADD http://few ALIAS few MAXVISITS 9", "LINK.ADD http://gone ALIAS gone")
+		elsewhere.Multi(
+			"LINK.ADD http://a ALIAS a", "LINK.ADD http://few ALIAS few MAXVISITS 9", "LINK.ADD http://gone ALIAS gone")
 		world.Engine = frozenEngine{world.Engine, isFrozen}
 		l := start(t, world, func(records *collection.Collection) Finder { return Cached(records, 1<<20, time.Minute) })
 		find := func(key string) string {
@@ -67,7 +68,8 @@ func TestStaleLinkIsUsedOnlyWhileTheStoreFails(t *testing.T) {
 
 func TestTidyingKeepsTheCount(t *testing.T) {
 	url := collectiontest.Postgres(t, Collection, tablesAt).URL
-	rows, err := testpg.Query(url, "INSERT INTO nextid.link_counts VALUES (0, 5), (1, 3), (2, -1);"+Tables().Tidy+"; TABLE nextid.link_counts")
+	const spread = "INSERT INTO nextid.link_counts VALUES (0, 5), (1, 3), (2, -1);"
+	rows, err := testpg.Query(url, spread+Tables().Tidy+"; TABLE nextid.link_counts")
 	testkit.Must(t, err)
 	testkit.Equal(t, rows, "0|7")
 }

@@ -16,7 +16,8 @@ import (
 //go:embed tables.sql
 var schema string
 
-// Tables is how a database stores the links. A link's row also has its URL's hash, and its lock guards its visits and tags.
+// Tables is how a database stores the links. A link's row also has its URL's hash, and the row's lock guards its
+// visits and tags.
 func Tables() table.Set {
 	return table.Set{
 		Migrations: []string{schema},
@@ -28,7 +29,8 @@ func Tables() table.Set {
 			{Prefix: collection.UsageKey(Collection), Get: getUsage},
 		},
 		Tidy: `WITH gone AS (
-				DELETE FROM nextid.link_counts WHERE slot IN (SELECT slot FROM nextid.link_counts FOR UPDATE SKIP LOCKED) RETURNING links
+				DELETE FROM nextid.link_counts
+				WHERE slot IN (SELECT slot FROM nextid.link_counts FOR UPDATE SKIP LOCKED) RETURNING links
 			) INSERT INTO nextid.link_counts AS c SELECT 0, sum(links) FROM gone HAVING sum(links) <> 0
 			ON CONFLICT (slot) DO UPDATE SET links = c.links + excluded.links`,
 		Clear: `TRUNCATE nextid.links, nextid.link_visits, nextid.link_tags, nextid.link_counts`,
@@ -44,9 +46,12 @@ func readLinks(r table.Reader, rest table.Statement, found func(key string, valu
 		k                link
 		created, expires table.Timestamp
 	)
-	query := table.SQL(`SELECT key, kind, coalesce(url, ''), permanent, used_up, coalesce(ttl_seconds, 0), coalesce(max_visits, 0),
-		created_at, expires_at, pass_query, coalesce(tags, '') FROM nextid.links WHERE `+rest.SQL, rest.Args...)
-	r.Query(query, table.Row(&key, &word, &k.url, &k.permanent, &k.usedUp, &k.ttl, &k.maxVisits, &created, &expires, &k.passesQuery, &k.tags), func() {
+	query := table.SQL(`SELECT key, kind, coalesce(url, ''), permanent, used_up, coalesce(ttl_seconds, 0),
+			coalesce(max_visits, 0), created_at, expires_at, pass_query, coalesce(tags, '')
+		FROM nextid.links WHERE `+rest.SQL, rest.Args...)
+	row := table.Row(&key, &word, &k.url, &k.permanent, &k.usedUp, &k.ttl,
+		&k.maxVisits, &created, &expires, &k.passesQuery, &k.tags)
+	r.Query(query, row, func() {
 		k.kind = kind(slices.Index(kindWords[:], strings.ToUpper(word)))
 		k.createdMs, k.deadline = table.Ms(created), clock.Time(table.Ms(expires))
 		found(linkPrefix+key, k.encode())
@@ -68,12 +73,11 @@ func getSharedKeys(r table.Reader, names []string) {
 		hashes[i], _ = base64.RawURLEncoding.DecodeString(name) // indexKey made it.
 	}
 	var hash, key []byte
-	r.Query(table.SQL(`SELECT url_hash, key FROM nextid.links WHERE url_hash = ANY ($1)`, hashes), table.Row(&hash, &key), func() {
-		r.Found(indexKeyOf(hash), key)
-	})
+	query := table.SQL(`SELECT url_hash, key FROM nextid.links WHERE url_hash = ANY ($1)`, hashes)
+	r.Query(query, table.Row(&hash, &key), func() { r.Found(indexKeyOf(hash), key) })
 }
 
-// linkRows are columns.
+// linkRows holds the rows of a statement, column by column.
 type linkRows struct {
 	key, kind, url, tags           []string
 	hash                           [][]byte
@@ -95,16 +99,19 @@ func (r *linkRows) add(key string, k link) {
 	r.created, r.expires = append(r.created, table.Time(k.createdMs)), append(r.expires, table.Time(k.deadline))
 }
 
-// store gives a statement the rows, as "n".
+// store runs a statement that has the rows, as the table "n", between its two parts.
 func (r *linkRows) store(w table.Writer, before, after string) {
 	const rows = ` (SELECT key, kind, nullif(url, '') AS url, url_hash, permanent, used_up,
-			nullif(ttl, 0) AS ttl_seconds, nullif(max_visits, 0) AS max_visits, created_at, expires_at, pass_query, nullif(tags, '') AS tags
-		FROM unnest($1::text[], $2::text[], $3::text[], $4::bytea[], $5::boolean[], $6::boolean[], $7::bigint[], $8::bigint[],
-			$9::timestamptz[], $10::timestamptz[], $11::boolean[], $12::text[])
-		given (key, kind, url, url_hash, permanent, used_up, ttl, max_visits, created_at, expires_at, pass_query, tags)) n `
+			nullif(ttl, 0) AS ttl_seconds, nullif(max_visits, 0) AS max_visits, created_at, expires_at,
+			pass_query, nullif(tags, '') AS tags
+		FROM unnest($1::text[], $2::text[], $3::text[], $4::bytea[], $5::boolean[], $6::boolean[],
+			$7::bigint[], $8::bigint[], $9::timestamptz[], $10::timestamptz[], $11::boolean[], $12::text[])
+		given (key, kind, url, url_hash, permanent, used_up,
+			ttl, max_visits, created_at, expires_at, pass_query, tags)) n `
 	if len(r.key) > 0 {
 		w.Exec(table.SQL(before+rows+after,
-			r.key, r.kind, r.url, r.hash, r.permanent, r.usedUp, r.ttl, r.maxVisits, r.created, r.expires, r.passesQuery, r.tags))
+			r.key, r.kind, r.url, r.hash, r.permanent, r.usedUp,
+			r.ttl, r.maxVisits, r.created, r.expires, r.passesQuery, r.tags))
 	}
 }
 
@@ -140,11 +147,13 @@ func writeLinks(w table.Writer, changes []table.Change) error {
 	if len(removed) > 0 {
 		w.Exec(table.SQL(`DELETE FROM nextid.links WHERE key = ANY ($1)`, removed))
 	}
-	const columns = `(key, kind, url, url_hash, permanent, used_up, ttl_seconds, max_visits, created_at, expires_at, pass_query, tags)`
+	const columns = `(key, kind, url, url_hash, permanent, used_up, ttl_seconds, max_visits,
+		created_at, expires_at, pass_query, tags)`
 	changed.store(w, `UPDATE nextid.links l SET `+columns+` = ROW (n.*) FROM`, `WHERE l.key = n.key COLLATE "C"`)
 	added.store(w, `INSERT INTO nextid.links `+columns+` SELECT * FROM`, "")
 	if growth != 0 {
-		w.Exec(table.SQL(`INSERT INTO nextid.link_counts AS c VALUES ($1, $2) ON CONFLICT (slot) DO UPDATE SET links = c.links + $2`, w.Slot(), growth))
+		w.Exec(table.SQL(`INSERT INTO nextid.link_counts AS c VALUES ($1, $2)
+			ON CONFLICT (slot) DO UPDATE SET links = c.links + $2`, w.Slot(), growth))
 	}
 	return nil
 }
@@ -186,7 +195,8 @@ func writeVisits(w table.Writer, changes []table.Change) error {
 	if len(keys) > 0 {
 		w.Exec(table.SQL(`INSERT INTO nextid.link_visits SELECT visits, last, key, days::bigint[]
 			FROM unnest($1::bigint[], $2::timestamptz[], $3::text[], $4::text[]) n (visits, last, key, days)
-			ON CONFLICT (key) DO UPDATE SET visits = excluded.visits, last_visit_at = excluded.last_visit_at, days = excluded.days`,
+			ON CONFLICT (key) DO UPDATE
+			SET visits = excluded.visits, last_visit_at = excluded.last_visit_at, days = excluded.days`,
 			counts, last, keys, days))
 	}
 	return nil
@@ -196,5 +206,7 @@ func getUsage(r table.Reader, _ []string) {
 	var usage collection.Usage
 	query := table.SQL(`SELECT coalesce(sum(links), 0)::bigint,
 		pg_total_relation_size('nextid.links') + pg_total_relation_size('nextid.link_visits') FROM nextid.link_counts`)
-	r.Query(query, table.Row(&usage.Items, &usage.Bytes), func() { r.Found(collection.UsageKey(Collection), engine.Encode(usage)) })
+	r.Query(query, table.Row(&usage.Items, &usage.Bytes), func() {
+		r.Found(collection.UsageKey(Collection), engine.Encode(usage))
+	})
 }

@@ -28,7 +28,8 @@ func (t tags) list() []string {
 
 func (t tags) cost() int { return len(t.list())*tagOverhead + 2*len(t) }
 
-// parseTags takes a list with commas, or with bars as Shlink exports it. Letter case, and blanks around a tag, do not count.
+// parseTags takes a list with commas, or with bars as Shlink exports it. Letter case, and blanks around a tag, do
+// not count.
 func parseTags(text string) (tags, error) {
 	var all []string
 	for tag := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '|' }) {
@@ -36,7 +37,8 @@ func parseTags(text string) (tags, error) {
 		isText := utf8.ValidString(tag) && !strings.ContainsFunc(tag, unicode.IsControl)
 		tag = norm.NFC.String(strings.ToLower(tag))
 		if !isText || utf8.RuneCountInString(tag) > longestTag {
-			return "", command.Errorf("a tag must be text of up to %d characters, and '%s' is not", longestTag, command.Excerpt([]byte(tag)))
+			return "", command.Errorf("a tag must be text of up to %d characters, and '%s' is not",
+				longestTag, command.Excerpt([]byte(tag)))
 		}
 		if tag != "" && !slices.Contains(all, tag) {
 			all = append(all, tag)

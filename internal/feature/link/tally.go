@@ -26,7 +26,7 @@ func (t tally) lastDay() int64 { return t.LastMs / dayMs }
 
 func visitAt(ms int64) tally { return tally{1, ms, []int64{1}} }
 
-// count is plus for one visit to a tally that nothing shares. It seldom allocates.
+// count adds one visit in place, so nothing may share the tally's days. Unlike plus, it seldom allocates.
 func (t *tally) count(ms int64) {
 	if len(t.Days) == 0 || ms/dayMs != t.lastDay() {
 		*t = t.plus(visitAt(ms))
@@ -77,7 +77,8 @@ func (t *tally) readDays(text string) error {
 		day, dateErr := time.Parse(time.DateOnly, date)
 		visits, err := strconv.ParseUint(digits, 10, 46)
 		if dateErr != nil || err != nil || day.UnixMilli() > t.LastMs {
-			return command.Errorf("DAYS takes words such as 2027-01-31=5, for days up to that of LASTVISIT, and '%s' is not one", command.Excerpt([]byte(word)))
+			return command.Errorf("DAYS takes words such as 2027-01-31=5, for days up to that of LASTVISIT, "+
+				"and '%s' is not one", command.Excerpt([]byte(word)))
 		}
 		t.addOn(day.UnixMilli()/dayMs, int64(visits))
 	}

@@ -33,7 +33,9 @@ func TestTallyHasTheVisitsOfEachRecentDay(t *testing.T) {
 }
 
 func FuzzVisitorsQueryChangesOnlyTheQuery(f *testing.F) {
-	for _, query := range []string{"a=1", "@evil.example", "x=\r\nSet-Cookie: a", "#top", "id=2&%69d=3&ID", "%zz=\x00&&=", "/../b"} {
+	for _, query := range []string{
+		"a=1", "@evil.example", "x=\r\nSet-Cookie: a", "#top", "id=2&%69d=3&ID", "%zz=\x00&&=", "/../b",
+	} {
 		f.Add(query)
 	}
 	f.Fuzz(func(t *testing.T, query string) {

@@ -23,7 +23,8 @@ var (
 )
 
 // browserHosts reads a host as browsers do, which is less strictly than DNS.
-var browserHosts = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.Transitional(false), idna.StrictDomainName(false), idna.CheckHyphens(false))
+var browserHosts = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.Transitional(false),
+	idna.StrictDomainName(false), idna.CheckHyphens(false))
 
 // An address is a URL in parts. Outside the web, all that follows the scheme is its rest.
 type address struct{ scheme, user, host, port, rest string }
@@ -44,7 +45,8 @@ func trim(text string) string {
 
 // parseAddress changes only what a header could not carry, and what a browser would read the same anyway.
 func parseAddress(text string) (a address, err error) {
-	switch text = trim(text); {
+	text = trim(text)
+	switch {
 	case len(text) > longestURL:
 		return a, errTooLong
 	case !utf8.ValidString(text):
@@ -56,7 +58,8 @@ func parseAddress(text string) (a address, err error) {
 	if !found || !isScheme(scheme) {
 		return a, errNoScheme
 	}
-	if a.scheme = strings.ToLower(scheme); a.isWeb() {
+	a.scheme = strings.ToLower(scheme)
+	if a.isWeb() {
 		rest = strings.TrimLeft(forwardSlashes(rest), "/") // A browser takes any number.
 		end := strings.IndexAny(rest, "/?#")
 		if end < 0 {
@@ -64,7 +67,8 @@ func parseAddress(text string) (a address, err error) {
 		}
 		err, rest = a.setAuthority(rest[:end]), rest[end:]
 	}
-	if a.rest = escape(rest); err == nil && len(a.String()) > longestURL {
+	a.rest = escape(rest)
+	if err == nil && len(a.String()) > longestURL {
 		err = errTooLong
 	}
 	return a, err
@@ -94,7 +98,8 @@ func (a *address) setAuthority(authority string) (err error) {
 	if colon := strings.LastIndexByte(authority, ':'); colon > strings.LastIndexByte(authority, ']') {
 		authority, a.port = authority[:colon], authority[colon:]
 		if _, err := strconv.ParseUint(a.port[1:], 10, 16); err != nil && a.port != ":" {
-			return fmt.Errorf("the URL's port must be a number up to 65535, not '%s'", command.Excerpt([]byte(a.port[1:])))
+			return fmt.Errorf("the URL's port must be a number up to 65535, not '%s'",
+				command.Excerpt([]byte(a.port[1:])))
 		}
 	}
 	if a.host, err = asciiHost(authority); err != nil {
@@ -129,9 +134,11 @@ func asciiHost(host string) (string, error) {
 	return host, nil
 }
 
-// isPlainHost spares most hosts the tables of Unicode.
+// isPlainHost reports whether a host is already as a browser would spell it. Most are, and so need no Unicode
+// tables.
 func isPlainHost(host string) bool {
-	return !strings.ContainsFunc(host, func(r rune) bool { return r > 'z' || 'A' <= r && r <= 'Z' }) && !strings.Contains(host, "xn--")
+	needsMapping := func(r rune) bool { return r > 'z' || 'A' <= r && r <= 'Z' }
+	return !strings.ContainsFunc(host, needsMapping) && !strings.Contains(host, "xn--")
 }
 
 func isBarredFromHosts(r rune) bool {

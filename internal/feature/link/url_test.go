@@ -10,9 +10,10 @@ import (
 )
 
 var pasted = map[string]string{
-	" \t https://example.com/a\u00a0\r\n":        "https://example.com/a",
-	"\ufeffHTTP://WWW.Example.COM/Path":          "http://www.example.com/Path",
-	"https://例子.测试/路 径?词=é#片":                    "https://xn--fsqu00a.xn--0zwm56d/%E8%B7%AF%20%E5%BE%84?%E8%AF%8D=%C3%A9#%E7%89%87",
+	" \t https://example.com/a\u00a0\r\n": "https://example.com/a",
+	"\ufeffHTTP://WWW.Example.COM/Path":   "http://www.example.com/Path",
+	"https://例子.测试/路 径?词=é#片": "https://xn--fsqu00a.xn--0zwm56d/" +
+		"%E8%B7%AF%20%E5%BE%84?%E8%AF%8D=%C3%A9#%E7%89%87",
 	"https://faß.de":                             "https://xn--fa-hia.de",
 	"https://ＥＸＡＭＰＬＥ。com/":                       "https://example.com/",
 	"https://%65xample.com/":                     "https://example.com/",
@@ -57,7 +58,9 @@ func TestURLsLeadWhereABrowserWouldGo(t *testing.T) {
 
 func TestRefusedURLs(t *testing.T) {
 	for cause, texts := range map[string][]string{
-		"no scheme":        {"", "example.com/a", "//example.com", "example.com:8080/a", "localhost:3000", "www.a.com/?u=http://b"},
+		"no scheme": {
+			"", "example.com/a", "//example.com", "example.com:8080/a", "localhost:3000", "www.a.com/?u=http://b",
+		},
 		"is not allowed":   {"ftp://a.com", "JavaScript:alert(1)", "data:text/html,x", "tel:123"},
 		"control":          {"http://a/\r\nSet-Cookie: x", "http://a/\x00", "ht\ttp://a", "http://a/\u0085b"},
 		"UTF-8":            {"http://a/\xff"},
@@ -91,7 +94,8 @@ func FuzzURL(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := site.target(url); again != url || strings.ContainsFunc(url, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		again, err := site.target(url)
+		if again != url || strings.ContainsFunc(url, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			t.Errorf("%q became %q, and then %q, %v", text, url, again, err)
 		}
 	})

@@ -80,7 +80,8 @@ func (v *visits) total(link visited, stored tally) tally {
 	return stored
 }
 
-// forget is for a link that has been deleted, since LINK.RESTORE can make another of the same age.
+// forget drops a link's unsaved visits. A deleted link's must go, since LINK.RESTORE can make another with the same
+// key and time of creation.
 func (v *visits) forget(link visited) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
-// longestSleep bounds what a hint that the engine has lost can cost the first waiter.
+// longestSleep is how often the first waiter looks again, in case the engine has lost a hint.
 const longestSleep = 5 * time.Second
 
 var (
@@ -57,8 +57,11 @@ func (l *Locks) takeOrBlock(call *command.Call, tx *transact.Tx) error {
 	return err
 }
 
-// take returns the lock's record, and writes a reply only if the caller now holds it. w is the caller's place in the line, if any.
-func (l *Locks) take(call *command.Call, tx *transact.Tx, w *waitline.Waiter) (record keyspace.Record, isTaken bool, err error) {
+// take returns the lock's record, and writes a reply only if the caller now holds the lock. w is the caller's place
+// in the line, if it has one.
+func (l *Locks) take(
+	call *command.Call, tx *transact.Tx, w *waitline.Waiter,
+) (record keyspace.Record, isTaken bool, err error) {
 	name := call.Bytes(nameArg)
 	record, err = find(call, tx)
 	switch {
@@ -84,7 +87,13 @@ func (l *Locks) grant(call *command.Call, tx *transact.Tx) (record keyspace.Reco
 	if err != nil {
 		return record, err
 	}
-	record = keyspace.Record{Kind: keyspace.String, Value: call.Bytes(ownerArg), Deadline: deadline(call, tx), Tag: token, Grace: l.Grace}
+	record = keyspace.Record{
+		Kind:     keyspace.String,
+		Value:    call.Bytes(ownerArg),
+		Deadline: deadline(call, tx),
+		Tag:      token,
+		Grace:    l.Grace,
+	}
 	return record, tx.Keys.Put(name, record)
 }
 

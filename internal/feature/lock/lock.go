@@ -68,7 +68,8 @@ func (l *Locks) Family() command.Family {
 		Specs: []command.Spec{{
 			Name:    "LOCK.ACQUIRE",
 			Summary: "Takes a lock, and gives its token, or null if another holds it.",
-			Details: "The owner must be unique to one attempt: while its grant lasts, it gets the same token again, and at least the TTL. " +
+			Details: "The owner must be unique to one attempt: while its grant lasts, " +
+				"it gets the same token again, and at least the TTL. " +
 				"`WAIT` queues for up to so long, except in a transaction.",
 			Args:   []*command.Arg{nameArg, ownerArg, ttlArg, waitArg},
 			Flags:  command.Writes,
@@ -91,10 +92,11 @@ func (l *Locks) Family() command.Family {
 		}, {
 			Name:    "LOCK.INFO",
 			Summary: "Gives a map, or null if the lock is free.",
-			Details: "Fields: `owner`, `token` (null if SET made it), `ttl_ms` (-1 if it has no deadline) and `waiters` (on this server).",
-			Args:    []*command.Arg{nameArg},
-			Access:  command.In(category.Read | category.Fast).Reads(nameArg),
-			Run:     l.Runner.Viewing(l.info),
+			Details: "Fields: `owner`, `token` (null if SET made it), " +
+				"`ttl_ms` (-1 if it has no deadline) and `waiters` (on this server).",
+			Args:   []*command.Arg{nameArg},
+			Access: command.In(category.Read | category.Fast).Reads(nameArg),
+			Run:    l.Runner.Viewing(l.info),
 		}},
 	}
 }
@@ -117,7 +119,8 @@ func deadline(call *command.Call, tx *transact.Tx) keyspace.Time {
 	return tx.Now() + keyspace.Time(call.Int(ttlArg))
 }
 
-var errNotHeld = command.NotHeld.Errorf("the lock is not held with that token: it has expired, or been released or overwritten")
+var errNotHeld = command.NotHeld.Errorf("the lock is not held with that token: " +
+	"it has expired, or been released or overwritten")
 
 func (l *Locks) renew(call *command.Call) error {
 	err := l.Runner.Update(call, extend)

@@ -100,11 +100,12 @@ func TestWaitEndsAtTheEarlierDeadline(t *testing.T) {
 		s := start(t, OneCounter{}, 0)
 		c, began := s.Dial(), time.Now()
 		c.Script("LOCK.ACQUIRE l holder 1000 -> :1")
-		hasty, patient := join(s, "ann", 300), join(s, "bob", 9000)
+		hasty, persistent := join(s, "ann", 300), join(s, "bob", 9000)
 		hasty.Expect("$-1")
 		refusedAfter := time.Since(began)
-		patient.Expect(":2")
-		if grantedAfter := time.Since(began); refusedAfter != 300*time.Millisecond || grantedAfter != 1001*time.Millisecond {
+		persistent.Expect(":2")
+		grantedAfter := time.Since(began)
+		if refusedAfter != 300*time.Millisecond || grantedAfter != 1001*time.Millisecond {
 			t.Errorf("one was refused after %v, and the other served after %v", refusedAfter, grantedAfter)
 		}
 		c.Script("INFO locks -> $…lock_grants:2…lock_refusals:1…lock_waiters:0…")

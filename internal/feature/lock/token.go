@@ -70,7 +70,8 @@ func decodeCounter(entry engine.Entry) (int64, error) {
 	return engine.Decode[int64](entry)
 }
 
-// SkipTokens puts all later tokens above those that a restored engine may have forgotten. raise is given the highest that it has.
+// SkipTokens puts all later tokens above those that a restored engine may have forgotten. raise is given the
+// highest token that the engine knows of.
 func SkipTokens(ctx context.Context, e engine.Engine, raise func(highest int64) int64) error {
 	highest, err := highestToken(ctx, e)
 	if err != nil {

@@ -54,7 +54,8 @@ func TestNoGrantWithoutAnExactToken(t *testing.T) {
 		s := start(t, OneCounter{}, 0)
 		c, e := s.Dial(), s.Runner.Keys.Engine
 		testkit.Must(t, engine.Save(t.Context(), e, floorKey, command.MaxExact-1))
-		c.Script("LOCK.ACQUIRE a ann 1000 -> :9007199254740991\nLOCK.ACQUIRE b ann 1000 -> -ERR the tokens have reached 2^53")
+		c.Script("LOCK.ACQUIRE a ann 1000 -> :9007199254740991")
+		c.Script("LOCK.ACQUIRE b ann 1000 -> -ERR the tokens have reached 2^53")
 		testkit.Must(t, engine.Save(t.Context(), e, floorKey, "nonsense"))
 		c.Script("LOCK.ACQUIRE b ann 1000 -> -ERR the record tokens is damaged…\nLOCK.INFO b -> $-1")
 	})

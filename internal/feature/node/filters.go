@@ -13,9 +13,13 @@ import (
 type Filters interface {
 	// Invalidate says that a filter's record is about to change. The group is uuid.Nil for the folder's own.
 	Invalidate(ctx context.Context, group uuid.UUID, epoch uint64, value []byte, revision int64, names ...string) error
+	// Receive applies an owner's changes to this server's copy of a group.
 	Receive(ctx context.Context, group uuid.UUID, header, entries []byte) (receipt []byte, err error)
+	// HandOver makes another server the owner of a group.
 	HandOver(ctx context.Context, group, to uuid.UUID) error
+	// Refresh says that groups have changed owners.
 	Refresh(ctx context.Context) error
+	// Export gives the next part of a group, for a backup.
 	Export(ctx context.Context, token string, group uuid.UUID) (records []byte, err error)
 }
 
@@ -34,7 +38,8 @@ var (
 	folderArg  = &command.Arg{Name: "folder"}
 )
 
-// FiltersFamily describes the commands about filters that pass between servers. Filters is nil on one that has no peers.
+// FiltersFamily describes the commands about filters that pass between servers. filters is nil on a server that has
+// no peers.
 func FiltersFamily(filters Filters) command.Family {
 	p := filterPeers{filters}
 	specs := []command.Spec{{
@@ -77,7 +82,7 @@ func FiltersFamily(filters Filters) command.Family {
 
 type filterPeers struct{ Filters }
 
-// blocking gives OK for a handler that writes no reply.
+// blocking runs a handler off the event loop, and answers OK if it writes no reply.
 func blocking(run func(context.Context, *command.Call) error) func(*command.Call) error {
 	return func(call *command.Call) error {
 		ctx, err := call.Block()
@@ -85,7 +90,8 @@ func blocking(run func(context.Context, *command.Call) error) func(*command.Call
 			return err
 		}
 		start := call.Reply.Len()
-		if err = run(ctx, call); call.Reply.Len() == start {
+		err = run(ctx, call)
+		if call.Reply.Len() == start {
 			call.Reply.OK()
 		}
 		return err

@@ -39,8 +39,9 @@ func Family(roster Roster) command.Family {
 		Specs: []command.Spec{{
 			Name:    "NODES",
 			Summary: "Gives an array with a map for each running server.",
-			Details: "Fields: `node_id`, `address`, `version`, `folder` (its data folder's UUID), `ceiling_ms` (Unix time), " +
-				"`clock_offset_ms` (how far its wall clock is ahead of this server's) and `self` (1 or 0).",
+			Details: "Fields: `node_id`, `address`, `version`, `folder` (its data folder's UUID), " +
+				"`ceiling_ms` (Unix time), `clock_offset_ms` (how far its wall clock is ahead of this server's) " +
+				"and `self` (1 or 0).",
 			Access: command.In(category.Operator).TouchesNothing(),
 			Run:    func(call *command.Call) error { return list(call, roster) },
 		}},

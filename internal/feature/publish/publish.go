@@ -143,7 +143,8 @@ func (p *Publisher) publishAtCommit(call *command.Call, message pubsub.Message) 
 		kept := message
 		kept.Channel, kept.Payload = bytes.Clone(message.Channel), bytes.Clone(message.Payload)
 		tx.OnEnd(func(outcome engine.Outcome) {
-			if p.uncommitted.Add(-size); outcome == engine.Committed {
+			p.uncommitted.Add(-size)
+			if outcome == engine.Committed {
 				p.send(kept)
 			}
 		})

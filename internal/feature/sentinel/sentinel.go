@@ -122,20 +122,15 @@ func (s *Sentinel) Meet(address string, probe Probe) (work func(context.Context)
 	}
 }
 
-// watch fails if the server takes no part.
+// watch probes a server until the context ends. It fails if the server has no sentinel, or one for another master.
 func (s *Sentinel) watch(ctx context.Context, other *status, probe Probe) error {
-	for answers := false; ; {
-		var heard status
-		var err error
-		if !answers {
-			heard, err = ask(ctx, probe, connectTimeout)
-		} else if heard, err = ask(ctx, probe, probeTimeout); err != nil {
-			heard, err = ask(ctx, probe, probeTimeout)
-		}
-		switch answers = err == nil; {
+	for isUp := false; ; {
+		heard, err := check(ctx, probe, isUp)
+		isUp = err == nil
+		switch {
 		case errors.Is(err, ErrAbsent):
 			return err
-		case !answers:
+		case !isUp:
 			s.update(func() { other.Health, other.Choice = Down, choice{} })
 		case heard.Name != s.Name:
 			return fmt.Errorf("its sentinel-name is %q", heard.Name)
@@ -146,6 +141,17 @@ func (s *Sentinel) watch(ctx context.Context, other *status, probe Probe) error 
 			return nil
 		}
 	}
+}
+
+// check gives a server that was up two quick tries, and one that was down the time to connect.
+func check(ctx context.Context, probe Probe, wasUp bool) (status, error) {
+	if !wasUp {
+		return ask(ctx, probe, connectTimeout)
+	}
+	if heard, err := ask(ctx, probe, probeTimeout); err == nil {
+		return heard, nil
+	}
+	return ask(ctx, probe, probeTimeout)
 }
 
 func ask(ctx context.Context, probe Probe, timeout time.Duration) (heard status, err error) {
@@ -192,7 +198,8 @@ func (s *Sentinel) lockedView() view {
 func (s *Sentinel) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if change(); !s.isStarted {
+	change()
+	if !s.isStarted {
 		return
 	}
 	v := s.lockedView()
@@ -202,7 +209,8 @@ func (s *Sentinel) update(change func()) {
 	s.turnAwayIfUnfit(v)
 }
 
-// announce needs mu. Any change starts with +sdown, since that is all that node-redis hears.
+// announce tells the subscribers of a new choice. The caller holds mu. Any change starts with +sdown, since that is
+// all that node-redis hears.
 func (s *Sentinel) announce(master Address, isReady bool) {
 	old := s.choice.Master
 	if isReady == s.isReady && master == old {
@@ -229,7 +237,8 @@ func (s *Sentinel) publish(event, format string, args ...any) {
 	s.Broker.Publish(pubsub.Message{Channel: []byte(event), Payload: fmt.Appendf(nil, format, args...)})
 }
 
-// turnAwayIfUnfit needs mu. It acts once for each spell, after the others have had time to name another server.
+// turnAwayIfUnfit closes the clients' connections if they would be better off elsewhere. It does so once for each
+// such spell, after the others have had time to name another server. The caller holds mu.
 func (s *Sentinel) turnAwayIfUnfit(v view) {
 	// A server that is down and hears nobody may be cut off, while its clients can reach the others.
 	isBetter := func(other status) bool { return other.Health > v.self.Health || v.self.Health == Down }

@@ -92,7 +92,8 @@ func (w *world) change(apply func()) {
 func (w *world) probe(from, to int) Probe {
 	return func(ctx context.Context) (string, error) {
 		var isCut bool
-		if w.change(func() { isCut = w.isCut[[2]int{from, to}] }); isCut {
+		w.change(func() { isCut = w.isCut[[2]int{from, to}] })
+		if isCut {
 			<-ctx.Done()
 			return "", ctx.Err()
 		}
@@ -228,7 +229,7 @@ func TestStrangersAreNeverNamed(t *testing.T) {
 
 // Whatever the faults, each sentinel comes to name a server that it can reach and that is ready, and then keeps
 // to it. Without faults in the network they all name the same.
-func TestSentinelsSettleAfterAnyFaults(t *testing.T) {
+func TestSentinelsAgreeAfterAnyFaults(t *testing.T) {
 	const size = 4
 	random := rand.New(rand.NewPCG(1, 2))
 	inWorld(t, size, func(w *world) {

@@ -24,7 +24,8 @@ const (
 // Range is where the pools are stored.
 var Range = engine.Prefix("workers/")
 
-var errTooMany = command.OutOfMemory.Errorf("all pools together have used their %d workers; use a pool that exists", maxLeases)
+var errTooMany = command.OutOfMemory.Errorf(
+	"all pools together have used their %d workers; use a pool that exists", maxLeases)
 
 // poolPrefix has the name's length, so that no pool's is the start of another's.
 func poolPrefix(pool []byte) string { return fmt.Sprintf("%s%d/%s/", leasesPrefix, len(pool), pool) }
@@ -33,7 +34,8 @@ func leaseKey(pool []byte, worker int64) string {
 	return poolPrefix(pool) + strconv.FormatInt(worker, 10)
 }
 
-// readPool is only a guide: the commit rests on no lease but one that is written.
+// readPool reads all of a pool's leases. They are only a guide, since a commit checks no lease but the one that it
+// writes.
 func readPool(tx *engine.Tx, pool []byte) map[int64]lease {
 	leases := map[int64]lease{}
 	for _, entry := range tx.Scan(engine.Prefix(poolPrefix(pool)), maxWorkers) {
@@ -57,11 +59,12 @@ func putLease(tx *engine.Tx, key string, l lease) error {
 	return nil
 }
 
-// SkipAhead puts all later spans and tokens above those that a restored engine may have forgotten, and ends every lease.
-// The margin is how far the clocks of the servers that granted them may be ahead of now.
+// SkipAhead puts all later spans and tokens above those that a restored engine may have forgotten, and ends every
+// lease. The margin is how far the clocks of the servers that granted them may be ahead of now.
 func SkipAhead(ctx context.Context, e engine.Engine, now time.Time, margin time.Duration) error {
+	latest := now.Add(margin).UnixMilli()
 	// No worker has been leased a hundred times a second since 1970.
-	next := floor{Set: now.UnixMilli(), From: now.Add(margin).UnixMilli() + horizon, Count: now.Add(margin).UnixMilli() / 10}
+	next := floor{Set: now.UnixMilli(), From: latest + horizon, Count: latest / 10}
 	err := engine.Visit(ctx, e, engine.Prefix(leasesPrefix), func(entry engine.Entry) error {
 		l, err := engine.Decode[lease](entry)
 		next.Count = max(next.Count, countOf(l.Token))
@@ -97,7 +100,8 @@ func Carry(tx *engine.Tx, entry engine.Entry) error {
 	case err != nil, there.Token == carried.Token && there.From == carried.From:
 		return err
 	case there.Token != 0: // Both have leased this worker. Neither holder may renew, since their spans could meet.
-		carried.Token, carried.Until, carried.Released = max(carried.Token, there.Token), max(carried.Until, there.Until), true
+		carried.Token, carried.Until = max(carried.Token, there.Token), max(carried.Until, there.Until)
+		carried.Released = true
 	}
 	return putLease(tx, entry.Key, carried)
 }

@@ -21,7 +21,7 @@ const (
 	keptFor = int64(24 * time.Hour / time.Millisecond)
 )
 
-// A lease is a worker's latest. The zero lease is that of an unused worker.
+// A lease is the record of a worker's latest span. The zero lease is that of an unused worker.
 type lease struct {
 	Owner   []byte `json:"owner"`
 	Token   int64  `json:"token"`

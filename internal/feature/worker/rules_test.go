@@ -39,14 +39,17 @@ func TestSpansOfAWorkerNeverOverlap(t *testing.T) {
 					return
 				}
 				l := m.grant(pool[worker], worker, owner, ttl.Draw(t, "ttl"))
-				if l.From >= l.Until || l.Until > m.now+horizon || l.Token <= pool[worker].Token || workerOf(l.Token) > 1 {
+				if l.From >= l.Until || l.Until > m.now+horizon ||
+					l.Token <= pool[worker].Token || workerOf(l.Token) > 1 {
 					t.Fatalf("%+v follows %+v at %d", l, pool[worker], m.now)
 				}
 				pool[worker], told = l, append(told, l)
 			},
 			"renew": func(t *rapid.T) { change(t, func(l lease) lease { return m.renew(l, ttl.Draw(t, "ttl")) }) },
 			"release": func(t *rapid.T) {
-				change(t, func(l lease) lease { return l.release(m.now + rapid.Int64Range(-40_000, 40_000).Draw(t, "until")) })
+				change(t, func(l lease) lease {
+					return l.release(m.now + rapid.Int64Range(-40_000, 40_000).Draw(t, "until"))
+				})
 			},
 			"": func(t *rapid.T) {
 				ends := map[int64]int64{}

@@ -40,7 +40,8 @@ var (
 	errName          = command.Errorf("a pool and an owner must each have 1 to %d bytes", maxName)
 	errNoMoreTokens  = command.Errorf("the worker's tokens have reached 2^53")
 	errBeforeRestore = command.TryAgain.Errorf("this server's clock is behind the time of the last restore")
-	errNotHeld       = command.NotHeld.Errorf("no worker is held with that token: it has been released, or leased again; ask for a new lease")
+	errNotHeld       = command.NotHeld.Errorf("no worker is held with that token: " +
+		"it has been released, or leased again; ask for a new lease")
 )
 
 // Pools serves the pools of worker IDs.
@@ -57,14 +58,17 @@ func (p *Pools) Family() command.Family {
 	return command.Family{
 		Group: "worker",
 		Title: "Worker leases",
-		Intro: "For programs that make Snowflake IDs themselves. A lease is a map of `worker`, `token`, `from_ms` and `until_ms`. " +
-			"Its holder may stamp IDs with times from `from_ms` up to, but not including, `until_ms`. See [Worker leases](workers.md).",
+		Intro: "For programs that make Snowflake IDs themselves. " +
+			"A lease is a map of `worker`, `token`, `from_ms` and `until_ms`. " +
+			"Its holder may stamp IDs with times from `from_ms` up to, but not including, `until_ms`. " +
+			"See [Worker leases](workers.md).",
 		Scope: transact.KeyScope,
 		Specs: []command.Spec{{
 			Name:    "WORKER.LEASE",
 			Summary: "Leases a worker ID from a pool, for up to an hour.",
-			Details: "`MAX` is the highest worker ID that may be given, 1023 by default. An owner gets its last worker again, " +
-				"with a new token and a span that begins after the old one. While all are held, the error starts `TRYAGAIN`.",
+			Details: "`MAX` is the highest worker ID that may be given, 1023 by default. " +
+				"An owner gets its last worker again, with a new token and a span that begins after the old one. " +
+				"While all are held, the error starts `TRYAGAIN`.",
 			Args:   []*command.Arg{poolArg, ownerArg, ttlArg, highestArg},
 			Flags:  command.Writes,
 			Access: command.In(category.Write | category.Slow).Updates(poolArg),
@@ -80,11 +84,12 @@ func (p *Pools) Family() command.Family {
 		}, {
 			Name:    "WORKER.RELEASE",
 			Summary: "Frees a worker, and gives 1, or 0 if the token is no longer its latest.",
-			Details: "`UNTIL` promises that no ID has been or will be stamped with that time or a later one, so the next span can begin there.",
-			Args:    []*command.Arg{poolArg, tokenArg, untilArg},
-			Flags:   command.Writes,
-			Access:  command.In(category.Write | category.Fast).Updates(poolArg),
-			Run:     p.runner.Updating(p.release),
+			Details: "`UNTIL` promises that no ID has been or will be stamped with that time or a later one, " +
+				"so the next span can begin there.",
+			Args:   []*command.Arg{poolArg, tokenArg, untilArg},
+			Flags:  command.Writes,
+			Access: command.In(category.Write | category.Fast).Updates(poolArg),
+			Run:    p.runner.Updating(p.release),
 		}, {
 			Name:    "WORKER.INFO",
 			Summary: "Gives an array of the leases that are held in a pool, by worker.",
@@ -114,11 +119,13 @@ func (p *Pools) lease(call *command.Call, tx *transact.Tx) error {
 	for !tx.Failed() {
 		worker, ok := m.choose(leases, owner, highest)
 		if !ok {
-			return command.TryAgain.Errorf("the workers from 0 to %d are all held; wait for a lease to end, or raise MAX", min(highest, maxWorkers-1))
+			return command.TryAgain.Errorf("the workers from 0 to %d are all held; "+
+				"wait for a lease to end, or raise MAX", min(highest, maxWorkers-1))
 		}
 		key := leaseKey(pool, worker)
 		last := engine.Read[lease](tx.Tx, key)
-		if seen := leases[worker]; last.Token != seen.Token || last.Until != seen.Until { // Another server has just changed it.
+		seen := leases[worker]
+		if last.Token != seen.Token || last.Until != seen.Until { // Another server has just changed it.
 			leases[worker] = last
 			continue
 		}
