@@ -57,10 +57,12 @@ func (a Access) guard(next http.Handler) http.Handler {
 		user, isKnown := a.LogIn(name, password)
 		switch {
 		case a.LocalOnly && a.IsOpen() && !isLocal(r):
-			http.Error(w, "With no password, this page is only for this machine, as localhost or by its IP address. Set --requirepass.", http.StatusForbidden)
+			http.Error(w, "With no password, this page is only for this machine, "+
+				"as localhost or by its IP address. Set --requirepass.", http.StatusForbidden)
 		case !isKnown:
 			w.Header().Set("WWW-Authenticate", `Basic realm="nextid", charset="UTF-8"`)
-			http.Error(w, "Give a user's name and password, or the server's password with any name.", http.StatusUnauthorized)
+			http.Error(w, "Give a user's name and password, or the server's password with any name.",
+				http.StatusUnauthorized)
 		default:
 			r = r.Clone(r.Context())
 			r.SetBasicAuth(user, password)
@@ -69,7 +71,8 @@ func (a Access) guard(next http.Handler) http.Handler {
 	})
 }
 
-// IsFixedHost refuses a name that another site could point at this machine, to read the page through a visitor's browser.
+// IsFixedHost is false for a name that another site could point at this machine, to read the page through a
+// visitor's browser.
 func IsFixedHost(hostPort string) bool {
 	host, _, err := net.SplitHostPort(hostPort)
 	if err != nil {

@@ -7,7 +7,9 @@ import (
 )
 
 func TestActionsNeedAPasswordOrThisMachine(t *testing.T) {
-	access := Access{LogIn: func(name, password string) (string, bool) { return name, name == "open" || password == "p" }}
+	access := Access{LogIn: func(name, password string) (string, bool) {
+		return name, name == "open" || password == "p"
+	}}
 	for _, c := range []struct {
 		user, peer string
 		want       error

@@ -12,7 +12,10 @@ import (
 )
 
 // NewServer returns the HTTP server. ready says why requests should go elsewhere, or nil.
-func NewServer(metrics prometheus.Gatherer, ready func() error, page http.Handler, access Access, maxClients int, log *slog.Logger) *http.Server {
+func NewServer(
+	metrics prometheus.Gatherer, ready func() error, page http.Handler, access Access,
+	maxClients int, log *slog.Logger,
+) *http.Server {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
 	routes.Handle("GET /healthz", probe(func() error { return nil }))

@@ -53,7 +53,8 @@ var (
 	onlyPost  = []string{http.MethodPost}
 	getOrPost = []string{http.MethodGet, http.MethodPost}
 
-	errNotFound = httpwire.WithStatus(http.StatusNotFound, command.Errorf("there is no such route; GET /v1/openapi.json lists them"))
+	errNotFound = httpwire.WithStatus(http.StatusNotFound,
+		command.Errorf("there is no such route; GET /v1/openapi.json lists them"))
 )
 
 // New returns the API of a server that has these commands.
@@ -127,7 +128,8 @@ func (a *API) routeOf(x *httpwire.Exchange) *route {
 
 // Refuse implements httpwire.Site.
 func (a *API) Refuse(x *httpwire.Exchange, err error) {
-	if statusOf(err) == http.StatusBadRequest && httpwire.StatusOf(err) == 0 { // Such as a panic: the request was not at fault.
+	// An error with neither a code nor a status, such as a panic, is not the request's fault.
+	if statusOf(err) == http.StatusBadRequest && httpwire.StatusOf(err) == 0 {
 		err = httpwire.WithStatus(http.StatusInternalServerError, err)
 	}
 	a.count(a.unknown, statusOf(err))
@@ -138,7 +140,8 @@ func (a *API) count(r *route, status int) {
 	a.requests.WithLabelValues(r.path, strconv.Itoa(status)).Inc()
 }
 
-// describe ends every response's header. An ID from a cache would be a duplicate.
+// describe adds the fields that every response has. It forbids caching, since an ID from a cache would be a
+// duplicate.
 func describe(x *httpwire.Exchange, contentType string) {
 	x.Set("Content-Type", contentType)
 	x.Set("Cache-Control", "no-store")
@@ -146,7 +149,8 @@ func describe(x *httpwire.Exchange, contentType string) {
 }
 
 func failInJSON(x *httpwire.Exchange, err error) (contentType string) {
-	switch x.Status = statusOf(err); x.Status {
+	x.Status = statusOf(err)
+	switch x.Status {
 	case http.StatusUnauthorized:
 		x.Set("WWW-Authenticate", `Basic realm="nextid", charset="UTF-8"`)
 	case http.StatusServiceUnavailable:

@@ -18,10 +18,13 @@ const (
 )
 
 var (
-	errLargeBody = httpwire.WithStatus(http.StatusRequestEntityTooLarge, command.Errorf("the body may have at most %d MiB", largestBody>>20))
-	errLoginForm = command.Code("NOAUTH").Errorf("Authorization must be Basic, with a user and a password, or Bearer, with the default user's password")
-	errOtherSite = denied("a browser must show that a request comes from no other site, which it does only over HTTPS or to localhost")
-	errHostName  = denied("with no password, the API answers only as localhost or by an IP address; set --requirepass")
+	errLargeBody = httpwire.WithStatus(http.StatusRequestEntityTooLarge,
+		command.Errorf("the body may have at most %d MiB", largestBody>>20))
+	errLoginForm = command.Code("NOAUTH").Errorf("Authorization must be Basic, with a user and a password, " +
+		"or Bearer, with the default user's password")
+	errOtherSite = denied("a browser must show that a request comes from no other site, " +
+		"which it does only over HTTPS or to localhost")
+	errHostName = denied("with no password, the API answers only as localhost or by an IP address; set --requirepass")
 )
 
 func denied(reason string) error { return command.Code("DENIED").Errorf("%s", reason) }
@@ -47,7 +50,8 @@ func logIn(x *httpwire.Exchange) error {
 
 func loginOf(x *httpwire.Exchange) (command.Login, error) {
 	scheme, secret, _ := bytes.Cut(x.Header.Peek("Authorization"), []byte(" "))
-	switch secret = bytes.TrimLeft(secret, " "); {
+	secret = bytes.TrimLeft(secret, " ")
+	switch {
 	case len(scheme) == 0:
 		return command.Login{}, nil
 	case command.IsWord(scheme, "BEARER"):
@@ -80,8 +84,10 @@ func checkOrigin(x *httpwire.Exchange) error {
 	case "same-origin", "none":
 		return nil
 	case "":
-		// Over plain HTTP, the GET of an image says nothing of its page. Some tools call themselves Mozilla too, but name no language.
-		isBrowser := bytes.HasPrefix(x.Header.UserAgent(), []byte("Mozilla/")) && len(x.Header.PeekAll("Accept-Language")) > 0
+		// Over plain HTTP, the GET of an image says nothing of its page. Some tools call themselves Mozilla too,
+		// but name no language.
+		isBrowser := bytes.HasPrefix(x.Header.UserAgent(), []byte("Mozilla/")) &&
+			len(x.Header.PeekAll("Accept-Language")) > 0
 		if !isBrowser && len(x.Header.Peek("Origin")) == 0 {
 			return nil
 		}

@@ -75,7 +75,8 @@ func leafDecode(x *httpwire.Exchange) (contentType string, err error) {
 	return jsonType, err
 }
 
-// failAsLeaf gives 500 with Spring's fields for every failure of a command. Leaf has no logins, so their errors are ours.
+// failAsLeaf gives 500 with Spring's fields for every failure of a command. Leaf has no logins, so a failed one is
+// answered as under /v1.
 func failAsLeaf(x *httpwire.Exchange, err error) (contentType string) {
 	if httpwire.StatusOf(err) != 0 || isForbidden(err) {
 		return failInJSON(x, err)
@@ -83,6 +84,7 @@ func failAsLeaf(x *httpwire.Exchange, err error) (contentType string) {
 	path, _ := x.Target()
 	x.Status = http.StatusInternalServerError
 	x.Content = fmt.Appendf(x.Content, `{"timestamp":%d,"status":%d,"error":"%s","message":%s,"path":%s}`,
-		x.Now().UnixMilli(), x.Status, http.StatusText(x.Status), messageOf(err), respjson.AppendMessage(nil, string(path)))
+		x.Now().UnixMilli(), x.Status, http.StatusText(x.Status),
+		messageOf(err), respjson.AppendMessage(nil, string(path)))
 	return jsonType
 }

@@ -36,7 +36,9 @@ func OpenAPI(commands *command.Registry) []byte {
 			"schemas": object{
 				"Bytes": objectOf(object{"$base64": object{"type": "string", "contentEncoding": "base64"}}),
 				"Word":  object{"oneOf": []object{ofType("string"), ofType("number"), reference("Bytes")}},
-				"Error": objectOf(object{"error": objectOf(object{"code": ofType("string"), "message": ofType("string")})}),
+				"Error": objectOf(object{
+					"error": objectOf(object{"code": ofType("string"), "message": ofType("string")}),
+				}),
 			},
 		},
 	}, "", "  ")
@@ -46,15 +48,20 @@ func OpenAPI(commands *command.Registry) []byte {
 func (s *shortcut) operation() object {
 	var parameters []object
 	for _, p := range s.parameters {
-		parameters = append(parameters, object{"name": p.name, "in": "query", "required": p.isRequired(), "schema": schemaOf(p.Arg)})
+		parameters = append(parameters, object{
+			"name": p.name, "in": "query", "required": p.isRequired(), "schema": schemaOf(p.Arg),
+		})
 	}
 	value := object{"type": "string", "description": "An ID. Only with format=INT is one below 2^53 a number."}
 	if s.isList {
 		value = object{"type": "array", "items": value}
 	}
 	return object{
-		"operationId": s.FullName, "summary": s.Summary, "description": strings.TrimSpace("`" + s.Usage() + "` " + s.Details),
-		"parameters": parameters, "responses": responses(s.field, value),
+		"operationId": s.FullName,
+		"summary":     s.Summary,
+		"description": strings.TrimSpace("`" + s.Usage() + "` " + s.Details),
+		"parameters":  parameters,
+		"responses":   responses(s.field, value),
 	}
 }
 
@@ -78,10 +85,15 @@ func commandsOperation(commands *command.Registry) object {
 		}
 	}
 	words := object{"type": "array", "minItems": 1, "items": reference("Word"), "examples": [][]string{{"NEXTID"}}}
-	result := object{"description": "The reply. An integer of 2^53 or more is a string, and what is not UTF-8 is Bytes."}
+	result := object{
+		"description": "The reply. An integer of 2^53 or more is a string, and what is not UTF-8 is Bytes.",
+	}
 	return object{
-		"operationId": "command", "summary": "Runs one command, given as an array of its words.", "description": list.String(),
-		"requestBody": object{"required": true, "content": content(words)}, "responses": responses("result", result),
+		"operationId": "command",
+		"summary":     "Runs one command, given as an array of its words.",
+		"description": list.String(),
+		"requestBody": object{"required": true, "content": content(words)},
+		"responses":   responses("result", result),
 	}
 }
 
@@ -90,12 +102,13 @@ func responses(field string, value object) object {
 	for _, code := range slices.Sorted(maps.Keys(statuses)) {
 		codes[statuses[code]] = append(codes[statuses[code]], string(code))
 	}
+	failure := content(reference("Error"))
 	all := object{
 		"200":     object{"description": "The command's reply.", "content": content(objectOf(object{field: value}))},
-		"default": object{"description": "Any other error. The other codes of commands have 409.", "content": content(reference("Error"))},
+		"default": object{"description": "Any other error. The other codes of commands have 409.", "content": failure},
 	}
 	for status, names := range codes {
-		all[strconv.Itoa(status)] = object{"description": strings.Join(names, " or "), "content": content(reference("Error"))}
+		all[strconv.Itoa(status)] = object{"description": strings.Join(names, " or "), "content": failure}
 	}
 	return all
 }

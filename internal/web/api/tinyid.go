@@ -27,12 +27,13 @@ var errNoSegment = command.Errorf("Tinyid's client cannot count in this sequence
 
 func tinyidRoutes() []*route {
 	const path = "/tinyid/id/"
+	segment := tinyidSegment(`"maxId":%[3]d,"loadingId":%[2]d,"currentId":%[1]d,"delta":%[4]d,"remainder":%[5]d`)
+	simpleSegment := tinyidSegment("%d,%d,%d,%d,%d")
 	return []*route{
 		{path: path + "nextId", methods: getOrPost, serve: wrapped("[", tinyidBatch, "]"), fail: failAsTinyid},
 		{path: path + "nextIdSimple", methods: getOrPost, serve: simple(tinyidBatch), fail: failSimply},
-		{path: path + "nextSegmentId", methods: getOrPost, fail: failAsTinyid, serve: wrapped("{",
-			tinyidSegment(`"maxId":%[3]d,"loadingId":%[2]d,"currentId":%[1]d,"delta":%[4]d,"remainder":%[5]d`), "}")},
-		{path: path + "nextSegmentIdSimple", methods: getOrPost, serve: simple(tinyidSegment("%d,%d,%d,%d,%d")), fail: failSimply},
+		{path: path + "nextSegmentId", methods: getOrPost, serve: wrapped("{", segment, "}"), fail: failAsTinyid},
+		{path: path + "nextSegmentIdSimple", methods: getOrPost, serve: simple(simpleSegment), fail: failSimply},
 	}
 }
 
@@ -78,7 +79,8 @@ func tinyidBatch(r tinyidRequest) (err error) {
 			return httpwire.WithStatus(http.StatusBadRequest, command.Errorf("batchSize must be an integer"))
 		}
 	}
-	if count = min(count, largestBatch); count <= 0 {
+	count = min(count, largestBatch)
+	if count <= 0 {
 		return r.LogIn(r.login)
 	}
 	if count > quickBatch {

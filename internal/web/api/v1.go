@@ -94,7 +94,8 @@ func (s *shortcut) wordsOf(query []byte) ([][]byte, error) {
 		case at >= 0:
 			values[at] = append(values[at], value)
 		case string(name) != cacheBuster:
-			return nil, command.Errorf("unknown parameter '%s'; %s takes %s", command.Excerpt(name), s.path, s.parameterNames())
+			return nil, command.Errorf("unknown parameter '%s'; %s takes %s",
+				command.Excerpt(name), s.path, s.parameterNames())
 		}
 	}
 	words := slices.Clip(s.bare)

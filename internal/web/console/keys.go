@@ -48,7 +48,8 @@ type ranking struct {
 }
 
 func (r *ranking) add(e entry) {
-	if r.entries = append(r.entries, e); len(r.entries) >= 2*mostListed {
+	r.entries = append(r.entries, e)
+	if len(r.entries) >= 2*mostListed {
 		r.trim()
 	}
 }

@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// A result is used for restFactor times as long as it took to get, which bounds the share of a core that pages take.
+	// A result is used for restFactor times as long as it took to get, which bounds the share of a core that pages
+	// take.
 	restFactor = 20
 	// patience is how long a request waits for a new result.
 	patience = 2 * time.Second

@@ -19,7 +19,8 @@ const (
 var (
 	errMalformed  = WithStatus(http.StatusBadRequest, command.Errorf("the request is not valid HTTP/1.1"))
 	errChunks     = WithStatus(http.StatusBadRequest, command.Errorf("the chunks of the request's body are malformed"))
-	errIncomplete = WithStatus(http.StatusBadRequest, command.Errorf("the request was cut short, or took too long to arrive"))
+	errIncomplete = WithStatus(http.StatusBadRequest,
+		command.Errorf("the request was cut short, or took too long to arrive"))
 	errLongHeader = WithStatus(http.StatusRequestHeaderFieldsTooLarge,
 		command.Errorf("the address and the headers may have %d KiB", largestHeader>>10))
 )
@@ -49,7 +50,8 @@ func (p *protocol) frameHeader(conn command.Conn, input []byte) error {
 	if first := input[0]; (first < 'A' || first > 'z') && first != '\r' && first != '\n' {
 		return errMalformed
 	}
-	if p.headerSize = p.findEmptyLine(input[:min(len(input), largestHeader)]); p.headerSize == 0 {
+	p.headerSize = p.findEmptyLine(input[:min(len(input), largestHeader)])
+	if p.headerSize == 0 {
 		if len(input) >= largestHeader {
 			return errLongHeader
 		}
@@ -70,8 +72,8 @@ func (p *protocol) frameHeader(conn command.Conn, input []byte) error {
 			return err
 		}
 	}
-	awaitsLeave := (length > 0 || length == chunked) && len(input) == p.headerSize && x.Header.IsHTTP11()
-	if awaitsLeave && bytes.EqualFold(x.Header.Peek("Expect"), []byte("100-continue")) {
+	mayBeWaiting := (length > 0 || length == chunked) && len(input) == p.headerSize && x.Header.IsHTTP11()
+	if mayBeWaiting && bytes.EqualFold(x.Header.Peek("Expect"), []byte("100-continue")) {
 		conn.Write([]byte("HTTP/1.1 100 Continue\r\n\r\n"))
 	}
 	return nil
@@ -86,7 +88,8 @@ func (p *progress) findEmptyLine(input []byte) int {
 			return 0
 		}
 		p.scanned += at + 1
-		if lines := input[:p.scanned]; bytes.HasSuffix(lines, []byte("\n\r\n")) || bytes.HasSuffix(lines, []byte("\n\n")) {
+		lines := input[:p.scanned]
+		if bytes.HasSuffix(lines, []byte("\n\r\n")) || bytes.HasSuffix(lines, []byte("\n\n")) {
 			return p.scanned
 		}
 	}
@@ -118,7 +121,8 @@ func (p *protocol) frameChunks(input []byte) (int, error) {
 		}
 		size, end := 0, len(line)+len("\r\n")
 		if !p.inTrailers {
-			if size = chunkSize(line); size < 0 {
+			size = chunkSize(line)
+			if size < 0 {
 				return 0, errChunks
 			}
 		}

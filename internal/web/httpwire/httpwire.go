@@ -114,22 +114,22 @@ func (x *Exchange) send() {
 	}
 }
 
-// An Error has a status of its own.
-type Error struct {
-	Status int
+// A statusError is an error with an HTTP status of its own.
+type statusError struct {
+	status int
 	error
 }
 
 // Unwrap keeps the cause's code.
-func (e *Error) Unwrap() error { return e.error }
+func (e *statusError) Unwrap() error { return e.error }
 
-// WithStatus makes an [Error].
-func WithStatus(status int, err error) error { return &Error{status, err} }
+// WithStatus gives an error an HTTP status.
+func WithStatus(status int, err error) error { return &statusError{status, err} }
 
-// StatusOf returns the status of an [Error], and otherwise 0.
+// StatusOf returns the status that [WithStatus] gave an error, and otherwise 0.
 func StatusOf(err error) int {
-	if e, ok := errors.AsType[*Error](err); ok {
-		return e.Status
+	if e, ok := errors.AsType[*statusError](err); ok {
+		return e.status
 	}
 	return 0
 }
@@ -139,7 +139,7 @@ func Protocol(site Site) func() command.Protocol {
 	return func() command.Protocol { return &protocol{site: site} }
 }
 
-// A protocol is one connection's. Between requests it holds no memory.
+// A protocol is the state of one connection. Between requests it holds no memory.
 type protocol struct {
 	site Site
 	x    *Exchange // nil until a header has been parsed

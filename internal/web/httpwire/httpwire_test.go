@@ -55,7 +55,8 @@ func converse(input string, piece int) string {
 			if err != nil {
 				return string(p.Refuse(conn.output, err))
 			}
-			if pending = pending[size:]; size == 0 {
+			pending = pending[size:]
+			if size == 0 {
 				break
 			}
 		}
@@ -105,7 +106,8 @@ func TestAClientThatAsksIsToldToContinue(t *testing.T) {
 
 func TestAValueCannotAddAField(t *testing.T) {
 	var x Exchange
-	if x.Set("Location", "a\r\nB: c"); string(x.fields) != "Location: a  B: c\r\n" {
+	x.Set("Location", "a\r\nB: c")
+	if string(x.fields) != "Location: a  B: c\r\n" {
 		t.Errorf("got %q", x.fields)
 	}
 }
@@ -115,7 +117,8 @@ func FuzzFraming(f *testing.F) {
 	f.Add("PUT / HTTP/1.1\r\nHost: h\r\nContent-Length: 1\r\n\r\nx")
 	f.Fuzz(func(t *testing.T, input string) {
 		bytewise := strings.ReplaceAll(converse(input, 1), "HTTP/1.1 100 Continue\r\n\r\n", "")
-		if whole := strings.ReplaceAll(converse(input, len(input)), "HTTP/1.1 100 Continue\r\n\r\n", ""); whole != bytewise {
+		whole := strings.ReplaceAll(converse(input, len(input)), "HTTP/1.1 100 Continue\r\n\r\n", "")
+		if whole != bytewise {
 			t.Errorf("whole, it got %q, and byte by byte %q", whole, bytewise)
 		}
 	})

@@ -22,7 +22,8 @@ const binaryTag = "$base64"
 
 var (
 	errMalformed = command.Uncertain.Errorf("the command ran, but its reply is malformed")
-	errKey       = command.Uncertain.Errorf("the command ran, but its reply has a map whose key is not a plain value, which JSON cannot hold")
+	errKey       = command.Uncertain.Errorf("the command ran, but its reply has a map " +
+		"whose key is not a plain value, which JSON cannot hold")
 )
 
 // AppendReply appends a RESP3 reply as JSON. If the whole reply is an error, it returns that.
@@ -35,7 +36,8 @@ func AppendExcerpt(json, reply []byte, longest int) ([]byte, error) {
 		_, text, _ := t.next()
 		return json, parseError(text)
 	}
-	if t.value(); t.err != nil {
+	t.value()
+	if t.err != nil {
 		return json, t.err
 	}
 	return t.json, nil

@@ -23,9 +23,10 @@ func TestRepliesBecomeJSON(t *testing.T) {
 		"~1|*0|":                    `[[]]`,
 		"%2|+a|:1|:7|%0|":           `{"a":1,"7":{}}`,
 		"%2|$1|\xff|_|+$base64|+x|": `{"$base64:/w==":null,"$base64:JGJhc2U2NA==":"x"}`,
-		"*2|-OOM full|-no room|":    `[{"error":{"code":"OOM","message":"full"}},{"error":{"code":"ERR","message":"no room"}}]`,
-		"-TRYAGAIN not now|":        `TRYAGAIN: not now`,
-		"%1|*0|_|":                  "UNCERTAIN: " + errKey.Error(),
+		"*2|-OOM full|-no room|": `[{"error":{"code":"OOM","message":"full"}},` +
+			`{"error":{"code":"ERR","message":"no room"}}]`,
+		"-TRYAGAIN not now|": `TRYAGAIN: not now`,
+		"%1|*0|_|":           "UNCERTAIN: " + errKey.Error(),
 	} {
 		got, err := AppendReply(nil, []byte(strings.ReplaceAll(reply, "|", "\r\n")))
 		if err != nil {

@@ -16,7 +16,8 @@ const mostWords = 1 << 20
 
 var (
 	errNotArray = command.Errorf(`the body must be one JSON array of a command's words, such as ["NEXTID"]`)
-	errNotText  = command.Errorf(`the body is not valid Unicode in UTF-8; send other bytes as {"` + binaryTag + `": "..."}`)
+	errNotText  = command.Errorf(`the body is not valid Unicode in UTF-8; ` +
+		`send other bytes as {"` + binaryTag + `": "..."}`)
 	errWordKind = errors.New(`it must be a string, a number or {"` + binaryTag + `": "..."}`)
 )
 

@@ -8,8 +8,8 @@ const prompt = $("#prompt");
 let messageTimer;
 
 function describeFailure(error) {
-  const doubt = error instanceof NoAnswer ? " It may or may not have been done: look before you try again." : "";
-  return `${capital(error.message)}.${doubt}`;
+  const caveat = error instanceof NoAnswer ? " It may or may not have been done: look before you try again." : "";
+  return `${capital(error.message)}.${caveat}`;
 }
 
 // Only what is in an open dialog is read out, and drawn above its backdrop.

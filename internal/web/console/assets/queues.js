@@ -93,7 +93,9 @@ function queueActions(queue, state) {
       action({
         label: `Purge ${state}`,
         title: `Purge the ${state} jobs of ${name}?`,
-        question: `There are ${count(queue[state])} now. They will be gone for good, except any that a blocked job waits for.`,
+        question:
+          `There are ${count(queue[state])} now. ` +
+          "They will be gone for good, except any that a blocked job waits for.",
         destroys: true,
         perform: command(["JOB.PURGE", name, state], (n) => `Purged ${counted(n, "job")}.`),
       }),
