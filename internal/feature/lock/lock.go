@@ -110,9 +110,10 @@ func find(call *command.Call, tx *transact.Tx) (keyspace.Record, error) {
 	return record, nil
 }
 
+// isHeld checks the kind of the key too, since a filter's mirror also has a Tag.
 func isHeld(call *command.Call, tx *transact.Tx) bool {
-	token := tx.Keys.Get(call.Bytes(nameArg)).Tag
-	return token != 0 && token == call.Int(tokenArg)
+	record := tx.Keys.Get(call.Bytes(nameArg))
+	return record.Kind == keyspace.String && record.Tag != 0 && record.Tag == call.Int(tokenArg)
 }
 
 func deadline(call *command.Call, tx *transact.Tx) keyspace.Time {

@@ -11,6 +11,7 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/transact"
 	"github.com/nextid-project/nextid/internal/transact/transacttest"
 )
 
@@ -61,6 +62,25 @@ func TestGrantEndsAfterItsDeadlineAndGrace(t *testing.T) {
 				LOCK.INFO l             -> $-1`)
 		})
 	}
+}
+
+// A mirror's record has a Tag too, which is 1, as is the first token.
+func TestTaggedFilterIsNoGrant(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := transacttest.New(t)
+		mirror := command.Spec{Name: "MIRROR", Flags: command.Writes}
+		mirror.Run = s.Runner.Updating(func(call *command.Call, tx *transact.Tx) error {
+			call.Reply.OK()
+			return tx.Keys.Put([]byte("f"), keyspace.Record{Kind: keyspace.Filter, Tag: 1})
+		})
+		locks := New(Options{Runner: s.Runner, Counters: OneCounter{}})
+		s.Start(locks.Family(), command.Family{Scope: transact.KeyScope, Specs: []command.Spec{mirror}})
+		s.Dial().Script(`
+			MIRROR              -> +OK
+			LOCK.RENEW f 1 1000 -> -NOTHELD…
+			LOCK.RELEASE f 1    -> :0
+			LOCK.INFO f         -> -WRONGTYPE…`)
+	})
 }
 
 func TestWaitLeavesTheLoopOnlyIfItMust(t *testing.T) {
