@@ -2,7 +2,9 @@ package job
 
 import (
 	"context"
+	"flag"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -155,16 +157,27 @@ func checkEmpty(ctx context.Context, world *collectiontest.World, js *Jobs) erro
 	})
 }
 
+// limitCases gives a subtest fewer cases on an engine where each command takes a few trips.
+// It does nothing if -rapid.checks has been given.
+func limitCases(t *testing.T) {
+	const fewCases = "10"
+	checks, isGiven := flag.Lookup("rapid.checks"), false
+	flag.Visit(func(given *flag.Flag) { isGiven = isGiven || given == checks })
+	if isGiven || path.Base(t.Name()) == "local" {
+		return
+	}
+	usual := checks.Value.String()
+	testkit.Must(t, checks.Value.Set(fewCases))
+	t.Cleanup(func() { testkit.Must(t, checks.Value.Set(usual)) })
+}
+
 func TestEveryJobEndsOnceAndLeavesNothing(t *testing.T) {
 	collectiontest.EachEngine(t, Collection, tablesAt, func(t *testing.T, world *collectiontest.World) {
 		jobs := start(t, world)
 		testkit.Must(t, jobs.Close())
 		run := world.Client(jobs.Family()).Do
-		passed := 0
+		limitCases(t)
 		rapid.Check(t, func(t *rapid.T) {
-			if world.URL != "" && passed == 15 { // Each command takes a few trips there.
-				return
-			}
 			x := &trial{
 				T: t, world: world, jobs: jobs, run: run,
 				parents: map[string][]string{}, completed: map[string]string{},
@@ -187,7 +200,6 @@ func TestEveryJobEndsOnceAndLeavesNothing(t *testing.T) {
 			}
 			x.check()
 			x.drain()
-			passed++
 		})
 	})
 }
