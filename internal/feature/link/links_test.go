@@ -80,6 +80,23 @@ func TestRedirectsSeeEachAcknowledgedChange(t *testing.T) {
 	})
 }
 
+// A scan cuts each link's key out of its entry, even in a run that is thrown away for a miss.
+func TestTaggedLinkHasItsKeyBeforeItIsFetched(t *testing.T) {
+	world := collectiontest.Cluster(t, Collection)()
+	l := start(t, world, Direct)
+	world.Client(l.Family()).Do("LINK.ADD http://a ALIAS a TAGS news")
+	keys := map[string]bool{}
+	testkit.Must(t, l.records.View(t.Context(), func(tx *collection.Tx) error {
+		for _, entry := range taggedAfter(tx, "news", "", 10) {
+			keys[entry.Key] = true
+		}
+		return nil
+	}))
+	if len(keys) != 1 || !keys[linkPrefix+"a"] {
+		t.Errorf("the entries have the keys %v", keys)
+	}
+}
+
 func expectVisits(t *testing.T, c *collectiontest.Client, when, want string) {
 	t.Helper()
 	if info := c.Do("LINK.INFO a"); info.Field("visits").Text != want {

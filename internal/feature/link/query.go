@@ -159,7 +159,9 @@ func taggedAfter(tx *collection.Tx, tag, key string, count int) []engine.Entry {
 	prefix := taggedPrefix(tag)
 	entries := tx.Scan(engine.Prefix(prefix).After(prefix+key), count)
 	for i, entry := range entries {
-		entries[i] = tx.Get(linkPrefix + entry.Key[len(prefix):])
+		stored := linkPrefix + entry.Key[len(prefix):]
+		entries[i] = tx.Get(stored)
+		entries[i].Key = stored // An entry that is still to be fetched may have none.
 	}
 	return entries
 }
