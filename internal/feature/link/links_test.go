@@ -19,7 +19,8 @@ import (
 
 func start(t testing.TB, world *collectiontest.World, finder func(*collection.Collection) Finder) *Links {
 	records := world.Open()
-	l := Start(records, Options{Runner: world.Runner, Finder: finder(records), Site: testSite(t), Logger: testkit.Quiet})
+	options := Options{Runner: world.Runner, Finder: finder(records), Site: testSite(t), Logger: testkit.Quiet}
+	l := Start(records, options)
 	t.Cleanup(func() { testkit.Must(t, l.Close()) })
 	return l
 }
@@ -77,6 +78,23 @@ func TestRedirectsSeeEachAcknowledgedChange(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A scan cuts each link's key out of its entry, even in a run that is thrown away for a miss.
+func TestTaggedLinkHasItsKeyBeforeItIsFetched(t *testing.T) {
+	world := collectiontest.Cluster(t, Collection)()
+	l := start(t, world, Direct)
+	world.Client(l.Family()).Do("LINK.ADD http://a ALIAS a TAGS news")
+	keys := map[string]bool{}
+	testkit.Must(t, l.records.View(t.Context(), func(tx *collection.Tx) error {
+		for _, entry := range taggedAfter(tx, "news", "", 10) {
+			keys[entry.Key] = true
+		}
+		return nil
+	}))
+	if len(keys) != 1 || !keys[linkPrefix+"a"] {
+		t.Errorf("the entries have the keys %v", keys)
+	}
 }
 
 func expectVisits(t *testing.T, c *collectiontest.Client, when, want string) {

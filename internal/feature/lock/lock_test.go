@@ -11,6 +11,7 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/transact"
 	"github.com/nextid-project/nextid/internal/transact/transacttest"
 )
 
@@ -63,6 +64,25 @@ func TestGrantEndsAfterItsDeadlineAndGrace(t *testing.T) {
 	}
 }
 
+// A mirror's record has a Tag too, which is 1, as is the first token.
+func TestTaggedFilterIsNoGrant(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := transacttest.New(t)
+		mirror := command.Spec{Name: "MIRROR", Flags: command.Writes}
+		mirror.Run = s.Runner.Updating(func(call *command.Call, tx *transact.Tx) error {
+			call.Reply.OK()
+			return tx.Keys.Put([]byte("f"), keyspace.Record{Kind: keyspace.Filter, Tag: 1})
+		})
+		locks := New(Options{Runner: s.Runner, Counters: OneCounter{}})
+		s.Start(locks.Family(), command.Family{Scope: transact.KeyScope, Specs: []command.Spec{mirror}})
+		s.Dial().Script(`
+			MIRROR              -> +OK
+			LOCK.RENEW f 1 1000 -> -NOTHELD…
+			LOCK.RELEASE f 1    -> :0
+			LOCK.INFO f         -> -WRONGTYPE…`)
+	})
+}
+
 func TestWaitLeavesTheLoopOnlyIfItMust(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := start(t, OneCounter{}, 0)
@@ -100,11 +120,12 @@ func TestWaitEndsAtTheEarlierDeadline(t *testing.T) {
 		s := start(t, OneCounter{}, 0)
 		c, began := s.Dial(), time.Now()
 		c.Script("LOCK.ACQUIRE l holder 1000 -> :1")
-		hasty, patient := join(s, "ann", 300), join(s, "bob", 9000)
+		hasty, persistent := join(s, "ann", 300), join(s, "bob", 9000)
 		hasty.Expect("$-1")
 		refusedAfter := time.Since(began)
-		patient.Expect(":2")
-		if grantedAfter := time.Since(began); refusedAfter != 300*time.Millisecond || grantedAfter != 1001*time.Millisecond {
+		persistent.Expect(":2")
+		grantedAfter := time.Since(began)
+		if refusedAfter != 300*time.Millisecond || grantedAfter != 1001*time.Millisecond {
 			t.Errorf("one was refused after %v, and the other served after %v", refusedAfter, grantedAfter)
 		}
 		c.Script("INFO locks -> $…lock_grants:2…lock_refusals:1…lock_waiters:0…")
