@@ -113,7 +113,8 @@ func (c *ceiling) raise(ctx context.Context) (raised bool, err error) {
 	target := c.target.advance(now, g.timeBefore(head))
 	tick := min(g.layout.tickAt(target)+1, g.ticks)
 	if g.layout.startOf(old.tick)-target < farAhead || !c.lower(tick) {
-		if tick = max(tick, old.tick); tick == old.tick && old.err == nil {
+		tick = max(tick, old.tick)
+		if tick == old.tick && old.err == nil {
 			return false, nil
 		}
 	}

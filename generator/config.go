@@ -80,7 +80,8 @@ func (c Config) Validate() error {
 	case c.Node != 0 && layout.Nodes() == 1:
 		return fmt.Errorf("the layout %v has no node field, so it serves one node, whose ID is 0", layout)
 	case c.Node < 0 || c.Node >= layout.Nodes():
-		return fmt.Errorf("node ID %d is out of range: the layout %v has nodes 0 to %d", c.Node, layout, layout.Nodes()-1)
+		return fmt.Errorf("node ID %d is out of range: the layout %v has nodes 0 to %d",
+			c.Node, layout, layout.Nodes()-1)
 	case c.Lanes < 1 || c.Lanes > maxLanes:
 		return fmt.Errorf("lanes must be from 1 to %d, not %d", maxLanes, c.Lanes)
 	case c.MaxAhead > maxWindow || c.Window > maxWindow:

@@ -100,7 +100,8 @@ func (l Layout) Decode(id int64) (Parts, error) {
 func (l Layout) Encode(parts Parts) (int64, error) {
 	node, seq, shard := uint64(parts.Node), uint64(parts.Seq), uint64(parts.Shard)
 	if node >= l.node.size() || seq >= l.seq.size() || shard >= l.shard.size() {
-		return 0, fmt.Errorf("node %d, seq %d and shard %d do not fit in the layout %v", parts.Node, parts.Seq, parts.Shard, l)
+		return 0, fmt.Errorf("node %d, seq %d and shard %d do not fit in the layout %v",
+			parts.Node, parts.Seq, parts.Shard, l)
 	}
 	first, err := l.FirstID(parts.Time)
 	if err != nil {

@@ -33,7 +33,8 @@ const (
 // [ErrCeiling] that wraps Renew's error. If that says that the lease is lost, close the Generator and get a new lease.
 func NewOnLease(ctx context.Context, config Config, lease Lease) (*Generator, error) {
 	if config.Node != 0 || config.Store != nil || lease.Renew == nil || !lease.From.Before(lease.Until) {
-		return nil, errors.New("a lease needs a From before its Until, a Renew, and a Config with neither Node nor Store")
+		return nil, errors.New("a lease needs a From before its Until, a Renew, " +
+			"and a Config with neither Node nor Store")
 	}
 	if config.Window == 0 {
 		config.Window = defaultLeaseWindow + max(0, config.MaxAhead)
@@ -79,7 +80,8 @@ func (s *leaseStore) Save(ctx context.Context, mark Mark) error {
 		s.lease.Until, s.skew = until, max(0, mark.Clock.Sub(until.Add(-ttl)))
 	}
 	if s.lease.Until.Before(mark.Ceiling) {
-		return fmt.Errorf("the lease ends at %s, and was not extended to %s", formatTime(s.lease.Until), formatTime(mark.Ceiling))
+		return fmt.Errorf("the lease ends at %s, and was not extended to %s",
+			formatTime(s.lease.Until), formatTime(mark.Ceiling))
 	}
 	return nil
 }

@@ -26,7 +26,8 @@ func (s *lessor) lease(from time.Time) Lease {
 	return Lease{
 		Worker: 7, From: from, Until: time.UnixMilli(s.until.Load()),
 		Renew: func(_ context.Context, ttl time.Duration) (time.Time, error) {
-			if s.renewals.Add(1); s.isLost.Load() {
+			s.renewals.Add(1)
+			if s.isLost.Load() {
 				return time.Time{}, errLeaseLost
 			}
 			raise(&s.until, time.Now().Add(ttl).UnixMilli())
@@ -51,7 +52,11 @@ func TestIDsStayWithinTheLease(t *testing.T) {
 func checkLease(t *testing.T, offset, lead time.Duration) {
 	var server lessor
 	from, layout := time.Now().Add(lead), mustLayout(t, "sonyflake").WithEpoch(time.Now().Add(-day))
-	config := Config{Layout: layout, WallClock: func() time.Time { return time.Now().Add(offset) }, Logger: slog.New(slog.DiscardHandler)}
+	config := Config{
+		Layout:    layout,
+		WallClock: func() time.Time { return time.Now().Add(offset) },
+		Logger:    slog.New(slog.DiscardHandler),
+	}
 	g, err := NewOnLease(t.Context(), config, server.lease(from))
 	testkit.Must(t, err)
 	var last Parts
@@ -62,7 +67,8 @@ func checkLease(t *testing.T, offset, lead time.Duration) {
 		}
 		first, _ := layout.Decode(ids[0])
 		last, _ = layout.Decode(ids[len(ids)-1])
-		if first.Node != 7 || first.Time.Before(from) || last.Time.Add(layout.Tick()).UnixMilli() > server.until.Load() {
+		endMs := last.Time.Add(layout.Tick()).UnixMilli()
+		if first.Node != 7 || first.Time.Before(from) || endMs > server.until.Load() {
 			t.Fatalf("IDs from %+v to %+v, in a span from %v to %d", first, last, from, server.until.Load())
 		}
 		time.Sleep(time.Second)
@@ -94,7 +100,8 @@ func TestEncodeUndoesDecode(t *testing.T) {
 	id, err := layout.Encode(parts)
 	testkit.Must(t, err)
 	testkit.Equal(t, id, 0x1234_5678_9abc_def0)
-	for _, bad := range []Parts{{Time: parts.Time, Node: 4096}, {Time: parts.Time, Seq: -1}, {Time: parts.Time, Shard: 16}, {}} {
+	at := parts.Time
+	for _, bad := range []Parts{{Time: at, Node: 4096}, {Time: at, Seq: -1}, {Time: at, Shard: 16}, {}} {
 		if id, err := layout.Encode(bad); err == nil {
 			t.Errorf("%+v gave %d", bad, id)
 		}

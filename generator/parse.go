@@ -146,8 +146,8 @@ func ParseTime(text string) (time.Time, error) {
 		return time.Time{}, fmt.Errorf("%.80q is outside the years 1970 to 9999", text)
 	}
 	if ms := t.UnixMilli(); ms > 0 && ms < 1e11 && !strings.Contains(text, "-") {
-		return time.Time{}, fmt.Errorf("%.80q is in %d as Unix milliseconds; multiply seconds by 1000, and write a date as 2024-05-17",
-			text, t.UTC().Year())
+		return time.Time{}, fmt.Errorf("%.80q is in %d as Unix milliseconds; "+
+			"multiply seconds by 1000, and write a date as 2024-05-17", text, t.UTC().Year())
 	}
 	return t.UTC(), nil
 }

@@ -18,7 +18,8 @@ func TestParseLayout(t *testing.T) {
 		"time:62@1s,seq:1":              "time:62@1000ms,seq:1 2020-01-01 9999-12-31",
 	} {
 		l := mustLayout(t, text)
-		if got := l.String() + " " + l.Epoch().Format(time.DateOnly) + " " + l.End().Format(time.DateOnly); got != want {
+		got := l.String() + " " + l.Epoch().Format(time.DateOnly) + " " + l.End().Format(time.DateOnly)
+		if got != want {
 			t.Errorf("%q: got %s; want %s", text, got, want)
 		}
 	}
@@ -51,13 +52,16 @@ func TestBadLayouts(t *testing.T) {
 
 func TestParseTime(t *testing.T) {
 	for _, text := range []string{
-		"1715904000000", "2024-05-17", " 2024-05-17t00:00:00z ", "2024-05-17 08:00:00+08:00", "2024-05-17T00:00:00.000Z",
+		"1715904000000", "2024-05-17", " 2024-05-17t00:00:00z ",
+		"2024-05-17 08:00:00+08:00", "2024-05-17T00:00:00.000Z",
 	} {
 		if got, err := ParseTime(text); err != nil || got.UnixMilli() != 1715904000000 {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "-1", "1715904000", "20240517", "yesterday", "2024-02-30", "2024-05-17T00:00:00", "9223372036854775807"} {
+	for _, text := range []string{
+		"", "-1", "1715904000", "20240517", "yesterday", "2024-02-30", "2024-05-17T00:00:00", "9223372036854775807",
+	} {
 		if got, err := ParseTime(text); err == nil {
 			t.Errorf("%q: got %v", text, got)
 		}

@@ -89,7 +89,8 @@ func (h *history) check(t *rapid.T, lane uint64, id int64) {
 
 func TestNoDuplicateUnderAnyFault(t *testing.T) {
 	spans := rapid.SampledFrom([]time.Duration{
-		300 * time.Microsecond, time.Millisecond, 2 * time.Millisecond, 50 * time.Millisecond, time.Second, 4 * time.Second,
+		300 * time.Microsecond, time.Millisecond, 2 * time.Millisecond,
+		50 * time.Millisecond, time.Second, 4 * time.Second,
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
@@ -110,7 +111,8 @@ func TestNoDuplicateUnderAnyFault(t *testing.T) {
 				"issue again": h.issue,
 				"pause":       func(t *rapid.T) { time.Sleep(spans.Draw(t, "for")) },
 				"step the clock": func(t *rapid.T) {
-					h.step(spans.Draw(t, "by") * rapid.SampledFrom([]time.Duration{-1, 1, -50000, 50000}).Draw(t, "times"))
+					by := spans.Draw(t, "by")
+					h.step(by * rapid.SampledFrom([]time.Duration{-1, 1, -50000, 50000}).Draw(t, "times"))
 				},
 				"break or mend the disk": func(t *rapid.T) {
 					h.setDisk(rapid.Bool().Draw(t, "broken"), rapid.Bool().Draw(t, "lateWrites"))

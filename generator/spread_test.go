@@ -20,7 +20,8 @@ func expectEven(t *testing.T, ids []int64, shards int64, burst int) {
 	// The IDs of a burst move together, which widens the scatter by up to its length.
 	freedom := float64(shards - 1)
 	if limit := freedom + float64(burst)*(10*math.Sqrt(freedom)+50); chiSquared > limit {
-		t.Errorf("bursts of %d: id %% %d has a chi-squared of %.0f; want at most %.0f", burst, shards, chiSquared, limit)
+		t.Errorf("bursts of %d: id %% %d has a chi-squared of %.0f; want at most %.0f",
+			burst, shards, chiSquared, limit)
 	}
 }
 

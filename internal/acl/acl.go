@@ -79,7 +79,8 @@ func Parse(file, text, password string) (*Users, error) {
 	case own == nil:
 		users.byName[DefaultUser] = newDefault(password)
 	case password != "" && (own.noPass || !own.accepts([]byte(password))):
-		return nil, users.errorAt(own.line, errors.New("the default user here does not agree with requirepass; keep one of them"))
+		err := errors.New("the default user here does not agree with requirepass; keep one of them")
+		return nil, users.errorAt(own.line, err)
 	}
 	return users, nil
 }
@@ -102,7 +103,8 @@ func (users *Users) add(line int, words []string) error {
 	case name == command.PeerUser:
 		return fmt.Errorf("the name %s is kept for the servers of a cluster", name)
 	case len(name) > longestName || strings.ContainsFunc(name, isUnseen):
-		return fmt.Errorf("a user's name must have at most %d bytes, and no spaces or characters that cannot be seen", longestName)
+		return fmt.Errorf("a user's name must have at most %d bytes, and no spaces or characters that cannot be seen",
+			longestName)
 	case len(users.byName) == maxUsers:
 		return fmt.Errorf("there may be at most %d users", maxUsers)
 	}

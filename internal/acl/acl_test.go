@@ -56,8 +56,8 @@ func TestBadFileNamesItsLineAndNoSecret(t *testing.T) {
 		"user web" + strings.Repeat(" on", 4097): "at most 4096 rules",
 	} {
 		_, err := load("user first\n\n"+line+"\n", "")
-		if err == nil || !strings.HasPrefix(err.Error(), "users.acl, line 3: ") || !strings.Contains(err.Error(), says) ||
-			strings.Contains(err.Error(), "hunter2") {
+		namesLine := err != nil && strings.HasPrefix(err.Error(), "users.acl, line 3: ")
+		if !namesLine || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.40q: got %v; want %q", line, err, says)
 		}
 	}
@@ -78,7 +78,8 @@ func TestFileMayBeTypedInManyWays(t *testing.T) {
 }
 
 func TestRulesMayNameWhatOnlyRedisHas(t *testing.T) {
-	_, err := load("user exporter -debug +lpush +@sortedset +config|set +cluster|info +json.get +slowlog|help +debug|sleep", "")
+	const rules = "-debug +lpush +@sortedset +config|set +cluster|info +json.get +slowlog|help +debug|sleep"
+	_, err := load("user exporter "+rules, "")
 	testkit.Must(t, err)
 }
 

@@ -36,7 +36,8 @@ func checkName(rule command.Rule, commands *command.Registry, categories []strin
 	name, sub, hasSub := strings.Cut(rule.FullName, "|")
 	subcommands, hasSubcommands := redisSubcommands[name]
 	module, _, inModule := strings.Cut(name, ".")
-	inRedis := hasSubcommands || slices.Contains(redisCommands, name) || inModule && slices.Contains(redisModules, module)
+	inRedisModule := inModule && slices.Contains(redisModules, module)
+	inRedis := hasSubcommands || slices.Contains(redisCommands, name) || inRedisModule
 	switch ours := commands.Named(name); {
 	case !hasSub && inRedis, hasSubcommands && (sub == "help" || slices.Contains(strings.Fields(subcommands), sub)):
 		return nil

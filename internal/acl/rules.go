@@ -131,11 +131,13 @@ func (u *User) applyPassword(sign byte, text string) error {
 	case sign == '#' || sign == '!':
 		decoded, err := hex.DecodeString(text)
 		if err != nil || len(decoded) != len(sum) {
-			return errors.New("a password's hash must be its SHA-256, in 64 hex digits; a comment has a line of its own")
+			return errors.New("a password's hash must be its SHA-256, in 64 hex digits; " +
+				"a comment has a line of its own")
 		}
 		sum = digest(decoded)
 	case text == "" || len(text) > longestPassword:
-		return fmt.Errorf("a password must have 1 to %d bytes, with no space before it; for none, write nopass", longestPassword)
+		return fmt.Errorf("a password must have 1 to %d bytes, with no space before it; for none, write nopass",
+			longestPassword)
 	}
 	at, adds := slices.Index(u.passwords, sum), sign == '>' || sign == '#'
 	switch {

@@ -66,7 +66,8 @@ func (c *Command) Parse(words [][]byte, read func(*Call) error) error {
 	return call.RunWith(read, c, words)
 }
 
-// MustAccompany reports whether another server needs the user's permissions in order to run steps that were checked here.
+// MustAccompany reports whether another server needs the user's permissions in order to run steps that were
+// checked here.
 func (u *User) MustAccompany(steps []Step) bool {
 	return u != nil && slices.ContainsFunc(steps, func(step Step) bool {
 		return step.Command.Access.checksAtRunTime || step.mayHaveToken() || u.DryRun(step.Command, step.Words) != nil

@@ -54,7 +54,9 @@ func answer(request []byte) string {
 
 func TestSecondsAreRefusedForUnixMilliseconds(t *testing.T) {
 	for text, isRefused := range map[string]bool{
-		"0": false, "999999999": false, "1000000000": true, "9999999999": true, "10000000000": false, "1900000000000": false,
+		"0": false, "999999999": false,
+		"1000000000": true, "9999999999": true,
+		"10000000000": false, "1900000000000": false,
 	} {
 		want := "+unix-ms=[" + text + "]/" + text + "\r\n"
 		if isRefused {
@@ -133,7 +135,8 @@ func TestDecimalMatchesStrconv(t *testing.T) {
 		got.Truncate(0)
 		want.Truncate(0)
 		got.Decimal(n)
-		if want.Text(strconv.FormatUint(n, 10)); !bytes.Equal(got.Buffer, want.Buffer) {
+		want.Text(strconv.FormatUint(n, 10))
+		if !bytes.Equal(got.Buffer, want.Buffer) {
 			t.Fatalf("%d: got %q", n, got.Buffer)
 		}
 	}
@@ -184,7 +187,8 @@ func FuzzMatch(f *testing.F) {
 	f.Add("*a*?", "banana")
 	f.Fuzz(func(t *testing.T, pattern, text string) {
 		got := Match(pattern, text)
-		if strings.ContainsAny(pattern, `[\`) || strings.ContainsFunc(pattern+text, func(r rune) bool { return r > 127 }) {
+		isASCII := !strings.ContainsFunc(pattern+text, func(r rune) bool { return r > 127 })
+		if strings.ContainsAny(pattern, `[\`) || !isASCII {
 			return
 		}
 		expression := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))

@@ -68,7 +68,8 @@ func (c *Call) parse() error {
 		}
 		if arg.Multiple {
 			size := max(1, len(arg.Parts))
-			if count, spare = size+spare, 0; count%size != 0 {
+			count, spare = size+spare, 0
+			if count%size != 0 {
 				return cmd.wrongArity()
 			}
 		}
@@ -139,12 +140,14 @@ func (c *Call) accept(arg *Arg, words [][]byte) error {
 		value, valid = parseFloat(words[0])
 		found.number, inRange = int64(math.Float64bits(value)), 0 < value && value < 1
 	case Choice:
-		found.number = int64(slices.IndexFunc(arg.Choices, func(choice string) bool { return IsWord(words[0], choice) }))
+		isChosen := func(choice string) bool { return IsWord(words[0], choice) }
+		found.number = int64(slices.IndexFunc(arg.Choices, isChosen))
 		valid = found.number >= 0
 	case Text, Key, Flag, Block, OneOf:
 	}
 	if arg.Kind == UnixMs && 1e9 <= found.number && found.number < 1e10 {
-		return Errorf("%s takes Unix milliseconds, and %d looks like seconds; multiply it by 1000", arg.label(), found.number)
+		return Errorf("%s takes Unix milliseconds, and %d looks like seconds; multiply it by 1000",
+			arg.label(), found.number)
 	}
 	if valid && !inRange && arg.OutOfRange != nil {
 		return arg.OutOfRange

@@ -11,12 +11,14 @@ type number interface {
 
 // Counter is a metric whose value only rises.
 func Counter[T number](name, help string, value func() T) prometheus.Collector {
-	return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+	options := prometheus.CounterOpts{Name: name, Help: help}
+	return prometheus.NewCounterFunc(options, func() float64 { return float64(value()) })
 }
 
 // Gauge is a metric whose value may fall.
 func Gauge[T number](name, help string, value func() T) prometheus.Collector {
-	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+	options := prometheus.GaugeOpts{Name: name, Help: help}
+	return prometheus.NewGaugeFunc(options, func() float64 { return float64(value()) })
 }
 
 // Alarm is a Gauge that is 1 while something holds, and otherwise 0.
@@ -31,7 +33,8 @@ func Alarm(name, help string, holds func() bool) prometheus.Collector {
 
 // SpaceUsed is how near one of etcd's users is to its limit there.
 func SpaceUsed(user string, ratio func() float64) prometheus.Collector {
-	return Labelled("used_by", user, Gauge("nextid_etcd_space_used_ratio", "How much of their space in etcd keys, links or jobs have used.", ratio))
+	const help = "How much of their space in etcd keys, links or jobs have used."
+	return Labelled("used_by", user, Gauge("nextid_etcd_space_used_ratio", help, ratio))
 }
 
 // Labelled gives a metric a fixed label.

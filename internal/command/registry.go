@@ -44,7 +44,10 @@ func NewRegistry(families ...Family) *Registry {
 }
 
 func (r *Registry) add(names *index, spec Spec, family Family, parent *Command) *Command {
-	c := &Command{Spec: spec, FullName: strings.ToLower(spec.Name), Group: family.Group, Scope: family.Scope, Light: family.Light, Index: len(r.all)}
+	c := &Command{
+		Spec: spec, FullName: strings.ToLower(spec.Name), Index: len(r.all),
+		Group: family.Group, Scope: family.Scope, Light: family.Light,
+	}
 	nameWords := 1
 	if parent != nil {
 		c.FullName, c.parentName, nameWords = parent.FullName+"|"+c.FullName, parent.FullName, 2
@@ -93,7 +96,8 @@ func (r *Registry) Resolve(words [][]byte) (*Command, error) {
 	}
 	if len(c.Children) > 0 && len(words) > 1 {
 		parent := c
-		if c = parent.children.find(words[1]); c == nil {
+		c = parent.children.find(words[1])
+		if c == nil {
 			return nil, unknownSubcommand(parent, words[1])
 		}
 	}
@@ -135,7 +139,8 @@ func (c *Command) KeyRange() (first, last, step int) {
 		if arg.Kind != Key && (arg.Kind != Block || arg.Parts[0].Kind != Key) {
 			continue
 		}
-		if last, step = c.nameWords+i, max(1, len(arg.Parts)); first == 0 {
+		last, step = c.nameWords+i, max(1, len(arg.Parts))
+		if first == 0 {
 			first = last
 		}
 		if arg.Multiple {

@@ -157,7 +157,8 @@ func (r *Reply) TextOrNullField(name, value string) {
 
 // IDField writes a pair of a map, with Null for 0.
 func (r *Reply) IDField(name string, id int64) {
-	if r.Text(name); id == 0 {
+	r.Text(name)
+	if id == 0 {
 		r.Null()
 	} else {
 		r.Decimal(uint64(id))
@@ -166,7 +167,8 @@ func (r *Reply) IDField(name string, id int64) {
 
 // IntOrNullField is IntField with Null for 0.
 func (r *Reply) IntOrNullField(name string, value int64) {
-	if r.Text(name); value == 0 {
+	r.Text(name)
+	if value == 0 {
 		r.Null()
 	} else {
 		r.Int(value)

@@ -111,7 +111,8 @@ func (b *Broker) Unsubscribe(subscriber Subscriber, kind Kind, names []string) {
 	defer b.mu.Unlock()
 	for _, name := range names {
 		subscribers := b.topics[kind][name].subscribers
-		if delete(subscribers, subscriber); len(subscribers) == 0 {
+		delete(subscribers, subscriber)
+		if len(subscribers) == 0 {
 			delete(b.topics[kind], name)
 		}
 	}

@@ -90,7 +90,8 @@ func (ids *IDs) pastTime(text string) (time.Time, error) {
 	case at.After(ids.ordered.wall().Add(backfillLead)):
 		err = fmt.Errorf("%s is in the future", at.Format(timeFormat))
 	case minID > 0 && first <= minID:
-		err = fmt.Errorf("the IDs of %s are not above --min-id, so they could repeat another generator's", at.Format(timeFormat))
+		err = fmt.Errorf("the IDs of %s are not above --min-id, so they could repeat another generator's",
+			at.Format(timeFormat))
 	}
 	return at, err
 }
@@ -114,8 +115,8 @@ func (b *Backfill) take(tx *engine.Tx, layout generator.Layout, at time.Time, co
 			return taken, nil
 		}
 	}
-	return nil, command.Errorf("node %d has too few IDs left in the second from %s; spread the rows over more times, or use another --backfill-node-id",
-		b.Node, at.Format(timeFormat))
+	return nil, command.Errorf("node %d has too few IDs left in the second from %s; "+
+		"spread the rows over more times, or use another --backfill-node-id", b.Node, at.Format(timeFormat))
 }
 
 // raiseCounter adds as much of what is wanted as the limit allows.

@@ -50,14 +50,17 @@ func (b *Backfill) claim(tx *engine.Tx) error {
 	use, restored := engine.Read[nodeUse](tx, useKey(b.Node)), engine.Read[time.Time](tx, restoredKey)
 	switch {
 	case use.IsLive:
-		return command.Errorf("a server has issued IDs as node %d, which AT could repeat; use another --backfill-node-id", b.Node)
+		return command.Errorf("a server has issued IDs as node %d, which AT could repeat; "+
+			"use another --backfill-node-id", b.Node)
 	case use.IsRetired:
-		return command.Errorf("a restore may have lost count of the IDs that AT gave as node %d; use another --backfill-node-id", b.Node)
+		return command.Errorf("a restore may have lost count of the IDs that AT gave as node %d; "+
+			"use another --backfill-node-id", b.Node)
 	case use.IsBackfill:
 		return nil
 	case !restored.IsZero() && !restored.Equal(b.AfterRestore):
-		return command.Errorf("the data was restored, and may have forgotten an earlier use of AT; if --backfill-node-id %d is new, "+
-			"also start the server with --backfill-after-restore %s", b.Node, restored.Format(timeFormat))
+		return command.Errorf("the data was restored, and may have forgotten an earlier use of AT; "+
+			"if --backfill-node-id %d is new, also start the server with --backfill-after-restore %s",
+			b.Node, restored.Format(timeFormat))
 	}
 	if err := b.Runner.NeedFormat(backfillFormat, "an ID with AT"); err != nil {
 		return err
@@ -108,7 +111,9 @@ func CarryBackfill(tx *engine.Tx, entry engine.Entry, setAside func(tx *engine.T
 	}
 	use, err := engine.Decode[nodeUse](entry)
 	there := engine.Read[nodeUse](tx, entry.Key)
-	use = nodeUse{use.Node, use.IsLive || there.IsLive, use.IsBackfill || there.IsBackfill, use.IsRetired || there.IsRetired}
+	use.IsLive = use.IsLive || there.IsLive
+	use.IsBackfill = use.IsBackfill || there.IsBackfill
+	use.IsRetired = use.IsRetired || there.IsRetired
 	if use.IsBackfill && setAside(tx, use.Node) != nil { // One of the cluster's servers has used it.
 		use.IsLive = true
 	}

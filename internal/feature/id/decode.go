@@ -91,9 +91,11 @@ func (ids *IDs) layoutOf(call *command.Call) (generator.Layout, error) {
 			return layout, command.Errorf("'%s' is longer than %d bytes", command.Excerpt(word), longestText)
 		}
 	}
-	if text := call.Text(layoutArg); call.Has(layoutArg) {
+	if call.Has(layoutArg) {
+		text := call.Text(layoutArg)
 		var err error
-		if layout, err = generator.ParseLayout(text); err != nil {
+		layout, err = generator.ParseLayout(text)
+		if err != nil {
 			return layout, err
 		}
 		if isPreset := !strings.Contains(text, ":"); !isPreset {

@@ -81,7 +81,8 @@ func parseBase62(text string) (id uint64, ok bool) {
 	for i := range len(text) {
 		digit := strings.IndexByte(base62Digits, text[i])
 		overflow, shifted := bits.Mul64(id, 62)
-		if id = shifted + uint64(digit); digit < 0 || overflow != 0 || id < shifted {
+		id = shifted + uint64(digit)
+		if digit < 0 || overflow != 0 || id < shifted {
 			return 0, false
 		}
 	}

@@ -53,7 +53,8 @@ func (ids *IDs) Family() command.Family {
 		Group: "id",
 		Light: true,
 		Title: "IDs",
-		Intro: "An ID is a bulk string of decimal digits, because JavaScript clients silently round large integer replies. " +
+		Intro: "An ID is a bulk string of decimal digits, " +
+			"because JavaScript clients silently round large integer replies. " +
 			"`FORMAT INT` gives an integer reply. `HEX` has 16 characters and `BASE62` has 11 (0-9A-Za-z); " +
 			"both are padded, so they sort like the numbers.",
 		InfoTitle: "Generator",
@@ -62,8 +63,9 @@ func (ids *IDs) Family() command.Family {
 		Specs: []command.Spec{{
 			Name:    "NEXTID",
 			Summary: "Gives an ID that has never been given before.",
-			Details: "On a layout with a shard field, `SHARD` sets that field, and `KEY` sets it to the CRC-32 (IEEE) " +
-				"of the text modulo the number of shards, so that an order's ID routes like its user's. The default shard is 0. " +
+			Details: "On a layout with a shard field, `SHARD` sets that field, and `KEY` sets it to the " +
+				"CRC-32 (IEEE) of the text modulo the number of shards, so that an order's ID routes like its " +
+				"user's. The default shard is 0. " +
 				"`AT` dates the ID in the past, for [moving old rows in](ids.md#old-rows-with-their-own-dates).",
 			Args:       []*command.Arg{routingArg, formatArg, atArg},
 			StoresWith: []*command.Arg{atArg},
@@ -82,10 +84,12 @@ func (ids *IDs) Family() command.Family {
 			Name:    "DECODEID",
 			Summary: "Takes an ID, a UUID, a ULID or a TypeID apart.",
 			Details: "Gives a map: `id` (decimal), `time` (RFC 3339, UTC), `unix_ms`, `node`, `seq`, and `shard` " +
-				"where the layout has one. `FORMAT` says how the ID is written. `LAYOUT` and `EPOCH` read another system's IDs: " +
+				"where the layout has one. `FORMAT` says how the ID is written. " +
+				"`LAYOUT` and `EPOCH` read another system's IDs: " +
 				"a preset brings its own epoch, and a list of fields keeps the server's. " +
 				"For a UUID the map has `id`, `version`, and for versions 1, 6 and 7 `time` and `unix_ms`. " +
-				"A TypeID has those of its UUID, and `prefix` and `uuid`. A ULID has `id`, `uuid` (the same bits), `time` and `unix_ms`. " +
+				"A TypeID has those of its UUID, and `prefix` and `uuid`. " +
+				"A ULID has `id`, `uuid` (the same bits), `time` and `unix_ms`. " +
 				"A TypeID with no prefix is read as a ULID, unless `FORMAT` says otherwise.",
 			Args:   []*command.Arg{idArg, writtenArg, layoutArg, epochArg},
 			Access: command.In(category.Read | category.Fast).TouchesNothing(),
@@ -100,7 +104,8 @@ func (ids *IDs) Family() command.Family {
 		}, {
 			Name:    "NEXTUUID",
 			Summary: "Gives a UUID, or with COUNT an array of 1 to 100,000.",
-			Details: "The default is version 7 (RFC 9562), which increases while the server runs. Version 4 is random. " +
+			Details: "The default is version 7 (RFC 9562), which increases while the server runs. " +
+				"Version 4 is random. " +
 				"A UUID is unique by its random bits, so it needs neither the disk nor a node ID.",
 			Args:   []*command.Arg{command.NewOneOf("version", v4Arg, command.NewFlag("V7")), textCountArg},
 			Flags:  command.Writes | command.TakesOnce,
@@ -109,11 +114,12 @@ func (ids *IDs) Family() command.Family {
 		}, {
 			Name:    "NEXTULID",
 			Summary: "Gives a ULID, or with COUNT an array of 1 to 100,000.",
-			Details: "ULIDs increase while the server runs: 12 of the 80 bits after the time are its fraction, and the rest are random.",
-			Args:    []*command.Arg{textCountArg},
-			Flags:   command.Writes | command.TakesOnce,
-			Access:  command.In(category.Write | category.Fast).TouchesNothing(),
-			Run:     ids.nextULID,
+			Details: "ULIDs increase while the server runs: " +
+				"12 of the 80 bits after the time are its fraction, and the rest are random.",
+			Args:   []*command.Arg{textCountArg},
+			Flags:  command.Writes | command.TakesOnce,
+			Access: command.In(category.Write | category.Fast).TouchesNothing(),
+			Run:    ids.nextULID,
 		}, {
 			Name:    "NEXTTYPEID",
 			Summary: "Gives a TypeID, or with COUNT an array of 1 to 100,000.",

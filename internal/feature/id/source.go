@@ -54,6 +54,8 @@ func (ids *IDs) explained(err error) error {
 func (ids *IDs) Status() generator.Status {
 	s := ids.source.Load()
 	status := s.Status()
-	status.Issued, status.Rollbacks, status.Err = status.Issued+s.issued, status.Rollbacks+s.rollbacks, ids.explained(status.Err)
+	status.Issued += s.issued
+	status.Rollbacks += s.rollbacks
+	status.Err = ids.explained(status.Err)
 	return status
 }

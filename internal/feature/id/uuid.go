@@ -71,8 +71,8 @@ func (ids *IDs) nextTypeID(call *command.Call) error {
 	return ids.writeTexts(call, min(len(prefix), longestPrefix)+len("_")+ulid.EncodedSize, func() (string, error) {
 		id, err := typeid.FromUUIDWithPrefix(prefix, ids.ordered.newUUID().String())
 		if err != nil {
-			return "", command.Errorf("a prefix has up to %d of a to z and _, with no _ at either end, so it cannot be '%s'",
-				longestPrefix, command.Excerpt(call.Bytes(prefixArg)))
+			return "", command.Errorf("a prefix has up to %d of a to z and _, with no _ at either end, "+
+				"so it cannot be '%s'", longestPrefix, command.Excerpt(call.Bytes(prefixArg)))
 		}
 		return id.String(), nil
 	})

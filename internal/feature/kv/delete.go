@@ -18,7 +18,8 @@ func (k *Keys) deleteSpec(name, summary string, access command.Access) command.S
 	}
 }
 
-// delete takes any number of keys, since people delete a whole page of SCAN at once. In a MULTI or a script it stays one commit.
+// delete takes any number of keys, since people delete a whole page of SCAN at once.
+// In a MULTI or a script it stays one commit.
 func (k *Keys) delete(call *command.Call) error {
 	if len(call.List(keysArg)) <= fewKeys {
 		return k.runner.Update(call, deleteAll)
@@ -48,7 +49,8 @@ func remove(tx *transact.Tx, names [][]byte) (removed int64) {
 	return removed
 }
 
-// deleteInChunks lets other updates run between its transactions. A request that is refused must be so before the first.
+// deleteInChunks lets other updates run between its transactions.
+// It checks the whole request first, so that one which is refused has deleted nothing.
 func (k *Keys) deleteInChunks(call *command.Call) error {
 	if _, err := call.Block(); err != nil {
 		return err
@@ -77,7 +79,8 @@ func (k *Keys) deleteInChunks(call *command.Call) error {
 
 // deleteChunk is a request of its own, since the Runner judges a transaction's length by its words.
 func (k *Keys) deleteChunk(call *command.Call, names [][]byte) (removed int64, err error) {
-	part := command.Call{Client: call.Client, Reply: call.Reply, Command: call.Command, Words: slices.Concat(call.Words[:1], names), Now: call.Now}
+	words := slices.Concat(call.Words[:1], names)
+	part := command.Call{Client: call.Client, Reply: call.Reply, Command: call.Command, Words: words, Now: call.Now}
 	err = k.runner.Update(&part, func(_ *command.Call, tx *transact.Tx) error {
 		tx.AllowSplit()
 		removed = remove(tx, names)

@@ -87,7 +87,8 @@ func decodeFields(data []byte) (fields []field, ok bool) {
 
 // find gives a field's place, or -1.
 func (h *hash) find(name []byte) int {
-	if h.searches++; h.searches <= fewSearches {
+	h.searches++
+	if h.searches <= fewSearches {
 		return slices.IndexFunc(h.fields, func(f field) bool { return bytes.Equal(f.name, name) })
 	}
 	if h.index == nil {

@@ -33,14 +33,20 @@ var (
 	slowStringWrite = command.In(category.String | category.Write | category.Slow)
 )
 
-func (k *Keys) reads(name, summary string, access command.Access, body transact.Body, args ...*command.Arg) command.Spec {
+// reads describes a command that is one read-only transaction.
+func (k *Keys) reads(
+	name, summary string, access command.Access, body transact.Body, args ...*command.Arg,
+) command.Spec {
 	return command.Spec{
 		Name: name, Summary: summary, Args: args, Flags: command.LikeRedis,
 		Access: access, Warm: k.runner.Warm, Run: k.runner.Viewing(body),
 	}
 }
 
-func (k *Keys) writes(name, summary string, access command.Access, body transact.Body, args ...*command.Arg) command.Spec {
+// writes describes a command that is one transaction, which may write.
+func (k *Keys) writes(
+	name, summary string, access command.Access, body transact.Body, args ...*command.Arg,
+) command.Spec {
 	return command.Spec{
 		Name: name, Summary: summary, Args: args, Flags: command.LikeRedis | command.Writes,
 		Access: access, Warm: k.runner.Warm, Run: k.runner.Updating(body),
@@ -50,9 +56,10 @@ func (k *Keys) writes(name, summary string, access command.Access, body transact
 // Family describes the commands on keys of any type.
 func (k *Keys) Family() command.Family {
 	return command.Family{
-		Group:     "generic",
-		Title:     "Keys",
-		Intro:     "These answer as in Redis. A change is synced before it is answered. See [Keys and strings](keys.md).",
+		Group: "generic",
+		Title: "Keys",
+		Intro: "These answer as in Redis. A change is synced before it is answered. " +
+			"See [Keys and strings](keys.md).",
 		Scope:     transact.KeyScope,
 		InfoTitle: "Keyspace",
 		Info:      k.info,

@@ -112,7 +112,8 @@ func TestManyKeysAtOnce(t *testing.T) {
 		const count = 100_000
 		c := start(t).Dial()
 		expect(t, c.Do(request("MSET", count, "v")...), "+OK")
-		expect(t, c.Do(append(request("DEL", 2000), strings.Repeat("k", keyspace.MaxName+1))...), "-ERR a key may have at most 4096 bytes")
+		tooLong := strings.Repeat("k", keyspace.MaxName+1)
+		expect(t, c.Do(append(request("DEL", 2000), tooLong)...), "-ERR a key may have at most 4096 bytes")
 		expect(t, c.Do(request("DEL", 200_001)...), "-ERR a command or transaction may use at most 200000 keys")
 		c.Script("DBSIZE -> :100000")
 		expect(t, c.Do(slices.Concat(request("DEL", count), []string{"key0", "absent"})...), ":100000")

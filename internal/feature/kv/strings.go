@@ -13,8 +13,10 @@ const maxString = 64 << 10
 var errStringTooLong = command.Errorf("string exceeds maximum allowed size of %d bytes", maxString)
 
 var (
-	valueArg   = &command.Arg{Name: "value"}
-	pairsArg   = &command.Arg{Name: "data", Kind: command.Block, Multiple: true, Parts: []*command.Arg{keyArg, valueArg}}
+	valueArg = &command.Arg{Name: "value"}
+	pairsArg = &command.Arg{
+		Name: "data", Kind: command.Block, Multiple: true, Parts: []*command.Arg{keyArg, valueArg},
+	}
 	startArg   = &command.Arg{Name: "start", Kind: command.Integer}
 	endArg     = &command.Arg{Name: "end", Kind: command.Integer}
 	getArg     = command.NewFlag("GET")
@@ -56,7 +58,8 @@ func (k *Keys) StringFamily() command.Family {
 			k.reads("GET", "Gives a string, or null.", stringRead.Reads(keyArg), get, keyArg),
 			k.reads("MGET", "Gives an array of strings, with null for each key that holds none.",
 				stringRead.Reads(keysArg), getMany, keysArg),
-			k.writes("SET", "Stores a string, and gives OK, or null if NX or XX prevented it. With GET it gives the old string.",
+			k.writes("SET",
+				"Stores a string, and gives OK, or null if NX or XX prevented it. With GET it gives the old string.",
 				slowStringWrite.Writes(keyArg).AlsoNeeds(toGetOld),
 				set, keyArg, valueArg, command.NewOneOf("condition", nxArg, xxArg), getArg,
 				command.NewOneOf("expiration", exArg, pxArg, exAtArg, pxAtArg, keepTTLArg)),
@@ -148,7 +151,8 @@ func setMany(call *command.Call, tx *transact.Tx) error {
 }
 
 func setManyIfAbsent(call *command.Call, tx *transact.Tx) error {
-	taken := slices.ContainsFunc(call.Command.Keys(call.Words), func(key []byte) bool { return tx.Keys.Get(key).Exists() })
+	isTaken := func(key []byte) bool { return tx.Keys.Get(key).Exists() }
+	taken := slices.ContainsFunc(call.Command.Keys(call.Words), isTaken)
 	call.Reply.Flag(!taken)
 	if taken {
 		return nil

@@ -14,7 +14,8 @@ import (
 	"github.com/nextid-project/nextid/internal/transact/transacttest"
 )
 
-// A fixture has two commands for scripts to call. GROW adds a byte to a key, and gives its length. SLOWGROW must block first.
+// A fixture has two commands for scripts to call. GROW adds a byte to a key, and gives its length.
+// SLOWGROW does the same, but must block first.
 type fixture struct {
 	*transacttest.Server
 	scripts *Scripts
@@ -84,7 +85,8 @@ func TestOverrunIsUndoneBeforeTheFullRun(t *testing.T) {
 		f.conn.Send("SLOWGROW k\r\n" + long + "\r\nGROW k\r\n")
 		f.conn.Expect(":4", ":5", ":6")
 
-		caught := f.load(`local ok = pcall(function() for i = 1, 100000 do end end) return ok and redis.call("grow", KEYS[1])`)
+		caught := f.load(`local ok = pcall(function() for i = 1, 100000 do end end) ` +
+			`return ok and redis.call("grow", KEYS[1])`)
 		f.conn.Script("EVALSHA " + caught + " 1 k -> :7")
 	})
 }
@@ -93,8 +95,9 @@ func TestScriptThatFailsChangesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t, NoStore{})
 		for ending, want := range map[string]string{
-			`error("no")`:                 "-ERR user_script:1: no…",
-			`return ("x"):rep(1e9)`:       "-ERR the script was stopped, and changed nothing: it used more than 16 MiB of memory",
+			`error("no")`: "-ERR user_script:1: no…",
+			`return ("x"):rep(1e9)`: "-ERR the script was stopped, and changed nothing: " +
+				"it used more than 16 MiB of memory",
 			`redis.call("none", "other")`: "-ERR Unknown Redis command called from script: 'none'…",
 		} {
 			f.conn.Script("EVALSHA " + f.load(`redis.call("grow", KEYS[1]) `+ending) + " 1 k -> " + want)

@@ -28,8 +28,9 @@ func (NoStore) Save(*engine.Tx, *sandbox.Script) {}
 // Clear implements [Store].
 func (NoStore) Clear(*engine.Tx) {}
 
-// SharedStore keeps scripts in the engine, in a slot for each first byte of a SHA-1, which bounds the space that they take.
-// A script that is displaced is loaded again by its client. So the slots need take no room in a MULTI's atomic commit.
+// SharedStore keeps scripts in the engine, in a slot for each first byte of a SHA-1, which bounds the space that
+// they take. A script that is displaced is loaded again by its client. So the slots need take no room in a MULTI's
+// atomic commit.
 type SharedStore struct{}
 
 const (

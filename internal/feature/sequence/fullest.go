@@ -46,7 +46,8 @@ func (f *fullest) note(name string, state ranges.State) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if used := state.Used(); used > f.sinceRecount.used {
-		if f.sinceRecount = (usage{name, used}); used > f.best.used {
+		f.sinceRecount = usage{name, used}
+		if used > f.best.used {
 			f.best = f.sinceRecount
 		}
 	}
@@ -68,7 +69,8 @@ func (f *fullest) Recount() (visit func(string, keyspace.Record), done func()) {
 	}
 }
 
-// Usage visits the share of its values that each loaded sequence has given, and that of the fullest of all. visit must not wait.
+// Usage visits the share of its values that each loaded sequence has given, and that of the fullest of all.
+// The visitor must not wait.
 func (s *Sequences) Usage(visit func(name string, used float64) bool) {
 	s.fullest.mu.Lock()
 	best := s.fullest.best

@@ -51,7 +51,8 @@ func (s *Sequences) warm(call *command.Call, requests [][][]byte) int {
 	return s.runner.Warm(call, requests)
 }
 
-// addInTx is for a counter, for a sequence that has no value in memory, and in a MULTI or a script, where it is isolated.
+// addInTx adds where memory cannot serve: to a counter, to a sequence that has no value left in memory,
+// and in a MULTI or a script, for which isIsolated is set.
 func (s *Sequences) addInTx(tx *keyspace.Tx, name []byte, amount int64, isIsolated bool) (int64, error) {
 	record := tx.Get(name)
 	if err := tx.Engine.Writable(); err != nil {
@@ -80,7 +81,9 @@ func (s *Sequences) addInTx(tx *keyspace.Tx, name []byte, amount int64, isIsolat
 }
 
 // advanceExactly gives the next values of all, and reserves no more.
-func (s *Sequences) advanceExactly(tx *keyspace.Tx, name []byte, record keyspace.Record, steps uint64) (last int64, err error) {
+func (s *Sequences) advanceExactly(
+	tx *keyspace.Tx, name []byte, record keyspace.Record, steps uint64,
+) (last int64, err error) {
 	state, err := s.current(tx, name, record).Advance(steps)
 	if err != nil {
 		return 0, err
@@ -93,7 +96,9 @@ func (s *Sequences) advanceExactly(tx *keyspace.Tx, name []byte, record keyspace
 }
 
 // advance gives so many values of this server's range, and returns the last. It loads the sequence, if there is room.
-func (s *Sequences) advance(tx *keyspace.Tx, name []byte, record keyspace.Record, state ranges.State, steps uint64) (last int64, err error) {
+func (s *Sequences) advance(
+	tx *keyspace.Tx, name []byte, record keyspace.Record, state ranges.State, steps uint64,
+) (last int64, err error) {
 	now, c := tx.Now(), s.counters.Hold(tx.Engine, name, true)
 	after, err := c.Give(steps, state, s.serves(c, record), now)
 	if err != nil {
@@ -163,5 +168,6 @@ func addToString(tx *keyspace.Tx, name []byte, record keyspace.Record, amount in
 	if (sum < value) != (amount < 0) {
 		return 0, ranges.ErrOverflow
 	}
-	return sum, tx.Put(name, keyspace.Record{Kind: keyspace.String, Value: strconv.AppendInt(nil, sum, 10), Deadline: record.Deadline})
+	text := strconv.AppendInt(nil, sum, 10)
+	return sum, tx.Put(name, keyspace.Record{Kind: keyspace.String, Value: text, Deadline: record.Deadline})
 }

@@ -31,16 +31,16 @@ func (s *Sequences) isCounter(name []byte, record keyspace.Record) bool {
 	if record.ShownKind() == keyspace.String && record.Deadline != keyspace.Never {
 		return true
 	}
-	isNamed := slices.ContainsFunc(s.counterKeys, func(pattern string) bool { return command.Match(pattern, string(name)) })
-	if !isNamed {
+	matches := func(pattern string) bool { return command.Match(pattern, string(name)) }
+	if !slices.ContainsFunc(s.counterKeys, matches) {
 		return false
 	}
 	state, isSequence := stateOf(&record)
 	return !isSequence || state.IsPlain
 }
 
-// usesRanges reports whether a sequence may be served from memory. A plain key may be only
-// where nobody could tell: not beside other servers, and not with a deadline, which marks a count that a crash must not raise.
+// usesRanges reports whether a sequence may be served from memory. A plain key may be only where nobody could
+// tell: not beside other servers, and not with a deadline, which marks a count that a crash must not raise.
 func (s *Sequences) usesRanges(state ranges.State, record keyspace.Record) bool {
 	return !state.IsPlain || s.leases.AreExclusive() && record.Deadline == keyspace.Never
 }
@@ -73,7 +73,9 @@ func (s *Sequences) text(tx *keyspace.Tx, name []byte, record keyspace.Record) [
 
 // overwrite is the one guard on writing anything else over a sequence.
 // A number that it allows raises the sequence, which keeps its settings.
-func (s *Sequences) overwrite(tx *keyspace.Tx, name []byte, with keyspace.Record, from []byte) (isHandled bool, err error) {
+func (s *Sequences) overwrite(
+	tx *keyspace.Tx, name []byte, with keyspace.Record, from []byte,
+) (isHandled bool, err error) {
 	record := tx.Get(name)
 	if s.isCounter(name, record) {
 		return false, nil
@@ -89,7 +91,8 @@ func (s *Sequences) raise(tx *keyspace.Tx, name []byte, record, with keyspace.Re
 	value, isInteger := command.ParseInt(with.Value)
 	if with.Kind == keyspace.Sequence {
 		source := s.current(tx, from, with)
-		if value = source.Last; source.Step != state.Step {
+		value = source.Last
+		if source.Step != state.Step {
 			return command.Errorf("the key is a sequence with another STEP, which cannot change; DEL it first")
 		}
 	} else if with.Kind != keyspace.String || !isInteger {
@@ -105,8 +108,11 @@ func (s *Sequences) raise(tx *keyspace.Tx, name []byte, record, with keyspace.Re
 	return nil
 }
 
-// storeExactly makes a state's last value the high-water mark, and unloads the counter. The state must follow from current.
-func (s *Sequences) storeExactly(tx *keyspace.Tx, name []byte, record keyspace.Record, state ranges.State, isAtomic bool) {
+// storeExactly makes a state's last value the high-water mark, and unloads the counter.
+// The state must be derived from what current returned.
+func (s *Sequences) storeExactly(
+	tx *keyspace.Tx, name []byte, record keyspace.Record, state ranges.State, isAtomic bool,
+) {
 	s.counters.Drop(tx.Engine, name)
 	record.Value = state.AtLast().Encode()
 	s.leases.Release(&record)
@@ -116,7 +122,8 @@ func (s *Sequences) storeExactly(tx *keyspace.Tx, name []byte, record keyspace.R
 // changing keeps a counter in step with what other commands do to its key.
 func (s *Sequences) changing(tx *keyspace.Tx, change *keyspace.Change) {
 	// A reserved name may have a counter whose sequence another server has deleted.
-	isInvolved := change.Old.Kind == keyspace.Sequence || change.New.Kind == keyspace.Sequence || change.Old.Reserved != keyspace.Never
+	isInvolved := change.Old.Kind == keyspace.Sequence || change.New.Kind == keyspace.Sequence ||
+		change.Old.Reserved != keyspace.Never
 	if !isInvolved || change.Cause == keyspace.ByAmend || tx.Engine.Mode() == engine.ReadOnly {
 		return
 	}

@@ -124,7 +124,10 @@ func TestAnotherServersRangeEndsAtAnAlter(t *testing.T) {
 
 func TestARecordOfTheFirstReleaseIsPlainUnlessItHasSettings(t *testing.T) {
 	sharing(t, func(t *testing.T, a, b fixture) {
-		for name, fields := range map[string][]int64{"made-by-incr": {1, 1, math.MaxInt64, 0, 33}, "with-a-step": {1, 2, math.MaxInt64, 0, 33}} {
+		for name, fields := range map[string][]int64{
+			"made-by-incr": {1, 1, math.MaxInt64, 0, 33},
+			"with-a-step":  {1, 2, math.MaxInt64, 0, 33},
+		} {
 			var value []byte
 			for _, field := range fields {
 				value = binary.AppendVarint(value, field)

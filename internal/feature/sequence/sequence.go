@@ -40,7 +40,8 @@ type Sequences struct {
 func New(options Options) *Sequences {
 	keys := options.Runner.Keys
 	s := &Sequences{
-		runner: options.Runner, keys: keys, leases: options.Leases, counterKeys: options.CounterKeys, fullest: fullest{keys: keys},
+		runner: options.Runner, keys: keys, leases: options.Leases, counterKeys: options.CounterKeys,
+		fullest:  fullest{keys: keys},
 		counters: ranges.NewTable(keys.Clock, keys.ClockSkew),
 	}
 	keys.Register(keyspace.Sequence, s.keyType())
@@ -75,7 +76,8 @@ func (s *Sequences) Family() command.Family {
 	return command.Family{
 		Group: "sequence",
 		Title: "Sequences",
-		Intro: "A key becomes a sequence at its first INCR. GET then gives its last value, and SET can only raise it. " +
+		Intro: "A key becomes a sequence at its first INCR. " +
+			"GET then gives its last value, and SET can only raise it. " +
 			"A key that had a deadline by then, or that matches `--counter-keys`, stays a string, as in Redis. " +
 			"See [Sequences](sequences.md).",
 		Scope:     transact.KeyScope,
@@ -142,8 +144,9 @@ func (s *Sequences) Family() command.Family {
 		}, s.takeSpec(), {
 			Name:    "SEQ.INFO",
 			Summary: "Gives a map of a sequence's settings and state, or null if the key is absent.",
-			Details: "Fields: `start`, `step`, `max`, `cache` (0 if ranges follow the rate), `last`, `reserved` (the durable mark), " +
-				"`left` (how many values) and `kind` (`plain` or `ranged`). All but `step` and `cache` are bulk strings, as they may exceed 2^53.",
+			Details: "Fields: `start`, `step`, `max`, `cache` (0 if ranges follow the rate), `last`, " +
+				"`reserved` (the durable mark), `left` (how many values) and `kind` (`plain` or `ranged`). " +
+				"All but `step` and `cache` are bulk strings, as they may exceed 2^53.",
 			Args:   []*command.Arg{keyArg},
 			Access: command.In(category.Read | category.Fast).Reads(keyArg),
 			Run:    s.runner.Viewing(s.info),
@@ -163,7 +166,9 @@ func (s *Sequences) metrics() command.Metrics {
 	return command.Metrics{
 		command.Gauge("nextid_sequences_loaded", "Sequences that have a range in memory.", s.counters.Size),
 		command.Counter("nextid_sequence_refills_total", "Ranges reserved in the background.", s.refills.Load),
-		command.Counter("nextid_sequence_stalls_total", "Times that a client found a loaded sequence used up or busy, and waited.", s.counters.Stalls),
-		command.Gauge("nextid_sequence_max_used_ratio", "The largest share of the values from START to MAX that any sequence has given.", s.mostUsed),
+		command.Counter("nextid_sequence_stalls_total",
+			"Times that a client found a loaded sequence used up or busy, and waited.", s.counters.Stalls),
+		command.Gauge("nextid_sequence_max_used_ratio",
+			"The largest share of the values from START to MAX that any sequence has given.", s.mostUsed),
 	}
 }

@@ -32,7 +32,8 @@ type fixture struct {
 }
 
 func serve(t *testing.T, s *transacttest.Server, leases Leases) fixture {
-	sequences, keys := New(Options{Runner: s.Runner, Leases: leases, CounterKeys: []string{"count:*"}}), kv.New(s.Runner)
+	sequences := New(Options{Runner: s.Runner, Leases: leases, CounterKeys: []string{"count:*"}})
+	keys := kv.New(s.Runner)
 	s.Start(sequences.Family(), keys.Family(), keys.StringFamily())
 	sequences.Start()
 	t.Cleanup(func() { testkit.Must(t, sequences.Close()) })
@@ -50,7 +51,8 @@ func sharing(t *testing.T, test func(t *testing.T, a, b fixture)) {
 		options := transacttest.New(t).Runner.Keys.Options
 		options.ClockSkew = clock.MaxLag
 		start := func() fixture {
-			return serve(t, transacttest.On(t, transact.New(transact.Options{Keys: keyspace.New(options)})), rangelease.New())
+			runner := transact.New(transact.Options{Keys: keyspace.New(options)})
+			return serve(t, transacttest.On(t, runner), rangelease.New())
 		}
 		test(t, start(), start())
 	})
@@ -130,7 +132,12 @@ func TestARenamedSequenceGoesOnWithoutAGap(t *testing.T) {
 		f.Script("INCR a -> :1\nRENAME a b -> +OK\nINCR b -> :2\nGET b -> $2")
 		f.Do("RENAME", "b", "")
 		f.Do("RENAME", "", "c")
-		f.Script("INCR c -> :3\nINCR d -> :1\nRENAME d c -> -ERR the key is a sequence at 3…\nRENAME c d -> +OK\nINCR d -> :4")
+		f.Script(`
+			INCR c -> :3
+			INCR d -> :1
+			RENAME d c -> -ERR the key is a sequence at 3…
+			RENAME c d -> +OK
+			INCR d -> :4`)
 	})
 }
 
@@ -153,7 +160,8 @@ func TestAnIdleSequenceHandsItsRangeBack(t *testing.T) {
 	alone(t, func(t *testing.T, f fixture) {
 		f.Script("INCRBY a 5 -> :5")
 		time.Sleep(2*idlePeriod + time.Second)
-		if loaded, mark := f.sequences.counters.Size(), f.mark(t, "a"); loaded != 0 || mark != 5 {
+		loaded, mark := f.sequences.counters.Size(), f.mark(t, "a")
+		if loaded != 0 || mark != 5 {
 			t.Errorf("%d are loaded, and the mark is %d", loaded, mark)
 		}
 		f.Script("INCR a -> :6\nPEXPIRE a 50 -> :1\nINCR a -> :7")
@@ -171,7 +179,8 @@ func TestANewSequenceWaitsOutTheOldOnesLeases(t *testing.T) {
 		expectWaiting(t, first)
 		time.Sleep(time.Second + time.Millisecond)
 		expectReply(t, first, ":1")
-		if mark, got := b.mark(t, "n"), a.Int("INCR", "n"); got != mark+1 {
+		mark, got := b.mark(t, "n"), a.Int("INCR", "n")
+		if got != mark+1 {
 			t.Errorf("the other server gave %d, and the new mark was %d", got, mark)
 		}
 	})

@@ -10,11 +10,15 @@ import (
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
-var errPlainString = command.Errorf("the key is a plain string; SEQ.ALTER makes it a sequence, and so does INCR unless it is a counter")
+var errPlainString = command.Errorf("the key is a plain string; " +
+	"SEQ.ALTER makes it a sequence, and so does INCR unless it is a counter")
 
 func createWithSettings(call *command.Call, tx *transact.Tx) error {
 	state, err := ranges.NewState(ranges.Settings{
-		Start: call.IntOr(startArg, 1), Step: call.IntOr(stepArg, 1), Max: call.IntOr(maxArg, math.MaxInt64), Cache: call.Int(cacheArg),
+		Start: call.IntOr(startArg, 1),
+		Step:  call.IntOr(stepArg, 1),
+		Max:   call.IntOr(maxArg, math.MaxInt64),
+		Cache: call.Int(cacheArg),
 	})
 	if err != nil {
 		return err

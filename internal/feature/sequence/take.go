@@ -17,10 +17,11 @@ var takeCountArg = &command.Arg{Name: "count", Kind: command.Integer, Optional: 
 
 func (s *Sequences) takeSpec() command.Spec {
 	return command.Spec{
-		Name:    "SEQ.TAKE",
-		Summary: "Takes a range of consecutive values from a sequence that exists, and gives a map of `first`, `last` and `step`.",
-		Details: "Nobody else gets any of them. With no count, it takes as many as the sequence's `CACHE`, or else 1,000, " +
-			"or those that are left. Unlike INCRBY, it never makes a key.",
+		Name: "SEQ.TAKE",
+		Summary: "Takes a range of consecutive values from a sequence that exists, " +
+			"and gives a map of `first`, `last` and `step`.",
+		Details: "Nobody else gets any of them. With no count, it takes as many as the sequence's `CACHE`, " +
+			"or else 1,000, or those that are left. Unlike INCRBY, it never makes a key.",
 		Args:   []*command.Arg{keyArg, takeCountArg},
 		Flags:  command.Writes,
 		Access: command.In(category.Write | category.Fast).Updates(keyArg),

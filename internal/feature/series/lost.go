@@ -68,7 +68,8 @@ func (all *Series) allowForLoss(call *command.Call, tx *engine.Tx, s *series) (d
 	}
 	state, err := raised.decodeCount(engine.Entry{}, raised.periodAt(now))
 	if err == nil && state.Left() == 0 {
-		err = errMayBeLost("the skip would use its field up, so send this with LOST and the most that it can have given")
+		err = errMayBeLost("the skip would use its field up, " +
+			"so send this with LOST and the most that it can have given")
 	}
 	return raised.definition, err
 }

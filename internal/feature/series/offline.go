@@ -159,8 +159,8 @@ func CheckMove(tx *engine.Tx, record engine.Entry) error {
 }
 
 func errClash(name string) error {
-	return fmt.Errorf("the cluster already has the series %.80q, and two cannot be merged; move into a new --etcd-prefix",
-		name)
+	return fmt.Errorf("the cluster already has the series %.80q, and two cannot be merged; "+
+		"move into a new --etcd-prefix", name)
 }
 
 // NewCarrier returns a function that copies one of an engine's records to another. It can be repeated.

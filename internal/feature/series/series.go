@@ -180,7 +180,8 @@ func (all *Series) info(call *command.Call, tx *transact.Tx) error {
 		return err
 	}
 	var last, left string
-	if n.count = state.Last; hasCount {
+	n.count = state.Last
+	if hasCount {
 		left = strconv.FormatUint(state.Left(), 10)
 	}
 	if hasCount && n.count >= s.Start {

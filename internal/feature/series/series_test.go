@@ -100,7 +100,8 @@ func (f *fixture) states(name string, options ...string) string {
 		for _, e := range page.Items[1].Items {
 			states = append(states, e.Field("number").Text+":"+e.Field("state").Text)
 		}
-		if cursor = page.Items[0].Text; cursor == "0" {
+		cursor = page.Items[0].Text
+		if cursor == "0" {
 			return strings.Join(states, " ")
 		}
 	}
@@ -112,13 +113,15 @@ func TestCreateAndNext(t *testing.T) {
 			SERIES.NEXT o -> -ERR no such series…
 			SERIES.INFO o -> $-1
 			SERIES.CREATE o SO-{YYYY}{MM}{DD}-{SEQ:6} TZ Asia/Shanghai -> +OK
-			SERIES.INFO o -> [$template $SO-{YYYY}{MM}{DD}-{SEQ:6} $zone $Asia/Shanghai $start $1 $ledger :0 …$last $-1 $left $999999]
+			SERIES.INFO o -> [$template $SO-{YYYY}{MM}{DD}-{SEQ:6} $zone $Asia/Shanghai ` +
+			`$start $1 $ledger :0 …$last $-1 $left $999999]
 			SERIES.NEXT o -> $SO-20261226-000001
 			series.create o SO-{yyyy}{MM}{dd}-{seq:06} start 1 tz asia/shanghai -> +OK
 			SERIES.NEXT o COUNT 2 -> [$SO-20261226-000002 $SO-20261226-000003]
 			SERIES.NEXT o COUNT 1 -> [$SO-20261226-000004]
 			SERIES.INFO o -> […$last $SO-20261226-000004 $left $999995]
-			SERIES.CREATE o SO-{YYYY}{MM}{DD}-{SEQ:6} -> -ERR the series exists as "SO-{YYYY}{MM}{DD}-{SEQ:6}" TZ Asia/Shanghai START 1,…
+			SERIES.CREATE o SO-{YYYY}{MM}{DD}-{SEQ:6} -> ` +
+			`-ERR the series exists as "SO-{YYYY}{MM}{DD}-{SEQ:6}" TZ Asia/Shanghai START 1,…
 			SERIES.NEXT o SCOPE a -> -ERR the template has no {SCOPE}…
 			SERIES.LIST o 0 -> -ERR the series was made without LEDGER…
 			SERIES.CREATE x {SEQ:2} TZ Mars/Olympus -> -ERR unknown zone…
@@ -132,10 +135,11 @@ func TestCreateAndNext(t *testing.T) {
 			SERIES.INFO shop SCOPE b -> […$last $b-9 $left $9223372036854775797]
 			SERIES.NAMES 0 -> [$0 [$o $shop]]
 			SERIES.NAMES 7 -> -ERR invalid cursor`)
-		f.Send("SERIES.NEXT shop SCOPE b\r\nSERIES.NEXT shop SCOPE b\r\nSERIES.NEXT shop SCOPE b\r\nSERIES.NEXT o SCOPE ''\r\n")
+		f.Send(strings.Repeat("SERIES.NEXT shop SCOPE b\r\n", 3) + "SERIES.NEXT o SCOPE ''\r\n")
 		f.Expect("$b-10", "$b-11", "$b-12", "-ERR the template has no {SCOPE}…")
 		for _, scope := range []string{"", "b ", "b\x00", strings.Repeat("b", 65)} {
-			f.Send(testkit.Request("SERIES.NEXT", "shop", "SCOPE", scope) + testkit.Request("SERIES.CREATE", scope+scope, "{SEQ}"))
+			f.Send(testkit.Request("SERIES.NEXT", "shop", "SCOPE", scope) +
+				testkit.Request("SERIES.CREATE", scope+scope, "{SEQ}"))
 			f.Expect("-ERR a SCOPE must be…", "-ERR a series' name must be…")
 		}
 	})
@@ -143,7 +147,8 @@ func TestCreateAndNext(t *testing.T) {
 
 func TestEveryTextOfAFieldIsGivenAndThenItRefuses(t *testing.T) {
 	sharing(t, func(t *testing.T, a, b *fixture) {
-		for template, size := range map[string]int{"{SEQ:2}": 99, "{HIDDEN:2}": 100, "{HIDDEN:3}": 1000, "{CODE:2}": 1024} {
+		sizes := map[string]int{"{SEQ:2}": 99, "{HIDDEN:2}": 100, "{HIDDEN:3}": 1000, "{CODE:2}": 1024}
+		for template, size := range sizes {
 			a.Script("SERIES.CREATE " + template + " " + template + " -> +OK")
 			var given []string
 			for len(given) < size {
@@ -180,7 +185,9 @@ func TestHiddenNumbersDifferByDayScopeAndSeries(t *testing.T) {
 
 func TestClockStepsRepeatAndRefuseNothing(t *testing.T) {
 	alone(t, func(t *testing.T, f *fixture) {
-		f.Script("SERIES.CREATE o {YYYY}{MM}{DD}-{SEQ} TZ Asia/Shanghai -> +OK\nSERIES.CREATE h {YY}{MM}{DD}{HH}-{SEQ} TZ Europe/Berlin -> +OK")
+		f.Script(`
+			SERIES.CREATE o {YYYY}{MM}{DD}-{SEQ} TZ Asia/Shanghai -> +OK
+			SERIES.CREATE h {YY}{MM}{DD}{HH}-{SEQ} TZ Europe/Berlin -> +OK`)
 		at := func(utc, script string) {
 			t.Helper()
 			f.setClock(utc)
@@ -223,7 +230,10 @@ func TestServersShareACountAndACrashOnlySkips(t *testing.T) {
 
 func TestNumberFromMemoryAllocatesNothing(t *testing.T) {
 	alone(t, func(t *testing.T, f *fixture) {
-		f.Script("SERIES.CREATE o {SCOPE}-{YYYY}{MM}{DD}-{SEQ:6} -> +OK\nSERIES.NEXT o SCOPE a -> $…\nSERIES.NEXT o SCOPE a -> $…")
+		f.Script(`
+			SERIES.CREATE o {SCOPE}-{YYYY}{MM}{DD}-{SEQ:6} -> +OK
+			SERIES.NEXT o SCOPE a -> $…
+			SERIES.NEXT o SCOPE a -> $…`)
 		next := f.OnLoop("SERIES.NEXT", "o", "SCOPE", "a")
 		testkit.Equal(t, testing.AllocsPerRun(10, func() {
 			_, err := next()
@@ -250,11 +260,13 @@ func TestLedger(t *testing.T) {
 			SERIES.SKIP i de/2026/050 paper -> :0
 			SERIES.VOID i de/2026/050 skipped -> -ERR the ledger has not issued…
 			SERIES.NEXT i SCOPE de -> $de/2026/051
-			SERIES.LIST i 0 SCOPE de COUNT 1 -> […[[$number $de/2026/001 $state $void $token $t $time_ms :1798286400000 $reason $cancelled $voided_ms :1798286400000 $through $-1]]]
-			SERIES.LIST i 0 FROM de/2026/020 COUNT 1 -> […[[$number $de/2026/004 $state $skipped …$reason $paper …$through $de/2026/050]]]`)
+			SERIES.LIST i 0 SCOPE de COUNT 1 -> […[[$number $de/2026/001 $state $void $token $t ` +
+			`$time_ms :1798286400000 $reason $cancelled $voided_ms :1798286400000 $through $-1]]]
+			SERIES.LIST i 0 FROM de/2026/020 COUNT 1 -> […[[$number $de/2026/004 $state $skipped ` +
+			`…$reason $paper …$through $de/2026/050]]]`)
 		testkit.Equal(t, a.states("i", "SCOPE", "d"), "d/2026/001:issued")
-		testkit.Equal(t, a.states("i"),
-			"d/2026/001:issued de/2026/001:void de/2026/002:issued de/2026/003:issued de/2026/004:skipped de/2026/051:issued")
+		testkit.Equal(t, a.states("i"), "d/2026/001:issued de/2026/001:void de/2026/002:issued "+
+			"de/2026/003:issued de/2026/004:skipped de/2026/051:issued")
 		a.copyOf().Script("SERIES.NEXT i SCOPE de -> $de/2026/052")
 	})
 }
@@ -291,7 +303,10 @@ func TestRestoreCoversCountsThatBeganAfterTheBackup(t *testing.T) {
 
 		time.Sleep(time.Minute)
 		f.raise(1000)
-		f.Script("SERIES.NEXT undated SCOPE b -> $b-1102\nSERIES.NEXT undated SCOPE c -> $c-1101\nSERIES.NEXT o SCOPE c -> $c-261229-1001")
+		f.Script(`
+			SERIES.NEXT undated SCOPE b -> $b-1102
+			SERIES.NEXT undated SCOPE c -> $c-1101
+			SERIES.NEXT o SCOPE c -> $c-261229-1001`)
 		testkit.Must(t, Verify(t.Context(), f.Runner.Keys.Engine))
 	})
 }
@@ -342,8 +357,9 @@ func TestStoredRecordsKeepTheirMeaning(t *testing.T) {
 	alone(t, func(t *testing.T, f *fixture) {
 		const count = "series/count/o\x00a\x00\x00\x00\x00\x00\x78\xc4\x2d\x68"
 		testkit.Must(t, f.Runner.Keys.Engine.Update(t.Context(), func(tx *engine.Tx) error {
-			tx.Put("series/about/o", []byte(`{"template":"{SCOPE}{YY}{MM}{DD}-{CODE:6}","zone":"UTC","start":1,"created_ms":1,`+
-				`"secret":"AAECAwQFBgcICQoLDA0ODw==","periods":[2026122600],"restores":[{"skip":100,"through":2026122500,"id":7}]}`))
+			tx.Put("series/about/o", []byte(`{"template":"{SCOPE}{YY}{MM}{DD}-{CODE:6}","zone":"UTC","start":1,`+
+				`"created_ms":1,"secret":"AAECAwQFBgcICQoLDA0ODw==","periods":[2026122600],`+
+				`"restores":[{"skip":100,"through":2026122500,"id":7}]}`))
 			tx.Put(count, []byte{0x0a, 0})
 			return nil
 		}))

@@ -52,11 +52,13 @@ func TestTemplatesThatAreRefused(t *testing.T) {
 func TestEveryTextReadsBackAsItsNumber(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		parts := []string{
-			rapid.SampledFrom([]string{"{SEQ}", "{SEQ}", "{SEQ:3}", "{HIDDEN:3}", "{CODE:2}"}).Draw(t, "count"), "{SCOPE}",
+			rapid.SampledFrom([]string{"{SEQ}", "{SEQ}", "{SEQ:3}", "{HIDDEN:3}", "{CODE:2}"}).Draw(t, "count"),
+			"{SCOPE}",
 			rapid.SampledFrom([]string{"", "{YY}", "{MM}{YYYY}", "{YY}{MM}{DD}", "{HH}{DD}{MM}{YY}"}).Draw(t, "date"),
 			rapid.StringMatching(`[-1]{0,2}`).Draw(t, "text"), rapid.StringMatching(`[-1.é]{0,2}`).Draw(t, "more"),
 		}
-		s, err := compileText(strings.Join(rapid.Permutation(parts).Draw(t, "parts"), ""), rapid.Int64Range(0, 1).Draw(t, "start"))
+		template := strings.Join(rapid.Permutation(parts).Draw(t, "parts"), "")
+		s, err := compileText(template, rapid.Int64Range(0, 1).Draw(t, "start"))
 		if err != nil {
 			t.Skip(err)
 		}

@@ -31,7 +31,8 @@ func instrument(chunk []ast.Stmt) ([]ast.Stmt, error) {
 
 // enter reports whether to go on, and must be followed by leave.
 func (in *instrumenter) enter(line int) bool {
-	if in.nesting++; in.nesting > maxNesting && in.err == nil {
+	in.nesting++
+	if in.nesting > maxNesting && in.err == nil {
 		in.err = fmt.Errorf("%s:%d: the script is nested more than %d deep", chunkName, line, maxNesting)
 	}
 	return in.err == nil
@@ -43,11 +44,14 @@ func (in *instrumenter) block(statements *[]ast.Stmt) {
 	var rewritten []ast.Stmt
 	for _, statement := range *statements {
 		outer := in.closures
-		if in.closures = 0; in.enter(statement.Line()) {
+		in.closures = 0
+		if in.enter(statement.Line()) {
 			statement = inTurn(statement)
 			in.statement(statement)
 		}
-		if in.leave(); in.closures > 0 { // The compiler knows a function by its place, so it cannot be wrapped.
+		in.leave()
+		// The compiler knows a function by its place, so it cannot be wrapped. It is charged for before its statement.
+		if in.closures > 0 {
 			count := &ast.NumberExpr{Value: fmt.Sprint(in.closures)}
 			count.SetLine(statement.Line())
 			rewritten = append(rewritten, &ast.FuncCallStmt{Expr: hook(closureHook, count, count)})
@@ -163,7 +167,8 @@ func (in *instrumenter) expression(expression ast.Expr) ast.Expr {
 		return hook(concatHook, e, e.Lhs, e.Rhs)
 	case *ast.TableExpr:
 		for _, field := range e.Fields {
-			if in.rewrite(&field.Key, &field.Value); field.Key != nil {
+			in.rewrite(&field.Key, &field.Value)
+			if field.Key != nil {
 				keepOneValue(field.Value)
 			}
 			if _, isName := field.Key.(*ast.StringExpr); field.Key != nil && !isName {

@@ -44,7 +44,8 @@ func TestJSONSettingsEndWithTheirScript(t *testing.T) {
 
 // FuzzJSON wants no panic, and what it writes to be JSON. Where encoding/json reads a string, it must read the same.
 func FuzzJSON(f *testing.F) {
-	for _, seed := range []string{`{"a":[1,-2.5e3,null,true]}`, `"\ud83d\ude00\n"`, `"\ud83d`, `[0x1p, +inf]`, `"\`, "-"} {
+	seeds := []string{`{"a":[1,-2.5e3,null,true]}`, `"\ud83d\ude00\n"`, `"\ud83d`, `[0x1p, +inf]`, `"\`, "-"}
+	for _, seed := range seeds {
 		f.Add(seed)
 	}
 	script, err := Compile([]byte(`return cjson.encode(cjson.decode(ARGV[1]))`))
@@ -72,7 +73,8 @@ func FuzzShebang(f *testing.F) {
 	f.Add("#!\n")
 	f.Fuzz(func(t *testing.T, source string) {
 		code, _, err := readShebang(source)
-		if err == nil && (!strings.HasSuffix(source, code) || strings.Count(code, "\n") != strings.Count(source, "\n")) {
+		keepsLines := strings.Count(code, "\n") == strings.Count(source, "\n")
+		if err == nil && (!strings.HasSuffix(source, code) || !keepsLines) {
 			t.Fatalf("%q became %q", source, code)
 		}
 	})

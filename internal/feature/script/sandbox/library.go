@@ -37,7 +37,8 @@ func (vm *machine) baseLibrary() map[string]lua.LGFunction {
 			return own["tostring"](state)
 		},
 		"tonumber": func(state *lua.LState) int {
-			if vm.charge(len(lua.LVAsString(state.CheckAny(1)))); state.OptInt(2, 10) != 10 {
+			vm.charge(len(lua.LVAsString(state.CheckAny(1))))
+			if state.OptInt(2, 10) != 10 {
 				return own["tonumber"](state)
 			}
 			if number, isNumber := vm.number(state.Get(1)).(lua.LNumber); isNumber {
@@ -89,7 +90,8 @@ func (vm *machine) tableLibrary() *lua.LTable {
 	library, insert := vm.builtIn("table", "getn", "maxn"), vm.builtIn("table", "insert")["insert"]
 	library["concat"], library["sort"] = vm.numeric(3, vm.join), vm.sort
 	library["insert"] = func(state *lua.LState) int {
-		if table := vm.writable(); state.GetTop() > 2 {
+		table := vm.writable()
+		if state.GetTop() > 2 {
 			state.Replace(2, vm.number(state.Get(2)))
 			vm.chargeIndex(table, state.CheckNumber(2))
 		}
@@ -114,7 +116,8 @@ func (vm *machine) sort(state *lua.LState) int {
 		values[i] = table.RawGetInt(i + 1)
 	}
 	sort.Slice(values, func(i, j int) bool {
-		if vm.charge(1); isLess == lua.LNil {
+		vm.charge(1)
+		if isLess == lua.LNil {
 			return state.LessThan(values[i], values[j])
 		}
 		state.Call(push(state, isLess, values[i], values[j])-1, 1)
@@ -139,7 +142,8 @@ func (vm *machine) join(state *lua.LState) int {
 			state.RaiseError("invalid value (%v) at index %d in table for 'concat'", table.RawGetInt(i).Type(), i)
 		}
 		vm.charge(len(text) + len(separator))
-		if joined.WriteString(text); i < last {
+		joined.WriteString(text)
+		if i < last {
 			joined.WriteString(separator)
 		}
 	}
@@ -147,7 +151,8 @@ func (vm *machine) join(state *lua.LState) int {
 }
 
 func (vm *machine) mathLibrary() *lua.LTable {
-	functions := vm.builtIn("math", "abs", "acos", "asin", "atan", "atan2", "ceil", "cos", "cosh", "deg", "exp", "floor", "fmod", "frexp",
+	functions := vm.builtIn("math",
+		"abs", "acos", "asin", "atan", "atan2", "ceil", "cos", "cosh", "deg", "exp", "floor", "fmod", "frexp",
 		"ldexp", "log", "log10", "max", "min", "modf", "pow", "rad", "sin", "sinh", "sqrt", "tan", "tanh")
 	functions["randomseed"] = vm.numeric(1, func(state *lua.LState) int {
 		vm.random = rand.New(rand.NewPCG(uint64(state.CheckInt64(1)), 0))

@@ -40,10 +40,11 @@ type machine struct {
 var machines = sync.Pool{New: func() any { return newMachine() }}
 
 func newMachine() *machine {
-	vm := &machine{frozen: map[*lua.LTable]bool{}, state: lua.NewState(lua.Options{
-		SkipOpenLibs: true, CallStackSize: maxDepth, RegistrySize: 256, RegistryMaxSize: maxStack, RegistryGrowStep: 256,
-	})}
-	state := vm.state
+	state := lua.NewState(lua.Options{
+		SkipOpenLibs: true, CallStackSize: maxDepth,
+		RegistrySize: 256, RegistryMaxSize: maxStack, RegistryGrowStep: 256,
+	})
+	vm := &machine{state: state, frozen: map[*lua.LTable]bool{}}
 	for _, open := range []lua.LGFunction{lua.OpenBase, lua.OpenString, lua.OpenTable, lua.OpenMath} {
 		state.Push(state.NewFunction(open))
 		state.Call(0, 0)
@@ -61,10 +62,7 @@ func newMachine() *machine {
 		vm.globals.RawSetString(name, vm.readOnly(library))
 	}
 	state.SetMetatable(lua.LString(""), vm.metatable(vm.globals.RawGetString("string")))
-	state.SetMetatable(vm.globals, vm.metatable(state.NewFunction(func(state *lua.LState) int {
-		state.RaiseError("Script attempted to access nonexistent global variable '%s'", command.Excerpt([]byte(state.Get(2).String())))
-		return 0
-	})))
+	state.SetMetatable(vm.globals, vm.metatable(state.NewFunction(refuseUnknownGlobal)))
 	state.Env = vm.readOnly(vm.globals)
 	vm.globals.RawSetString("_G", state.Env)
 	state.SetContext(&vm.meter)
@@ -100,6 +98,12 @@ func (vm *machine) metatable(index lua.LValue) *lua.LTable {
 
 func refuseChange(state *lua.LState) int {
 	state.RaiseError("Attempt to modify a readonly table")
+	return 0
+}
+
+func refuseUnknownGlobal(state *lua.LState) int {
+	name := command.Excerpt([]byte(state.Get(2).String()))
+	state.RaiseError("Script attempted to access nonexistent global variable '%s'", name)
 	return 0
 }
 

@@ -59,7 +59,8 @@ var closed = func() chan struct{} {
 }()
 
 func (m *meter) Done() <-chan struct{} {
-	if m.step(); m.broken != nil {
+	m.step()
+	if m.broken != nil {
 		return closed
 	}
 	return nil
@@ -68,7 +69,8 @@ func (m *meter) Done() <-chan struct{} {
 func (m *meter) Err() error { return m.broken }
 
 func (m *meter) step() {
-	if m.steps++; m.steps%stepsPerLook == 0 {
+	m.steps++
+	if m.steps%stepsPerLook == 0 {
 		m.spend(stepsPerLook * stepSize)
 		m.look()
 	} else if m.bytes > watchedBytes {
@@ -107,7 +109,8 @@ func (vm *machine) charge(bytes int) {
 
 // tick is for each turn of a loop in such code.
 func (vm *machine) tick() {
-	if vm.step(); vm.broken != nil {
+	vm.step()
+	if vm.broken != nil {
 		vm.state.RaiseError("%v", vm.broken)
 	}
 }
@@ -152,7 +155,8 @@ func (vm *machine) hooks() map[string]lua.LGFunction {
 			if last := len(vm.assigned) - 1; state.GetTop() == 1 && last >= 0 { // A constructor has no table yet.
 				table, vm.assigned = vm.assigned[last], vm.assigned[:last]
 			}
-			if table != nil && table.Metatable != lua.LNil && !vm.frozen[table] { // __newindex may pass it on to any other.
+			// A metatable's __newindex may pass the value on to any other table.
+			if table != nil && table.Metatable != lua.LNil && !vm.frozen[table] {
 				table = nil
 			}
 			vm.chargeIndex(table, state.Get(1))

@@ -34,7 +34,8 @@ func (m *matcher) search(from int) (start, end int) {
 	pattern, anchored := strings.CutPrefix(m.pattern, "^")
 	for start = from; start <= len(m.subject); start++ {
 		m.captures, m.depth = m.captures[:0], 0
-		if end = m.match(start, pattern); end != noMatch || anchored {
+		end = m.match(start, pattern)
+		if end != noMatch || anchored {
 			return start, end
 		}
 	}
@@ -63,7 +64,8 @@ func (m *matcher) fail(why string) { m.vm.state.RaiseError("%s", why) }
 
 // match returns where a pattern's match at a place ends.
 func (m *matcher) match(at int, pattern string) (end int) {
-	if m.depth++; m.depth > maxNesting {
+	m.depth++
+	if m.depth > maxNesting {
 		m.fail("pattern too complex")
 	}
 	defer func() { m.depth-- }()
@@ -169,9 +171,11 @@ func (m *matcher) matchBalanced(at int, opening, closing byte) int {
 		return noMatch
 	}
 	for depth, i := 1, at+1; i < len(m.subject); i++ {
-		if m.vm.tick(); m.subject[i] == closing {
+		m.vm.tick()
+		switch m.subject[i] {
+		case closing:
 			depth--
-		} else if m.subject[i] == opening {
+		case opening:
 			depth++
 		}
 		if depth == 0 {

@@ -11,13 +11,15 @@ import (
 
 // write converts a script's result. A table may hold another many times over, so the reply is metered too.
 func (vm *machine) write(reply *command.Reply, value lua.LValue, depth int) {
-	if vm.spend(valueSize); depth > maxDepth {
+	vm.spend(valueSize)
+	if depth > maxDepth {
 		vm.broken = errTooDeep
 	}
 	if text, isText := value.(lua.LString); isText {
 		vm.spend(len(text))
 	}
-	if vm.step(); vm.broken != nil {
+	vm.step()
+	if vm.broken != nil {
 		return
 	}
 	switch value := value.(type) {

@@ -31,8 +31,10 @@ const (
 const chunkName = "user_script"
 
 func init() {
-	lua.MaxArrayIndex = maxMemory / valueSize // A larger index would fill the array up to it before anything could object.
-	lua.CompatVarArg = false                  // Lua 5.0's arg table is made out of the meter's sight.
+	// A larger index would fill the array up to it before anything could object.
+	lua.MaxArrayIndex = maxMemory / valueSize
+	// Lua 5.0's arg table is made out of the meter's sight.
+	lua.CompatVarArg = false
 }
 
 // A Script is compiled, and may be run by several goroutines at once.

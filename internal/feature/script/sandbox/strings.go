@@ -76,8 +76,10 @@ func (vm *machine) format(state *lua.LState) int {
 			if parts == nil {
 				state.RaiseError("invalid option to 'format'")
 			}
-			if piece, used = "%", len(parts[0]); parts[3] != "%" {
-				if argument++; parts[3] != "s" && parts[3] != "q" && argument <= state.GetTop() {
+			piece, used = "%", len(parts[0])
+			if parts[3] != "%" {
+				argument++
+				if parts[3] != "s" && parts[3] != "q" && argument <= state.GetTop() {
 					state.Replace(argument, vm.number(state.Get(argument)))
 				}
 				piece = formatOne(state, argument, parts[1], parts[2], parts[3][0])
@@ -202,7 +204,8 @@ func (m *matcher) replace(state *lua.LState, start, end int, add func(string)) {
 func expand(state *lua.LState, template string, values []lua.LValue, add func(string)) {
 	for template != "" {
 		literal, rest, _ := strings.Cut(template, "%")
-		if add(literal); rest == "" {
+		add(literal)
+		if rest == "" {
 			return
 		}
 		piece := rest[:1]

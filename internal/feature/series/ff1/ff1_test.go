@@ -69,7 +69,8 @@ func TestEveryShapeFollowsTheStandard(t *testing.T) {
 				tweak := rapid.SliceOfN(rapid.Byte(), 0, 80).Draw(t, "tweak")
 				got, want := c.Encrypt(n, tweak), plainEncrypt(radix, length, new(big.Int).SetUint64(n), tweak)
 				if got != want.Uint64() || c.Decrypt(got, tweak) != n {
-					t.Fatalf("%d digits of radix %d: got %d, which decrypts to %d; want %v", length, radix, got, c.Decrypt(got, tweak), want)
+					t.Fatalf("%d digits of radix %d: got %d, which decrypts to %d; want %v",
+						length, radix, got, c.Decrypt(got, tweak), want)
 				}
 			})
 		}
