@@ -37,10 +37,10 @@ type ceiling struct {
 	stop    context.CancelFunc
 	stopped chan struct{}
 
-	target   horizon
-	believed reading // the last reading that the ceiling followed
-	doubting bool
-	ending   endWarning
+	target       horizon
+	believed     reading // the last reading that the ceiling followed
+	ignoringLeap bool    // the wall clock has leapt forward, and the ceiling has not followed it
+	ending       endWarning
 }
 
 // start saves the first ceiling, and then keeps it ahead until close.
@@ -78,7 +78,8 @@ func (c *ceiling) keepAhead(ctx context.Context) {
 	defer close(c.stopped)
 	timer := time.NewTimer(c.interval)
 	defer timer.Stop()
-	hurried, wanted := c.hurried, false
+	hurried := c.hurried
+	wanted := false // A caller has asked for a higher ceiling, and has not had it yet.
 	for {
 		select {
 		case <-ctx.Done():
@@ -112,7 +113,11 @@ func (c *ceiling) raise(ctx context.Context) (raised bool, err error) {
 	c.ending.check(g, now, head)
 	target := c.target.advance(now, g.timeBefore(head))
 	tick := min(g.layout.tickAt(target)+1, g.ticks)
-	if g.layout.startOf(old.tick)-target < farAhead || !c.lower(tick) {
+	isLowered := false
+	if g.layout.startOf(old.tick)-target >= farAhead {
+		isLowered = c.lower(tick)
+	}
+	if !isLowered {
 		tick = max(tick, old.tick)
 		if tick == old.tick && old.err == nil {
 			return false, nil
@@ -157,17 +162,17 @@ func (c *ceiling) believedTime() reading {
 	expected := c.believed.wall + now.mono - c.believed.mono
 	leap := now.wall - expected
 	if leap > c.target.lead {
-		if !c.doubting {
+		if !c.ignoringLeap {
 			g.log.Warn("the wall clock leapt forward, or the machine was suspended",
 				"by", leap.duration(), "to", now.wall.time())
 		}
 		usedByCaller := micros(g.clock.highest.Load()) >= now.wall-c.target.lead
 		if !usedByCaller || g.layout.tickAt(now.wall) >= g.ticks {
-			c.doubting = true
+			c.ignoringLeap = true
 			return reading{expected, now.mono}
 		}
 	}
-	c.believed, c.doubting = now, false
+	c.believed, c.ignoringLeap = now, false
 	g.clock.accept(now.wall)
 	return now
 }

@@ -46,7 +46,8 @@ func (l *Lane) TryFill(now time.Time, ids []int64) error {
 // Fill fills ids with increasing IDs. It waits while the Generator has borrowed
 // all it may, or for a ceiling that is being saved. After an error, use none of ids.
 func (l *Lane) Fill(ctx context.Context, ids []int64) error {
-	if _, _, err := l.take(time.Since(l.g.clock.started), ids, len(ids)); err == nil || !errors.Is(err, ErrWouldWait) {
+	_, _, err := l.take(time.Since(l.g.clock.started), ids, len(ids))
+	if err == nil || !errors.Is(err, ErrWouldWait) {
 		return err
 	}
 	for len(ids) > 0 {

@@ -56,8 +56,8 @@ func NewOnLease(ctx context.Context, config Config, lease Lease) (*Generator, er
 type leaseStore struct {
 	lease  Lease
 	config Config
-	last   time.Time // the latest ceiling that it was given
-	skew   time.Duration
+	last   time.Time     // the latest ceiling that it was given
+	skew   time.Duration // how far the server's clock is behind ours
 }
 
 // Load begins at the first whole tick, since the holder before may have used the one in which the span begins.

@@ -32,7 +32,7 @@ type history struct {
 	seen     map[int64]bool
 	lastOf   map[uint64]int64
 	recent   []issuedAt
-	settled  int64 // the largest ID issued at least 2 ms ago, or before a restart
+	floor    int64 // the largest ID issued at least 2 ms ago, or before a restart
 	laneSpan uint64
 }
 
@@ -45,7 +45,7 @@ func (h *history) issue(t *rapid.T) {
 	lane := rapid.Uint64Range(0, h.laneSpan-1).Draw(t, "lane")
 	ids := make([]int64, rapid.SampledFrom([]int{1, 1, 1, 2, 7, 40}).Draw(t, "count"))
 	for range rapid.IntRange(1, 5).Draw(t, "repeats") {
-		h.settle(2 * time.Millisecond)
+		h.raiseFloor(2 * time.Millisecond)
 		began := time.Now()
 		err := h.Lane(lane).Fill(context.Background(), ids)
 		ticks := time.Duration(len(ids)>>h.layout.seq.bits + 3)
@@ -63,9 +63,10 @@ func (h *history) issue(t *rapid.T) {
 	}
 }
 
-func (h *history) settle(age time.Duration) {
+// raiseFloor makes later IDs have to pass those that were issued at least so long ago.
+func (h *history) raiseFloor(age time.Duration) {
 	for len(h.recent) > 0 && time.Since(h.recent[0].time) >= age {
-		h.settled, h.recent = max(h.settled, h.recent[0].id), h.recent[1:]
+		h.floor, h.recent = max(h.floor, h.recent[0].id), h.recent[1:]
 	}
 }
 
@@ -77,8 +78,8 @@ func (h *history) check(t *rapid.T, lane uint64, id int64) {
 		t.Fatalf("%d was issued twice", id)
 	case id <= h.lastOf[lane]:
 		t.Fatalf("lane %d gave %d after %d", lane, id, h.lastOf[lane])
-	case id <= h.settled:
-		t.Fatalf("%d is not above %d, which was issued long before", id, h.settled)
+	case id <= h.floor:
+		t.Fatalf("%d is not above %d, which was issued long before", id, h.floor)
 	case parts.Node != h.config.Node || parts.Shard != 0:
 		t.Fatalf("%d decodes to %+v", id, parts)
 	case !parts.Time.Before(h.stored().Ceiling):
@@ -122,7 +123,7 @@ func TestNoDuplicateUnderAnyFault(t *testing.T) {
 						h.crash()
 					}
 					_ = h.Close()
-					h.settle(0)
+					h.raiseFloor(0)
 					h.start()
 				},
 			})

@@ -125,10 +125,10 @@ func ParseRules(name, rules string) (*command.User, error) {
 	return user.Permissions, nil
 }
 
-// Named returns nil if there is no such user.
+// Named returns a user, or nil if there is none of that name.
 func (users *Users) Named(name string) *User { return users.byName[name] }
 
-// All returns the users by name.
+// All returns the users, sorted by name.
 func (users *Users) All() []*User {
 	return slices.SortedFunc(maps.Values(users.byName), func(a, b *User) int { return strings.Compare(a.Name, b.Name) })
 }
@@ -139,7 +139,7 @@ func (users *Users) IsOpen() bool {
 	return user.isOn && user.noPass
 }
 
-// IsOpenOnPurpose reports whether that is because a file says so.
+// IsOpenOnPurpose reports whether IsOpen holds because the file says so, and not for want of a password.
 func (users *Users) IsOpenOnPurpose() bool {
 	return users.IsOpen() && users.byName[DefaultUser].line > 0
 }

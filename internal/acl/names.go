@@ -80,7 +80,7 @@ func CommandsIn(name string, commands *command.Registry) (names []string) {
 	return names
 }
 
-// categoryRule takes a name that is not one of Redis's categories for a family's.
+// categoryRule makes the rule for an @name. A name that is not one of Redis's categories is taken to be a family's.
 func categoryRule(allows bool, name string) command.Rule {
 	if set := category.Named(name); set != 0 {
 		return command.Rule{Allows: allows, Categories: set}

@@ -56,7 +56,7 @@ type Need struct {
 	AllKeys    bool
 }
 
-// In starts an Access.
+// In starts the Access of a command that is in some ACL categories.
 func In(categories category.Set) Access { return Access{Categories: categories} }
 
 // TouchesNothing says that the command uses no key and no channel.
@@ -92,7 +92,7 @@ func (a Access) NeedsAllKeys(permission Permission) Access {
 	return a
 }
 
-// Spelled is for a command that tidies its names. They are checked as it will use them.
+// Spelled is for a command that normalizes its names, so that they are checked in the form that it will use.
 func (a Access) Spelled(spelling func(word []byte) []byte) Access {
 	a.spelling = spelling
 	return a

@@ -31,7 +31,7 @@ func (d *Denial) Error() string {
 	return "No permissions to access a " + d.Reason
 }
 
-// InFull is for an administrator.
+// InFull is Error with the name of the key or channel, for an administrator.
 func (d *Denial) InFull() string {
 	switch {
 	case d.Reason == "command":
@@ -74,7 +74,7 @@ func (u *User) MustAccompany(steps []Step) bool {
 	})
 }
 
-// mayHaveToken looks for ONCE, whose token is bound to the user's name.
+// mayHaveToken reports whether the step may have ONCE, whose token is bound to the user's name.
 func (s Step) mayHaveToken() bool {
 	isOnce := func(word []byte) bool { return IsWord(word, "ONCE") }
 	return s.Command.Flags.Has(TakesOnce) && slices.ContainsFunc(s.Words, isOnce)

@@ -61,6 +61,7 @@ type Panic struct{ Cause, Stack string }
 // NewPanic is called with what recover gave, by the function that called it.
 func NewPanic(cause any) Panic { return Panic{fmt.Sprint(cause), string(debug.Stack())} }
 
+// Error tells the client nothing of the cause.
 func (Panic) Error() string {
 	return "internal error; the server has logged it, and is closing this connection"
 }

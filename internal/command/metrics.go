@@ -31,7 +31,7 @@ func Alarm(name, help string, holds func() bool) prometheus.Collector {
 	})
 }
 
-// SpaceUsed is how near one of etcd's users is to its limit there.
+// SpaceUsed is a Gauge of how much of its space in etcd a feature has used.
 func SpaceUsed(user string, ratio func() float64) prometheus.Collector {
 	const help = "How much of their space in etcd keys, links or jobs have used."
 	return Labelled("used_by", user, Gauge("nextid_etcd_space_used_ratio", help, ratio))

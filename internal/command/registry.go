@@ -32,7 +32,7 @@ type Registry struct {
 	byName   index
 }
 
-// NewRegistry panics if two commands share a name.
+// NewRegistry indexes the families' commands. It panics if two commands share a name.
 func NewRegistry(families ...Family) *Registry {
 	r := &Registry{families: families}
 	for _, family := range families {
@@ -152,7 +152,8 @@ func (c *Command) KeyRange() (first, last, step int) {
 
 // Keys picks the keys out of a request's words.
 func (c *Command) Keys(words [][]byte) (keys [][]byte) {
-	switch first, last, step := c.KeyRange(); {
+	first, last, step := c.KeyRange()
+	switch {
 	case c.Flags.Has(CountsKeys):
 		if count, _ := ParseInt(words[2]); count > 0 && count <= int64(len(words)-3) {
 			keys = words[3 : 3+count]

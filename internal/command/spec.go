@@ -20,7 +20,7 @@ type Spec struct {
 	UnknownOption error
 	// AddedOptions are those that the other server lacks. A request that has one may pass MaxWords.
 	AddedOptions []*Arg
-	// UnknownOptionPrefix is for such an error that ends with the option.
+	// UnknownOptionPrefix replaces UnknownOption where the other server's error ends with the option itself.
 	UnknownOptionPrefix string
 	// Run writes one reply, or returns an error, which replaces what it wrote.
 	Run func(*Call) error

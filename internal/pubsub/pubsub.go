@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// MaxChannel bounds a channel's name, and MaxPayload a message.
+	// MaxChannel bounds a channel's name.
 	MaxChannel = 4 << 10
+	// MaxPayload bounds a message.
 	MaxPayload = 8 << 20
 	// maxPatterns bounds the different patterns, since each is tried on every message.
 	maxPatterns = 10_000
@@ -28,8 +29,9 @@ var (
 // A Kind of subscription has names of its own.
 type Kind uint8
 
-// The kinds.
+// The kinds of subscription.
 const (
+	// Channel is the channels of PUBLISH.
 	Channel Kind = iota
 	// Pattern matches the messages of every Channel whose name fits it.
 	Pattern
@@ -50,13 +52,13 @@ func (k Kind) Check(name []byte) error {
 	return nil
 }
 
-// A Message has the Kind Channel or Shard.
+// A Message is what was published. Its Kind is Channel or Shard.
 type Message struct {
 	Kind             Kind
 	Channel, Payload []byte
 }
 
-// A Subscriber's methods must not wait, or use the Broker.
+// A Subscriber receives messages. Its methods run under the Broker's lock, so they must not wait or use the Broker.
 type Subscriber interface {
 	// Deliver passes on a message that fits one of its subscriptions. It must copy what it keeps.
 	Deliver(kind Kind, subscription string, message Message)
@@ -76,10 +78,10 @@ type Broker struct {
 	topics [Kinds]map[string]topic
 }
 
-// NewBroker returns one with no subscribers.
+// NewBroker returns a Broker with no subscribers.
 func NewBroker() *Broker { return &Broker{topics: [Kinds]map[string]topic{{}, {}, {}}} }
 
-// Subscribe adds a subscription to each name, or to none.
+// Subscribe adds a subscription to each name. If it fails, it adds none.
 func (b *Broker) Subscribe(subscriber Subscriber, kind Kind, names []string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -157,7 +159,7 @@ func Matches(pattern, channel string) bool {
 	return command.Match(pattern, channel) && (channel != "" || pattern == "")
 }
 
-// CutOffAll is for when messages are known to be lost, whatever their channels.
+// CutOffAll cuts off every subscriber. It is for when messages are lost, and their channels are unknown.
 func (b *Broker) CutOffAll(reason string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -170,7 +172,7 @@ func (b *Broker) CutOffAll(reason string) {
 	}
 }
 
-// Names lists those that have subscribers, in no order.
+// Names lists the channels or patterns that have subscribers, in no order.
 func (b *Broker) Names(kind Kind) []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -184,7 +186,7 @@ func (b *Broker) CountNames(kind Kind) int {
 	return len(b.topics[kind])
 }
 
-// CountSubscribers counts those to one name.
+// CountSubscribers counts the subscribers to one channel or pattern.
 func (b *Broker) CountSubscribers(kind Kind, name []byte) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()

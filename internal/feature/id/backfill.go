@@ -24,11 +24,11 @@ const (
 	counterSize      = 4
 	// longestSpill is how much later an ID may be dated when its own tick is full.
 	longestSpill = time.Second
-	// backfillLead allows for the caller's clock.
+	// backfillLead is how far in the future a time may be, since the caller's clock may be ahead.
 	backfillLead = time.Minute
 )
 
-// NoBackfill stands for no node ID.
+// NoBackfill is the Node of a Backfill that has been given no node ID.
 const NoBackfill = -1
 
 var errNoBackfill = command.Errorf("AT needs a node ID of its own; start the server with --backfill-node-id")
@@ -37,7 +37,8 @@ var errNoBackfill = command.Errorf("AT needs a node ID of its own; start the ser
 type Backfill struct {
 	Runner *transact.Runner
 	// Node may be NoBackfill.
-	Node  int64
+	Node int64
+	// MinID is the generator's, at or below which another system may have issued IDs.
 	MinID int64
 	// AfterRestore is the time of a restore, before which the operator knows that Node was never used.
 	AfterRestore time.Time
@@ -45,7 +46,7 @@ type Backfill struct {
 	SetAside func(tx *engine.Tx, node int64) error
 }
 
-// UseBackfill must be called before the commands are served.
+// UseBackfill sets up the option AT. It must be called before the commands are served.
 func (ids *IDs) UseBackfill(b Backfill) { ids.backfill = b }
 
 // nextAt is NEXTID or NEXTIDS with AT.
@@ -96,6 +97,7 @@ func (ids *IDs) pastTime(text string) (time.Time, error) {
 	return at, err
 }
 
+// take gives so many IDs, in order, from the tick of a time and, once that is full, from the ticks after it.
 func (b *Backfill) take(tx *engine.Tx, layout generator.Layout, at time.Time, count int) (taken []int64, err error) {
 	perTick := min(layout.IDsPerTick(), math.MaxUint32)
 	for t := at; t.Sub(at) < longestSpill && t.Before(layout.End()); t = t.Add(layout.Tick()) {

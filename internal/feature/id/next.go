@@ -86,12 +86,12 @@ func (ids *IDs) fill(call *command.Call, out []int64) error {
 
 // Next gives increasing IDs to another family, which can wait only a moment.
 func (ids *IDs) Next() (int64, error) {
-	const patience = 20 * time.Millisecond
+	const longestWait = 20 * time.Millisecond
 	var id [1]int64
 	lane := ids.source.Load().Lane(0)
 	err := lane.TryFill(time.Now(), id[:])
 	if errors.Is(err, generator.ErrWouldWait) {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), longestWait)
 		defer cancel()
 		if err = lane.Fill(ctx, id[:]); err != nil {
 			err = fmt.Errorf("no ID can be issued at the moment: %w", err)

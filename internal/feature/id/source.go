@@ -34,7 +34,7 @@ func (ids *IDs) Use(g *generator.Generator, node int64) {
 	}
 }
 
-// Explain says why the generator is about to be closed.
+// Explain says why the generator is about to be closed. Clients then get that error in place of its own.
 func (ids *IDs) Explain(reason error) {
 	if s := ids.source.Load(); s != nil {
 		explained := *s

@@ -22,7 +22,7 @@ var (
 	unixMilliseconds = timeForm{1, true, "unix-milliseconds"}
 )
 
-// deadline may be in the past.
+// deadline converts an amount in this form to a time, which may be in the past.
 func (f timeForm) deadline(call *command.Call, tx *transact.Tx, amount int64) (keyspace.Time, error) {
 	base := tx.Now()
 	if f.absolute {

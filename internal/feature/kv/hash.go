@@ -18,7 +18,7 @@ const (
 	maxHash = 64 << 10
 	// hashFormat is the first format that may hold one.
 	hashFormat = 2
-	// fewSearches are quicker one by one than with an index.
+	// fewSearches is how many searches go through the fields one by one, before an index is worth making.
 	fewSearches = 8
 )
 
@@ -62,7 +62,7 @@ func encodeFields(fields []field, size int) []byte {
 	return data
 }
 
-// decodeFields takes no data for no fields.
+// decodeFields reads the empty value of an absent key as no fields.
 func decodeFields(data []byte) (fields []field, ok bool) {
 	count, size := binary.Uvarint(data)
 	if size <= 0 || count > maxFields {
@@ -134,7 +134,7 @@ func (h *hash) remove(name []byte) (existed bool) {
 	return true
 }
 
-// saveHash removes the key of a hash that has no fields left.
+// saveHash stores a hash, or removes its key if it has no fields left.
 func (k *Keys) saveHash(tx *transact.Tx, h *hash) error {
 	fields, size := slices.DeleteFunc(h.fields, func(f field) bool { return f.value == nil }), 0
 	for _, f := range fields {

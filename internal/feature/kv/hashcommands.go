@@ -183,8 +183,8 @@ func (k *Keys) addFloatToField(call *command.Call, tx *transact.Tx) error {
 	return k.saveHash(tx, &h)
 }
 
-// replyBytes writes null for nil.
-func replyBytes(call *command.Call, text []byte) error {
+// replyTextOrNull is replyText, except that it writes null for nil.
+func replyTextOrNull(call *command.Call, text []byte) error {
 	if err := call.Reserve(command.BulkSize(len(text))); err != nil {
 		return err
 	}
@@ -197,13 +197,13 @@ func replyBytes(call *command.Call, text []byte) error {
 }
 
 func getField(call *command.Call, h *hash) error {
-	return replyBytes(call, h.get(call.Bytes(fieldArg)))
+	return replyTextOrNull(call, h.get(call.Bytes(fieldArg)))
 }
 
 func getFields(call *command.Call, h *hash) error {
 	call.Reply.Array(len(call.List(fieldsArg)))
 	for _, name := range call.List(fieldsArg) {
-		if err := replyBytes(call, h.get(name)); err != nil {
+		if err := replyTextOrNull(call, h.get(name)); err != nil {
 			return err
 		}
 	}
@@ -232,7 +232,7 @@ func (f field) getValue() []byte { return f.value }
 func replyParts(call *command.Call, fields []field, parts ...func(field) []byte) error {
 	for _, f := range fields {
 		for _, part := range parts {
-			if err := replyBytes(call, part(f)); err != nil {
+			if err := replyTextOrNull(call, part(f)); err != nil {
 				return err
 			}
 		}

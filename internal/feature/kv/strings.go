@@ -79,6 +79,7 @@ func (k *Keys) StringFamily() command.Family {
 	}
 }
 
+// toGetOld is the need of SET with GET, whose reply shows the old value.
 func toGetOld(call *command.Call) []command.Need {
 	if !call.Has(getArg) {
 		return nil
@@ -99,7 +100,11 @@ func replyString(call *command.Call, tx *transact.Tx, key []byte, record keyspac
 		call.Reply.Null()
 		return nil
 	}
-	text := tx.Keys.Text(key, record)
+	return replyText(call, tx.Keys.Text(key, record))
+}
+
+// replyText makes room for a bulk string, and writes it.
+func replyText(call *command.Call, text []byte) error {
 	if err := call.Reserve(command.BulkSize(len(text))); err != nil {
 		return err
 	}
@@ -127,12 +132,8 @@ func getRange(call *command.Call, tx *transact.Tx) error {
 	if !tx.Keys.HasText(record) {
 		return keyspace.ErrWrongType
 	}
-	text := tx.Keys.TextIn(key, record, keyspace.Between(call.Int(startArg), call.Int(endArg)))
-	if err := call.Reserve(command.BulkSize(len(text))); err != nil {
-		return err
-	}
-	call.Reply.Bytes(text)
-	return nil
+	span := keyspace.Between(call.Int(startArg), call.Int(endArg))
+	return replyText(call, tx.Keys.TextIn(key, record, span))
 }
 
 func stringLength(call *command.Call, tx *transact.Tx) error {

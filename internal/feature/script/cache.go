@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// maxCached counts each script as its source and entryOverhead. Beyond it, any may be forgotten.
+	// maxCached bounds the cache's bytes, with each script counted as its source and entryOverhead.
+	// Beyond it, any script may be forgotten.
 	maxCached     = 4 << 20
 	entryOverhead = 512
 )

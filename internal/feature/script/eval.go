@@ -23,13 +23,13 @@ const (
 	maxKeys = 128
 	// mostMisses is enough for a script to come upon its keys one by one, and again after a conflict.
 	mostMisses = 2 * maxKeys
-	// A script that has kept other updates waiting this long must then take turns with its like.
+	// A script that has kept other updates waiting this long must then take turns with other slow ones.
 	slowRun = 10 * time.Millisecond
 )
 
 var (
-	errNoTurn    = command.TryAgain.Errorf("the script did not run, as the connection is ending")
-	errUnsettled = command.TryAgain.Errorf("the script kept asking for keys that it had not declared; declare them")
+	errNoTurn        = command.TryAgain.Errorf("the script did not run, as the connection is ending")
+	errTooManyMisses = command.TryAgain.Errorf("the script kept asking for keys that it had not declared; declare them")
 )
 
 func (s *Scripts) eval(call *command.Call, obtain func(*command.Call) (*entry, error)) error {
@@ -102,7 +102,7 @@ func (s *Scripts) run(call *command.Call, tx *transact.Tx, script *entry, start 
 			return err
 		}
 		if tx.Misses() >= mostMisses { // It may name another key in every run, while other updates wait.
-			return errUnsettled
+			return errTooManyMisses
 		}
 		h := &host{scripts: s, tx: tx, outer: call, inner: tx.Nested(call), declared: keys}
 		h.isReadOnly = script.IsReadOnly || !call.Command.Flags.Has(command.Writes)

@@ -18,7 +18,7 @@ const (
 
 var errNoScript = command.Code("NOSCRIPT").Errorf("No matching script. Please use EVAL.")
 
-// compile does not add to the cache.
+// compile finds a script in the cache, or else compiles it off the event loop. It does not add to the cache.
 func (s *Scripts) compile(call *command.Call, source []byte) (script *entry, isCached bool, err error) {
 	if len(source) <= sandbox.MaxSource {
 		script = s.cache.get(sandbox.SHA(source))

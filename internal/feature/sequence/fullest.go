@@ -81,7 +81,8 @@ func (s *Sequences) Usage(visit func(name string, used float64) bool) {
 	s.counters.Loaded(func(name string, c *ranges.Counter) bool { return visit(name, c.Used()) })
 }
 
-// UsageOfRecords returns a way to learn what share of its values a stored sequence has given, as SEQ.INFO has it.
+// UsageOfRecords returns a function that tells what share of its values a stored sequence has given,
+// as SEQ.INFO has it.
 func (s *Sequences) UsageOfRecords() func(name string, record keyspace.Record) float64 {
 	loaded := map[string]float64{}
 	if s.leases.AreExclusive() { // Otherwise all that is reserved counts as given.

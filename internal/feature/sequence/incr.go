@@ -22,7 +22,7 @@ type replier func(*command.Reply, int64)
 
 func asText(reply *command.Reply, value int64) { reply.Text(strconv.FormatInt(value, 10)) }
 
-// add serves from memory if it can.
+// add is INCRBY. It serves from memory if it can, and then also answers the same requests pipelined after it.
 func (s *Sequences) add(call *command.Call, amount int64, answer replier) error {
 	if amount >= 0 {
 		taken, err := s.counters.Take(call, call.Bytes(keyArg), amount, true)
@@ -80,7 +80,7 @@ func (s *Sequences) addInTx(tx *keyspace.Tx, name []byte, amount int64, isIsolat
 	return s.advance(tx, name, record, state, uint64(amount))
 }
 
-// advanceExactly gives the next values of all, and reserves no more.
+// advanceExactly gives the values above those that any server has reserved, and reserves no more.
 func (s *Sequences) advanceExactly(
 	tx *keyspace.Tx, name []byte, record keyspace.Record, steps uint64,
 ) (last int64, err error) {

@@ -36,7 +36,7 @@ type Sequences struct {
 	refills atomic.Uint64
 }
 
-// New must be called before the keyspace is loaded.
+// New returns the commands on sequences. It must be called before the keyspace is loaded.
 func New(options Options) *Sequences {
 	keys := options.Runner.Keys
 	s := &Sequences{

@@ -13,6 +13,17 @@ import (
 var errPlainString = command.Errorf("the key is a plain string; " +
 	"SEQ.ALTER makes it a sequence, and so does INCR unless it is a counter")
 
+// checkIsSequence refuses a key that exists with another type.
+func checkIsSequence(record keyspace.Record) error {
+	switch {
+	case record.Kind == keyspace.String:
+		return errPlainString
+	case record.Kind != keyspace.Sequence:
+		return keyspace.ErrWrongType
+	}
+	return nil
+}
+
 func createWithSettings(call *command.Call, tx *transact.Tx) error {
 	state, err := ranges.NewState(ranges.Settings{
 		Start: call.IntOr(startArg, 1),
@@ -95,14 +106,12 @@ func cacheOf(call *command.Call, absent int64) (int64, error) {
 func (s *Sequences) info(call *command.Call, tx *transact.Tx) error {
 	key := call.Bytes(keyArg)
 	record := tx.Keys.Get(key)
-	switch {
-	case !record.Exists():
+	if !record.Exists() {
 		call.Reply.Null()
 		return nil
-	case record.Kind == keyspace.String:
-		return errPlainString
-	case record.Kind != keyspace.Sequence:
-		return keyspace.ErrWrongType
+	}
+	if err := checkIsSequence(record); err != nil {
+		return err
 	}
 	state, reply := s.current(&tx.Keys, key, record), call.Reply
 	reply.Map(8)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/command/category"
-	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -45,16 +44,15 @@ func (s *Sequences) takeRange(call *command.Call) error {
 func (s *Sequences) takeRangeInTx(call *command.Call, tx *transact.Tx) error {
 	name := call.Bytes(keyArg)
 	record := tx.Keys.Get(name)
-	switch {
-	case !record.Exists():
+	if !record.Exists() {
 		return command.Errorf("no such sequence; SEQ.CREATE or `nextid sequence import` makes one")
-	case record.Kind == keyspace.String:
-		return errPlainString
-	case record.Kind != keyspace.Sequence:
-		return keyspace.ErrWrongType
+	}
+	if err := checkIsSequence(record); err != nil {
+		return err
 	}
 	state := s.current(&tx.Keys, name, record)
-	count := call.IntOr(takeCountArg, int64(max(1, min(uint64(cmp.Or(state.Cache, usualTake)), state.Left()))))
+	usual := min(uint64(cmp.Or(state.Cache, usualTake)), state.Left())
+	count := call.IntOr(takeCountArg, int64(max(1, usual))) // With none left, asking for one gives the error.
 	last, err := s.addInTx(&tx.Keys, name, count, transact.IsIsolated(call))
 	writeRange(call.Reply, last, state.Step, count)
 	return err

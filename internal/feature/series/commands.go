@@ -10,7 +10,6 @@ import (
 const (
 	// maxCount keeps one request short enough for an event loop.
 	maxCount = 1000
-	maxPage  = 1000
 )
 
 var (

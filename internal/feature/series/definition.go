@@ -103,6 +103,29 @@ func load(entry engine.Entry) (*series, error) {
 	return s, nil
 }
 
+// find reads a series, and compiles it unless the cache has it. It gives nil if there is no such series.
+func (all *Series) find(tx *engine.Tx, name []byte) (*series, error) {
+	if len(name) > maxName {
+		return nil, errName
+	}
+	record, cached := tx.Get(definitionKey(name)), all.cache.get(name)
+	switch {
+	case cached != nil && (tx.IsPrefetch() && !record.Exists() || bytes.Equal(cached.stored, record.Value)):
+		return cached, nil // In a prefetch it leads to the keys that will be needed.
+	case !record.Exists():
+		return nil, nil
+	}
+	return load(record)
+}
+
+func (all *Series) mustFind(tx *engine.Tx, name []byte) (*series, error) {
+	s, err := all.find(tx, name)
+	if s == nil && err == nil {
+		err = command.Errorf("no such series; make it with SERIES.CREATE")
+	}
+	return s, err
+}
+
 // periodAt is the period for numbers that are given at a time. If the clock
 // is behind all that have counts, it is the oldest of those, since a step back must refuse no number.
 func (s *series) periodAt(now time.Time) period {

@@ -2,7 +2,6 @@ package series
 
 import (
 	"cmp"
-	"math/big"
 	"strings"
 	"unicode/utf8"
 
@@ -16,7 +15,6 @@ const (
 	// maxLedgerCount is as many entries as fit in any engine's commit.
 	maxLedgerCount = 100
 	maxReason      = 1024
-	defaultPage    = 100
 )
 
 var errSuspended = command.Errorf("the ledger has been restored, and does not know the numbers " +
@@ -154,7 +152,7 @@ func (all *Series) list(call *command.Call, tx *transact.Tx) error {
 	if err != nil {
 		return err
 	}
-	page, err := startPage(call, tx, within, span)
+	page, err := startPage(call, within, span, tx.Scan)
 	if err != nil {
 		return err
 	}
@@ -168,7 +166,7 @@ func (all *Series) list(call *command.Call, tx *transact.Tx) error {
 }
 
 func (s *series) writeEntry(call *command.Call, record engine.Entry) error {
-	const namesAndNumbers = 256
+	const namesAndNumbers = 256 // is room for the fields' names and integers
 	_, n, keyErr := parseKey(record.Key)
 	e, err := engine.Decode[entry](record)
 	if err := cmp.Or(keyErr, err, call.Reserve(namesAndNumbers+2*maxNumber+len(record.Value))); err != nil {
@@ -196,29 +194,4 @@ func (s *series) writeEntry(call *command.Call, record engine.Entry) error {
 		reply.Null()
 	}
 	return nil
-}
-
-// startPage reads a page of a listing, and writes the reply up to its items.
-// A cursor is what follows within in the key of the next record, after a 1, as a number.
-func startPage(call *command.Call, tx *transact.Tx, within string, span engine.Range) ([]engine.Entry, error) {
-	const longestCursor = 3 * maxCountKey
-	if text := call.Text(cursorArg); text != "0" {
-		cursor, isNumber := new(big.Int).SetString(text[:min(len(text), longestCursor)], 10)
-		if !isNumber || len(text) > longestCursor || cursor.Sign() <= 0 || cursor.Bytes()[0] != 1 {
-			return nil, command.ErrCursor
-		}
-		span.From = max(span.From, within+string(cursor.Bytes()[1:]))
-	}
-	size, next := int(call.IntOr(pageArg, defaultPage)), "0"
-	page := tx.Scan(span, size+1)
-	if within == definitionPrefix && !call.PermitsAllKeys(command.ToInspect) {
-		page = permittedDefinitions(call, tx, span, size+1)
-	}
-	if len(page) > size {
-		next = new(big.Int).SetBytes([]byte("\x01" + page[size].Key[len(within):])).String()
-		page = page[:size]
-	}
-	call.Reply.Array(2)
-	call.Reply.Text(next)
-	return page, nil
 }

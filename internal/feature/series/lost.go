@@ -9,7 +9,7 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// lossKey is outside the prefix, since it belongs to no series.
+// lossKey has the record of the loss. It is outside the prefix, since it belongs to no series.
 const lossKey = "restores/series"
 
 var lossRange = engine.Prefix(lossKey)

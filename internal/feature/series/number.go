@@ -14,7 +14,7 @@ import (
 // maxNumber is above the length of any text that a template gives.
 const maxNumber = 2 * (maxTemplate + maxScope)
 
-// A number is what its text says.
+// A number is what a series' text stands for: a count within a period and a scope.
 type number struct {
 	period period
 	scope  []byte
@@ -114,7 +114,9 @@ func (s *series) parseNumber(text string) (n number, err error) {
 		return n, err
 	}
 	var count string
-	n.period = min(firstPeriod, firstPeriod*period(t.unit))
+	if t.unit != never {
+		n.period = firstPeriod
+	}
 	for i, p := range t.parts {
 		switch group := groups[1+i]; {
 		case p.unit != never:

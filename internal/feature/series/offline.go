@@ -21,7 +21,8 @@ type restore struct {
 	ID int64 `json:"id"`
 }
 
-// incarnation also differs for a series that is made again after a flush.
+// incarnation changes when the ranges reserved so far must end: at a restore, or if the series is flushed and made
+// again.
 func (s *series) incarnation() int64 {
 	if len(s.Restores) == 0 {
 		return int64(keyspace.HashOf(s.Secret))
@@ -45,13 +46,13 @@ type Effects struct {
 	Exhausted, Suspended []string
 }
 
-// Check fails if Apply would.
+// Check reports what Apply would do, and fails if it would. It changes nothing.
 func (r Raise) Check(ctx context.Context, e engine.Engine) (effects Effects, err error) {
-	raised := map[string][2]*series{}
+	raised := map[string]*series{}
 	err = visitAll(ctx, e, beforeEntries, func(name string, s *series, n number, record engine.Entry) error {
 		if definitionRange.Has(record.Key) {
 			after, err := compile(r.raise(name, s))
-			raised[name] = [2]*series{s, after}
+			raised[name] = after
 			if s.IsLedger {
 				effects.Suspended = append(effects.Suspended, name)
 			}
@@ -61,14 +62,14 @@ func (r Raise) Check(ctx context.Context, e engine.Engine) (effects Effects, err
 			record, n.period = engine.Entry{}, s.periodAt(r.Now) // It stands for the counts that have not begun.
 		}
 		before, err := s.decodeCount(record, n.period)
-		after, _ := raised[name][1].decodeCount(record, n.period)
+		after, _ := raised[name].decodeCount(record, n.period)
 		if before.Left() > 0 && after.Left() == 0 && n.period >= s.periodAt(r.Now) {
 			effects.Exhausted = append(effects.Exhausted, name)
 		}
 		return err
 	})
 	for name := range r.Skips {
-		if s := raised[name][0]; err == nil && (s == nil || s.IsLedger) {
+		if s := raised[name]; err == nil && (s == nil || s.IsLedger) {
 			err = fmt.Errorf("--series-skip names %.80q, which is a ledger, or no series that the data has", name)
 		}
 	}

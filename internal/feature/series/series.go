@@ -222,15 +222,3 @@ func (all *Series) currentState(tx *engine.Tx, name []byte, s *series, n number)
 	}
 	return stored, nil
 }
-
-func (all *Series) names(call *command.Call, tx *transact.Tx) error {
-	page, err := startPage(call, tx, definitionPrefix, definitionRange)
-	if err != nil {
-		return err
-	}
-	call.Reply.Array(len(page))
-	for _, record := range page {
-		call.Reply.Text(record.Key[len(definitionPrefix):])
-	}
-	return nil
-}

@@ -209,7 +209,7 @@ func keepOneValue(expression ast.Expr) {
 	}
 }
 
-// hook calls one with exactly these arguments, for one result.
+// hook makes a call to one of the hooks, with exactly these arguments, for one result.
 func hook(name string, at ast.Expr, args ...ast.Expr) ast.Expr {
 	keepOneValue(args[len(args)-1])
 	call := &ast.FuncCallExpr{Func: &ast.IdentExpr{Value: name}, Args: args, AdjustRet: true}

@@ -78,6 +78,7 @@ func (m *meter) step() {
 	}
 }
 
+// look checks the time. Reading the clock is too slow to do at every step.
 func (m *meter) look() {
 	switch {
 	case m.broken != nil:

@@ -6,9 +6,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-const (
-	maxProtected = 20
-)
+// maxProtected bounds the nesting of pcall, since each level has a thread.
+const maxProtected = 20
 
 // protect calls a function, and returns its results or its error. The call has a
 // thread of its own: at an error, gopher-lua cuts every closure on the thread off from its variables.

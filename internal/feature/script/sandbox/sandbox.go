@@ -51,7 +51,7 @@ func SHA(source []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Compile fails in Redis's words.
+// Compile makes a source ready to run. It fails in Redis's words.
 func Compile(source []byte) (*Script, error) {
 	if len(source) > MaxSource {
 		return nil, command.Errorf("a script may have at most %d bytes", MaxSource)
