@@ -236,6 +236,8 @@ func inItem(c byte, item string) bool {
 func inSet(c byte, set string) (found bool) {
 	for set != "" && !found {
 		switch {
+		case set == "%": // A range has ended at the % before it, so Lua has it escape the closing bracket.
+			return c == ']'
 		case set[0] == '%':
 			found, set = inClass(c, set[1]), set[2:]
 		case len(set) > 2 && set[1] == '-':

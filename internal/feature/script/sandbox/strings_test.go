@@ -1,0 +1,26 @@
+package sandbox
+
+import (
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+)
+
+// expectValues takes Lua expressions, and the replies that Lua 5.1 makes of them.
+func expectValues(t *testing.T, replies map[string]string) {
+	t.Helper()
+	for value, want := range replies {
+		got, err := runIn3(t, "return "+value)
+		testkit.Must(t, err)
+		if got != want {
+			t.Errorf("%s gave %q; want %q", value, got, want)
+		}
+	}
+}
+
+func TestSetMayHaveARangeThatEndsAtAPercentSign(t *testing.T) {
+	expectValues(t, map[string]string{
+		`("a$"):match("[#-%%]")`: "$1|$|",
+		`("a]"):match("[#-%%]")`: "$1|]|",
+	})
+}
