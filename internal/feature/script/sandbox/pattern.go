@@ -19,6 +19,7 @@ const (
 type matcher struct {
 	vm               *machine
 	subject, pattern string
+	isAnchored       bool
 	captures         []capture
 	depth            int
 }
@@ -29,13 +30,15 @@ func (vm *machine) newMatcher() *matcher {
 	return &matcher{vm: vm, subject: checkText(vm.state, 1), pattern: checkText(vm.state, 2)}
 }
 
+// takeAnchor gives a leading ^ its meaning. Without this, as in gmatch, it stands for itself.
+func (m *matcher) takeAnchor() { m.pattern, m.isAnchored = strings.CutPrefix(m.pattern, "^") }
+
 // search finds the first match from a place on. If there is none, end is noMatch.
 func (m *matcher) search(from int) (start, end int) {
-	pattern, anchored := strings.CutPrefix(m.pattern, "^")
 	for start = from; start <= len(m.subject); start++ {
 		m.captures, m.depth = m.captures[:0], 0
-		end = m.match(start, pattern)
-		if end != noMatch || anchored {
+		end = m.match(start, m.pattern)
+		if end != noMatch || m.isAnchored {
 			return start, end
 		}
 	}

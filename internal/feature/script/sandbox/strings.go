@@ -126,7 +126,9 @@ func (vm *machine) find(state *lua.LState, givesPlace bool) int {
 		}
 		return push(state, lua.LNil)
 	}
-	switch start, end := m.search(start); {
+	m.takeAnchor()
+	start, end := m.search(start)
+	switch {
 	case end < 0:
 		return push(state, lua.LNil)
 	case !givesPlace:
@@ -160,7 +162,8 @@ func (vm *machine) gsub(state *lua.LState) int {
 		out.WriteString(text)
 	}
 	copied, count, most := 0, 0, state.OptInt(4, len(m.subject)+1)
-	if strings.HasPrefix(m.pattern, "^") {
+	m.takeAnchor()
+	if m.isAnchored {
 		most = min(most, 1)
 	}
 	for from := 0; count < most; count++ {

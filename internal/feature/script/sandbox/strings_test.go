@@ -24,3 +24,10 @@ func TestSetMayHaveARangeThatEndsAtAPercentSign(t *testing.T) {
 		`("a]"):match("[#-%%]")`: "$1|]|",
 	})
 }
+
+func TestGmatchHasNoAnchor(t *testing.T) {
+	expectValues(t, map[string]string{
+		`("ab^c"):gmatch("^.")()`: "$2|^c|",
+		`("^^a"):gmatch("^+")()`:  "$2|^^|",
+	})
+}
