@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -96,11 +97,11 @@ func formatOne(state *lua.LState, argument int, width, precision string, verb by
 	spec := "%" + width + precision
 	switch verb {
 	case 's':
-		return fmt.Sprintf(spec+"s", checkText(state, argument))
+		return pad(cut(checkText(state, argument), precision), width)
 	case 'q':
 		return `"` + quoting.Replace(checkText(state, argument)) + `"`
 	case 'c':
-		return string([]byte{byte(int64(state.CheckNumber(argument)))})
+		return pad(string([]byte{byte(int64(state.CheckNumber(argument)))}), width)
 	case 'd', 'i', 'u':
 		return fmt.Sprintf(spec+"d", int64(state.CheckNumber(argument)))
 	case 'o', 'x', 'X':
@@ -110,6 +111,25 @@ func formatOne(state *lua.LState, argument int, width, precision string, verb by
 		spec += ".6"
 	}
 	return fmt.Sprintf(spec+string(verb), float64(state.CheckNumber(argument)))
+}
+
+// cut applies a directive's precision, such as ".2", to a string. C counts bytes, where package fmt counts runes.
+func cut(text, precision string) string {
+	if precision == "" {
+		return text
+	}
+	longest, _ := strconv.Atoi(precision[1:]) // A dot alone means 0.
+	return text[:min(len(text), longest)]
+}
+
+// pad applies a directive's flags and width, such as "-5", to a string. It too counts bytes.
+func pad(text, width string) string {
+	shortest, _ := strconv.Atoi(strings.TrimLeft(width, "-+ #0"))
+	spaces := strings.Repeat(" ", max(0, shortest-len(text)))
+	if strings.Contains(width, "-") {
+		return text + spaces
+	}
+	return spaces + text
 }
 
 func (vm *machine) find(state *lua.LState, givesPlace bool) int {

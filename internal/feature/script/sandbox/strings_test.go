@@ -31,3 +31,13 @@ func TestGmatchHasNoAnchor(t *testing.T) {
 		`("^^a"):gmatch("^+")()`:  "$2|^^|",
 	})
 }
+
+func TestFormatCountsBytes(t *testing.T) {
+	expectValues(t, map[string]string{
+		`("%.2s"):format("éa")`:      "$2|é|",
+		`("%4s"):format("é")`:        "$4|  é|",
+		`("%-4.2s"):format("éa")`:    "$4|é  |",
+		`("%.s"):format("a")`:        "$0||",
+		`("%3c%-2c"):format(65, 66)`: "$5|  AB |",
+	})
+}
