@@ -79,7 +79,8 @@ func Parse(file, text, password string) (*Users, error) {
 	case own == nil:
 		users.byName[DefaultUser] = newDefault(password)
 	case password != "" && (own.noPass || !own.accepts([]byte(password))):
-		return nil, users.errorAt(own.line, errors.New("the default user here does not agree with requirepass; keep one of them"))
+		err := errors.New("the default user here does not agree with requirepass; keep one of them")
+		return nil, users.errorAt(own.line, err)
 	}
 	return users, nil
 }
@@ -102,7 +103,8 @@ func (users *Users) add(line int, words []string) error {
 	case name == command.PeerUser:
 		return fmt.Errorf("the name %s is kept for the servers of a cluster", name)
 	case len(name) > longestName || strings.ContainsFunc(name, isUnseen):
-		return fmt.Errorf("a user's name must have at most %d bytes, and no spaces or characters that cannot be seen", longestName)
+		return fmt.Errorf("a user's name must have at most %d bytes, and no spaces or characters that cannot be seen",
+			longestName)
 	case len(users.byName) == maxUsers:
 		return fmt.Errorf("there may be at most %d users", maxUsers)
 	}
@@ -123,10 +125,10 @@ func ParseRules(name, rules string) (*command.User, error) {
 	return user.Permissions, nil
 }
 
-// Named returns nil if there is no such user.
+// Named returns a user, or nil if there is none of that name.
 func (users *Users) Named(name string) *User { return users.byName[name] }
 
-// All returns the users by name.
+// All returns the users, sorted by name.
 func (users *Users) All() []*User {
 	return slices.SortedFunc(maps.Values(users.byName), func(a, b *User) int { return strings.Compare(a.Name, b.Name) })
 }
@@ -137,7 +139,7 @@ func (users *Users) IsOpen() bool {
 	return user.isOn && user.noPass
 }
 
-// IsOpenOnPurpose reports whether that is because a file says so.
+// IsOpenOnPurpose reports whether IsOpen holds because the file says so, and not for want of a password.
 func (users *Users) IsOpenOnPurpose() bool {
 	return users.IsOpen() && users.byName[DefaultUser].line > 0
 }

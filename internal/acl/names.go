@@ -36,7 +36,8 @@ func checkName(rule command.Rule, commands *command.Registry, categories []strin
 	name, sub, hasSub := strings.Cut(rule.FullName, "|")
 	subcommands, hasSubcommands := redisSubcommands[name]
 	module, _, inModule := strings.Cut(name, ".")
-	inRedis := hasSubcommands || slices.Contains(redisCommands, name) || inModule && slices.Contains(redisModules, module)
+	inRedisModule := inModule && slices.Contains(redisModules, module)
+	inRedis := hasSubcommands || slices.Contains(redisCommands, name) || inRedisModule
 	switch ours := commands.Named(name); {
 	case !hasSub && inRedis, hasSubcommands && (sub == "help" || slices.Contains(strings.Fields(subcommands), sub)):
 		return nil
@@ -79,7 +80,7 @@ func CommandsIn(name string, commands *command.Registry) (names []string) {
 	return names
 }
 
-// categoryRule takes a name that is not one of Redis's categories for a family's.
+// categoryRule makes the rule for an @name. A name that is not one of Redis's categories is taken to be a family's.
 func categoryRule(allows bool, name string) command.Rule {
 	if set := category.Named(name); set != 0 {
 		return command.Rule{Allows: allows, Categories: set}

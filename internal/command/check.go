@@ -31,7 +31,7 @@ func (d *Denial) Error() string {
 	return "No permissions to access a " + d.Reason
 }
 
-// InFull is for an administrator.
+// InFull is Error with the name of the key or channel, for an administrator.
 func (d *Denial) InFull() string {
 	switch {
 	case d.Reason == "command":
@@ -66,14 +66,15 @@ func (c *Command) Parse(words [][]byte, read func(*Call) error) error {
 	return call.RunWith(read, c, words)
 }
 
-// MustAccompany reports whether another server needs the user's permissions in order to run steps that were checked here.
+// MustAccompany reports whether another server needs the user's permissions in order to run steps that were
+// checked here.
 func (u *User) MustAccompany(steps []Step) bool {
 	return u != nil && slices.ContainsFunc(steps, func(step Step) bool {
 		return step.Command.Access.checksAtRunTime || step.mayHaveToken() || u.DryRun(step.Command, step.Words) != nil
 	})
 }
 
-// mayHaveToken looks for ONCE, whose token is bound to the user's name.
+// mayHaveToken reports whether the step may have ONCE, whose token is bound to the user's name.
 func (s Step) mayHaveToken() bool {
 	isOnce := func(word []byte) bool { return IsWord(word, "ONCE") }
 	return s.Command.Flags.Has(TakesOnce) && slices.ContainsFunc(s.Words, isOnce)

@@ -32,7 +32,7 @@ type Registry struct {
 	byName   index
 }
 
-// NewRegistry panics if two commands share a name.
+// NewRegistry indexes the families' commands. It panics if two commands share a name.
 func NewRegistry(families ...Family) *Registry {
 	r := &Registry{families: families}
 	for _, family := range families {
@@ -44,7 +44,10 @@ func NewRegistry(families ...Family) *Registry {
 }
 
 func (r *Registry) add(names *index, spec Spec, family Family, parent *Command) *Command {
-	c := &Command{Spec: spec, FullName: strings.ToLower(spec.Name), Group: family.Group, Scope: family.Scope, Light: family.Light, Index: len(r.all)}
+	c := &Command{
+		Spec: spec, FullName: strings.ToLower(spec.Name), Index: len(r.all),
+		Group: family.Group, Scope: family.Scope, Light: family.Light,
+	}
 	nameWords := 1
 	if parent != nil {
 		c.FullName, c.parentName, nameWords = parent.FullName+"|"+c.FullName, parent.FullName, 2
@@ -93,7 +96,8 @@ func (r *Registry) Resolve(words [][]byte) (*Command, error) {
 	}
 	if len(c.Children) > 0 && len(words) > 1 {
 		parent := c
-		if c = parent.children.find(words[1]); c == nil {
+		c = parent.children.find(words[1])
+		if c == nil {
 			return nil, unknownSubcommand(parent, words[1])
 		}
 	}
@@ -135,7 +139,8 @@ func (c *Command) KeyRange() (first, last, step int) {
 		if arg.Kind != Key && (arg.Kind != Block || arg.Parts[0].Kind != Key) {
 			continue
 		}
-		if last, step = c.nameWords+i, max(1, len(arg.Parts)); first == 0 {
+		last, step = c.nameWords+i, max(1, len(arg.Parts))
+		if first == 0 {
 			first = last
 		}
 		if arg.Multiple {
@@ -147,7 +152,8 @@ func (c *Command) KeyRange() (first, last, step int) {
 
 // Keys picks the keys out of a request's words.
 func (c *Command) Keys(words [][]byte) (keys [][]byte) {
-	switch first, last, step := c.KeyRange(); {
+	first, last, step := c.KeyRange()
+	switch {
 	case c.Flags.Has(CountsKeys):
 		if count, _ := ParseInt(words[2]); count > 0 && count <= int64(len(words)-3) {
 			keys = words[3 : 3+count]

@@ -34,7 +34,7 @@ func (ids *IDs) Use(g *generator.Generator, node int64) {
 	}
 }
 
-// Explain says why the generator is about to be closed.
+// Explain says why the generator is about to be closed. Clients then get that error in place of its own.
 func (ids *IDs) Explain(reason error) {
 	if s := ids.source.Load(); s != nil {
 		explained := *s
@@ -54,6 +54,8 @@ func (ids *IDs) explained(err error) error {
 func (ids *IDs) Status() generator.Status {
 	s := ids.source.Load()
 	status := s.Status()
-	status.Issued, status.Rollbacks, status.Err = status.Issued+s.issued, status.Rollbacks+s.rollbacks, ids.explained(status.Err)
+	status.Issued += s.issued
+	status.Rollbacks += s.rollbacks
+	status.Err = ids.explained(status.Err)
 	return status
 }

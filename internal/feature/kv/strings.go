@@ -13,8 +13,10 @@ const maxString = 64 << 10
 var errStringTooLong = command.Errorf("string exceeds maximum allowed size of %d bytes", maxString)
 
 var (
-	valueArg   = &command.Arg{Name: "value"}
-	pairsArg   = &command.Arg{Name: "data", Kind: command.Block, Multiple: true, Parts: []*command.Arg{keyArg, valueArg}}
+	valueArg = &command.Arg{Name: "value"}
+	pairsArg = &command.Arg{
+		Name: "data", Kind: command.Block, Multiple: true, Parts: []*command.Arg{keyArg, valueArg},
+	}
 	startArg   = &command.Arg{Name: "start", Kind: command.Integer}
 	endArg     = &command.Arg{Name: "end", Kind: command.Integer}
 	getArg     = command.NewFlag("GET")
@@ -56,7 +58,8 @@ func (k *Keys) StringFamily() command.Family {
 			k.reads("GET", "Gives a string, or null.", stringRead.Reads(keyArg), get, keyArg),
 			k.reads("MGET", "Gives an array of strings, with null for each key that holds none.",
 				stringRead.Reads(keysArg), getMany, keysArg),
-			k.writes("SET", "Stores a string, and gives OK, or null if NX or XX prevented it. With GET it gives the old string.",
+			k.writes("SET",
+				"Stores a string, and gives OK, or null if NX or XX prevented it. With GET it gives the old string.",
 				slowStringWrite.Writes(keyArg).AlsoNeeds(toGetOld),
 				set, keyArg, valueArg, command.NewOneOf("condition", nxArg, xxArg), getArg,
 				command.NewOneOf("expiration", exArg, pxArg, exAtArg, pxAtArg, keepTTLArg)),
@@ -76,6 +79,7 @@ func (k *Keys) StringFamily() command.Family {
 	}
 }
 
+// toGetOld is the need of SET with GET, whose reply shows the old value.
 func toGetOld(call *command.Call) []command.Need {
 	if !call.Has(getArg) {
 		return nil
@@ -96,7 +100,11 @@ func replyString(call *command.Call, tx *transact.Tx, key []byte, record keyspac
 		call.Reply.Null()
 		return nil
 	}
-	text := tx.Keys.Text(key, record)
+	return replyText(call, tx.Keys.Text(key, record))
+}
+
+// replyText makes room for a bulk string, and writes it.
+func replyText(call *command.Call, text []byte) error {
 	if err := call.Reserve(command.BulkSize(len(text))); err != nil {
 		return err
 	}
@@ -124,12 +132,8 @@ func getRange(call *command.Call, tx *transact.Tx) error {
 	if !tx.Keys.HasText(record) {
 		return keyspace.ErrWrongType
 	}
-	text := tx.Keys.TextIn(key, record, keyspace.Between(call.Int(startArg), call.Int(endArg)))
-	if err := call.Reserve(command.BulkSize(len(text))); err != nil {
-		return err
-	}
-	call.Reply.Bytes(text)
-	return nil
+	span := keyspace.Between(call.Int(startArg), call.Int(endArg))
+	return replyText(call, tx.Keys.TextIn(key, record, span))
 }
 
 func stringLength(call *command.Call, tx *transact.Tx) error {
@@ -148,7 +152,8 @@ func setMany(call *command.Call, tx *transact.Tx) error {
 }
 
 func setManyIfAbsent(call *command.Call, tx *transact.Tx) error {
-	taken := slices.ContainsFunc(call.Command.Keys(call.Words), func(key []byte) bool { return tx.Keys.Get(key).Exists() })
+	isTaken := func(key []byte) bool { return tx.Keys.Get(key).Exists() }
+	taken := slices.ContainsFunc(call.Command.Keys(call.Words), isTaken)
 	call.Reply.Flag(!taken)
 	if taken {
 		return nil

@@ -6,7 +6,6 @@ import (
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/command/category"
-	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -17,10 +16,11 @@ var takeCountArg = &command.Arg{Name: "count", Kind: command.Integer, Optional: 
 
 func (s *Sequences) takeSpec() command.Spec {
 	return command.Spec{
-		Name:    "SEQ.TAKE",
-		Summary: "Takes a range of consecutive values from a sequence that exists, and gives a map of `first`, `last` and `step`.",
-		Details: "Nobody else gets any of them. With no count, it takes as many as the sequence's `CACHE`, or else 1,000, " +
-			"or those that are left. Unlike INCRBY, it never makes a key.",
+		Name: "SEQ.TAKE",
+		Summary: "Takes a range of consecutive values from a sequence that exists, " +
+			"and gives a map of `first`, `last` and `step`.",
+		Details: "Nobody else gets any of them. With no count, it takes as many as the sequence's `CACHE`, " +
+			"or else 1,000, or those that are left. Unlike INCRBY, it never makes a key.",
 		Args:   []*command.Arg{keyArg, takeCountArg},
 		Flags:  command.Writes,
 		Access: command.In(category.Write | category.Fast).Updates(keyArg),
@@ -44,16 +44,15 @@ func (s *Sequences) takeRange(call *command.Call) error {
 func (s *Sequences) takeRangeInTx(call *command.Call, tx *transact.Tx) error {
 	name := call.Bytes(keyArg)
 	record := tx.Keys.Get(name)
-	switch {
-	case !record.Exists():
+	if !record.Exists() {
 		return command.Errorf("no such sequence; SEQ.CREATE or `nextid sequence import` makes one")
-	case record.Kind == keyspace.String:
-		return errPlainString
-	case record.Kind != keyspace.Sequence:
-		return keyspace.ErrWrongType
+	}
+	if err := checkIsSequence(record); err != nil {
+		return err
 	}
 	state := s.current(&tx.Keys, name, record)
-	count := call.IntOr(takeCountArg, int64(max(1, min(uint64(cmp.Or(state.Cache, usualTake)), state.Left()))))
+	usual := min(uint64(cmp.Or(state.Cache, usualTake)), state.Left())
+	count := call.IntOr(takeCountArg, int64(max(1, usual))) // With none left, asking for one gives the error.
 	last, err := s.addInTx(&tx.Keys, name, count, transact.IsIsolated(call))
 	writeRange(call.Reply, last, state.Step, count)
 	return err

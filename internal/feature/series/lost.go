@@ -9,7 +9,7 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// lossKey is outside the prefix, since it belongs to no series.
+// lossKey has the record of the loss. It is outside the prefix, since it belongs to no series.
 const lossKey = "restores/series"
 
 var lossRange = engine.Prefix(lossKey)
@@ -68,7 +68,8 @@ func (all *Series) allowForLoss(call *command.Call, tx *engine.Tx, s *series) (d
 	}
 	state, err := raised.decodeCount(engine.Entry{}, raised.periodAt(now))
 	if err == nil && state.Left() == 0 {
-		err = errMayBeLost("the skip would use its field up, so send this with LOST and the most that it can have given")
+		err = errMayBeLost("the skip would use its field up, " +
+			"so send this with LOST and the most that it can have given")
 	}
 	return raised.definition, err
 }

@@ -180,7 +180,8 @@ func (all *Series) info(call *command.Call, tx *transact.Tx) error {
 		return err
 	}
 	var last, left string
-	if n.count = state.Last; hasCount {
+	n.count = state.Last
+	if hasCount {
 		left = strconv.FormatUint(state.Left(), 10)
 	}
 	if hasCount && n.count >= s.Start {
@@ -220,16 +221,4 @@ func (all *Series) currentState(tx *engine.Tx, name []byte, s *series, n number)
 		return c.HandBack(stored), nil
 	}
 	return stored, nil
-}
-
-func (all *Series) names(call *command.Call, tx *transact.Tx) error {
-	page, err := startPage(call, tx, definitionPrefix, definitionRange)
-	if err != nil {
-		return err
-	}
-	call.Reply.Array(len(page))
-	for _, record := range page {
-		call.Reply.Text(record.Key[len(definitionPrefix):])
-	}
-	return nil
 }

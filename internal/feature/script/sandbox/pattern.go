@@ -19,6 +19,7 @@ const (
 type matcher struct {
 	vm               *machine
 	subject, pattern string
+	isAnchored       bool
 	captures         []capture
 	depth            int
 }
@@ -29,12 +30,15 @@ func (vm *machine) newMatcher() *matcher {
 	return &matcher{vm: vm, subject: checkText(vm.state, 1), pattern: checkText(vm.state, 2)}
 }
 
+// takeAnchor gives a leading ^ its meaning. Without this, as in gmatch, it stands for itself.
+func (m *matcher) takeAnchor() { m.pattern, m.isAnchored = strings.CutPrefix(m.pattern, "^") }
+
 // search finds the first match from a place on. If there is none, end is noMatch.
 func (m *matcher) search(from int) (start, end int) {
-	pattern, anchored := strings.CutPrefix(m.pattern, "^")
 	for start = from; start <= len(m.subject); start++ {
 		m.captures, m.depth = m.captures[:0], 0
-		if end = m.match(start, pattern); end != noMatch || anchored {
+		end = m.match(start, m.pattern)
+		if end != noMatch || m.isAnchored {
 			return start, end
 		}
 	}
@@ -63,7 +67,8 @@ func (m *matcher) fail(why string) { m.vm.state.RaiseError("%s", why) }
 
 // match returns where a pattern's match at a place ends.
 func (m *matcher) match(at int, pattern string) (end int) {
-	if m.depth++; m.depth > maxNesting {
+	m.depth++
+	if m.depth > maxNesting {
 		m.fail("pattern too complex")
 	}
 	defer func() { m.depth-- }()
@@ -169,9 +174,11 @@ func (m *matcher) matchBalanced(at int, opening, closing byte) int {
 		return noMatch
 	}
 	for depth, i := 1, at+1; i < len(m.subject); i++ {
-		if m.vm.tick(); m.subject[i] == closing {
+		m.vm.tick()
+		switch m.subject[i] {
+		case closing:
 			depth--
-		} else if m.subject[i] == opening {
+		case opening:
 			depth++
 		}
 		if depth == 0 {
@@ -232,6 +239,8 @@ func inItem(c byte, item string) bool {
 func inSet(c byte, set string) (found bool) {
 	for set != "" && !found {
 		switch {
+		case set == "%": // A range has ended at the % before it, so Lua has it escape the closing bracket.
+			return c == ']'
 		case set[0] == '%':
 			found, set = inClass(c, set[1]), set[2:]
 		case len(set) > 2 && set[1] == '-':

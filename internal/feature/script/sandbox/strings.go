@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -76,8 +77,10 @@ func (vm *machine) format(state *lua.LState) int {
 			if parts == nil {
 				state.RaiseError("invalid option to 'format'")
 			}
-			if piece, used = "%", len(parts[0]); parts[3] != "%" {
-				if argument++; parts[3] != "s" && parts[3] != "q" && argument <= state.GetTop() {
+			piece, used = "%", len(parts[0])
+			if parts[3] != "%" {
+				argument++
+				if parts[3] != "s" && parts[3] != "q" && argument <= state.GetTop() {
 					state.Replace(argument, vm.number(state.Get(argument)))
 				}
 				piece = formatOne(state, argument, parts[1], parts[2], parts[3][0])
@@ -94,11 +97,11 @@ func formatOne(state *lua.LState, argument int, width, precision string, verb by
 	spec := "%" + width + precision
 	switch verb {
 	case 's':
-		return fmt.Sprintf(spec+"s", checkText(state, argument))
+		return pad(cut(checkText(state, argument), precision), width)
 	case 'q':
 		return `"` + quoting.Replace(checkText(state, argument)) + `"`
 	case 'c':
-		return string([]byte{byte(int64(state.CheckNumber(argument)))})
+		return pad(string([]byte{byte(int64(state.CheckNumber(argument)))}), width)
 	case 'd', 'i', 'u':
 		return fmt.Sprintf(spec+"d", int64(state.CheckNumber(argument)))
 	case 'o', 'x', 'X':
@@ -108,6 +111,25 @@ func formatOne(state *lua.LState, argument int, width, precision string, verb by
 		spec += ".6"
 	}
 	return fmt.Sprintf(spec+string(verb), float64(state.CheckNumber(argument)))
+}
+
+// cut applies a directive's precision, such as ".2", to a string. C counts bytes, where package fmt counts runes.
+func cut(text, precision string) string {
+	if precision == "" {
+		return text
+	}
+	longest, _ := strconv.Atoi(precision[1:]) // A dot alone means 0.
+	return text[:min(len(text), longest)]
+}
+
+// pad applies a directive's flags and width, such as "-5", to a string. It too counts bytes.
+func pad(text, width string) string {
+	shortest, _ := strconv.Atoi(strings.TrimLeft(width, "-+ #0"))
+	spaces := strings.Repeat(" ", max(0, shortest-len(text)))
+	if strings.Contains(width, "-") {
+		return text + spaces
+	}
+	return spaces + text
 }
 
 func (vm *machine) find(state *lua.LState, givesPlace bool) int {
@@ -124,7 +146,9 @@ func (vm *machine) find(state *lua.LState, givesPlace bool) int {
 		}
 		return push(state, lua.LNil)
 	}
-	switch start, end := m.search(start); {
+	m.takeAnchor()
+	start, end := m.search(start)
+	switch {
 	case end < 0:
 		return push(state, lua.LNil)
 	case !givesPlace:
@@ -158,7 +182,8 @@ func (vm *machine) gsub(state *lua.LState) int {
 		out.WriteString(text)
 	}
 	copied, count, most := 0, 0, state.OptInt(4, len(m.subject)+1)
-	if strings.HasPrefix(m.pattern, "^") {
+	m.takeAnchor()
+	if m.isAnchored {
 		most = min(most, 1)
 	}
 	for from := 0; count < most; count++ {
@@ -202,7 +227,8 @@ func (m *matcher) replace(state *lua.LState, start, end int, add func(string)) {
 func expand(state *lua.LState, template string, values []lua.LValue, add func(string)) {
 	for template != "" {
 		literal, rest, _ := strings.Cut(template, "%")
-		if add(literal); rest == "" {
+		add(literal)
+		if rest == "" {
 			return
 		}
 		piece := rest[:1]
