@@ -27,11 +27,16 @@ type Cluster struct {
 
 func (s *settings) declareBuiltInCluster() {
 	c := &s.Cluster
-	s.add("cluster", "", "form a cluster with these servers, this one among them, such as a:7379,b:7379,c:7379; the ports are for their own traffic",
+	s.add("cluster", "",
+		"form a cluster with these servers, this one among them, such as a:7379,b:7379,c:7379; "+
+			"the ports are for their own traffic",
 		text(&s.clusterList, "addresses"))
-	s.add("cluster-addr", "", "where the others reach this server's cluster port (default: the entry of cluster that is this machine)",
+	s.add("cluster-addr", "",
+		"where the others reach this server's cluster port (default: the entry of cluster that is this machine)",
 		text(&c.Addr, "host:port"))
-	s.add("cluster-bind", "", "where the cluster port listens (default: cluster-addr if that is loopback, and otherwise its port on all addresses)",
+	s.add("cluster-bind", "",
+		"where the cluster port listens "+
+			"(default: cluster-addr if that is loopback, and otherwise its port on all addresses)",
 		text(&c.Bind, "host:port"))
 	s.add("cluster-secret", "", "what the servers of the cluster share, of at least 16 characters", secret(&c.Secret))
 	s.add("cluster-secret-file", "", "a file that holds that secret", path(&s.clusterSecretFile))
@@ -65,7 +70,8 @@ func (s *settings) finishBuiltInCluster() (err error) {
 	case c.Bind != "" && (noPort != nil || !isHost(host) || !isPort(port)):
 		return fmt.Errorf("cluster-bind must be a host and a port, such as 10.0.0.1:7379 or :7379, not %.80q", c.Bind)
 	case !s.flags.Changed("etcd") && e.CAFile+e.CertFile+e.KeyFile+e.User+e.Password+s.etcdPasswordFile != "":
-		return errors.New("etcd's certificates and user are for an etcd that you run yourself; with cluster, the secret is enough")
+		return errors.New("etcd's certificates and user are for an etcd that you run yourself; " +
+			"with cluster, the secret is enough")
 	}
 	return nil
 }
@@ -79,18 +85,21 @@ func parseClusterList(text string) (list []string, err error) {
 		if slices.Contains(list, address) {
 			return nil, fmt.Errorf("cluster has %s twice", address)
 		}
-		if list = append(list, address); len(list) > mostListed {
+		list = append(list, address)
+		if len(list) > mostListed {
 			break
 		}
 	}
 	if len(list) < fewestListed || len(list) > mostListed {
-		return nil, fmt.Errorf("cluster takes from %d to %d addresses, such as a:7379,b:7379,c:7379", fewestListed, mostListed)
+		return nil, fmt.Errorf("cluster takes from %d to %d addresses, such as a:7379,b:7379,c:7379",
+			fewestListed, mostListed)
 	}
 	slices.Sort(list)
 	return list, nil
 }
 
-// parseClusterAddress gives each address one spelling. A host with no port has that of its entry in a list, or else the default.
+// parseClusterAddress gives each address one spelling.
+// A host with no port has that of its entry in a list, or else the default.
 func parseClusterAddress(text string, list []string) (string, error) {
 	text = strings.ToLower(text)
 	host, port, noPort := net.SplitHostPort(text)
@@ -105,9 +114,11 @@ func parseClusterAddress(text string, list []string) (string, error) {
 	number, notPort := strconv.ParseUint(port, 10, 16)
 	if notIP != nil && !isName || ip.Zone() != "" || ip.Unmap().IsUnspecified() || notPort != nil || number == 0 {
 		// It is not quoted, since it may hold a password.
-		return "", errors.New("an address must be a host and a port that the other servers can reach, such as a:7379, with no scheme or user")
+		return "", errors.New("an address must be a host and a port that the other servers can reach, " +
+			"such as a:7379, with no scheme or user")
 	}
-	listed := slices.DeleteFunc(slices.Clone(list), func(entry string) bool { return !strings.HasPrefix(entry, net.JoinHostPort(host, "")) })
+	isOtherHost := func(entry string) bool { return !strings.HasPrefix(entry, net.JoinHostPort(host, "")) }
+	listed := slices.DeleteFunc(slices.Clone(list), isOtherHost)
 	switch {
 	case noPort != nil && len(listed) > 1:
 		return "", fmt.Errorf("the list has %s more than once, so give the port too", host)

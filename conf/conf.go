@@ -200,7 +200,8 @@ func readPassword(setting, file string, password *string) error {
 		if err != nil {
 			return fmt.Errorf("%s-file: %w", setting, err)
 		}
-		if *password = strings.TrimSpace(text); *password == "" || strings.ContainsAny(*password, "\r\n") {
+		*password = strings.TrimSpace(text)
+		if *password == "" || strings.ContainsAny(*password, "\r\n") {
 			return fmt.Errorf("%s-file: %s must hold the password on one line, and nothing else", setting, file)
 		}
 	}
@@ -216,13 +217,15 @@ func (s *settings) finishGenerator() error {
 		g.Layout = g.Layout.WithEpoch(s.epoch)
 	}
 	s.epoch = g.Layout.Epoch()
-	if g.MaxAhead = s.maxAhead; s.maxAhead == 0 {
+	g.MaxAhead = s.maxAhead
+	if s.maxAhead == 0 {
 		g.MaxAhead = -1 // The library reads 0 as its default.
 	}
 	g.Window = cmp.Or(g.Window, s.maxAhead+2*time.Second)
 	switch node := s.Backfill.Node; {
 	case node >= g.Layout.Nodes():
-		return fmt.Errorf("backfill-node-id %d is out of range: the layout %v has nodes 0 to %d", node, g.Layout, g.Layout.Nodes()-1)
+		return fmt.Errorf("backfill-node-id %d is out of range: the layout %v has nodes 0 to %d",
+			node, g.Layout, g.Layout.Nodes()-1)
 	case node == g.Node && s.flags.Changed("node-id"):
 		return fmt.Errorf("node-id and backfill-node-id are both %d; they must differ", node)
 	}

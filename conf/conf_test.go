@@ -32,7 +32,8 @@ func load(t *testing.T, args string, environ ...string) *Config {
 
 func TestDefaults(t *testing.T) {
 	c := load(t, "")
-	got := fmt.Sprintln(c.Bind, c.Port, c.HTTPAddr, c.Dir, c.ProtectedMode, c.MaxClients, c.Generator.MaxAhead, c.IsGiven("node-id"))
+	got := fmt.Sprintln(c.Bind, c.Port, c.HTTPAddr, c.Dir, c.ProtectedMode,
+		c.MaxClients, c.Generator.MaxAhead, c.IsGiven("node-id"))
 	if want := "[127.0.0.1] 6379 127.0.0.1:9379 ./nextid-data true 10000 1s false\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}
@@ -50,7 +51,8 @@ func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
 }
 
 func TestKubernetesServiceVariablesAreIgnored(t *testing.T) {
-	c := load(t, "", "NEXTID_PORT=tcp://10.0.0.1:6379", "NEXTID_SERVICE_PORT=1", "NEXTID_PORT_6379_TCP_PORT=1", "NEXTID_VERSION=2")
+	c := load(t, "", "NEXTID_PORT=tcp://10.0.0.1:6379", "NEXTID_SERVICE_PORT=1", "NEXTID_PORT_6379_TCP_PORT=1",
+		"NEXTID_VERSION=2")
 	if c.Port != 6379 || len(c.Warnings) != 1 || !strings.Contains(c.Warnings[0], "NEXTID_VERSION") {
 		t.Errorf("the port is %d, with warnings %q", c.Port, c.Warnings)
 	}
@@ -68,7 +70,8 @@ func TestEpochAppliesToAPresetInEitherOrder(t *testing.T) {
 }
 
 func TestFileAsPeopleSaveIt(t *testing.T) {
-	const clean = "# a comment\nport 7000\nrequirepass \"pä ss#\"\nclient-buffers 200mb\nbind 127.0.0.1 ::1\nprotected-mode no\n"
+	const clean = "# a comment\nport 7000\nrequirepass \"pä ss#\"\n" +
+		"client-buffers 200mb\nbind 127.0.0.1 ::1\nprotected-mode no\n"
 	inUTF16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	testkit.Must(t, err)
 	settingsOf := func(content string) *Config {
@@ -84,7 +87,8 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"\xef\xbb\xbf" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		strings.ReplaceAll(clean, "\n", "\r"),
 		inUTF16,
-		"\n\tPORT\t7000 # why\nRequirePass = 'pä ss#' \nclient_buffers=200 MB\nbind: 127.0.0.1, ::1\n--protected-mode False",
+		"\n\tPORT\t7000 # why\nRequirePass = 'pä ss#' \n" +
+			"client_buffers=200 MB\nbind: 127.0.0.1, ::1\n--protected-mode False",
 	} {
 		if got := settingsOf(content); !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %+v", content, got)
@@ -177,10 +181,12 @@ func FuzzFile(f *testing.F) {
 		if s.applyText("file", content) != nil {
 			return
 		}
-		_, _, _, _ = s.finishListeners(), s.finishLinks(), s.finishEndpoints(), s.finishGenerator() // They must not panic.
+		// These must not panic.
+		_, _, _, _ = s.finishListeners(), s.finishLinks(), s.finishEndpoints(), s.finishGenerator()
 		again := newSettings()
 		s.flags.VisitAll(func(flag *pflag.Flag) {
-			if shown, other := flag.Value.String(), again.flags.Lookup(flag.Name).Value; flag.Changed && !isSecret(flag.Value) {
+			shown, other := flag.Value.String(), again.flags.Lookup(flag.Name).Value
+			if flag.Changed && !isSecret(flag.Value) {
 				if err := other.Set(shown); err != nil || other.String() != shown {
 					t.Errorf("%s is shown as %q, which reads back as %q, %v", flag.Name, shown, other, err)
 				}

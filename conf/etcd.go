@@ -30,16 +30,27 @@ type Etcd struct {
 
 func (s *settings) declareCluster() {
 	e := &s.Etcd
-	s.add("etcd", "", "in place of cluster, use an etcd that you run, with these members, such as a:2379,b:2379 or https://a:2379", text(&s.endpoints, "addresses"))
+	s.add("etcd", "",
+		"in place of cluster, use an etcd that you run, with these members, such as a:2379,b:2379 or https://a:2379",
+		text(&s.endpoints, "addresses"))
 	s.add("etcd-prefix", "/nextid/", "where in etcd the cluster keeps its keys", text(&e.Prefix, "prefix"))
-	s.add("advertise", "", "where the cluster's other servers reach this one (default: the bind address and port)", text(&s.Advertise, "host:port"))
-	s.add("etcd-grace", "30s", "how long IDs go on while etcd is down; after a crash they may be dated about as far ahead",
+	s.add("advertise", "", "where the cluster's other servers reach this one (default: the bind address and port)",
+		text(&s.Advertise, "host:port"))
+	s.add("etcd-grace", "30s",
+		"how long IDs go on while etcd is down; after a crash they may be dated about as far ahead",
 		duration(&s.grace, time.Second, time.Hour))
-	s.add("etcd-lease", "10s", "how long a server that has gone silent keeps its node ID", duration(&e.Lease, 2*time.Second, 10*time.Minute))
-	s.add("etcd-keys-space", "512mb", "how much of etcd the keys may take: strings, locks, and the records of sequences and filters", size(&e.KeysSpace, 1))
-	s.add("etcd-links-space", "512mb", "how much of etcd the links may take, which leaves the rest of its quota for IDs and locks", size(&e.LinksSpace, 1))
-	s.add("etcd-jobs-space", "256mb", "how much of etcd the jobs may take, including those that are done", size(&e.JobsSpace, 1))
-	s.add("etcd-series-space", "128mb", "how much of etcd the series may take: their counts, and the ledgers' entries", size(&e.SeriesSpace, 1))
+	s.add("etcd-lease", "10s", "how long a server that has gone silent keeps its node ID",
+		duration(&e.Lease, 2*time.Second, 10*time.Minute))
+	s.add("etcd-keys-space", "512mb",
+		"how much of etcd the keys may take: strings, locks, and the records of sequences and filters",
+		size(&e.KeysSpace, 1))
+	s.add("etcd-links-space", "512mb",
+		"how much of etcd the links may take, which leaves the rest of its quota for IDs and locks",
+		size(&e.LinksSpace, 1))
+	s.add("etcd-jobs-space", "256mb", "how much of etcd the jobs may take, including those that are done",
+		size(&e.JobsSpace, 1))
+	s.add("etcd-series-space", "128mb", "how much of etcd the series may take: their counts, and the ledgers' entries",
+		size(&e.SeriesSpace, 1))
 	s.add("etcd-ca-cert-file", "", "the authorities that sign etcd's certificates; this turns TLS on", path(&e.CAFile))
 	s.add("etcd-cert-file", "", "a client certificate for etcd, in PEM", path(&e.CertFile))
 	s.add("etcd-key-file", "", "that certificate's private key, in PEM", path(&e.KeyFile))
@@ -78,7 +89,8 @@ func (s *settings) finishCluster() error {
 	case s.Port == 0 && s.TLS.Port == 0:
 		return errors.New("a server in a cluster needs a port or a tls-port, for the others to reach it")
 	case !isPort(port) || !isHost(host) || net.ParseIP(host).IsUnspecified():
-		return fmt.Errorf("advertise must be a host, or a host and port, that the other servers can reach, not %.80q", s.Advertise)
+		return fmt.Errorf("advertise must be a host, or a host and port, that the other servers can reach, not %.80q",
+			s.Advertise)
 	}
 	// The ceiling is raised each second, so it may be a second old when etcd goes.
 	s.Generator.Window = s.maxAhead + s.grace + time.Second
@@ -98,7 +110,8 @@ func (s *settings) finishEndpoints() error {
 			host, port = strings.Trim(endpoint, "[]"), "2379"
 		}
 		if host == "" || !isHost(host) || !isPort(port) { // It is not quoted, since it may hold a password.
-			return errors.New("etcd takes a list of host:port, or of http:// or https:// addresses with no user or path")
+			return errors.New("etcd takes a list of host:port, or of http:// or https:// " +
+				"addresses with no user or path")
 		}
 		e.Endpoints = append(e.Endpoints, net.JoinHostPort(host, port))
 	}

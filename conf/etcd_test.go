@@ -9,11 +9,14 @@ import (
 
 func TestEtcdAddressesAsPeopleWriteThem(t *testing.T) {
 	for written, want := range map[string]string{
-		"a:1,b:2": "[a:1 b:2] false", " A:1 , b ,": "[a:1 b:2379] false", "http://a:1/ http://[::1]": "[a:1 [::1]:2379] false",
-		"HTTPS://a:1,b:2": "[a:1 b:2] true",
+		"a:1,b:2":                  "[a:1 b:2] false",
+		" A:1 , b ,":               "[a:1 b:2379] false",
+		"http://a:1/ http://[::1]": "[a:1 [::1]:2379] false",
+		"HTTPS://a:1,b:2":          "[a:1 b:2] true",
 	} {
 		c := load(t, "--etcd-prefix ids", "NEXTID_ETCD="+written)
-		if got := fmt.Sprint(c.Etcd.Endpoints, c.Etcd.TLS); got != want || c.Etcd.Prefix != "ids/" || c.Generator.Window != 32*time.Second {
+		got := fmt.Sprint(c.Etcd.Endpoints, c.Etcd.TLS)
+		if got != want || c.Etcd.Prefix != "ids/" || c.Generator.Window != 32*time.Second {
 			t.Errorf("%q gives %s, and %+v", written, got, c)
 		}
 	}
@@ -33,7 +36,8 @@ func TestClusterMistakesAreNamed(t *testing.T) {
 		"--etcd-prefix /ids":                                "etcd is not set",
 		"--etcd a --etcd-prefix " + strings.Repeat("p", 96): "at most 96 bytes",
 	} {
-		if _, err := Load(strings.Fields(args), nil); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
+		_, err := Load(strings.Fields(args), nil)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%s: got %v; want %q", args, err, want)
 		}
 	}

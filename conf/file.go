@@ -33,18 +33,21 @@ func (s *settings) applyText(path, content string) error {
 
 	content = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content)
 	for i, line := range strings.Split(content, "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		flag, text, err := s.parseLine(line)
-		if err == nil && !setElsewhere[flag] {
-			if flag.Changed, err = true, flag.Value.Set(text); err != nil {
-				err = fmt.Errorf("%s: %w", flag.Name, err)
-			}
-		}
 		if err != nil {
 			return fmt.Errorf("%s, line %d: %w", path, i+1, err)
 		}
+		if setElsewhere[flag] {
+			continue
+		}
+		if err := flag.Value.Set(text); err != nil {
+			return fmt.Errorf("%s, line %d: %s: %w", path, i+1, flag.Name, err)
+		}
+		flag.Changed = true
 	}
 	return nil
 }
@@ -58,7 +61,8 @@ func (s *settings) parseLine(line string) (flag *pflag.Flag, text string, err er
 			rest = strings.TrimSpace(after)
 		}
 	}
-	switch flag = s.flags.Lookup(strings.Trim(name, "-:")); {
+	flag = s.flags.Lookup(strings.Trim(name, "-:"))
+	switch {
 	case !isSetting(flag):
 		return nil, "", fmt.Errorf("unknown setting %.40q; did you mean %s?", name, s.nearest(name).name)
 	case flag.Name == "config":
@@ -85,7 +89,8 @@ func unquote(rest string) (string, error) {
 		after = rest[len(quoted):]
 	case '\'':
 		var closed bool
-		if text, after, closed = strings.Cut(rest[1:], "'"); !closed {
+		text, after, closed = strings.Cut(rest[1:], "'")
+		if !closed {
 			return "", errors.New("a quote is not closed")
 		}
 	default:
@@ -93,7 +98,8 @@ func unquote(rest string) (string, error) {
 		text, _, _ = strings.Cut(text, "\t#")
 		return strings.TrimSpace(text), nil
 	}
-	if after = strings.TrimSpace(after); after != "" && after[0] != '#' {
+	after = strings.TrimSpace(after)
+	if after != "" && after[0] != '#' {
 		return "", errors.New("there is text after the closing quote")
 	}
 	return text, nil

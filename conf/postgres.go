@@ -10,10 +10,14 @@ type Postgres struct {
 
 func (s *settings) declarePostgres() {
 	p := &s.Postgres
-	s.add("postgres", "", "keep links, jobs and schedules in this database, such as postgres://nextid@db:5432/nextid", text(&p.URL, databaseURLKind))
-	s.add("postgres-password-file", "", "a file that holds its password; PGPASSWORD and ~/.pgpass work too", path(&s.postgresPasswordFile))
-	s.add("postgres-listen", "", "the same database without a pooler, for LISTEN (default: postgres)", text(&p.ListenURL, databaseURLKind))
-	s.add("postgres-writers", "2", "how many of this server's commits to it may be under way at once", integer(&p.Writers, 1, 64))
+	s.add("postgres", "", "keep links, jobs and schedules in this database, such as postgres://nextid@db:5432/nextid",
+		text(&p.URL, databaseURLKind))
+	s.add("postgres-password-file", "", "a file that holds its password; PGPASSWORD and ~/.pgpass work too",
+		path(&s.postgresPasswordFile))
+	s.add("postgres-listen", "", "the same database without a pooler, for LISTEN (default: postgres)",
+		text(&p.ListenURL, databaseURLKind))
+	s.add("postgres-writers", "2", "how many of this server's commits to it may be under way at once",
+		integer(&p.Writers, 1, 64))
 }
 
 func (s *settings) finishPostgres() error {

@@ -33,7 +33,8 @@ func (s *settings) applyArgs(args []string, extra []*pflag.FlagSet) error {
 	}
 	if err == nil && s.flags.NArg() > 0 && len(extra) == 0 {
 		// The word is not quoted, since it may be half of a password.
-		return errors.New("an argument is not a flag or a subcommand; quote a value that has spaces, and name a config file with --config")
+		return errors.New("an argument is not a flag or a subcommand; " +
+			"quote a value that has spaces, and name a config file with --config")
 	}
 	for _, flags := range extra {
 		err = cmp.Or(err, flags.Parse(append([]string{"--"}, s.flags.Args()...)))
@@ -54,7 +55,8 @@ func (s *settings) applyEnvironment(environ []string) error {
 			if near := s.nearest(name); near.edits <= len(name)/4 {
 				return fmt.Errorf("unknown variable %s; did you mean %s?", variable, envName(near.name))
 			}
-			s.Warnings = append(s.Warnings, fmt.Sprintf("the variable %s is not a setting, and is ignored; see --help", variable))
+			warning := fmt.Sprintf("the variable %s is not a setting, and is ignored; see --help", variable)
+			s.Warnings = append(s.Warnings, warning)
 			continue
 		}
 		if !flag.Changed {

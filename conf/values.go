@@ -34,7 +34,8 @@ func (v *value[T]) Set(text string) error {
 }
 
 func stringValue(target *string, kind string, clean func(string) string) *value[string] {
-	return &value[string]{target, kind, func(s string) (string, error) { return clean(s), nil }, func(s string) string { return s }}
+	parse := func(s string) (string, error) { return clean(s), nil }
+	return &value[string]{target, kind, parse, func(s string) string { return s }}
 }
 
 func text(target *string, kind string) *value[string] {
@@ -63,14 +64,16 @@ func integer[T int | int64](target *T, least, most T) *value[T] {
 }
 
 func moment(target *time.Time) *value[time.Time] {
-	return &value[time.Time]{target, "time", generator.ParseTime, func(t time.Time) string { return t.Format(time.RFC3339Nano) }}
+	format := func(t time.Time) string { return t.Format(time.RFC3339Nano) }
+	return &value[time.Time]{target, "time", generator.ParseTime, format}
 }
 
 func duration(target *time.Duration, least, most time.Duration) *value[time.Duration] {
 	parse := func(s string) (time.Duration, error) {
 		d, err := time.ParseDuration(squeeze(s))
 		if err != nil || d < least || d > most {
-			return 0, fmt.Errorf("%.80q is not a duration from %v to %v, with a unit such as us, ms or s", s, least, most)
+			return 0, fmt.Errorf("%.80q is not a duration from %v to %v, with a unit such as us, ms or s",
+				s, least, most)
 		}
 		return d, nil
 	}
@@ -145,7 +148,13 @@ func yesNo(target *bool) *value[bool] {
 		}
 		return false, errors.New("it must be yes or no")
 	}
-	return &value[bool]{target, "yes|no", parse, func(yes bool) string { return map[bool]string{true: "yes", false: "no"}[yes] }}
+	format := func(yes bool) string {
+		if yes {
+			return "yes"
+		}
+		return "no"
+	}
+	return &value[bool]{target, "yes|no", parse, format}
 }
 
 // squeeze drops spaces and letter case.
