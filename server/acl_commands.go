@@ -68,13 +68,14 @@ func (srv *Server) aclCommand() command.Spec {
 			Details: "It gives 10 by default, and keeps 128. Each is a map with Redis's fields.",
 			Args:    []*command.Arg{logCountArg},
 			Access:  forOperator,
-			Run:     srv.denials.show,
+			Run:     srv.denials.list,
 		}, {
-			Name:    "LOAD",
-			Summary: "Reads this server's `--aclfile` again, and answers OK. A bad file is an error, and changes nothing.",
-			Flags:   command.NoMulti,
-			Access:  forOperator,
-			Run:     srv.loadUsers,
+			Name: "LOAD",
+			Summary: "Reads this server's `--aclfile` again, and answers OK. " +
+				"A bad file is an error, and changes nothing.",
+			Flags:  command.NoMulti,
+			Access: forOperator,
+			Run:    srv.loadUsers,
 		}},
 	}
 }

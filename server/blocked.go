@@ -24,6 +24,7 @@ func (s *session) runBlocked() {
 	s.wait()
 }
 
+// wait does the work of a blocked session, on a goroutine that may wait.
 func (s *session) wait() {
 	if !s.held.isEmpty() {
 		s.releaseHeld()
@@ -41,7 +42,8 @@ func (s *session) wait() {
 // unblock hands the session back to its driver, which must then seal it.
 func (s *session) unblock() {
 	s.server.stats.blocked.Add(-1)
-	if s.step = needTurn; s.ranDry && len(s.inbox.backlog) == 0 && !s.inputEnded {
+	s.step = needTurn
+	if s.ranDry && len(s.inbox.backlog) == 0 && !s.inputEnded {
 		s.step = needInput
 	}
 }

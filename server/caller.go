@@ -17,7 +17,8 @@ func (s *session) Call(login command.Login, words [][]byte) ([]byte, error) {
 	cmd, err := s.server.registry.Resolve(words)
 	if cmd != nil && cmd.NeedsConnection() {
 		name := strings.ToUpper(strings.ReplaceAll(cmd.FullName, "|", " "))
-		return nil, command.Errorf("%s is about a connection, so it needs a Redis client; here each request stands alone", name)
+		return nil, command.Errorf("%s is about a connection, so it needs a Redis client; "+
+			"here each request stands alone", name)
 	}
 	if err != nil {
 		return nil, err
@@ -30,18 +31,19 @@ func (s *session) Call(login command.Login, words [][]byte) ([]byte, error) {
 	return reply, err
 }
 
-// LogIn is for one request of a caller's. Nothing remains of an earlier request's login.
+// LogIn logs a caller in for one request. Nothing remains of an earlier request's login.
 func (s *session) LogIn(login command.Login) error {
 	s.authenticated = false
 	if login.User == command.PeerUser {
 		return errWrongPass
 	}
-	err := s.logIn(cmp.Or(login.User, acl.DefaultUser), login.Password)
+	name := cmp.Or(login.User, acl.DefaultUser)
+	err := s.logIn(name, login.Password)
 	if err != nil && login.User == "" && len(login.Password) == 0 {
 		return errNoAuth
 	}
 	if err != nil {
-		s.noteBadLogin(cmp.Or(login.User, acl.DefaultUser), "auth")
+		s.noteBadLogin(name, "auth")
 	}
 	return err
 }

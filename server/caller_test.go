@@ -3,7 +3,6 @@ package server
 import (
 	"bytes"
 	"fmt"
-	"net"
 	"strings"
 	"testing"
 
@@ -11,7 +10,7 @@ import (
 )
 
 func TestACallerIsCheckedAsAConnectionIs(t *testing.T) {
-	f := newFixture(t, Options{Password: "secret", PeerPassword: "peer"}, func(l net.Listener) net.Listener { return l })
+	f := newFixture(t, Options{Password: "secret", PeerPassword: "peer"}, asItIs)
 	right := command.Login{Password: []byte("secret")}
 	for _, c := range []struct {
 		login         command.Login

@@ -35,6 +35,9 @@ type labels struct {
 	isLoadingUsers bool
 }
 
+// shownUser is the name under which the connection is listed. As in Redis, it is the default before a login.
+func (l labels) shownUser() string { return cmp.Or(l.user, acl.DefaultUser) }
+
 func (l labels) flags() string {
 	if l.isSubscriber {
 		return "P"
@@ -161,11 +164,7 @@ func clientSetInfo(call *command.Call) error {
 }
 
 func clientGetName(call *command.Call) error {
-	if name := sessionOf(call).currentLabels().name; name != "" {
-		call.Reply.Text(name)
-	} else {
-		call.Reply.Null()
-	}
+	call.Reply.TextOrNull(sessionOf(call).currentLabels().name)
 	return nil
 }
 
@@ -190,10 +189,11 @@ func listClients(call *command.Call, sessions []*session) error {
 func (s *session) infoLine(now time.Duration) string {
 	labels := s.currentLabels()
 	lastCommand, lastActive := s.meter.lastSeen()
-	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=0 cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s",
-		s.id, s.remote, s.local, labels.name,
-		(now-s.connected)/time.Second, (now-max(lastActive, s.connected))/time.Second,
-		labels.flags(), lastCommand, cmp.Or(labels.user, acl.DefaultUser), labels.protocol, labels.library, labels.libraryVersion)
+	age, idle := now-s.connected, now-max(lastActive, s.connected)
+	const format = "id=%d addr=%s laddr=%s name=%s age=%d idle=%d " +
+		"flags=%s db=0 cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s"
+	return fmt.Sprintf(format, s.id, s.remote, s.local, labels.name, age/time.Second, idle/time.Second,
+		labels.flags(), lastCommand, labels.shownUser(), labels.protocol, labels.library, labels.libraryVersion)
 }
 
 func clientTracking(call *command.Call) error {

@@ -21,13 +21,15 @@ func TestConnectionCommands(t *testing.T) {
 		SELECT 0             -> +OK
 		SELECT 1             -> -ERR DB index is out of range
 		SELECT x             -> -ERR value is not an integer or out of range
-		AUTH secret          -> -ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?
+		AUTH secret          -> -ERR AUTH <password> called without any password configured for the default user. `+
+		`Are you sure your configuration is correct?
 		AUTH a b c           -> -ERR syntax error
 		AUTH default any     -> +OK
 		CLIENT               -> -ERR wrong number of arguments for 'client' command
 		CLIENT NOPE          -> -ERR unknown subcommand 'NOPE'. CLIENT has CACHING, …
 		CLIENT GETNAME       -> $-1
-		HELLO                -> [$server $nextid $version $7.2.0 $proto :2 $id :1 $mode $standalone $role $master $modules []]
+		HELLO                -> [$server $nextid $version $7.2.0 $proto :2 $id :1 `+
+		`$mode $standalone $role $master $modules []]
 		HELLO 4              -> -NOPROTO…
 		HELLO three          -> -ERR Protocol version is not an integer or out of range
 		HELLO 3              -> {$server $nextid … $proto :3 …}
@@ -72,7 +74,8 @@ func TestLimitsAreTighterBeforeAuth(t *testing.T) {
 			"AUTH secret\r\n" + testkit.Request("WORDS", bulk(mib)): "+OK",
 		} {
 			c := f.dial()
-			if c.Send(input); want == "+OK" {
+			c.Send(input)
+			if want == "+OK" {
 				c.Expect(want, ":1")
 			} else {
 				c.Expect(want)
@@ -110,7 +113,8 @@ func TestTransactionReplyIsBounded(t *testing.T) {
 		c.Send("MULTI\r\nBIG 40000000\r\nBIG 40000000\r\nPING\r\nEXEC\r\n")
 		c.Expect("+OK", "+QUEUED", "+QUEUED", "+QUEUED")
 		replies := c.Receive().Items
-		if len(replies[0].Text) != 40000000 || !strings.Contains(replies[1].Text, "limit of 65 MiB") || replies[2].Text != "PONG" {
+		isRefused := strings.Contains(replies[1].Text, "limit of 65 MiB")
+		if len(replies[0].Text) != 40000000 || !isRefused || replies[2].Text != "PONG" {
 			t.Errorf("got %.60v", replies)
 		}
 	})
@@ -139,7 +143,8 @@ func TestIntrospection(t *testing.T) {
 		COMMAND INFO client|id   -> [[$client|id :2 …]]
 		COMMAND                  -> [[$count :1 …]…[$client :-2 …]…]
 		HELLO 3                  -> {…}
-		COMMAND DOCS ping nope   -> {$ping {$summary $Answers… $group $connection $arguments [{$name $message $type $string $flags [+optional]}]}}`)
+		COMMAND DOCS ping nope   -> {$ping {$summary $Answers… $group $connection `+
+		`$arguments [{$name $message $type $string $flags [+optional]}]}}`)
 }
 
 func TestInfo(t *testing.T) {
@@ -150,8 +155,10 @@ func TestInfo(t *testing.T) {
 		if got := c.Info("total_commands_processed"); got != "3" {
 			t.Errorf("total_commands_processed is %s", got)
 		}
-		c.Script("INFO commandstats CLUSTER -> $# Cluster…# Commandstats…cmdstat_ping:calls=2,…cmdstat_select:calls=1,…failed_calls=1…")
-		for _, name := range []string{"used_memory", "connected_clients", "total_connections_received", "total_error_replies"} {
+		c.Script("INFO commandstats CLUSTER -> $# Cluster…# Commandstats…" +
+			"cmdstat_ping:calls=2,…cmdstat_select:calls=1,…failed_calls=1…")
+		counts := []string{"used_memory", "connected_clients", "total_connections_received", "total_error_replies"}
+		for _, name := range counts {
 			if value := c.Info(name); value == "0" || value == "" {
 				t.Errorf("%s is %q", name, value)
 			}

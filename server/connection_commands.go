@@ -165,7 +165,8 @@ func (s *session) protocol() int64 {
 }
 
 func (s *session) setProtocol(version int64) {
-	if s.reply.RESP3 = version == 3; s.subscriber != nil {
+	s.reply.RESP3 = version == 3
+	if s.subscriber != nil {
 		s.takeMessages() // Those in the old protocol must come before the reply.
 	}
 	s.describe(func(l *labels) { l.protocol = version })

@@ -78,17 +78,21 @@ func (l *denialLog) add(d denial, client string, now time.Time) {
 	l.entries = slices.Insert(l.entries[:min(len(l.entries), maxDenials-1)], 0, entry)
 }
 
-func (l *denialLog) show(call *command.Call) error {
+// list serves ACL LOG.
+func (l *denialLog) list(call *command.Call) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	count, reply := int64(10), call.Reply
-	if word := call.Bytes(logCountArg); command.IsWord(word, "RESET") {
+	word := call.Bytes(logCountArg)
+	if command.IsWord(word, "RESET") {
 		l.entries = nil
 		reply.OK()
 		return nil
-	} else if call.Has(logCountArg) {
+	}
+	if call.Has(logCountArg) {
 		var isNumber bool
-		if count, isNumber = command.ParseInt(word); !isNumber {
+		count, isNumber = command.ParseInt(word)
+		if !isNumber {
 			return command.ErrNotInteger
 		}
 	}

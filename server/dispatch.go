@@ -9,8 +9,9 @@ import (
 
 var (
 	errNoAuth        = command.Code("NOAUTH").Errorf("Authentication required.")
-	errReplyTooLarge = command.Errorf("the reply would be over the limit of %d MiB, or with its transaction %d MiB", maxReply/mib, maxTransaction/mib)
-	errReplyDropped  = command.Errorf("the command ran, but its reply was dropped: %v", errOverBudget)
+	errReplyTooLarge = command.Errorf("the reply would be over the limit of %d MiB, or with its transaction %d MiB",
+		maxReply/mib, maxTransaction/mib)
+	errReplyDropped = command.Errorf("the command ran, but its reply was dropped: %v", errOverBudget)
 )
 
 // serve answers one request. It returns false, with nothing done, if the command must block and may not.
@@ -37,6 +38,7 @@ func (s *session) serve(words [][]byte) (done bool) {
 	return true
 }
 
+// chargeReply counts a large reply against the budget. If it does not fit, an error takes its place.
 func (s *session) chargeReply() {
 	if size := cap(s.reply.Buffer); size > smallBuffer && !s.replyCharge.set(&s.server.budget, size) {
 		s.reply.Buffer = append(getBuffer(), s.reply.Buffer[:s.replyStart]...)
@@ -44,6 +46,7 @@ func (s *session) chargeReply() {
 	}
 }
 
+// dispatch finds a request's command, and refuses, queues or runs it as the connection's state calls for.
 func (s *session) dispatch(words [][]byte) error {
 	cmd, err := s.server.registry.Resolve(words)
 	s.isHeavy = s.isHeavy || cmd != nil && !cmd.Light

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"log/slog"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -15,8 +14,6 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-var quiet = slog.New(slog.DiscardHandler)
 
 // A fixture is a server with a few commands that misbehave on request.
 type fixture struct {
@@ -34,14 +31,33 @@ func onBothDrivers(t *testing.T, options Options, test func(t *testing.T, f *fix
 	for name, loops := range map[string]int{"loop": 1, "stream": 0} {
 		t.Run(name, func(t *testing.T) {
 			options.EventLoops = loops
-			test(t, newFixture(t, options, func(l net.Listener) net.Listener { return l }))
+			test(t, newFixture(t, options, asItIs))
 		})
 	}
 }
 
+// asItIs and asRemote wrap a test's listener.
+func asItIs(l net.Listener) net.Listener   { return l }
+func asRemote(l net.Listener) net.Listener { return remoteListener{l} }
+
+// A remoteListener makes its clients seem to come from another machine.
+type remoteListener struct{ net.Listener }
+
+type remoteConn struct{ *net.TCPConn }
+
+func (remoteConn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)} }
+
+func (l remoteListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return remoteConn{conn.(*net.TCPConn)}, nil
+}
+
 func newFixture(t *testing.T, options Options, wrap func(net.Listener) net.Listener) *fixture {
 	f := &fixture{t: t, release: make(chan struct{})}
-	options.Families, options.Logger = []command.Family{f.commands()}, quiet
+	options.Families, options.Logger = []command.Family{f.commands()}, testkit.Quiet
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
 	f.Server, err = New(options)

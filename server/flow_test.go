@@ -175,28 +175,13 @@ func TestMaxClients(t *testing.T) {
 	})
 }
 
-// remoteListener makes its clients seem to come from another machine.
-type remoteListener struct{ net.Listener }
-
-type remoteConn struct{ *net.TCPConn }
-
-func (remoteConn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)} }
-
-func (l remoteListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return remoteConn{conn.(*net.TCPConn)}, nil
-}
-
 func TestProtectedMode(t *testing.T) {
 	for want, options := range map[string]Options{
 		"-DENIED nextid is in protected mode…": {ProtectedMode: true},
 		"-NOAUTH…":                             {ProtectedMode: true, Password: "secret"},
 		"+PONG":                                {},
 	} {
-		newFixture(t, options, func(l net.Listener) net.Listener { return remoteListener{l} }).dial().Script("PING -> " + want)
+		newFixture(t, options, asRemote).dial().Script("PING -> " + want)
 	}
 }
 
@@ -218,7 +203,7 @@ func (l *exhaustedListener) Accept() (net.Conn, error) {
 
 func TestAcceptBacksOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		srv, err := New(Options{Logger: quiet})
+		srv, err := New(Options{Logger: testkit.Quiet})
 		testkit.Must(t, err)
 		listener := new(exhaustedListener)
 		srv.Serve(listener)

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"fmt"
 	"runtime"
 	"slices"
@@ -29,11 +28,7 @@ func frameAll(input []byte, pieceSize int) (requests [][]string, err error) {
 			if words == nil {
 				break
 			}
-			request := make([]string, len(words))
-			for i, word := range words {
-				request[i] = string(word)
-			}
-			requests = append(requests, request)
+			requests = append(requests, texts(words))
 		}
 	}
 	return requests, nil
@@ -57,8 +52,8 @@ func FuzzFramer(f *testing.F) {
 			encoded := []byte(testkit.Request(request...))
 			again, err := frameAll(encoded, len(encoded))
 			parsed, redconErr := redcon.Parse(encoded)
-			if err != nil || redconErr != nil || !slices.Equal(again[0], request) ||
-				!slices.EqualFunc(parsed.Args, request, func(a []byte, b string) bool { return bytes.Equal(a, []byte(b)) }) {
+			if err != nil || redconErr != nil ||
+				!slices.Equal(again[0], request) || !slices.Equal(texts(parsed.Args), request) {
 				t.Fatalf("%q reads back as %q, %v; in redcon as %q, %v", request, again, err, parsed.Args, redconErr)
 			}
 		}
@@ -67,14 +62,15 @@ func FuzzFramer(f *testing.F) {
 
 // A framer that started over for each piece would not finish these within the test's time-out.
 func TestFramingCostIsLinear(t *testing.T) {
+	manyArguments := testkit.Request(slices.Repeat([]string{"a"}, 400_000)...)
 	for name, test := range map[string]struct {
 		input     string
 		pieceSize int
 		words     int
 	}{
 		"one large argument, a byte at a time": {testkit.Request("ECHO", bulk(1500*kib)), 1, 2},
-		"many arguments, a byte at a time":     {testkit.Request(slices.Repeat([]string{"a"}, 400_000)...), 1, 400_000},
-		"many arguments":                       {testkit.Request(slices.Repeat([]string{"a"}, 400_000)...), readSize, 400_000},
+		"many arguments, a byte at a time":     {manyArguments, 1, 400_000},
+		"many arguments":                       {manyArguments, readSize, 400_000},
 		"many inline words":                    {strings.Repeat("a ", 32_000) + "\r\n", 1, 32_000},
 	} {
 		var before, after runtime.MemStats
@@ -84,7 +80,8 @@ func TestFramingCostIsLinear(t *testing.T) {
 		if err != nil || len(requests) != 1 || len(requests[0]) != test.words {
 			t.Fatalf("%s: %d requests, %v", name, len(requests), err)
 		}
-		if spent, allowed := after.TotalAlloc-before.TotalAlloc, 6*len(test.input)+256*test.words; spent > uint64(allowed) {
+		spent, allowed := after.TotalAlloc-before.TotalAlloc, 6*len(test.input)+256*test.words
+		if spent > uint64(allowed) {
 			t.Errorf("%s: allocated %d bytes for %d of input", name, spent, len(test.input))
 		}
 	}

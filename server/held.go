@@ -24,13 +24,19 @@ type logWait struct {
 type replyRun struct {
 	start, end, count int
 	log               command.Log
-	isShared          bool // with other runs, as the same replies wait for several logs
+	isShared          bool // other runs have the same replies, since those wait for several logs
+}
+
+// isContinuedBy reports whether a reply that begins at start, and waits for only that log, can join the run.
+func (r *replyRun) isContinuedBy(start int, log command.Log) bool {
+	return r.end == start && r.log == log && !r.isShared
 }
 
 // After implements command.Client.
 func (s *session) After(log command.Log, position uint64) {
 	h := &s.held
-	if s.isHeavy = true; !slices.Contains(h.asked, log) {
+	s.isHeavy = true
+	if !slices.Contains(h.asked, log) {
 		h.asked = append(h.asked, log)
 	}
 	if w := h.waitFor(log); w != nil {
@@ -55,13 +61,14 @@ func (h *heldReplies) waitFor(log command.Log) *logWait {
 // noteHeld holds the last command's replies, if it asked for that.
 func (s *session) noteHeld() {
 	h := &s.held
+	isShared := len(h.asked) > 1
 	for _, log := range h.asked {
 		last := len(h.runs) - 1
-		if last >= 0 && h.runs[last].end == s.replyStart && h.runs[last].log == log && len(h.asked) == 1 && !h.runs[last].isShared {
+		if last >= 0 && !isShared && h.runs[last].isContinuedBy(s.replyStart, log) {
 			h.runs[last].end = s.reply.Len()
 			h.runs[last].count += s.replyCount
 		} else {
-			h.runs = append(h.runs, replyRun{s.replyStart, s.reply.Len(), s.replyCount, log, len(h.asked) > 1})
+			h.runs = append(h.runs, replyRun{s.replyStart, s.reply.Len(), s.replyCount, log, isShared})
 		}
 	}
 	h.asked = h.asked[:0]

@@ -5,8 +5,10 @@ import "sync"
 const (
 	// bytesPerWord is what a word costs beyond its text: a span and a slice.
 	bytesPerWord = 32
-	pooledWords  = 4096
-	lookAhead    = 128
+	// pooledWords is the most words that a workspace may have room for, and still be used again.
+	pooledWords = 4096
+	// lookAhead is the most requests that are framed at once.
+	lookAhead = 128
 )
 
 // An inbox holds a connection's requests until they run. While it is empty it holds no memory.
@@ -129,7 +131,7 @@ func (in *inbox) unframed() []byte {
 	return in.buffer[in.taken:]
 }
 
-// take is next for a request that a Protocol has framed, or with 0 has found incomplete.
+// take returns a request that a Protocol has framed, as one word. A size of 0 means that it is incomplete.
 func (in *inbox) take(size int) [][]byte {
 	if size == 0 {
 		if in.workspace != nil {
@@ -164,8 +166,10 @@ func (w *workspace) frameAhead(limits *requestLimits) (found bool) {
 		most = 1
 	}
 	for len(w.requests) < most && w.err == nil {
-		request, size := w.buffer[w.taken:], 0
-		if size, w.err = w.frame(request, limits); size == 0 {
+		request := w.buffer[w.taken:]
+		size, err := w.frame(request, limits)
+		if size == 0 {
+			w.err = err
 			break
 		}
 		w.taken += size
@@ -194,8 +198,12 @@ func (in *inbox) shrink() {
 }
 
 func (in *inbox) releaseWorkspace() {
-	if w := in.workspace; w != nil && cap(w.buffer) == smallBuffer && max(cap(w.spans), cap(w.words)) <= pooledWords {
-		*w = workspace{framer: framer{spans: w.spans[:0]}, buffer: w.buffer[:0], words: w.words[:0], requests: w.requests[:0]}
+	w := in.workspace
+	if w != nil && cap(w.buffer) == smallBuffer && max(cap(w.spans), cap(w.words)) <= pooledWords {
+		*w = workspace{
+			framer: framer{spans: w.spans[:0]},
+			buffer: w.buffer[:0], words: w.words[:0], requests: w.requests[:0],
+		}
 		workspaces.Put(w)
 	}
 	in.workspace = nil

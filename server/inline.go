@@ -16,7 +16,8 @@ func (f *framer) frameInline(input []byte) (int, error) {
 	input = input[:min(len(input), maxInline)]
 	end := bytes.IndexByte(input[f.scanned:], '\n')
 	if end < 0 {
-		if f.scanned = len(input); f.scanned == maxInline {
+		f.scanned = len(input)
+		if f.scanned == maxInline {
 			return 0, protocolError("too big inline request")
 		}
 		return 0, nil

@@ -99,6 +99,7 @@ func writeCategories(reply *command.Reply, names []string) {
 	}
 }
 
+// A flag is a name that a reply includes only if it is set.
 type flag struct {
 	name string
 	set  bool
@@ -154,8 +155,8 @@ func writeCommandDocs(reply *command.Reply, commands []*command.Command) {
 }
 
 var argumentTypes = map[command.Kind]string{
-	command.Text: "string", command.Key: "key", command.Integer: "integer", command.UnixMs: "integer", command.Fraction: "double",
-	command.Flag:   "pure-token",
+	command.Text: "string", command.Key: "key", command.Flag: "pure-token",
+	command.Integer: "integer", command.UnixMs: "integer", command.Fraction: "double",
 	command.Choice: "oneof", command.OneOf: "oneof", command.Block: "block",
 }
 
@@ -174,7 +175,10 @@ func writeArgumentDocs(reply *command.Reply, args []*command.Arg, topLevel bool)
 			reply.TextField(token.name, arg.Token)
 		}
 		reply.Text("flags")
-		writeFlags(reply, flag{"optional", topLevel && arg.IsOptional()}, flag{"multiple", arg.Multiple || arg.Repeats}, flag{"multiple_token", arg.Repeats})
+		writeFlags(reply,
+			flag{"optional", topLevel && arg.IsOptional()},
+			flag{"multiple", arg.Multiple || arg.Repeats},
+			flag{"multiple_token", arg.Repeats})
 		if nested.set {
 			reply.Text(nested.name)
 			writeArgumentDocs(reply, parts, false)

@@ -1,13 +1,11 @@
 package server
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/nextid-project/nextid/internal/acl"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/command/category"
 )
@@ -29,7 +27,8 @@ var (
 	killLocalArg = &command.Arg{Name: "ip:port", Token: "LADDR"}
 	skipMeArg    = &command.Arg{Name: "skipme", Token: "SKIPME", Kind: command.Choice, Choices: []string{"YES", "NO"}}
 
-	// The old form is one word, which the grammar cannot tell from a filter. So the filters have a grammar of their own.
+	// The old form is one word, which the grammar cannot tell from a filter.
+	// So the filters have a grammar of their own.
 	killWordsArg = &command.Arg{Name: "filter", Multiple: true}
 	killFilters  = command.NewRegistry(command.Family{Specs: []command.Spec{{
 		Name: "KILL", Flags: command.LikeRedis,
@@ -45,7 +44,8 @@ func killCommand() command.Spec {
 		Name:    "KILL",
 		Summary: "Closes this server's connections that match all the filters, and gives their number.",
 		Details: "The filters are `ID id`, `TYPE normal|pubsub`, `USER username`, `ADDR ip:port`, `LADDR ip:port`, " +
-			"`MAXAGE seconds` and `SKIPME YES|NO`. With only an `ip:port` it answers OK, or an error if nobody has that. " +
+			"`MAXAGE seconds` and `SKIPME YES|NO`. " +
+			"With only an `ip:port` it answers OK, or an error if nobody has that. " +
 			"A command that was running may or may not have had its effect.",
 		Args:   []*command.Arg{killWordsArg},
 		Access: command.In(category.Operator | category.Connection).TouchesNothing(),
@@ -89,18 +89,19 @@ func (srv *Server) checkFilters(filters *command.Call) error {
 func (s *session) matches(filters *command.Call) bool {
 	l, age := s.currentLabels(), (s.server.uptime()-s.connected)/time.Second
 	is := func(arg *command.Arg, value string) bool { return !filters.Has(arg) || filters.Text(arg) == value }
-	return is(killAddrArg, s.remote) && is(killLocalArg, s.local) && is(killUserArg, cmp.Or(l.user, acl.DefaultUser)) &&
+	return is(killAddrArg, s.remote) && is(killLocalArg, s.local) && is(killUserArg, l.shownUser()) &&
 		filters.IntOr(killIDArg, int64(s.id)) == int64(s.id) && int64(age) >= filters.Int(killAgeArg) &&
 		(!filters.Has(killTypeArg) || clientTypes[strings.ToLower(filters.Text(killTypeArg))] == l.flags())
 }
 
-// killAll lets its own connection have the reply first.
+// killAll closes the chosen connections. If this session is among them, it gets its reply first.
 func (s *session) killAll(isChosen func(*session) bool) (count int64) {
 	for _, other := range s.server.liveSessions() {
 		if !isChosen(other) {
 			continue
 		}
-		if count++; other == s {
+		count++
+		if other == s {
 			s.quitting = true
 		} else {
 			other.kill()

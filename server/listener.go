@@ -93,7 +93,8 @@ func (srv *Server) admit(conn net.Conn, service *command.Service) {
 	if len(srv.loops) == 0 || !srv.loops[s.id%uint64(len(srv.loops))].adopt(s, conn) {
 		startStream(s, conn)
 	}
-	if s.hasWire.Store(true); s.ctx.Err() != nil { // It may have been killed meanwhile.
+	s.hasWire.Store(true)
+	if s.ctx.Err() != nil { // It may have been killed meanwhile.
 		s.wire.abort()
 	}
 }

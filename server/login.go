@@ -40,7 +40,8 @@ func (srv *Server) SetUsers(users *acl.Users) error {
 	return nil
 }
 
-// mayStay may be called from any goroutine.
+// mayStay reports whether the users still allow the connection, and any request that it waits in.
+// It may be called from any goroutine.
 func (s *session) mayStay(users *acl.Users) bool {
 	s.labelsMu.Lock() // The words of the waiting request are valid while this is held.
 	defer s.labelsMu.Unlock()
@@ -49,7 +50,10 @@ func (s *session) mayStay(users *acl.Users) bool {
 		return true
 	}
 	user := users.Named(l.user)
-	return user.IsOn() && (l.waiting.Command == nil || user.Permissions.DryRun(l.waiting.Command, l.waiting.Words) == nil)
+	if !user.IsOn() {
+		return false
+	}
+	return l.waiting.Command == nil || user.Permissions.DryRun(l.waiting.Command, l.waiting.Words) == nil
 }
 
 // noteWait lets a reload end a wait that is no longer permitted, before it can take a job or a lock.
@@ -71,7 +75,7 @@ func (s *session) endWait() {
 	}
 }
 
-// refreshLogin follows a reload.
+// refreshLogin takes up the permissions of a reload, or ends the session if those no longer allow it.
 func (s *session) refreshLogin() {
 	users := s.server.users.Load()
 	if users == s.users || !s.authenticated || s.isPeer {

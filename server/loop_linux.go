@@ -29,7 +29,8 @@ const (
 type loop struct {
 	poller   *poller
 	busyPoll time.Duration
-	// dataLoop takes over the connections that are heavy, so that the others never queue behind those. It has none itself.
+	// dataLoop takes over the connections that are heavy, so that the others never queue behind those.
+	// It is nil in a data loop.
 	dataLoop *loop
 	// hot is set while requests come closer together than busyPoll, so that sparse traffic costs no polling.
 	hot bool
@@ -68,7 +69,15 @@ func startLoops(options Options) ([]*loop, error) {
 		pollers = append(pollers, p)
 	}
 	start := func(p *poller, dataLoop *loop) *loop {
-		l := &loop{poller: p, busyPoll: options.BusyPoll, dataLoop: dataLoop, waiting: map[*socket]struct{}{}, stopped: make(chan struct{}), posted: make(chan struct{}, 1), commitTimer: time.NewTimer(0)}
+		l := &loop{
+			poller:      p,
+			busyPoll:    options.BusyPoll,
+			dataLoop:    dataLoop,
+			waiting:     map[*socket]struct{}{},
+			commitTimer: time.NewTimer(0),
+			posted:      make(chan struct{}, 1),
+			stopped:     make(chan struct{}),
+		}
 		go l.run()
 		return l
 	}
@@ -93,7 +102,8 @@ func (l *loop) adopt(s *session, conn net.Conn) bool {
 // stop ends a loop that has no connections left.
 func (l *loop) stop() {
 	l.post(func() { l.stopping = true })
-	if <-l.stopped; l.dataLoop != nil {
+	<-l.stopped
+	if l.dataLoop != nil {
 		l.dataLoop.stop()
 	}
 }
@@ -126,7 +136,7 @@ func (l *loop) run() {
 		l.awaitCommit()
 		if l.yield {
 			l.yield = false
-			runtime.Gosched() // Sooner than waking another thread for them.
+			runtime.Gosched() // This starts the blocked commands sooner than waking another thread would.
 		}
 	}
 	l.mu.Lock()
@@ -152,6 +162,7 @@ func (l *loop) gather() {
 	}
 }
 
+// await returns the next events. While the loop is hot, it polls for a while before it sleeps.
 func (l *loop) await() []unix.EpollEvent {
 	if events := l.poller.check(); len(events) > 0 || len(l.turns) > 0 {
 		return events
@@ -227,7 +238,8 @@ func (l *loop) giveTurns() {
 
 func (l *loop) sealAll() {
 	for _, sock := range l.unsealed {
-		if sock.unsealed = false; !sock.closed {
+		sock.unsealed = false
+		if !sock.closed {
 			sock.seal()
 			sock.proceed()
 		}

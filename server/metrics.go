@@ -10,7 +10,9 @@ import (
 
 func (srv *Server) registerMetrics(registerer prometheus.Registerer) {
 	stats := &srv.stats
-	stats.errors = prometheus.NewCounterVec(prometheus.CounterOpts{Name: "nextid_errors_total", Help: "Error replies, by their first word."}, []string{"code"})
+	stats.errors = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "nextid_errors_total", Help: "Error replies, by their first word.",
+	}, []string{"code"})
 	stats.errors.WithLabelValues(string(command.Generic))
 	srv.denials.counts = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "nextid_acl_denials_total", Help: "Refused logins, commands, keys and channels.",
@@ -25,16 +27,20 @@ func (srv *Server) registerMetrics(registerer prometheus.Registerer) {
 		stats.errors,
 		srv.denials.counts,
 		commandCollector{srv},
-		command.Counter("nextid_panics_total", "Commands that panicked, each of which closed its connection.", stats.panics.Load),
-		command.Counter("nextid_connections_stalled_total", "Connections closed for holding buffers without progress.", stats.stalls.Load),
+		command.Counter("nextid_panics_total", "Commands that panicked, each of which closed its connection.",
+			stats.panics.Load),
+		command.Counter("nextid_connections_stalled_total", "Connections closed for holding buffers without progress.",
+			stats.stalls.Load),
 		command.Counter("nextid_connections_accepted_total", "Connections accepted.", stats.accepted.Load),
-		command.Counter("nextid_connections_rejected_total", "Connections refused by maxclients or protected mode.", stats.rejected.Load),
+		command.Counter("nextid_connections_rejected_total", "Connections refused by maxclients or protected mode.",
+			stats.rejected.Load),
 		command.Counter("nextid_subscribers_cut_off_total", "Subscribers closed for missing messages.",
 			stats.subscribersCutOff.Load),
 		command.Gauge("nextid_subscribers", "Connections that have subscriptions.", stats.subscribers.Load),
 		command.Gauge("nextid_connections", "Open connections.", srv.sessionCount),
 		command.Gauge("nextid_connections_blocked", "Connections whose command is waiting.", stats.blocked.Load),
-		command.Gauge("nextid_client_buffer_bytes", "The part of the connections' shared buffer budget that is in use.", srv.budget.used.Load),
+		command.Gauge("nextid_client_buffer_bytes", "The part of the connections' shared buffer budget that is in use.",
+			srv.budget.used.Load),
 	)
 	for _, family := range srv.options.Families {
 		if family.Metrics != nil {
@@ -67,7 +73,8 @@ func (c commandCollector) Collect(out chan<- prometheus.Metric) {
 			calls += stats.buckets[i].Load()
 			buckets[bound.Seconds()] = calls
 		}
-		if calls += stats.buckets[len(latencyBounds)].Load(); calls == 0 {
+		calls += stats.buckets[len(latencyBounds)].Load()
+		if calls == 0 {
 			continue
 		}
 		seconds := time.Duration(stats.nanoseconds.Load()).Seconds()

@@ -54,12 +54,13 @@ func transactionCommands() command.Family {
 			Access:  command.In(category.Fast | category.Transaction).TouchesNothing(),
 			Run:     discard,
 		}, {
-			Name:    "WATCH",
-			Summary: "Makes the next EXEC do nothing and give null if any of these strings has changed or expired by then.",
-			Args:    []*command.Arg{watchedArg},
-			Flags:   command.NotQueued,
-			Access:  command.In(category.Fast | category.Transaction).Inspects(watchedArg),
-			Run:     watch,
+			Name: "WATCH",
+			Summary: "Makes the next EXEC do nothing and give null " +
+				"if any of these strings has changed or expired by then.",
+			Args:   []*command.Arg{watchedArg},
+			Flags:  command.NotQueued,
+			Access: command.In(category.Fast | category.Transaction).Inspects(watchedArg),
+			Run:    watch,
 		}, {
 			Name:    "UNWATCH",
 			Summary: "Forgets the watched keys, as EXEC and DISCARD do.",
@@ -109,7 +110,7 @@ func (s *session) enqueue(cmd *command.Command, words [][]byte) error {
 	return nil
 }
 
-// denial leaves any other error of a queued command for EXEC to give, as Redis does.
+// denial is why the user may not run a queued command, or nil. Any other error is left for EXEC, as in Redis.
 func (s *session) denial(cmd *command.Command, words [][]byte) error {
 	if s.user == nil && !cmd.Access.IsForPeers() {
 		return nil
@@ -185,7 +186,8 @@ func exec(call *command.Call) error {
 	return nil
 }
 
-// runScoped runs the queued commands that use durable state. They go first, so that if they are refused, nothing has run.
+// runScoped runs the queued commands that use durable state.
+// They go first, so that if they are refused, nothing has run.
 func (s *session) runScoped(call *command.Call) (scoped []command.Step, err error) {
 	for _, step := range s.multi.queued {
 		if hasScope(step) {
@@ -219,7 +221,8 @@ func (s *session) queuedBytes() int {
 }
 
 func (s *session) endTransaction() {
-	if s.unwatch(); s.multi != nil {
+	s.unwatch()
+	if s.multi != nil {
 		s.multi.charge.set(&s.server.budget, 0)
 		s.multi = nil
 	}

@@ -41,7 +41,8 @@ func (p *poller) close() {
 }
 
 func (p *poller) control(operation, fd int, events uint32) error {
-	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.epoll, operation, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
+	event := unix.EpollEvent{Events: events, Fd: int32(fd)}
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.epoll, operation, fd, &event))
 }
 
 func (p *poller) wake() {
@@ -67,7 +68,8 @@ func (p *poller) sleep(timeout time.Duration) []unix.EpollEvent {
 
 // rawIO makes a read or write that cannot block, and so skips the scheduler's bookkeeping.
 func rawIO(call uintptr, fd int, buffer []byte) (int, syscall.Errno) {
-	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0, 0, 0)
+	n, _, errno := unix.RawSyscall6(call,
+		uintptr(fd), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0, 0, 0)
 	return int(n), errno
 }
 

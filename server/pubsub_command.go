@@ -58,7 +58,8 @@ func listChannels(call *command.Call, kind pubsub.Kind) error {
 	names := slices.DeleteFunc(brokerOf(call).Names(kind), func(name string) bool {
 		return !call.Permits(command.ToChannel, name)
 	})
-	if pattern := call.Text(filterArg); call.Has(filterArg) {
+	if call.Has(filterArg) {
+		pattern := call.Text(filterArg)
 		names = slices.DeleteFunc(names, func(name string) bool { return !pubsub.Matches(pattern, name) })
 	}
 	call.Reply.Array(len(names))

@@ -139,7 +139,7 @@ func (srv *Server) Shutdown(ctx context.Context) error {
 	for _, s := range srv.allSessions() {
 		s.wire.drain()
 	}
-	spare := context.AfterFunc(ctx, func() {
+	cancelCutOff := context.AfterFunc(ctx, func() {
 		for _, s := range srv.allSessions() {
 			s.cancel()
 			s.wire.abort()
@@ -149,7 +149,7 @@ func (srv *Server) Shutdown(ctx context.Context) error {
 	for _, l := range srv.loops {
 		l.stop()
 	}
-	if !spare() {
+	if !cancelCutOff() {
 		return ctx.Err()
 	}
 	return nil
@@ -201,7 +201,8 @@ func (srv *Server) allSessions() []*session {
 
 func (srv *Server) warnOfHTTP(s *session) {
 	if !srv.warnedOfHTTP.Swap(true) {
-		srv.log.Warn("closed a connection that sent HTTP to the Redis port; later ones are not logged", "client", s.remote)
+		srv.log.Warn("closed a connection that sent HTTP to the Redis port; later ones are not logged",
+			"client", s.remote)
 	}
 }
 

@@ -32,10 +32,11 @@ func (srv *Server) serverCommands() command.Family {
 		}, {
 			Name:    "INFO",
 			Summary: "Describes the server, in Redis's format.",
-			Details: "`redis_version` is the Redis whose behaviour the commands follow; `nextid_version` is this server's own.",
-			Args:    []*command.Arg{sectionsArg},
-			Access:  command.In(category.Slow | category.Dangerous).TouchesNothing(),
-			Run:     srv.info,
+			Details: "`redis_version` is the Redis whose behaviour the commands follow; " +
+				"`nextid_version` is this server's own.",
+			Args:   []*command.Arg{sectionsArg},
+			Access: command.In(category.Slow | category.Dangerous).TouchesNothing(),
+			Run:    srv.info,
 		}, {
 			Name:    "CONFIG",
 			Summary: "Reads the settings, which no command can change.",
@@ -43,14 +44,14 @@ func (srv *Server) serverCommands() command.Family {
 				Name:    "GET",
 				Summary: "Gives a map of the settings whose names match, secrets aside.",
 				Args:    []*command.Arg{parametersArg},
-				Access:  command.In(category.Operator).TouchesNothing(),
+				Access:  forOperator,
 				Run:     configGet,
 			}},
 		}, {
 			Name:    "CLUSTER",
 			Summary: "Is refused, which tells clients that this is not Redis Cluster.",
 			Args:    []*command.Arg{ignoredArg},
-			Access:  command.In(category.Slow).TouchesNothing(),
+			Access:  forAnyone,
 			Run:     func(*command.Call) error { return command.Errorf("This instance has cluster support disabled") },
 		}, srv.roleCommand(), commandCommand(), srv.aclCommand(), srv.slowLog.command()},
 	}

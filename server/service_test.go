@@ -61,24 +61,26 @@ func (l *verdictLog) family() command.Family {
 	}}}}
 }
 
-func serveLines(t *testing.T, options Options, timeout time.Duration, wrap func(net.Listener) net.Listener) (*Server, string) {
-	options.Logger = quiet
+func serveLines(
+	t *testing.T, options Options, timeout time.Duration, wrap func(net.Listener) net.Listener,
+) (*Server, string) {
+	options.Logger = testkit.Quiet
 	srv, err := New(options)
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, srv.Shutdown(context.WithoutCancel(t.Context()))) })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
 	newProtocol := func() command.Protocol { return lineProtocol{} }
-	srv.ServeProtocol(wrap(listener), &command.Service{NewProtocol: newProtocol, RequestTimeout: timeout, IdleTimeout: timeout})
+	service := &command.Service{NewProtocol: newProtocol, RequestTimeout: timeout, IdleTimeout: timeout}
+	srv.ServeProtocol(wrap(listener), service)
 	return srv, listener.Addr().String()
 }
-
-func asItIs(l net.Listener) net.Listener { return l }
 
 func expectRest(t *testing.T, c *testkit.Conn, want string) {
 	t.Helper()
 	testkit.Must(t, c.SetDeadline(time.Now().Add(testkit.Patience)))
-	if got, err := io.ReadAll(c.Conn); err != nil || !strings.HasPrefix(string(got), want) || want == "" && len(got) > 0 {
+	got, err := io.ReadAll(c.Conn)
+	if err != nil || !strings.HasPrefix(string(got), want) || want == "" && len(got) > 0 {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
@@ -86,8 +88,10 @@ func expectRest(t *testing.T, c *testkit.Conn, want string) {
 func TestOtherCallersGetOnlyDurableReplies(t *testing.T) {
 	for loops := range 2 {
 		log := &verdictLog{verdicts: make(chan error, 1)}
-		srv, address := serveLines(t, Options{EventLoops: loops, Families: []command.Family{log.family()}}, time.Hour, asItIs)
-		for want, verdict := range map[string]error{"(+OK)": nil, "refused: UNCERTAIN": command.Uncertain.Errorf("no disk")} {
+		options := Options{EventLoops: loops, Families: []command.Family{log.family()}}
+		srv, address := serveLines(t, options, time.Hour, asItIs)
+		verdicts := map[string]error{"(+OK)": nil, "refused: UNCERTAIN": command.Uncertain.Errorf("no disk")}
+		for want, verdict := range verdicts {
 			c := testkit.Dial(t, address)
 			c.Send("WRITE\n")
 			testkit.Eventually(t, "the reply waits for its log", log.flushing.Load)
@@ -95,7 +99,8 @@ func TestOtherCallersGetOnlyDurableReplies(t *testing.T) {
 			expectRest(t, c, want)
 
 			log.verdicts <- verdict
-			if reply, err := srv.Caller(t.Context()).Call(command.Login{}, [][]byte{[]byte("WRITE")}); (err == nil) != (verdict == nil) {
+			reply, err := srv.Caller(t.Context()).Call(command.Login{}, [][]byte{[]byte("WRITE")})
+			if (err == nil) != (verdict == nil) {
 				t.Fatalf("with a log that said %v, a caller got %q, %v", verdict, reply, err)
 			}
 		}
@@ -109,27 +114,15 @@ func TestAServiceDoesNotWaitForEver(t *testing.T) {
 		slow := testkit.Dial(t, address)
 		slow.Send("PI")
 		testkit.Must(t, slow.SetDeadline(time.Now().Add(testkit.Patience)))
-		if got, err := io.ReadAll(slow.Conn); err != nil || len(got) > 0 && !strings.Contains(string(got), "cut short") {
+		got, err := io.ReadAll(slow.Conn)
+		if err != nil || len(got) > 0 && !strings.Contains(string(got), "cut short") {
 			t.Errorf("an unfinished request got %q, %v", got, err)
 		}
 	}
 }
 
-// A farListener makes its clients seem to be on another machine.
-type (
-	farListener struct{ net.Listener }
-	farConn     struct{ net.Conn }
-)
-
-func (l farListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	return farConn{conn}, err
-}
-
-func (farConn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)} }
-
 func TestAServiceIsGuardedAsTheMainPortIs(t *testing.T) {
-	_, address := serveLines(t, Options{ProtectedMode: true}, time.Hour, func(l net.Listener) net.Listener { return farListener{l} })
+	_, address := serveLines(t, Options{ProtectedMode: true}, time.Hour, asRemote)
 	expectRest(t, testkit.Dial(t, address), "refused: DENIED")
 
 	_, address = serveLines(t, Options{MaxClients: 1}, time.Hour, asItIs)

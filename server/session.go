@@ -37,7 +37,7 @@ type session struct {
 	hangup     chan struct{}
 	hangupOnce sync.Once
 
-	// The driver's.
+	// The driver owns these.
 	step         step
 	inbox        inbox
 	inputEnded   bool
@@ -49,7 +49,7 @@ type session struct {
 	trusted      bool // authenticated, as of the last turn
 	queued       int  // queuedBytes, as of the last turn
 
-	// The running command's.
+	// The running command owns these.
 	login
 	call         command.Call
 	reply        command.Reply
@@ -133,7 +133,9 @@ func (s *session) holdsBudget() bool { return s.inbox.charge.bytes > 0 || s.queu
 // have been sent. The replies are not output until seal.
 func (s *session) advance() {
 	s.startTurn()
-	if s.step = needBlock; s.blockedWords == nil {
+	if s.blockedWords != nil {
+		s.step = needBlock
+	} else {
 		s.step = s.runRequests()
 	}
 	s.meter.flush()
@@ -220,7 +222,8 @@ func (s *session) unsent() []byte { return s.output[s.outputSent:] }
 
 // sent notes that the driver has written n bytes of unsent.
 func (s *session) sent(n int) {
-	if s.outputSent += n; s.outputSent == len(s.output) {
+	s.outputSent += n
+	if s.outputSent == len(s.output) {
 		putBuffer(s.output)
 		s.output, s.outputSent = nil, 0
 		s.outputCharge.set(&s.server.budget, 0)

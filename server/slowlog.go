@@ -75,7 +75,8 @@ func (l *slowLog) observe(s *session, cmd *command.Command, words [][]byte, took
 func abridge(words [][]byte) []string {
 	kept := make([]string, min(len(words), slowWords))
 	for i, word := range words[:len(kept)] {
-		if kept[i] = string(word[:min(len(word), slowWordBytes)]); len(word) > slowWordBytes {
+		kept[i] = string(word[:min(len(word), slowWordBytes)])
+		if len(word) > slowWordBytes {
 			kept[i] += fmt.Sprintf("... (%d more bytes)", len(word)-slowWordBytes)
 		}
 	}

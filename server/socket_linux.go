@@ -18,11 +18,11 @@ type socket struct {
 	hasTurn      bool // it is in loop.turns
 	unsealed     bool // it is in loop.unsealed
 	running      bool // its command is on another goroutine
-	awaitsCommit bool // it is running only in that its replies are held
+	awaitsCommit bool // it counts as running, but only waits for its held replies
 	stuck        bool // its output has not moved for a while
 	closed       bool
 	done         func()    // ends a block, from any goroutine
-	progress     time.Time // when it last moved, if it is in loop.waiting
+	progress     time.Time // when bytes last moved, if it is in loop.waiting
 	lingered     time.Time // when it began to close
 }
 
@@ -42,7 +42,7 @@ func (s *socket) post(task func()) {
 
 // move hands an idle socket to its data loop.
 func (s *socket) move() {
-	s.unwatch()
+	s.leaveLoop()
 	s.moving.Lock()
 	defer s.moving.Unlock()
 	s.loop = s.loop.dataLoop
@@ -101,10 +101,10 @@ func (s *socket) read() int {
 	case n == 0:
 		s.endInput()
 	case s.isLingering():
-		s.moved()
+		s.noteProgress()
 	default:
 		s.receive(s.loop.scratch[:n])
-		s.moved()
+		s.noteProgress()
 	}
 	return n
 }
@@ -116,7 +116,8 @@ func (s *socket) serve() {
 	}
 	if s.step == needTurn && len(s.unsent()) == 0 {
 		// Sealing at the end of the round lets all its connections share one write of the log.
-		if s.advance(); !s.held.isEmpty() {
+		s.advance()
+		if !s.held.isEmpty() {
 			s.unsealed, s.loop.unsealed = true, append(s.loop.unsealed, s)
 			return
 		}
@@ -125,7 +126,7 @@ func (s *socket) serve() {
 	s.proceed()
 }
 
-// proceed follows a seal.
+// proceed sends the sealed output, and then arranges for what the session needs next.
 func (s *socket) proceed() {
 	if len(s.unsent()) > 0 && !s.write() {
 		s.close()
@@ -154,7 +155,7 @@ func (s *socket) write() (alive bool) {
 	}
 	s.sent(n)
 	s.stuck = false
-	s.moved()
+	s.noteProgress()
 	return true
 }
 
@@ -163,7 +164,8 @@ func (s *socket) takeNextStep() {
 	case s.step == needTurn:
 		s.queueTurn()
 	case s.step == needBlock && !s.running:
-		if s.running = true; s.done == nil {
+		s.running = true
+		if s.done == nil {
 			resume := s.resume
 			s.done = func() { s.loop.post(resume) }
 		}
@@ -188,12 +190,14 @@ func (s *socket) queueTurn() {
 	}
 }
 
+// resume runs on the loop once a block has ended.
 func (s *socket) resume() {
 	if l := s.loop; s.awaitsCommit && !l.commitBegan.IsZero() {
 		l.lastCommit, l.commitBegan = time.Since(l.commitBegan), time.Time{}
 	}
 	s.running, s.awaitsCommit = false, false
-	if s.unblock(); s.closed {
+	s.unblock()
+	if s.closed {
 		s.release()
 		return
 	}
@@ -231,7 +235,8 @@ func (s *socket) watch() {
 	}
 }
 
-func (s *socket) moved() {
+// noteProgress puts the socket's deadline off, if it has one.
+func (s *socket) noteProgress() {
 	if !s.progress.IsZero() {
 		s.progress = time.Now()
 	}
@@ -253,7 +258,8 @@ func (s *socket) checkDeadline(now time.Time) {
 	}
 }
 
-func (s *socket) unwatch() {
+// leaveLoop undoes open.
+func (s *socket) leaveLoop() {
 	s.loop.sockets[s.fd] = nil
 	delete(s.loop.waiting, s)
 	_ = s.loop.poller.control(unix.EPOLL_CTL_DEL, s.fd, 0) // It fails only if it was never added.
@@ -264,7 +270,7 @@ func (s *socket) close() {
 		return
 	}
 	s.closed = true
-	s.unwatch()
+	s.leaveLoop()
 	_ = unix.Close(s.fd) // The descriptor is gone even if this fails.
 	s.cancel()
 	s.signalHangup()

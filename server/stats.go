@@ -13,7 +13,8 @@ import (
 // latencyBounds are the upper bounds of the latency histogram's buckets.
 var latencyBounds = [...]time.Duration{
 	time.Microsecond, 5 * time.Microsecond, 25 * time.Microsecond, 100 * time.Microsecond, 500 * time.Microsecond,
-	2500 * time.Microsecond, 10 * time.Millisecond, 50 * time.Millisecond, 250 * time.Millisecond, time.Second, 5 * time.Second,
+	2500 * time.Microsecond, 10 * time.Millisecond, 50 * time.Millisecond, 250 * time.Millisecond,
+	time.Second, 5 * time.Second,
 }
 
 // stats are the server's counters, which both INFO and the metrics read.

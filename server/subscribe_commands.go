@@ -120,7 +120,8 @@ func (s *session) subscribe(kind pubsub.Kind, words [][]byte) error {
 		sub.namesCharge.set(&s.server.budget, sub.namesSize)
 		return err
 	}
-	if sub.namesSize = size; s.subscriber == nil {
+	sub.namesSize = size
+	if s.subscriber == nil {
 		s.setSubscriber(sub)
 	}
 	return nil

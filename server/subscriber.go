@@ -25,7 +25,7 @@ const (
 type subscriber struct {
 	session *session
 
-	// The running command's.
+	// The running command owns these.
 	names       [pubsub.Kinds]map[string]struct{}
 	namesSize   int
 	namesCharge charge
@@ -118,7 +118,8 @@ func (sub *subscriber) dropMessages() {
 
 // noteMessages is the driver's answer to wake.
 func (s *session) noteMessages() {
-	if s.ranDry = false; s.step == needInput {
+	s.ranDry = false
+	if s.step == needInput {
 		s.step = needTurn
 	}
 }
@@ -183,7 +184,8 @@ func (s *session) unsubscribeAll() {
 }
 
 func (s *session) setSubscriber(sub *subscriber) {
-	if s.subscriber = sub; sub != nil {
+	s.subscriber = sub
+	if sub != nil {
 		s.server.stats.subscribers.Add(1)
 	} else {
 		s.server.stats.subscribers.Add(-1)

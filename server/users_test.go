@@ -31,9 +31,11 @@ func expectClosed(t *testing.T, c *testkit.Conn) {
 }
 
 func TestReloadEndsOnlyWhatIsNoLongerPermitted(t *testing.T) {
-	const before = "user kept on nopass &* +@all\nuser gone on nopass +@all\nuser off on nopass +@all\nuser less on nopass &* +@all"
+	const before = "user kept on nopass &* +@all\nuser gone on nopass +@all\n" +
+		"user off on nopass +@all\nuser less on nopass &* +@all"
 	onBothDrivers(t, Options{Users: parseUsers(t, before)}, func(t *testing.T, f *fixture) {
-		kept, gone, off, less, inMulti := f.dialAs("kept"), f.dialAs("gone"), f.dialAs("off"), f.dialAs("less"), f.dialAs("less")
+		kept, gone, off := f.dialAs("kept"), f.dialAs("gone"), f.dialAs("off")
+		less, inMulti := f.dialAs("less"), f.dialAs("less")
 		keptListener, lessListener := f.dialAs("kept"), f.dialAs("less")
 		keptListener.Script("SUBSCRIBE a -> […")
 		lessListener.Script("SUBSCRIBE a -> […")
@@ -65,13 +67,15 @@ func TestUserWhoMayNotRunExecIsNotLeftInATransaction(t *testing.T) {
 		f.dialAs("u").Script(`
 			MULTI -> +OK
 			PING  -> +QUEUED
-			EXEC  -> -EXECABORT Transaction discarded because of: NOPERM User u has no permissions to run the 'exec' command
+			EXEC  -> -EXECABORT Transaction discarded because of: ` +
+			`NOPERM User u has no permissions to run the 'exec' command
 			PING  -> +PONG`)
 	})
 }
 
 func TestOnlyAnotherServerMayActAsAUser(t *testing.T) {
-	onBothDrivers(t, Options{PeerPassword: "any", Users: parseUsers(t, "user default off\nuser all on nopass ~* &* +@all")}, func(_ *testing.T, f *fixture) {
+	users := parseUsers(t, "user default off\nuser all on nopass ~* &* +@all")
+	onBothDrivers(t, Options{PeerPassword: "any", Users: users}, func(_ *testing.T, f *fixture) {
 		f.dialAs("all").Script("MULTI -> +OK\nPEER.AS u +@all -> -NOPERM…\nEXEC -> -EXECABORT…")
 		f.dialAs("nextid-peer").Script(`
 			MULTI           -> +OK
@@ -138,7 +142,8 @@ func TestSlowLogKeepsNoSecrets(t *testing.T) {
 			ACL DRYRUN default AUTH hunter2    -> +OK
 			ECHO ` + bulk(130) + `             -> $…
 			SLOWLOG GET -1 -> [[:4 :… :… [$ECHO $` + bulk(128) + `... (2 more bytes)] $127.0.0.1:… $me] ` +
-			`[:3 :… :… [$ACL $DRYRUN $(redacted) $(redacted) $(redacted)] …] [:2 :… :… [$HELLO $(redacted) $(redacted)] …] ` +
+			`[:3 :… :… [$ACL $DRYRUN $(redacted) $(redacted) $(redacted)] …] ` +
+			`[:2 :… :… [$HELLO $(redacted) $(redacted)] …] ` +
 			`[:1 :… :… [$AUTH $(redacted) $(redacted) $(redacted)] …]]
 			SLOWLOG LEN                        -> :4
 			WORDS` + strings.Repeat(" a", 40) + ` -> :40
