@@ -98,7 +98,7 @@ func (b *Filters) addInTx(call *command.Call, arg *command.Arg) error {
 	})
 }
 
-// adder is for a command's turn at the locks.
+// adder returns the step that adds a command's items, once that has its turn at the target's locks.
 func (b *Filters) adder(t target, arg *command.Arg) func(*command.Call) error {
 	return func(call *command.Call) (err error) {
 		if err := call.Reserve(len(call.List(arg)) * longestReply); err != nil {
@@ -180,7 +180,8 @@ func (b *Filters) addToMirror(call *command.Call, mirror *filter, items [][]byte
 	return nil
 }
 
-// addItem takes the View again whenever it has let go of the lock.
+// addItem adds one item, and grows the filter if it must. With giveWay it first lets others have the lock.
+// It takes the View again whenever it has let go of the lock.
 func (b *Filters) addItem(f *filter, view *bloom.View, item []byte, giveWay bool) (isNew bool, err error) {
 	if giveWay {
 		if err := unlocked(f, f.Group.Log.Pace); err != nil {
@@ -188,8 +189,10 @@ func (b *Filters) addItem(f *filter, view *bloom.View, item []byte, giveWay bool
 		}
 		*view = f.At(time.Now(), b.clock)
 	}
-	for hash := f.Hash(item); ; {
-		if isNew, err = f.Add(*view, hash); err == nil || !errors.Is(err, bloom.ErrMustGrow) {
+	hash := f.Hash(item)
+	for {
+		isNew, err = f.Add(*view, hash)
+		if err == nil || !errors.Is(err, bloom.ErrMustGrow) {
 			return isNew, err
 		}
 		now := time.Now() // The new layer is for this time, even if it takes longer than a short window to allocate.
@@ -200,6 +203,7 @@ func (b *Filters) addItem(f *filter, view *bloom.View, item []byte, giveWay bool
 	}
 }
 
+// unlocked lets go of the filter's lock while work runs.
 func unlocked(f *filter, work func() error) error {
 	f.Lock.Unlock()
 	defer f.Lock.Lock()

@@ -64,7 +64,7 @@ func (b *Filters) BitmapFamily() command.Family {
 func (b *Filters) setBit(call *command.Call) error {
 	key, bit, value := call.Bytes(keyArg), uint32(call.Int(offsetArg)), call.Int(bitArg) == 1
 	if f := b.catalog.FindBitmap(call, key); f != nil {
-		if was, done, err := b.catalog.SetBitAtOnce(call, f, key, bit, value); done {
+		if was, done, err := f.SetBitAtOnce(call, key, bit, value); done {
 			call.Reply.Flag(was)
 			return err
 		}
@@ -106,7 +106,7 @@ func (b *Filters) getBit(call *command.Call) error {
 	if f := b.catalog.FindBitmap(call, call.Bytes(keyArg)); f != nil {
 		if value, done := f.BitAtOnce(uint32(call.Int(offsetArg))); done {
 			call.Reply.Flag(value)
-			f.Show(call)
+			f.HoldRead(call)
 			return nil
 		}
 	}
@@ -131,7 +131,7 @@ func (b *Filters) getBitInTx(call *command.Call, tx *transact.Tx) error {
 	return err
 }
 
-// A bitRange is BITCOUNT's.
+// A bitRange is the part of a string that BITCOUNT counts. Negative ends count back from the last unit.
 type bitRange struct {
 	start, end int64
 	unit       int64 // in bits
@@ -171,7 +171,7 @@ func (b *Filters) bitCount(call *command.Call) error {
 	if f := b.catalog.FindBitmap(call, call.Bytes(keyArg)); f != nil {
 		if ones, done := f.CountAtOnce(span.within); done {
 			call.Reply.Int(ones)
-			f.Show(call)
+			f.HoldRead(call)
 			return nil
 		}
 	}

@@ -1,4 +1,5 @@
-// Package bloomcmd is the BF.* commands: RedisBloom's, and a few that it lacks. It also has Redis's on bitmaps.
+// Package bloomcmd is the BF.* commands: RedisBloom's, and a few that it lacks.
+// It also has Redis's commands on bitmaps.
 package bloomcmd
 
 import (
@@ -80,7 +81,7 @@ func (b *Filters) read(call *command.Call, strict bool, use reader) error {
 			return err
 		}
 		if f.Lock.StillOpen(pass) {
-			f.Show(call)
+			f.HoldRead(call)
 			return nil
 		}
 		call.Reply.Truncate(start)
@@ -98,7 +99,7 @@ func (b *Filters) readInTx(call *command.Call, strict bool, use reader) error {
 			return use(call, nil)
 		}
 		tx.Then(func(call *command.Call) error {
-			defer f.Show(call)
+			defer f.HoldRead(call)
 			return whenLoaded(call, f, use)
 		}, &f.Lock)
 		return nil

@@ -121,6 +121,7 @@ func finishBulk(call *command.Call, f *filter, sync bool) error {
 	return nil
 }
 
+// hasBits reports whether a layer already has every bit that data has.
 func hasBits(f *filter, layer int, offset int64, data []byte) bool {
 	held := make([]byte, min(len(data), wal.ChunkSize))
 	for chunk := range slices.Chunk(data, wal.ChunkSize) {
@@ -177,7 +178,8 @@ func exportGuava(call *command.Call, f *filter) error {
 	}
 	size := int64(len(header)) + design.Bytes()
 	if size > largestExport {
-		return command.Errorf("the filter has %d bytes, and a reply may have %d; use nextid bloom export --guava", size, largestExport)
+		return command.Errorf("the filter has %d bytes, and a reply may have %d; "+
+			"use nextid bloom export --guava", size, largestExport)
 	}
 	if err := blockAndReserve(call, int(size)); err != nil {
 		return err

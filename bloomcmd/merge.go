@@ -16,7 +16,8 @@ func (b *Filters) merge(call *command.Call) error {
 		return command.Errorf("BF.MERGE takes at most %d sources", maxSources)
 	}
 	return b.runner.View(call, func(call *command.Call, tx *transact.Tx) error {
-		for _, key := range call.Words[1:] { // The Tx learns of every server that has one, however it ends.
+		// Looking up every key first tells the Tx of all their owners, even if one lookup then fails.
+		for _, key := range call.Words[1:] {
 			_, _ = b.catalog.Lookup(tx, key)
 		}
 		var sources []*filter
@@ -34,26 +35,37 @@ func (b *Filters) merge(call *command.Call) error {
 			}
 			sources, locks = append(sources, source), append(locks, &source.Lock)
 		}
-		dest, err := b.catalog.Lookup(tx, call.Bytes(keyArg))
-		isNew := dest == nil && err == nil
-		if dest != nil {
-			err = b.checkDestination(tx, dest, call.Bytes(keyArg))
-		}
-		if isNew {
-			if !tx.HasLaterSteps() { // Those could still change the sources.
-				err = checkSources(call, sources[0].Design(), sources)
-			}
-			if err == nil {
-				// Until it has the sources' bits, it is as a filter that is being loaded.
-				dest, err = b.catalog.Create(tx, call.Bytes(keyArg), sources[0].Design().Emptied(), true)
-			}
-		}
+		dest, isNew, err := b.destination(call, tx, sources)
 		if err != nil {
 			return err
 		}
-		tx.Then(func(call *command.Call) error { return b.mergeInto(call, dest, isNew, sources) }, append(locks, &dest.Lock)...)
+		step := func(call *command.Call) error { return b.mergeInto(call, dest, isNew, sources) }
+		tx.Then(step, append(locks, &dest.Lock)...)
 		return nil
 	})
+}
+
+// destination finds the filter to merge into, or makes an empty one like the first source.
+func (b *Filters) destination(
+	call *command.Call, tx *transact.Tx, sources []*filter,
+) (dest *filter, isNew bool, err error) {
+	key := call.Bytes(keyArg)
+	dest, err = b.catalog.Lookup(tx, key)
+	if err != nil {
+		return nil, false, err
+	}
+	if dest != nil {
+		return dest, false, b.checkDestination(tx, dest, key)
+	}
+	design := sources[0].Design()
+	if !tx.HasLaterSteps() { // Those could still change the sources.
+		if err := checkSources(call, design, sources); err != nil {
+			return nil, false, err
+		}
+	}
+	// Until it has the sources' bits, it answers as a filter that is being loaded.
+	dest, err = b.catalog.Create(tx, key, design.Emptied(), true)
+	return dest, true, err
 }
 
 // checkDestination refuses a filter that has a mirror, since bits cannot be passed on as items can.

@@ -68,10 +68,12 @@ func (b *Filters) info(call *command.Call, f *filter) error {
 		{"ITEMS", "Number of items inserted", int64(items)},
 		{"EXPANSION", "Expansion rate", int64(design.Expansion)},
 	}
-	reply, titled := call.Reply, true
+	reply := call.Reply
+	titled := reply.RESP3 || !call.Has(fieldArg)
 	if call.Has(fieldArg) {
-		fields = slices.DeleteFunc(fields, func(field infoField) bool { return !command.IsWord(call.Bytes(fieldArg), field.option) })
-		if titled = reply.RESP3; len(fields) == 0 {
+		asked := call.Bytes(fieldArg)
+		fields = slices.DeleteFunc(fields, func(field infoField) bool { return !command.IsWord(asked, field.option) })
+		if len(fields) == 0 {
 			return command.Bare.Errorf("Invalid information value")
 		}
 	}

@@ -64,8 +64,12 @@ var (
 	fieldArg     = &command.Arg{Name: "field", Optional: true}
 	sourcesArg   = &command.Arg{Name: "source", Kind: command.Key, Multiple: true}
 	dataArg      = &command.Arg{Name: "data"}
-	dumpPlaceArg = &command.Arg{Name: "iterator", Kind: command.Integer, Invalid: command.Bare.Errorf("Second argument must be numeric")}
-	loadPlaceArg = &command.Arg{Name: "iterator", Kind: command.Integer, Invalid: command.Errorf("Second argument must be numeric")}
+	dumpPlaceArg = &command.Arg{
+		Name: "iterator", Kind: command.Integer, Invalid: command.Bare.Errorf("Second argument must be numeric"),
+	}
+	loadPlaceArg = &command.Arg{
+		Name: "iterator", Kind: command.Integer, Invalid: command.Errorf("Second argument must be numeric"),
+	}
 )
 
 // Family describes the commands.
@@ -92,9 +96,11 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 	return []command.Spec{{
 		Name:    "BF.RESERVE",
 		Summary: "Makes an empty filter.",
-		Details: "When it is full it adds a layer `EXPANSION` (2) times as large, or with `NONSCALING` refuses new items. " +
+		Details: "When it is full it adds a layer `EXPANSION` (2) times as large, " +
+			"or with `NONSCALING` refuses new items. " +
 			"A rate above 0.25 means 0.25. `HASH GUAVA` makes a non-scaling filter that is bit for bit Guava's. " +
-			"With `WINDOW` it forgets an item between 1 and 1.25 windows after its last add, and the capacity is for one window. " +
+			"With `WINDOW` it forgets an item between 1 and 1.25 windows after its last add, " +
+			"and the capacity is for one window. " +
 			"With `MIRROR` it also gets every add to the source, until it is renamed or deleted.",
 		Args:  []*command.Arg{keyArg, rateArg, capacityArg, expansionArg, nonScalingArg, hashArg, windowArg, mirrorArg},
 		Flags: writes, MaxWords: 7, AddedOptions: []*command.Arg{windowArg, mirrorArg},
@@ -120,8 +126,10 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 	}, {
 		Name:    "BF.INSERT",
 		Summary: "Is BF.MADD with the settings for a missing filter, or with NOCREATE an error for one.",
-		Args:    []*command.Arg{keyArg, insertCapacityArg, insertRateArg, insertExpansionArg, noCreateArg, nonScalingArg, insertItemsArg},
-		Flags:   writes | command.Brief, UnknownOption: command.Bare.Errorf("Unknown argument received"),
+		Args: []*command.Arg{
+			keyArg, insertCapacityArg, insertRateArg, insertExpansionArg, noCreateArg, nonScalingArg, insertItemsArg,
+		},
+		Flags: writes | command.Brief, UnknownOption: command.Bare.Errorf("Unknown argument received"),
 		Access: command.In(category.Bloom | category.Write | category.Slow).Updates(keyArg),
 		Run:    func(call *command.Call) error { return b.add(call, insertItemsArg) },
 	}, {
@@ -162,11 +170,12 @@ func (b *Filters) redisBloomSpecs() []command.Spec {
 	}, {
 		Name:    "BF.LOADCHUNK",
 		Summary: "Loads a chunk that BF.SCANDUMP gave, here or in RedisBloom.",
-		Details: "The first chunk needs a free key, or starts an unfinished load again. Until the last, the filter answers with an error.",
-		Args:    []*command.Arg{keyArg, loadPlaceArg, dataArg},
-		Flags:   writes,
-		Access:  command.In(category.Bloom | category.Write | category.Slow).Writes(keyArg),
-		Run:     b.loadChunk,
+		Details: "The first chunk needs a free key, or starts an unfinished load again. " +
+			"Until the last, the filter answers with an error.",
+		Args:   []*command.Arg{keyArg, loadPlaceArg, dataArg},
+		Flags:  writes,
+		Access: command.In(category.Bloom | category.Write | category.Slow).Writes(keyArg),
+		Run:    b.loadChunk,
 	}}
 }
 
@@ -174,16 +183,18 @@ func (b *Filters) ownSpecs() []command.Spec {
 	return []command.Spec{{
 		Name:    "BF.MERGE",
 		Summary: "Adds all that the sources hold to a filter, and gives OK.",
-		Details: "Their layers must match in number, bits, k and hashing. A missing filter is made like the first source.",
-		Args:    []*command.Arg{keyArg, sourcesArg},
-		Flags:   command.Writes,
-		Access:  command.In(category.Bloom | category.Write | category.Slow).Writes(keyArg).Reads(sourcesArg),
-		Run:     b.merge,
+		Details: "Their layers must match in number, bits, k and hashing. " +
+			"A missing filter is made like the first source.",
+		Args:   []*command.Arg{keyArg, sourcesArg},
+		Flags:  command.Writes,
+		Access: command.In(category.Bloom | category.Write | category.Slow).Writes(keyArg).Reads(sourcesArg),
+		Run:    b.merge,
 	}, {
 		Name:    "BF.STATS",
 		Summary: "Gives a map of what the bits say.",
-		Details: "An absent key is an error, as for `BF.INFO`. `fill` is the share of bits set, `estimated_items` follows from it, and `false_positive_rate` is the rate " +
-			"as it now stands. It also has `layers`, `bytes` (of the bitmaps), `capacity`, `items` (as BF.CARD) " +
+		Details: "An absent key is an error, as for `BF.INFO`. `fill` is the share of bits set, " +
+			"`estimated_items` follows from it, and `false_positive_rate` is the rate as it now stands. " +
+			"It also has `layers`, `bytes` (of the bitmaps), `capacity`, `items` (as BF.CARD) " +
 			"and `window_ms` (0 unless it forgets). `owner` is the address of the server that takes its adds, " +
 			"`copies` is how many servers should hold it, and `copies_in_sync` is how many do; both count the owner.",
 		Args:   []*command.Arg{keyArg},
@@ -192,11 +203,12 @@ func (b *Filters) ownSpecs() []command.Spec {
 	}, {
 		Name:    "BF.IMPORT",
 		Summary: "Makes a filter from the bytes of Guava's `writeTo`, and gives OK.",
-		Details: "The key must be free, and the strategy 1 (`MURMUR128_MITZ_64`). As in Guava, the filter neither grows nor refuses items.",
-		Args:    []*command.Arg{keyArg, dataArg},
-		Flags:   command.Writes,
-		Access:  command.In(category.Bloom | category.Write | category.Slow).Writes(keyArg),
-		Run:     b.importGuava,
+		Details: "The key must be free, and the strategy 1 (`MURMUR128_MITZ_64`). " +
+			"As in Guava, the filter neither grows nor refuses items.",
+		Args:   []*command.Arg{keyArg, dataArg},
+		Flags:  command.Writes,
+		Access: command.In(category.Bloom | category.Write | category.Slow).Writes(keyArg),
+		Run:    b.importGuava,
 	}, {
 		Name:    "BF.EXPORT",
 		Summary: "Gives a filter as bytes for Guava's `readFrom`, or refuses one that Guava would misread.",

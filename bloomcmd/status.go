@@ -1,8 +1,6 @@
 package bloomcmd
 
-import (
-	"github.com/nextid-project/nextid/internal/command"
-)
+import "github.com/nextid-project/nextid/internal/command"
 
 func (b *Filters) serverInfo() []command.InfoField {
 	status, state := b.catalog.Status(), "ok"
@@ -25,17 +23,24 @@ func (b *Filters) serverInfo() []command.InfoField {
 func (b *Filters) metrics() command.Metrics {
 	status := b.catalog.Status
 	return command.Metrics{
-		command.Gauge("nextid_filters", "The Bloom filters that this server owns.", func() int { return status().Filters }),
+		command.Gauge("nextid_filters", "The Bloom filters that this server owns.",
+			func() int { return status().Filters }),
 		command.Gauge("nextid_filters_copied", "Other servers' filters of which this one has a copy.",
 			func() int { return status().Copied }),
 		command.Gauge("nextid_filters_short_of_copies", "This server's filters that have too few copies in sync.",
 			func() int { return status().Short }),
-		command.Gauge("nextid_filters_memory_bytes", "The memory that filters take.", func() int64 { return status().Memory }),
-		command.Gauge("nextid_filters_memory_limit_bytes", "The memory that filters may take.", func() int64 { return status().MaxMemory }),
-		command.Gauge("nextid_filters_log_bytes", "The filters' log since the last snapshot.", func() int64 { return status().LogBytes }),
-		command.Alarm("nextid_filters_log_failing", "1 while the filters' log cannot be written.", func() bool { return status().Err != nil }),
-		command.Gauge("nextid_filters_max_rate_ratio", "The largest ratio of a filter's false-positive rate to the one that it was made for.", b.worstStrain),
-		command.Counter("nextid_filters_snapshots_total", "Snapshots of the filters written.", func() uint64 { return status().Snapshots }),
+		command.Gauge("nextid_filters_memory_bytes", "The memory that filters take.",
+			func() int64 { return status().Memory }),
+		command.Gauge("nextid_filters_memory_limit_bytes", "The memory that filters may take.",
+			func() int64 { return status().MaxMemory }),
+		command.Gauge("nextid_filters_log_bytes", "The filters' log since the last snapshot.",
+			func() int64 { return status().LogBytes }),
+		command.Alarm("nextid_filters_log_failing", "1 while the filters' log cannot be written.",
+			func() bool { return status().Err != nil }),
+		command.Gauge("nextid_filters_max_rate_ratio",
+			"The largest ratio of a filter's false-positive rate to the one that it was made for.", b.worstStrain),
+		command.Counter("nextid_filters_snapshots_total", "Snapshots of the filters written.",
+			func() uint64 { return status().Snapshots }),
 	}
 }
 

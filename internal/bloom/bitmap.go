@@ -142,7 +142,8 @@ func (b *Bitmap) or(offset int64, data []byte) {
 	defer b.mu.Unlock()
 	b.length = max(b.length, offset+int64(len(data)))
 	for i, more := range data {
-		if at := offset + int64(i); more != 0 {
+		if more != 0 {
+			at := offset + int64(i)
 			held := &b.allocate(at)[at%pageSize]
 			b.groups[at/groupSize].ones += int64(bits.OnesCount8(more &^ *held))
 			*held |= more

@@ -22,7 +22,8 @@ func TestBitmapAgreesWithAMap(t *testing.T) {
 		cost, before := b.Cost(uint32(bit)), b.Memory()
 		was, _ := b.SetBit(uint32(bit), value)
 		testkit.Equal(t, was, model[bit])
-		if model[bit], length = value, max(length, bit/8+1); value {
+		model[bit], length = value, max(length, bit/8+1)
+		if value {
 			testkit.Equal(t, b.Memory(), before+cost)
 		}
 		testkit.Equal(t, b.Len(), length)

@@ -153,7 +153,8 @@ func TestGuavaVectors(t *testing.T) {
 			f := New(design)
 			h := f.Hash(raw)
 			_, _, err := f.Add(h)
-			if got := setBits(f); err != nil || fmt.Sprintf("%016x%016x", h.A, h.B) != item.H1+item.H2 || !slices.Equal(got, item.SetBits[i]) {
+			got, hash := setBits(f), fmt.Sprintf("%016x%016x", h.A, h.B)
+			if err != nil || hash != item.H1+item.H2 || !slices.Equal(got, item.SetBits[i]) {
 				t.Errorf("%s: hash %x and bits %v, %v", item.Hex, h, got, err)
 			}
 		}
@@ -191,7 +192,8 @@ func TestBitmapsCopyInPiecesOfAnySize(t *testing.T) {
 		testkit.Must(t, err)
 		to := New(design)
 		testkit.Must(t, from.Chunks(design, make([]byte, rapid.IntRange(1, 50).Draw(t, "piece")), to.Or))
-		if !reflect.DeepEqual(to.Design(), from.Design()) || !reflect.DeepEqual(to.Stats(), from.Stats()) || !slices.Equal(setBits(to), setBits(from)) {
+		if !reflect.DeepEqual(to.Design(), from.Design()) || !reflect.DeepEqual(to.Stats(), from.Stats()) ||
+			!slices.Equal(setBits(to), setBits(from)) {
 			t.Fatalf("the copy has %+v", to.Stats())
 		}
 	})

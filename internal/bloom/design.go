@@ -63,7 +63,8 @@ type Shape struct {
 
 // NewDesign sizes a filter that keeps within its rate, however far it grows.
 func NewDesign(capacity uint64, rate float64, expansion uint32) (Design, error) {
-	if rate = min(rate, highestRate); expansion > 0 {
+	rate = min(rate, highestRate)
+	if expansion > 0 {
 		rate /= 2 // Each later layer has half the rate again, so they sum to less than the whole.
 	}
 	shape, err := newShape(float64(capacity), rate)
@@ -73,12 +74,16 @@ func NewDesign(capacity uint64, rate float64, expansion uint32) (Design, error) 
 func newShape(capacity, rate float64) (Shape, error) {
 	rate = max(rate, math.SmallestNonzeroFloat64)
 	probes := probesFor(rate)
-	// How full a small bitmap gets varies, which raises its mean rate. A spare bit for each probe more than makes up for that.
+	// How full a small bitmap gets varies, which raises its mean rate.
+	// A spare bit for each probe more than makes up for that.
 	bits := math.Ceil(capacity*bitsPerItem(rate)) + float64(probes)
 	if bits > maxBits {
 		return Shape{}, ErrTooLarge
 	}
-	shape := Shape{Bits: wholeWords(uint64(bits)), Probes: probes, Scheme: Guava, Capacity: uint64(capacity), Rate: rate}
+	shape := Shape{
+		Bits: wholeWords(uint64(bits)), Probes: probes, Scheme: Guava,
+		Capacity: uint64(capacity), Rate: rate,
+	}
 	if float64(shape.Bits)*rate < mixBelow {
 		shape.Scheme = Mixed
 	}

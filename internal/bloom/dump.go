@@ -67,7 +67,10 @@ func (d Design) AppendHeader(data []byte) []byte {
 	}
 	layers := make([]dumpLayer, len(d.Layers))
 	for i, s := range d.Layers {
-		layers[i] = dumpLayer{uint64(s.Bytes()), s.Bits, s.Items, s.Rate, bitsPerItem(s.Rate), s.Probes, s.Capacity, s.Scheme}
+		layers[i] = dumpLayer{
+			Bytes: uint64(s.Bytes()), Bits: s.Bits, Items: s.Items, Rate: s.Rate, BitsPerItem: bitsPerItem(s.Rate),
+			Probes: s.Probes, Capacity: s.Capacity, Scheme: s.Scheme,
+		}
 	}
 	// Both types have a fixed size, so neither call can fail.
 	data, _ = binary.Append(data, binary.LittleEndian, header)
@@ -79,8 +82,8 @@ func (d Design) AppendHeader(data []byte) []byte {
 func ParseHeader(data []byte) (Design, error) {
 	data = TrimTrailer(data)
 	var header dumpHeader
-	if _, err := binary.Decode(data, binary.LittleEndian, &header); err != nil ||
-		header.Layers == 0 || int64(len(data)) != dumpHeaderSize+dumpLayerSize*int64(header.Layers) {
+	_, err := binary.Decode(data, binary.LittleEndian, &header)
+	if err != nil || header.Layers == 0 || int64(len(data)) != dumpHeaderSize+dumpLayerSize*int64(header.Layers) {
 		return Design{}, errors.New("it is not the header of a dump")
 	}
 	design, err := header.settings()
@@ -108,7 +111,8 @@ func ParseHeader(data []byte) (Design, error) {
 	return design, nil
 }
 
-var errOldDump = errors.New("the filter was made by an old RedisBloom, with 32-bit hashes or sizes rounded to powers of two")
+var errOldDump = errors.New("the filter was made by an old RedisBloom, " +
+	"with 32-bit hashes or sizes rounded to powers of two")
 
 func (h dumpHeader) settings() (Design, error) {
 	ours, scales := h.Options&optionOurs != 0, h.Options&optionNonScaling == 0

@@ -21,7 +21,7 @@ type Filter struct {
 	Bitmap   *Bitmap
 	settings Design // all but its Layers
 	layers   atomic.Pointer[[]*layer]
-	timeline atomic.Pointer[timeline] // a window's
+	timeline atomic.Pointer[timeline] // nil unless it is a window
 }
 
 // New allocates an empty filter, with the design's item counts.
@@ -104,7 +104,7 @@ func anyHas(layers []*layer, h Hash) bool {
 	return false
 }
 
-// Room is how many new items the filter can take, or refuse for good, before it must grow.
+// Room is how many new items the filter can take before it must grow. One that never grows has no such limit.
 func (f *Filter) Room() uint64 {
 	if f.settings.Expansion == 0 {
 		return math.MaxUint64
@@ -177,7 +177,8 @@ func (f *Filter) Redo(addition Addition) error {
 	if addition.IsNew() || err != nil {
 		return err
 	}
-	if l, err = f.numbered(addition.From); l != nil {
+	l, err = f.numbered(addition.From)
+	if l != nil {
 		raise(&l.moved, addition.Moved)
 	}
 	return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 	"slices"
 )
 
@@ -70,13 +69,8 @@ func SwapWords(data []byte) {
 	}
 }
 
-// CountOnes counts the set bits in whole words.
-func CountOnes(data []byte) (ones uint64) {
-	for word := range slices.Chunk(data, 8) {
-		ones += uint64(bits.OnesCount64(binary.LittleEndian.Uint64(word)))
-	}
-	return ones
-}
+// CountOnes counts the set bits in data.
+func CountOnes(data []byte) uint64 { return uint64(CountBits(data, 0, 8*int64(len(data)))) }
 
 // WithOnes returns a one-layer design with the item count that so many set bits suggest.
 func (d Design) WithOnes(ones uint64) Design {

@@ -11,6 +11,7 @@ import (
 func preferHugePages(words []atomic.Uint64) {
 	const worthwhile = 8 << 20 // A slice this large starts on a page of its own.
 	if size := len(words) * 8; size >= worthwhile {
-		_ = unix.Madvise(unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), size), unix.MADV_HUGEPAGE) // It is only advice.
+		memory := unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), size)
+		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // It is only advice.
 	}
 }

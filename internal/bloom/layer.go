@@ -16,9 +16,9 @@ type layer struct {
 }
 
 func newLayer(shape Shape, number int) *layer {
-	l := &layer{shape: shape, number: number, size: newModulus(shape.Bits), words: make([]atomic.Uint64, shape.Bytes()/8)}
-	preferHugePages(l.words)
-	return l
+	words := make([]atomic.Uint64, shape.Bytes()/8)
+	preferHugePages(words)
+	return &layer{shape: shape, number: number, size: newModulus(shape.Bits), words: words}
 }
 
 func (l *layer) has(h Hash) bool {
@@ -46,8 +46,10 @@ func lastThatHas(layers []*layer, h Hash) *layer {
 	return nil
 }
 
+// isLike reports whether two layers put an item at the same positions.
 func (l *layer) isLike(other *layer) bool {
-	return l.shape.Bits == other.shape.Bits && l.shape.Probes == other.shape.Probes && l.shape.Scheme == other.shape.Scheme
+	return l.shape.Bits == other.shape.Bits && l.shape.Probes == other.shape.Probes &&
+		l.shape.Scheme == other.shape.Scheme
 }
 
 // whichHave gives a bit for each of some layers that are alike. They share the work of placing each probe,
@@ -90,7 +92,7 @@ func (l *layer) set(h Hash) bool {
 	return added > 0
 }
 
-// or counts the bits that were new. There is one writer at a time.
+// or sets bits of a word, and counts those that were new. There is one writer at a time.
 func (l *layer) or(index, mask uint64) uint64 {
 	old := l.words[index].Load()
 	if mask&^old != 0 {

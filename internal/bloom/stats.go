@@ -12,7 +12,7 @@ type Stats struct {
 	Items []uint64
 }
 
-// Stats takes no time to speak of, since set bits are counted as they are set.
+// Stats estimates from the bits. It is quick, since set bits are counted as they are set.
 func (f *Filter) Stats() Stats { return View{f: f, layers: *f.layers.Load()}.Stats() }
 
 // Stats are those of what is in the View.

@@ -151,7 +151,8 @@ func sustainedItems(all []Design) uint64 {
 
 // nextInGeneration halves what is left of the generation's rate. After the second layer, it doubles the capacity.
 func (d Design) nextInGeneration() (Shape, error) {
-	if first := d.Layers[0]; len(d.Layers) == 1 {
+	if len(d.Layers) == 1 {
+		first := d.Layers[0]
 		return newShape(float64(first.Capacity)*secondSize+1, first.Rate*(1-firstShare)/firstShare/2)
 	}
 	capacity, _ := d.Counts()
@@ -197,9 +198,10 @@ func (f *Filter) Grown(c *clock.Clock) (Design, error) {
 func (f *Filter) Aged(c *clock.Clock) (design Design, isDue bool) {
 	w, origin := f.settings.Window, f.origin(c)
 	age, stamped := time.Since(origin), f.timeline.Load().stamp.Age
+	isStampOld := age-stamped > max(w.Length/stampsInWindow, shortestStamp)
 	for _, l := range *f.layers.Load() {
 		expiry := w.expiry(l.shape)
-		isDue = isDue || stamped < expiry && (expiry <= age || age-stamped > max(w.Length/stampsInWindow, shortestStamp))
+		isDue = isDue || stamped < expiry && (expiry <= age || isStampOld)
 	}
 	if !isDue {
 		return design, false
@@ -284,7 +286,8 @@ func (v View) Add(h Hash) (addition Addition, isChanged bool, err error) {
 	if len(current) == 0 {
 		return addition, false, ErrMustGrow
 	}
-	if addition, isChanged, err = v.f.addTo(current, h); !isChanged {
+	addition, isChanged, err = v.f.addTo(current, h)
+	if !isChanged {
 		return addition, false, err
 	}
 	if from := lastThatHas(v.layers[:len(v.layers)-len(current)], h); from != nil {

@@ -89,7 +89,9 @@ func TestWindowKeepsItsRateAndSize(t *testing.T) {
 		"the same items in each quarter": {func(w numberWindow, step int) {
 			w.add(step%(steps/4)*capacity/(steps/4), (step%(steps/4)+1)*capacity/(steps/4))
 		}, 85},
-		"twice the capacity": {func(w numberWindow, step int) { w.add(2*step*capacity/steps, 2*(step+1)*capacity/steps) }, 42},
+		"twice the capacity": {func(w numberWindow, step int) {
+			w.add(2*step*capacity/steps, 2*(step+1)*capacity/steps)
+		}, 42},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -114,7 +116,8 @@ func TestWindowKeepsItsRateAndSize(t *testing.T) {
 				}
 				measured, bits := float64(wrong)/strangers, float64(8*mostBytes)/capacity
 				t.Logf("at worst a rate of %.4f, and %.1f bits an item", measured, bits)
-				if measured > 1.1*rate || measured < rate/10 || bits > traffic.mostBits { // 10% is three standard deviations.
+				// 10% is three standard deviations.
+				if measured > 1.1*rate || measured < rate/10 || bits > traffic.mostBits {
 					t.Fail()
 				}
 			})

@@ -18,7 +18,7 @@ import (
 //   - Reading the length, or a range, claims the whole bitmap against changes.
 
 const (
-	// Reading more bytes than quickBytes, or past more claims than this, keeps other commands waiting too long.
+	// quickClaims is the most claims that a read may look through while other commands wait.
 	quickClaims = 1024
 	// mostWork bounds the long reads of one transaction. A byte counts 1, and a claim claimWork.
 	mostWork  = 1 << 30
@@ -29,14 +29,15 @@ const (
 
 var (
 	errTooMuchWork = command.Errorf("the transaction reads a large bitmap too many times; divide it")
-	errLargeText   = command.Errorf("a reply may have %d bytes of a bitmap; read it in parts with GETRANGE", largestText)
+	errLargeText   = command.Errorf("a reply may have %d bytes of a bitmap; read it in parts with GETRANGE",
+		largestText)
 )
 
 // claims are those on one bitmap. They are guarded by its Lock's mutex.
 type claims struct {
 	bits  map[uint32]claim
-	whole int
-	work  int64
+	whole int   // the claims on the whole bitmap
+	work  int64 // spent on long reads
 }
 
 type claim struct {
@@ -48,15 +49,15 @@ type claim struct {
 
 func (c *claims) has(bit uint32) bool { return c != nil && c.bits[bit].count > 0 }
 
-// claim needs the lock.
-func (f *Filter) claim() *claims {
+// openClaims gives the bitmap's claims, and makes them if there are none. It needs the lock.
+func (f *Filter) openClaims() *claims {
 	if f.claims == nil {
 		f.claims = &claims{bits: map[uint32]claim{}}
 	}
 	return f.claims
 }
 
-// forgetClaims needs the lock.
+// forgetClaims frees the claims once the last has gone. It needs the lock.
 func (f *Filter) forgetClaims() {
 	if len(f.claims.bits) == 0 && f.claims.whole == 0 {
 		f.claims = nil
@@ -98,37 +99,35 @@ func (f *Filter) CountAtOnce(span func(length int64) (from, to int64)) (ones int
 }
 
 // SetBitAtOnce sets a bit and holds the reply until that is logged, unless a transaction is in the way.
-func (c *Catalog) SetBitAtOnce(
-	call *command.Call, f *Filter, name []byte, bit uint32, value bool,
-) (was, done bool, err error) {
+func (f *Filter) SetBitAtOnce(call *command.Call, name []byte, bit uint32, value bool) (was, done bool, err error) {
 	f.Lock.Lock()
 	defer f.Lock.Unlock()
 	// A transaction may have read the whole bitmap and removed its key, as GETDEL does, since Find.
 	if f.claims.has(bit) || f.claims != nil && f.claims.whole > 0 || !f.isAt(name) {
 		return false, false, nil
 	}
-	if err := c.prepareBit(f, bit, value); err != nil {
+	if err := f.prepareBit(bit, value); err != nil {
 		return false, true, err
 	}
 	was = f.SetBit(bit, value)
-	c.holdReply(call, f)
+	f.holdWrite(call)
 	return was, true, nil
 }
 
-// prepareBit needs the lock. After it, setting the bit cannot fail.
-func (c *Catalog) prepareBit(f *Filter, bit uint32, value bool) error {
+// prepareBit makes sure that setting a bit cannot fail. It needs the lock.
+func (f *Filter) prepareBit(bit uint32, value bool) error {
 	if err := f.Group.Log.Refusal(); err != nil || !value {
 		return err
 	}
 	return f.MakeRoom(bit)
 }
 
-// holdReply needs the lock. Even a command that changed nothing waits, since what it found may not be written yet.
-func (c *Catalog) holdReply(call *command.Call, f *Filter) { call.After(f.Group.Log, f.Position()) }
+// holdWrite holds a reply until the log has the filter's changes. It needs the lock.
+// Even a command that changed nothing waits, since what it found may not be written yet.
+func (f *Filter) holdWrite(call *command.Call) { call.After(f.Group.Log, f.Position()) }
 
-// A Bitmap is one within a transaction.
+// A Bitmap is a bitmap as one transaction uses it.
 type Bitmap struct {
-	c  *Catalog
 	f  *Filter
 	tx *transact.Tx
 }
@@ -137,12 +136,12 @@ type Bitmap struct {
 func (c *Catalog) OpenBitmap(tx *transact.Tx, name []byte, record keyspace.Record) (Bitmap, error) {
 	f, err := c.resolve(tx, name, record)
 	if err == nil {
-		err = tx.Writable() // Only updates are in order.
+		err = tx.Writable() // Claims rely on transactions running in order, as only updates do.
 	}
 	if err == nil && !f.Group.Copies.IsAlone() {
-		tx.Finally(f.Show, &f.Lock)
+		tx.Finally(f.HoldRead, &f.Lock)
 	}
-	return Bitmap{c, f, tx}, err
+	return Bitmap{f, tx}, err
 }
 
 // CreateBitmap puts a bitmap in the place of a plain string, which may be absent, and keeps its bytes and deadline.
@@ -151,8 +150,8 @@ func (c *Catalog) CreateBitmap(tx *transact.Tx, name []byte, old keyspace.Record
 		return Bitmap{}, err
 	}
 	record := keyspace.Record{IsBitmap: true, Deadline: old.Deadline}
-	f, err := c.create(tx, name, record, func(v *wal.WAL) (*wal.Filter, error) { return v.CreateBitmap(old.Value) })
-	return Bitmap{c, f, tx}, err
+	f, err := c.create(tx, name, record, func(w *wal.WAL) (*wal.Filter, error) { return w.CreateBitmap(old.Value) })
+	return Bitmap{f, tx}, err
 }
 
 // Bit reads a bit.
@@ -171,7 +170,7 @@ func (b Bitmap) Bit(bit uint32) bool {
 
 // claimBit needs the lock.
 func (f *Filter) claimBit(bit uint32) claim {
-	held := f.claim().bits[bit]
+	held := f.openClaims().bits[bit]
 	if held.count == 0 {
 		held.value = f.Bitmap.Bit(bit)
 	}
@@ -183,7 +182,8 @@ func (f *Filter) claimBit(bit uint32) claim {
 // releaseBit needs the lock.
 func (f *Filter) releaseBit(bit uint32) {
 	held := f.claims.bits[bit]
-	if held.count--; held.count > 0 {
+	held.count--
+	if held.count > 0 {
 		f.claims.bits[bit] = held
 		return
 	}
@@ -196,11 +196,11 @@ func (b Bitmap) SetBit(bit uint32, value bool) (was bool, err error) {
 	f := b.f
 	f.Lock.Lock()
 	defer f.Lock.Unlock()
-	if err := b.c.prepareBit(f, bit, value); err != nil {
+	if err := f.prepareBit(bit, value); err != nil {
 		return false, err
 	}
 	held := f.claimBit(bit)
-	change := &bitChange{c: b.c, f: f, bit: bit, number: held.writes + 1, was: held.value, value: value}
+	change := &bitChange{f: f, bit: bit, number: held.writes + 1, was: held.value, value: value}
 	held.writes, held.value = change.number, value
 	f.claims.bits[bit] = held
 	b.tx.OnEnd(change.end)
@@ -210,7 +210,6 @@ func (b Bitmap) SetBit(bit uint32, value bool) (was bool, err error) {
 
 // A bitChange is made as its transaction commits, or just before if a MULTI goes on to change a key.
 type bitChange struct {
-	c                  *Catalog
 	f                  *Filter
 	bit                uint32
 	number             int32
@@ -235,7 +234,7 @@ func (c *bitChange) answer(call *command.Call) {
 	c.f.Lock.Lock()
 	defer c.f.Lock.Unlock()
 	c.apply()
-	c.c.holdReply(call, c.f)
+	c.f.holdWrite(call)
 }
 
 func (c *bitChange) end(outcome engine.Outcome) {
@@ -264,7 +263,7 @@ func (b Bitmap) Draft() (Draft, error) {
 	f := b.f
 	f.Lock.Lock()
 	defer f.Lock.Unlock()
-	all := f.claim()
+	all := f.openClaims()
 	all.whole++
 	b.tx.OnEnd(func(engine.Outcome) {
 		f.Lock.Lock()
@@ -286,12 +285,14 @@ func (b Bitmap) Draft() (Draft, error) {
 	return d, nil
 }
 
-// spend comes before a long read. It needs the lock, and a claim. An exclusive transaction's are the only ones.
+// spend counts a long read against mostWork. It needs the lock, and a claim.
+// The transaction becomes exclusive, so all the claims, and all the work that they count, are its own.
 func (b Bitmap) spend(work int64) error {
 	if err := b.tx.Exclusive(); err != nil {
 		return err
 	}
-	if b.f.claims.work += work; b.f.claims.work > mostWork {
+	b.f.claims.work += work
+	if b.f.claims.work > mostWork {
 		return errTooMuchWork
 	}
 	return nil

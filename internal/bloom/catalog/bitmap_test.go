@@ -24,10 +24,12 @@ func TestATransactionHoldsUpOnlyTheBitsThatItUses(t *testing.T) {
 		f := start(t, testkit.NewDisk(), nil)
 		f.Script("SETBIT b 0 0 -> :0")
 		release, slow := f.HoldCommits(), f.Dial()
-		exec(slow, []string{"SET", "k", "v"}, []string{"SETBIT", "b", "1", "1"}, []string{"GETBIT", "b", "2"})
+		exec(slow, []string{"SET", "k", "w"}, []string{"SETBIT", "b", "1", "1"}, []string{"GETBIT", "b", "2"})
 		f.Script("SETBIT b 3 1 -> :0\nGETBIT b 3 -> :1")
 		var later []*testkit.Conn
-		for _, words := range [][]string{{"GETBIT", "b", "1"}, {"SETBIT", "b", "1", "0"}, {"SETBIT", "b", "2", "1"}, {"BITCOUNT", "b"}} {
+		for _, words := range [][]string{
+			{"GETBIT", "b", "1"}, {"SETBIT", "b", "1", "0"}, {"SETBIT", "b", "2", "1"}, {"BITCOUNT", "b"},
+		} {
 			c := f.Dial()
 			c.Send(testkit.Request(words...))
 			synctest.Wait()

@@ -7,7 +7,7 @@
 //   - The listings are a cache of the committed records, which lets a command find its filter with no transaction.
 //     A listing is not used while a transaction is changing its key, or once its deadline is near.
 //   - Another server changes a filter's key only after the filter has been invalidated here. It is then
-//     not listed again, and each use reads its record, until the Owner says that the record is settled.
+//     not listed again, and each use reads its record, until the Owner says that no such change is pending.
 //   - A change to a filter's key is committed only after the filter's copies have given up its listing.
 //     They get a new one only once no MULTI has the filter, so they never show one that is still to be filled.
 //   - A filter is dropped once it is sure that no key refers to it.
@@ -56,7 +56,8 @@ type Options struct {
 	Owner Owner
 	// Address is that of a server which is alone.
 	Address string
-	// Patience, if set, bounds how long Open waits for the keys. Until they are read, commands find filters by their records.
+	// Patience, if set, bounds how long Open waits for the keys.
+	// Until they are read, commands find filters by their records.
 	Patience time.Duration
 	// IsAtRest is for a folder that is only being read, so that its windows are not aged.
 	IsAtRest bool
@@ -110,7 +111,8 @@ func IDOf(record keyspace.Record) wal.ID {
 // Find returns a key's filter, or nil if it has none. It takes no lock and allocates nothing.
 // It is not sure where only a transaction can tell.
 func (c *Catalog) Find(call *command.Call, name []byte) (f *Filter, isSure bool) {
-	if f, isSure = c.find(call, name); f != nil && f.Bitmap != nil {
+	f, isSure = c.find(call, name)
+	if f != nil && f.Bitmap != nil {
 		return nil, true
 	}
 	return f, isSure
@@ -144,10 +146,11 @@ func (c *Catalog) listed(name []byte) *listing {
 	return l
 }
 
-// list needs mu.
+// list gives a filter the listing of a key. It needs mu.
 func (c *Catalog) list(f *Filter, key Key) { c.setListing(f, c.addListing(f, key)) }
 
-// addListing needs mu. It gives an invalid filter none. The listing is not used until setListing.
+// addListing files a listing under its name, where it is not used until setListing.
+// It gives an invalid filter none. It needs mu.
 func (c *Catalog) addListing(f *Filter, key Key) *listing {
 	c.hasHadOwn.Store(true)
 	if f.isInvalid {
@@ -158,7 +161,7 @@ func (c *Catalog) addListing(f *Filter, key Key) *listing {
 	return l
 }
 
-// setListing needs mu. It removes the filter's earlier listing.
+// setListing puts a listing, or nil, in the place of the filter's earlier one. It needs mu.
 func (c *Catalog) setListing(f *Filter, l *listing) {
 	if old := f.listing.Swap(l); old != nil {
 		c.listings.CompareAndDelete(old.name, old)
@@ -167,7 +170,7 @@ func (c *Catalog) setListing(f *Filter, l *listing) {
 	f.announce()
 }
 
-// announce needs mu. It tells the copies of any change to the listing that commands may use.
+// announce tells the copies of any change to the listing that commands may use. It needs mu.
 func (f *Filter) announce() {
 	l := f.listing.Load()
 	if _, isOpen := f.Lock.Open(); f.changes.Load() != 0 || !isOpen && l != f.announced {
@@ -183,7 +186,7 @@ func (f *Filter) announce() {
 	f.announced = l
 }
 
-// drop needs mu.
+// drop forgets a filter, here and in its copies. It needs mu.
 func (c *Catalog) drop(f *Filter) {
 	c.setListing(f, nil)
 	if c.filters[f.ID] == f {

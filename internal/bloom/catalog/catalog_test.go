@@ -55,14 +55,17 @@ func open(t *testing.T, disk *testkit.Disk, maxMemory int64, loads chan struct{}
 	return openOn(t, clock.Machine{}, disk, maxMemory, loads)
 }
 
-func openOn(t *testing.T, machine clock.Machine, disk *testkit.Disk, maxMemory int64, loads chan struct{}) (fixture, error) {
+func openOn(
+	t *testing.T, machine clock.Machine, disk *testkit.Disk, maxMemory int64, loads chan struct{},
+) (fixture, error) {
 	c := clock.New(machine)
 	c.Resume(clock.Reading{})
 	var e engine.Engine = enginetest.OpenLocal(t, enginetest.LocalOptions(disk, c))
 	if loads != nil {
 		e = slowToLoad{e, loads}
 	}
-	s := transacttest.On(t, transact.New(transact.Options{Keys: keyspace.New(keyspace.Options{Engine: e, Clock: c, Logger: testkit.Quiet})}))
+	keys := keyspace.New(keyspace.Options{Engine: e, Clock: c, Logger: testkit.Quiet})
+	s := transacttest.On(t, transact.New(transact.Options{Keys: keys}))
 	options := wal.Options{FS: disk, Dir: "/filters", MaxMemory: maxMemory, Logger: testkit.Quiet}
 	filters, err := bloomcmd.Open(s.Runner, catalog.Options{WAL: options, Patience: time.Second})
 	if err != nil {
@@ -130,7 +133,11 @@ func TestARenameIsNotShownBeforeItIsDurable(t *testing.T) {
 func TestAFilterThatReplacesAnotherIsWholeAfterAPowerCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := testkit.NewDisk()
-		start(t, disk, nil).Script("BF.ADD live old -> :1\nBF.RESERVE next 0.01 10 -> +OK\nBF.ADD next x -> :1\nRENAME next live -> +OK")
+		start(t, disk, nil).Script(`
+			BF.ADD live old         -> :1
+			BF.RESERVE next 0.01 10 -> +OK
+			BF.ADD next x           -> :1
+			RENAME next live        -> +OK`)
 		start(t, disk.AfterPowerCut(0, 0), nil).Script("BF.EXISTS live x -> :1")
 	})
 }
@@ -138,13 +145,23 @@ func TestAFilterThatReplacesAnotherIsWholeAfterAPowerCut(t *testing.T) {
 func TestFiltersAreServedWhileTheKeysLoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := testkit.NewDisk()
-		start(t, disk, nil).Script("BF.ADD a x -> :1\nBF.ADD b y -> :1\nBF.ADD c z -> :1\nBF.ADD dead x -> :1\nDEL dead -> :1")
+		start(t, disk, nil).Script(`
+			BF.ADD a x    -> :1
+			BF.ADD b y    -> :1
+			BF.ADD c z    -> :1
+			BF.ADD dead x -> :1
+			DEL dead      -> :1`)
 		loads := make(chan struct{})
 		f := start(t, disk.AfterPowerCut(0, 0), loads)
 		f.Script("BF.EXISTS a x -> :1\nRENAME b d -> +OK\nDEL c -> :1\nBF.ADD e w -> :1\nBF.EXISTS dead x -> :0")
 		close(loads)
 		synctest.Wait()
-		f.Script("BF.EXISTS a x -> :1\nBF.EXISTS b y -> :0\nBF.EXISTS d y -> :1\nBF.EXISTS c z -> :0\nBF.EXISTS e w -> :1")
+		f.Script(`
+			BF.EXISTS a x -> :1
+			BF.EXISTS b y -> :0
+			BF.EXISTS d y -> :1
+			BF.EXISTS c z -> :0
+			BF.EXISTS e w -> :1`)
 		f.expectFilters(t, "3")
 	})
 }
@@ -156,7 +173,8 @@ func TestAStartWaitsForTheKeysRatherThanRestoreTooMuch(t *testing.T) {
 		loads, began := make(chan struct{}), time.Now()
 		time.AfterFunc(time.Minute, func() { close(loads) })
 		f, err := open(t, disk.AfterPowerCut(0, 0), 100_000, loads)
-		if testkit.Must(t, err); time.Since(began) < time.Minute {
+		testkit.Must(t, err)
+		if time.Since(began) < time.Minute {
 			t.Error("it did not wait")
 		}
 		f.expectFilters(t, "1")
@@ -172,7 +190,8 @@ func TestALostFilterIsNeverSilent(t *testing.T) {
 			testkit.Must(t, copied.RemoveAll("/filters"))
 			return copied
 		}
-		if _, err := open(t, damaged(), 1<<30, nil); err == nil || !strings.Contains(err.Error(), "has lost the filter") {
+		_, err := open(t, damaged(), 1<<30, nil)
+		if err == nil || !strings.Contains(err.Error(), "has lost the filter") {
 			t.Errorf("the start gave %v", err)
 		}
 		loads := make(chan struct{})

@@ -15,7 +15,7 @@ import (
 
 // A Group is the filters of one WAL, which have the same owner and copies. A server that is alone has one.
 type Group struct {
-	// Sharing marks its filters' records.
+	// Sharing is stored in its filters' records, and names the Group there.
 	Sharing []byte
 	WAL     *wal.WAL
 	// Log is what a change to its filters must wait for. Their positions are in it.
@@ -44,7 +44,7 @@ type Copies interface {
 	List(Listing)
 	Unlist(id wal.ID)
 	Drop(id wal.ID)
-	// Barrier persists by waiting until the copies have all that was passed on.
+	// Barrier is a Syncer that waits until the copies have all that was passed on.
 	Barrier() engine.Syncer
 	// Pending is nil if no failover can undo the changes up to a position. Otherwise a lookup's reply must wait for it.
 	Pending(position uint64) command.Log
@@ -93,8 +93,8 @@ func (noCopies) Barrier() engine.Syncer      { return nil }
 func (noCopies) Pending(uint64) command.Log  { return nil }
 func (c noCopies) Placement() Placement      { return Placement{c.address, 1, 1} }
 
-// Show follows a read of the filter. It holds the reply until no failover can undo what was read.
-func (f *Filter) Show(call *command.Call) {
+// HoldRead follows a read of the filter. It holds the reply until no failover can undo what was read.
+func (f *Filter) HoldRead(call *command.Call) {
 	copies := f.Group.Copies
 	if copies.IsAlone() {
 		return
@@ -103,7 +103,7 @@ func (f *Filter) Show(call *command.Call) {
 	position := f.Position()
 	f.Lock.Unlock()
 	log := copies.Pending(position)
-	if log != nil && transact.IsIsolated(call) { // The reply may be that of changes too.
+	if log != nil && transact.IsIsolated(call) { // The same reply may also answer the transaction's changes.
 		log = f.Group.Log
 	}
 	if log != nil {
@@ -121,7 +121,7 @@ func (c *Catalog) AddGroup(g *Group) {
 	}
 }
 
-// add needs mu.
+// add takes in a filter of a Group's WAL. It needs mu.
 func (c *Catalog) add(g *Group, made *wal.Filter) *Filter {
 	f := &Filter{Filter: made, Group: g, Lock: transact.Lock{Log: g.Log}}
 	f.Lock.AfterMulti = func() {

@@ -17,7 +17,7 @@ func (c *Catalog) Listings(visit func(id wal.ID, deadline keyspace.Time) bool) {
 	}
 }
 
-// owned needs mu. It gives nil for a filter of which this server has only a copy.
+// owned finds a filter, but gives nil if this server has only a copy of it. It needs mu.
 func (c *Catalog) owned(id wal.ID) *Filter {
 	if f := c.filters[id]; f != nil && f.Group.Copies.IsOwner() {
 		return f
@@ -42,7 +42,7 @@ func (c *Catalog) Invalidate(id wal.ID) (names []string, g *Group) {
 	return names, f.Group
 }
 
-// Revalidate undoes Invalidate, for a filter whose key is settled.
+// Revalidate undoes Invalidate, once no change to the filter's key is pending.
 func (c *Catalog) Revalidate(key Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -61,7 +61,8 @@ func (c *Catalog) Drop(id wal.ID) {
 	}
 }
 
-// Unsettle leaves it to Settle to find the keys of a Group's filters that have no listing, or else of them all.
+// Unsettle notes that the keys of a Group's filters are unknown, and leaves it to Settle to find them.
+// Unless all is set, it passes over the filters that have a listing.
 func (c *Catalog) Unsettle(g *Group, all bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -89,8 +90,9 @@ func (c *Catalog) Disown(g *Group) {
 	}
 }
 
-// Settle reads all the keys. It lists the filters that Unsettle has left, and drops those that have no key. No commit
-// that was begun before Unsettle may be on its way, and one that has come since has settled or invalidated its filter.
+// Settle reads all the keys. It lists the filters that Unsettle has left, and drops those that have no key.
+// No commit that was begun before Unsettle may still be on its way. A later one is safe, since it lists or
+// invalidates its own filter, which Settle then leaves alone.
 func (c *Catalog) Settle(ctx context.Context) error {
 	wanted, found := map[wal.ID]bool{}, map[wal.ID]Key{}
 	c.mu.Lock()

@@ -31,7 +31,7 @@ func (c *Catalog) CreateMirror(tx *transact.Tx, name []byte, design bloom.Design
 	if err := mayAllocate(tx, design); err != nil {
 		return err
 	}
-	allocate := func(v *wal.WAL) (*wal.Filter, error) { return v.Create(design, false) }
+	allocate := func(w *wal.WAL) (*wal.Filter, error) { return w.Create(design, false) }
 	f, err := c.createIn(source.Group, tx, name, keyspace.Record{Tag: mirrorTag}, allocate)
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func (c *Catalog) CreateMirror(tx *transact.Tx, name []byte, design bloom.Design
 	replaced := source.Mirror()
 	source.SetMirror(wal.Mirror{ID: f.ID, Name: bytes.Clone(name)})
 	tx.SyncFirst(source.Lock.Log)
-	if replaced != nil { // This Tx may be what ends that one.
+	if replaced != nil { // This Tx may be what ends the earlier mirror, so an abort must bring that back.
 		tx.OnEnd(func(outcome engine.Outcome) {
 			source.Lock.Lock()
 			defer source.Lock.Unlock()
@@ -62,7 +62,8 @@ func (c *Catalog) FindMirror(call *command.Call, source *Filter, name []byte) (f
 	case link.ID == 0: // The mirror may have taken the name since.
 		return nil, source.isAt(name)
 	}
-	if f, _ = c.Find(call, link.Name); f == nil || f.ID != link.ID {
+	f, _ = c.Find(call, link.Name)
+	if f == nil || f.ID != link.ID {
 		return nil, false
 	}
 	l := f.listing.Load()
@@ -74,7 +75,7 @@ func (c *Catalog) LookupMirror(tx *transact.Tx, source *Filter) (f *Filter, name
 	if source.Mirror() == nil {
 		return nil, nil, nil
 	}
-	if err := tx.Writable(); err != nil { // It must be in order with those that begin or end a mirror.
+	if err := tx.Writable(); err != nil { // It must be in order with any Tx that begins or ends a mirror.
 		return nil, nil, err
 	}
 	link := source.Mirror()
@@ -91,8 +92,8 @@ func (c *Catalog) LookupMirror(tx *transact.Tx, source *Filter) (f *Filter, name
 	return nil, nil, nil
 }
 
-// endMirror lets a source's adds do without a transaction again. It waits until the mirror's key is settled,
-// since a commit whose outcome is unknown may yet make it.
+// endMirror lets a source's adds do without a transaction again. It does nothing while the mirror's key is
+// in question, since a commit whose outcome is unknown may yet make it.
 func (c *Catalog) endMirror(source *Filter, link *wal.Mirror) {
 	c.mu.Lock()
 	f := c.filters[link.ID]

@@ -16,9 +16,11 @@ import (
 // quickBytes is the largest filter that is made while other commands wait.
 const quickBytes = 256 << 10
 
-var errLost = command.Errorf("the key names a filter that its owner's data folder lacks, as after a restore; DEL it and fill it again")
+var errLost = command.Errorf("the key names a filter that its owner's data folder lacks, as after a restore; " +
+	"DEL it and fill it again")
 
-// Lookup returns a key's filter, or nil if the key is absent. If the filter is another server's, the whole Tx is run there.
+// Lookup returns a key's filter, or nil if the key is absent.
+// If the filter is another server's, the whole Tx is run there.
 func (c *Catalog) Lookup(tx *transact.Tx, name []byte) (*Filter, error) {
 	record := tx.Keys.Get(name)
 	switch {
@@ -60,9 +62,11 @@ func (c *Catalog) Create(tx *transact.Tx, name []byte, design bloom.Design, load
 	if err := mayAllocate(tx, design); err != nil {
 		return nil, err
 	}
-	return c.create(tx, name, keyspace.Record{}, func(v *wal.WAL) (*wal.Filter, error) { return v.Create(design, loading) })
+	allocate := func(w *wal.WAL) (*wal.Filter, error) { return w.Create(design, loading) }
+	return c.create(tx, name, keyspace.Record{}, allocate)
 }
 
+// mayAllocate prepares a Tx to make a filter. A large one takes too long to allocate on an event loop.
 func mayAllocate(tx *transact.Tx, design bloom.Design) error {
 	if design.Bytes() > quickBytes {
 		return tx.Exclusive()
@@ -90,7 +94,8 @@ func (c *Catalog) createIn(
 		made, err = allocate(g.WAL)
 	}
 	if err != nil {
-		if slices.ContainsFunc(movesOf(tx.Keys.Changes()), Move.isRemoval) { // Going on would delete the old filter and leave no new one.
+		// Going on would delete the old filter and leave no new one.
+		if slices.ContainsFunc(movesOf(tx.Keys.Changes()), Move.isRemoval) {
 			tx.Fail(fmt.Errorf("%w; nothing was done: a filter that a transaction removes counts until it ends", err))
 		}
 		return nil, err
@@ -103,12 +108,12 @@ func (c *Catalog) createIn(
 			c.Drop(f.ID)
 		}
 	})
-	record.Kind, record.Value, record.Sharing = keyspace.Filter, ValueOf(f.ID), g.Sharing
+	record.Kind, record.Value, record.Sharing = keyspace.Filter, valueOf(f.ID), g.Sharing
 	return f, tx.Keys.Put(name, record)
 }
 
-// ValueOf undoes IDOf.
-func ValueOf(id wal.ID) []byte { return binary.BigEndian.AppendUint64(nil, uint64(id)) }
+// valueOf undoes IDOf.
+func valueOf(id wal.ID) []byte { return binary.BigEndian.AppendUint64(nil, uint64(id)) }
 
 // A Key is a name and its record, which may be absent.
 type Key struct {
@@ -124,7 +129,7 @@ type Move struct {
 
 func (m Move) isRemoval() bool { return !m.New.Exists() }
 
-// isRelocation leaves out a new deadline.
+// isRelocation reports whether the key is made, renamed or removed, and not only given a new deadline.
 func (m Move) isRelocation() bool {
 	return m.Old.Exists() != m.New.Exists() || m.Old.Name != m.New.Name
 }
@@ -169,12 +174,14 @@ func (c *Catalog) finish(tx *keyspace.Tx, changes []keyspace.Change) error {
 	filters := make([]*Filter, len(moves)) // nil for those of other servers
 	for i, m := range moves {
 		f := c.owned(m.ID)
-		if filters[i] = f; f == nil {
+		filters[i] = f
+		if f == nil {
 			continue
 		}
 		f.changes.Add(1)
 		f.announce()
-		if g := f.Group; m.isRelocation() {
+		g := f.Group
+		if m.isRelocation() {
 			tx.Engine.Fail(g.Log.Refusal())
 			tx.Engine.SyncFirst(g.Log)
 		} else if !g.Copies.IsAlone() {
@@ -202,7 +209,8 @@ func (c *Catalog) end(moves []Move, filters []*Filter, outcome engine.Outcome) {
 	}
 }
 
-// publish adds all the new listings before it removes any, so that a name which passes from one filter to another always has one.
+// publish adds all the new listings before it removes any,
+// so that a name which passes from one filter to another always has one.
 func (c *Catalog) publish(moves []Move, filters []*Filter) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

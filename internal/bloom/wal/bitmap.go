@@ -27,13 +27,13 @@ func (f *Filter) SetBit(bit uint32, value bool) (was bool) {
 }
 
 // CreateBitmap makes a bitmap that holds a short string. It does not wait for the disk.
-func (v *WAL) CreateBitmap(text []byte) (*Filter, error) {
-	f, err := v.Create(bloom.Design{IsBitmap: true}, false)
+func (w *WAL) CreateBitmap(text []byte) (*Filter, error) {
+	f, err := w.Create(bloom.Design{IsBitmap: true}, false)
 	if err != nil || len(text) == 0 {
 		return f, err
 	}
 	_ = f.Filter.Or(0, 0, text) // Any short string fits.
-	if err := v.charge(f, f.Memory()); err != nil {
+	if err := w.charge(f, f.Memory()); err != nil {
 		f.Drop()
 		return nil, err
 	}

@@ -9,39 +9,39 @@ type budget struct {
 }
 
 // joinBudget returns the memory that is then free.
-func (v *WAL) joinBudget() int64 {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.wals == nil {
-		v.wals = map[*WAL]bool{}
+func (w *WAL) joinBudget() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.wals == nil {
+		w.wals = map[*WAL]bool{}
 	}
-	v.wals[v] = true
-	return v.free()
+	w.wals[w] = true
+	return w.free()
 }
 
-func (v *WAL) leaveBudget() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	delete(v.wals, v)
-	if first := v.options.Beside; first != nil { // It is still there to give the memory back.
-		first.freed += v.used + v.freed
+func (w *WAL) leaveBudget() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.wals, w)
+	if first := w.options.Beside; first != nil { // It is still there to give the memory back.
+		first.freed += w.used + w.freed
 	}
 }
 
 // free needs mu.
-func (v *WAL) free() int64 {
-	free := v.options.MaxMemory
-	for each := range v.wals {
+func (w *WAL) free() int64 {
+	free := w.options.MaxMemory
+	for each := range w.wals {
 		free -= each.used
 	}
 	return free
 }
 
 // Memory is what the WAL's filters take, and what is left for them and for those beside it.
-func (v *WAL) Memory() (held, free int64) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.used, v.free()
+func (w *WAL) Memory() (held, free int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.used, w.free()
 }
 
 // Status is the state of a WAL.
@@ -56,8 +56,8 @@ type Status struct {
 }
 
 // Status reports on the WAL.
-func (v *WAL) Status() Status {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return Status{len(v.filters), v.used, v.options.MaxMemory, v.log.size.Load(), v.snapshots.Load(), v.log.Refusal()}
+func (w *WAL) Status() Status {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return Status{len(w.filters), w.used, w.options.MaxMemory, w.log.size.Load(), w.snapshots.Load(), w.log.Refusal()}
 }

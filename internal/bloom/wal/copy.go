@@ -11,34 +11,34 @@ import (
 
 // Copy returns a function that writes a snapshot of the filters that there are
 // now. It has at least the items that they have now, even if they are dropped meanwhile.
-func (v *WAL) Copy(ctx context.Context) func(io.Writer) error {
-	filters := v.Filters()
+func (w *WAL) Copy(ctx context.Context) func(io.Writer) error {
+	filters := w.Filters()
 	return func(to io.Writer) error { return (&snapshotWriter{to: to}).writeAll(ctx, filters) }
 }
 
 // Install makes a new WAL's files from what Copy wrote.
 func Install(options Options, snapshot io.Reader) error {
-	v, err := Open(options, Only())
+	w, err := Open(options, Only())
 	if err != nil {
 		return err
 	}
-	if err := v.Close(); err != nil {
+	if err := w.Close(); err != nil {
 		return err
 	}
-	file, err := v.folder.create(v.folder.path(1, snapshotKind), func(file vfs.File) error {
+	file, err := w.folder.create(w.folder.path(1, snapshotKind), func(file vfs.File) error {
 		_, err := io.Copy(file, snapshot)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Close(), v.folder.sync())
+	return errors.Join(file.Close(), w.folder.sync())
 }
 
 // Check reads all of a WAL's files, and keeps no filter.
 func Check(options Options) error {
-	v := newWAL(options)
-	end, err := v.restore(Only())
+	w := newWAL(options)
+	end, err := w.restore(Only())
 	if err == nil && end.number == 0 {
 		err = fmt.Errorf("%s has lost all its files", options.Dir)
 	}

@@ -17,11 +17,11 @@ import (
 func TestLogThatIsShorterThanWasSyncedIsDamaged(t *testing.T) {
 	t.Parallel()
 	disk := testkit.NewDisk()
-	v := open(t, disk)
-	s := newSubject(t, v)
-	testkit.Must(t, errors.Join(s.add(50), v.log.Sync()))
-	betweenFrames := v.log.durable
-	testkit.Must(t, errors.Join(s.add(50), v.Close()))
+	w := open(t, disk)
+	s := newSubject(t, w)
+	testkit.Must(t, errors.Join(s.add(50), w.log.Sync()))
+	betweenFrames := w.log.durable
+	testkit.Must(t, errors.Join(s.add(50), w.Close()))
 	const log, marker = "/filters/000001.log", "/filters/000001.latest"
 	for name, damage := range map[string]struct {
 		path   string
@@ -50,21 +50,21 @@ func TestStartRewritesWhatAFailedSyncDropped(t *testing.T) {
 	t.Parallel()
 	disk := testkit.NewLossyDisk()
 	start := func(live ...ID) *WAL {
-		v, err := Open(Options{FS: disk, Dir: "/filters", MaxMemory: 1 << 30, Logger: testkit.Quiet}, Only(live...))
+		w, err := Open(Options{FS: disk, Dir: "/filters", MaxMemory: 1 << 30, Logger: testkit.Quiet}, Only(live...))
 		testkit.Must(t, err)
-		v.stop()
-		v.workers.Wait()
-		return v
+		w.stop()
+		w.workers.Wait()
+		return w
 	}
-	v := start()
-	s := newSubject(t, v)
+	w := start()
+	s := newSubject(t, w)
 	for _, recovers := range []func() error{
-		func() error { return v.log.Sync() },
+		func() error { return w.log.Sync() },
 		func() error { return start(s.ID).Close() }, // as after kill -9
 	} {
 		testkit.Must(t, s.add(50))
 		disk.Fails.Store(new(func(string) bool { return true }))
-		testkit.Equal(t, v.log.Sync() != nil, true)
+		testkit.Equal(t, w.log.Sync() != nil, true)
 		disk.Fails.Store(nil)
 		testkit.Must(t, recovers())
 		after, err := disk.AfterReboot()
@@ -76,31 +76,31 @@ func TestStartRewritesWhatAFailedSyncDropped(t *testing.T) {
 func TestFiltersLeaveTheReserve(t *testing.T) {
 	t.Parallel()
 	disk := testkit.NewDisk()
-	v := open(t, disk)
+	w := open(t, disk)
 	setFree := func(bytes uint64) {
 		disk.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: bytes, TotalBytes: 1 << 40})
-		v.log.space.Measure()
+		w.log.space.Measure()
 	}
 	design, _ := bloom.NewDesign(2_000_000, 0.01, 2)
-	f, err := v.Create(design, false)
+	f, err := w.Create(design, false)
 	testkit.Must(t, err)
 	setFree(diskspace.Reserve/2 + 1<<20)
-	testkit.Is(t, v.log.Refusal(), diskspace.ErrLow)
-	testkit.Must(t, v.Snapshot(t.Context())) // An empty filter takes no room, however large.
+	testkit.Is(t, w.log.Refusal(), diskspace.ErrLow)
+	testkit.Must(t, w.Snapshot(t.Context())) // An empty filter takes no room, however large.
 
 	for n := range 1000 {
 		_, err := f.Add(f.At(time.Time{}, nil), item(f, n))
 		testkit.Must(t, err)
 	}
-	testkit.Must(t, v.log.Sync())
+	testkit.Must(t, w.log.Sync())
 	disk.BeforeSync.Store(new(func(name string) { t.Errorf("%s was written without room for the snapshot", name) }))
-	testkit.Is(t, v.Snapshot(t.Context()), diskspace.ErrLow)
+	testkit.Is(t, w.Snapshot(t.Context()), diskspace.ErrLow)
 
 	setFree(1 << 30)
 	disk.BeforeSync.Store(new(func(string) { setFree(1 << 20) })) // Another program fills the disk meanwhile.
-	testkit.Is(t, v.Snapshot(t.Context()), diskspace.ErrLow)
+	testkit.Is(t, w.Snapshot(t.Context()), diskspace.ErrLow)
 	disk.BeforeSync.Store(nil)
 
 	setFree(1 << 30)
-	testkit.Must(t, errors.Join(v.log.Refusal(), v.Snapshot(t.Context())))
+	testkit.Must(t, errors.Join(w.log.Refusal(), w.Snapshot(t.Context())))
 }

@@ -28,7 +28,7 @@ type Filter struct {
 
 	wal      *WAL
 	position uint64
-	tapped   []byte
+	tapped   []byte // the copy of a record that the Tap is shown
 	gaps     atomic.Pointer[gaps]
 	mirror   atomic.Pointer[Mirror]
 
@@ -37,6 +37,7 @@ type Filter struct {
 	dropped bool
 }
 
+// record logs a change that has been made in memory. It needs the filter's lock.
 func (f *Filter) record(records []byte) {
 	f.position = f.wal.log.append(f.ID, records)
 	if tap := f.wal.options.Tap; tap != nil {
@@ -84,7 +85,8 @@ func (f *Filter) Or(lock sync.Locker, layer int, offset int64, data []byte) (err
 		if !bytes.Equal(chunk, zeros[:len(chunk)]) {
 			record = appendBits(record[:0], layer, offset, chunk)
 			lock.Lock()
-			if err = f.Filter.Or(layer, offset, chunk); err == nil {
+			err = f.Filter.Or(layer, offset, chunk)
+			if err == nil {
 				f.record(record)
 			}
 			lock.Unlock()
@@ -99,15 +101,15 @@ func (f *Filter) Or(lock sync.Locker, layer int, offset int64, data []byte) (err
 
 // Drop forgets the filter. Its memory is free at once, and its disk after a snapshot.
 func (f *Filter) Drop() {
-	v := f.wal
-	v.mu.Lock()
-	defer v.mu.Unlock()
+	w := f.wal
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if !f.dropped {
 		f.dropped = true
-		delete(v.filters, f.ID)
-		v.used, v.freed = v.used-f.memory, v.freed+f.memory
+		delete(w.filters, f.ID)
+		w.used, w.freed = w.used-f.memory, w.freed+f.memory
 		_, items := f.Design().Counts()
-		v.garbage += f.memory + min(int64(min(items, 1<<40))*usualAddition, v.log.size.Load())
+		w.garbage += f.memory + min(int64(min(items, 1<<40))*usualAddition, w.log.size.Load())
 	}
 }
 

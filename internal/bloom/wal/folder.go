@@ -51,7 +51,8 @@ func (f folder) create(path string, fill func(vfs.File) error) (vfs.File, error)
 	if err != nil {
 		return nil, err
 	}
-	if err = fill(file); err == nil {
+	err = fill(file)
+	if err == nil {
 		err = file.Sync()
 	}
 	if err == nil {

@@ -6,8 +6,8 @@ import (
 )
 
 // Records is a snapshot of the filters that there are now, in pieces for Apply. Each is valid until use returns.
-func (v *WAL) Records(ctx context.Context, use func(records []byte) error) error {
-	return Records(ctx, v.Filters(), use)
+func (w *WAL) Records(ctx context.Context, use func(records []byte) error) error {
+	return Records(ctx, w.Filters(), use)
 }
 
 // Records is [WAL.Records] for some filters, which may have been dropped.
@@ -31,20 +31,20 @@ func WriteSnapshot(to io.Writer, fill func(use func(records []byte) error) error
 // Apply makes and logs the changes that another WAL's Tap has shown for a filter, and gives the filter a Position.
 // The caller holds the lock of the filter, if there is one yet. With the ID 0 it takes a piece of a snapshot.
 // It returns the filters that it has made, and leaves MaxMemory to its caller.
-func (v *WAL) Apply(id ID, records []byte, position uint64) (made []*Filter, err error) {
-	r := replay{wal: v, about: id, isFollowing: true}
+func (w *WAL) Apply(id ID, records []byte, position uint64) (made []*Filter, err error) {
+	r := replay{wal: w, about: id, isFollowing: true}
 	err = r.apply(records)
-	if f := v.find(id); f != nil {
+	if f := w.find(id); f != nil {
 		f.position = position
 	}
 	if err == nil {
-		v.log.append(id, records)
+		w.log.append(id, records)
 	}
 	return r.made, err
 }
 
-func (v *WAL) find(id ID) *Filter {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.filters[id]
+func (w *WAL) find(id ID) *Filter {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.filters[id]
 }

@@ -16,7 +16,8 @@ import (
 // hasLargeDesign keeps the fuzzer from asking for terabytes, as a sound log may.
 func hasLargeDesign(records []byte) bool {
 	for i, tag := range records {
-		if in := (&fields{data: records[i+1:]}); tag == tagDesign || tag == tagWindow {
+		if tag == tagDesign || tag == tagWindow {
+			in := &fields{data: records[i+1:]}
 			if design, err := bloom.ParseHeader(in.bytes(in.number())); err == nil && design.Bytes() > 1<<20 {
 				return true
 			}

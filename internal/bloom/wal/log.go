@@ -8,12 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nextid-project/nextid/internal/syncx"
-
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/diskspace"
+	"github.com/nextid-project/nextid/internal/syncx"
 )
 
 const (
@@ -43,7 +42,7 @@ type Log struct {
 	// Lock in the order syncMu, writeMu, mu.
 	mu       sync.Mutex
 	records  []byte // those not yet in a frame
-	about    ID
+	about    ID     // the filter that the last of them is about
 	appended uint64
 
 	writeMu sync.Mutex
@@ -69,8 +68,13 @@ type logEnd struct {
 // openLog starts a new file, so that a torn tail need not be cut off the last one.
 func openLog(folder folder, end logEnd, options Options) (*Log, error) {
 	l := &Log{
-		folder: folder, syncAlways: options.SyncAlways, logger: options.Logger, space: diskspace.NewGauge(folder.fs, folder.dir),
-		nudge: syncx.NewSignal(), number: end.number, durable: end.size,
+		folder:     folder,
+		syncAlways: options.SyncAlways,
+		logger:     options.Logger,
+		space:      diskspace.NewGauge(folder.fs, folder.dir),
+		nudge:      syncx.NewSignal(),
+		number:     end.number,
+		durable:    end.size,
 	}
 	l.size.Store(end.total)
 	if err := l.startFile(); err != nil {
@@ -135,7 +139,7 @@ func (l *Log) Flush(position uint64) (err error) {
 		defer l.writeMu.Unlock()
 		err = l.write()
 	}
-	return doubt(err)
+	return uncertain(err)
 }
 
 // Persist syncs all that has been logged, ahead of a change to a key that rests on it.
@@ -147,13 +151,15 @@ func (l *Log) Persist() error {
 }
 
 // Sync is Flush as under SyncAlways, for all changes so far.
-func (l *Log) Sync() error { return doubt(l.syncTo(l.Position())) }
+func (l *Log) Sync() error { return uncertain(l.syncTo(l.Position())) }
 
-func doubt(cause error) error {
+// uncertain is the error, if any, for a change that is in memory but could not be logged.
+func uncertain(cause error) error {
 	if cause == nil {
 		return nil
 	}
-	return command.Uncertain.Errorf("the change is made, but a crash may undo it, as the filters' log cannot be written: %w", cause)
+	return command.Uncertain.Errorf("the change is made, but a crash may undo it, "+
+		"as the filters' log cannot be written: %w", cause)
 }
 
 // Pace keeps a long command from outrunning the disk.
@@ -173,7 +179,8 @@ func (l *Log) write() error {
 	records, position := l.records, l.appended
 	l.records, l.about = l.spare[:0], 0
 	l.mu.Unlock()
-	if l.spare = records; len(records) > 0 {
+	l.spare = records
+	if len(records) > 0 {
 		l.unsynced = appendFrame(l.unsynced, records, l.durable+int64(len(l.unsynced)), l.durable)
 		l.size.Add(int64(frameHeaderSize + len(records)))
 		l.space.Spend(int64(frameHeaderSize + len(records)))
@@ -257,7 +264,7 @@ func (l *Log) fail(err error) error {
 	return err
 }
 
-// keepSynced also brings the log back from a failure.
+// keepSynced syncs the log every second, and tries again after a failure until the disk works.
 func (l *Log) keepSynced(ctx context.Context) {
 	ticker := time.NewTicker(syncInterval)
 	defer ticker.Stop()
@@ -288,7 +295,8 @@ func (l *Log) keepSynced(ctx context.Context) {
 func (l *Log) releaseBuffers() {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
-	if l.spare = nil; len(l.unsynced) == 0 {
+	l.spare = nil
+	if len(l.unsynced) == 0 {
 		l.unsynced = nil
 	}
 }
@@ -306,7 +314,8 @@ func (l *Log) rotate() (number uint64, sizeBefore int64, err error) {
 	}
 
 	l.writeMu.Lock()
-	if err = l.write(); err == nil {
+	err = l.write()
+	if err == nil {
 		err = l.afterSync(l.syncFile(), len(l.unsynced), l.written.Load())
 	}
 	if err == nil {

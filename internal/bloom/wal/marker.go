@@ -53,7 +53,8 @@ func (l *Log) markSynced(isLast bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(encodeMarker(l.durable), 0); err == nil {
+	_, err = file.WriteAt(encodeMarker(l.durable), 0)
+	if err == nil {
 		l.marked = l.durable
 	}
 	if err == nil && isLast {

@@ -10,7 +10,7 @@ type Mirror struct {
 // Mirror is nil if the filter has never had one.
 func (f *Filter) Mirror() *Mirror { return f.mirror.Load() }
 
-// SetMirror keeps the Mirror. The caller holds the filter's lock.
+// SetMirror stores and logs the Mirror. The caller holds the filter's lock.
 func (f *Filter) SetMirror(m Mirror) {
 	f.mirror.Store(&m)
 	f.record(appendMirror(nil, &m))

@@ -31,7 +31,8 @@ const (
 	tagBit
 	// tagWindow is tagDesign for a window, and also drops layers: see appendWindow.
 	tagWindow
-	// tagRefresh is the layer of a window that had an item already, its count of such items, and a tagAddition's fields.
+	// tagRefresh is the layer of a window that had an item already, its count of such items,
+	// and a tagAddition's fields.
 	tagRefresh
 	// tagMirror is the ID of the filter that gets this one's adds, or 0, and a length and that filter's name.
 	tagMirror

@@ -43,13 +43,13 @@ type forgetter struct {
 	random         *rand.Rand
 }
 
-func newForgetter(t *testing.T, v *WAL) *forgetter {
+func newForgetter(t *testing.T, w *WAL) *forgetter {
 	g := &forgetter{t: t, clock: clock.New(clock.Machine{}), random: rand.New(rand.NewPCG(1, 2))}
 	design, err1 := bloom.NewWindowDesign(8, 1e-6, 100*time.Millisecond, g.clock)
 	var err2, err3 error
-	g.window, err2 = v.Create(design, false)
-	g.bitmap, err3 = v.CreateBitmap([]byte("\xff\xff"))
-	testkit.Must(t, errors.Join(err1, err2, err3, v.log.Persist()))
+	g.window, err2 = w.Create(design, false)
+	g.bitmap, err3 = w.CreateBitmap([]byte("\xff\xff"))
+	testkit.Must(t, errors.Join(err1, err2, err3, w.log.Persist()))
 	return g
 }
 
@@ -83,19 +83,20 @@ func (c betweenChunks) Err() error {
 func TestAPowerCutLeavesAStateThatTheFiltersHaveHad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := testkit.NewDisk()
-		v := open(t, disk)
-		g := newForgetter(t, v)
+		w := open(t, disk)
+		g := newForgetter(t, w)
 		states, synced := []string{stateOf(g.bitmap, g.window)}, 0
 		change := func(count int) {
 			for range count {
 				g.change()
-				testkit.Must(t, v.log.Flush(v.log.Position()))
+				testkit.Must(t, w.log.Flush(w.log.Position()))
 				states = append(states, stateOf(g.bitmap, g.window))
 			}
 		}
 		check := func(cut *testkit.Disk, least int) {
 			after := open(t, cut, g.bitmap.ID, g.window.ID)
-			if state := stateOf(after.filters[g.bitmap.ID], after.filters[g.window.ID]); !slices.Contains(states[least:], state) {
+			state := stateOf(after.filters[g.bitmap.ID], after.filters[g.window.ID])
+			if !slices.Contains(states[least:], state) {
 				t.Fatalf("the state is none of those from %d to %d", least, len(states)-1)
 			}
 		}
@@ -103,7 +104,7 @@ func TestAPowerCutLeavesAStateThatTheFiltersHaveHad(t *testing.T) {
 			change(30)
 			check(disk.AfterPowerCut(50, round), synced)
 			synced = len(states) - 1
-			testkit.Must(t, v.Snapshot(betweenChunks{t.Context(), func() { change(15) }}))
+			testkit.Must(t, w.Snapshot(betweenChunks{t.Context(), func() { change(15) }}))
 			check(disk.AfterPowerCut(0, 0), synced)
 			check(disk.AfterPowerCut(100, 0), len(states)-1)
 		}

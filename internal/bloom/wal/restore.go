@@ -17,8 +17,8 @@ import (
 const mostLogs = 16
 
 // restore loads the latest snapshot, and replays the logs after it.
-func (v *WAL) restore(live Live) (end logEnd, err error) {
-	folder := v.folder
+func (w *WAL) restore(live Live) (end logEnd, err error) {
+	folder := w.folder
 	if err := folder.fs.MkdirAll(folder.dir, 0o700); err != nil {
 		return end, err
 	}
@@ -29,7 +29,7 @@ func (v *WAL) restore(live Live) (end logEnd, err error) {
 	if err != nil {
 		return end, err
 	}
-	r := replay{wal: v, findLive: live}
+	r := replay{wal: w, findLive: live}
 	if r.live, err = live(false); err != nil {
 		return end, err
 	}
@@ -46,7 +46,7 @@ func (v *WAL) restore(live Live) (end logEnd, err error) {
 		return end, err
 	}
 	if last >= first+mostLogs {
-		v.garbage += v.used + 1 // That calls for a snapshot.
+		w.garbage += w.used + 1 // That calls for a snapshot.
 	}
 	// The snapshot's name must be durable before what it replaces is removed.
 	if err := folder.sync(); err != nil {
@@ -77,7 +77,7 @@ func damaged(path string, cause error) error {
 	return fmt.Errorf("%s is damaged: %w; restore a backup", path, cause)
 }
 
-// withFile syncs the file too, since after kill -9 its end may be only in the page cache.
+// withFile lends a file to use. It then syncs it, since after kill -9 its end may be only in the page cache.
 func (r *replay) withFile(path string, use func(file vfs.File, size int64) error) error {
 	info, err := r.wal.folder.fs.Stat(path)
 	if err != nil {
@@ -133,7 +133,7 @@ func (r *replay) logs(first, last uint64) (end logEnd, err error) {
 	return end, nil
 }
 
-// sizeBefore reads a log's first frame.
+// sizeBefore reads the size of the previous log from a log's first frame.
 func sizeBefore(file vfs.File, size int64) (int64, error) {
 	const longestFirstFrame = frameHeaderSize + 11
 	before := int64(-1)
@@ -149,6 +149,8 @@ func sizeBefore(file vfs.File, size int64) (int64, error) {
 	return before, err
 }
 
+// log replays one file, and returns where its sound frames end. knownSize is -1 for the last log, which alone
+// may have a torn tail. synced is how much of it the marker vouches for.
 func (r *replay) log(file vfs.File, size, knownSize, synced int64) (end int64, err error) {
 	if knownSize >= 0 {
 		size = min(size, knownSize)
@@ -161,11 +163,13 @@ func (r *replay) log(file vfs.File, size, knownSize, synced int64) (end int64, e
 		return end, err
 	}
 	if knownSize < 0 && end > 0 {
-		if torn, err := isTorn(file, end, size); torn {
+		torn, err := isTorn(file, end, size)
+		if err != nil {
+			return end, err
+		}
+		if torn {
 			r.wal.options.Logger.Warn("dropped the unfinished end of the filters' log", "bytes", size-end)
 			return end, nil
-		} else if err != nil {
-			return end, err
 		}
 	}
 	return end, fmt.Errorf("it is unsound from byte %d", end)
@@ -176,7 +180,8 @@ func (r *replay) apply(records []byte) (err error) {
 	id, f := r.about, r.wal.find(r.about)
 	for len(in.data) > 0 && err == nil {
 		before, tag := len(in.data), in.bytes(1)[0]
-		switch r.ended = tag == tagEnd; tag {
+		r.ended = tag == tagEnd
+		switch tag {
 		case tagStart:
 			in.number()
 		case tagEnd:
@@ -209,18 +214,18 @@ func (r *replay) applyDesign(id ID, tag byte, in *fields) (*Filter, error) {
 	if err != nil || r.live != nil && !r.live[id] {
 		return nil, err
 	}
-	v, f := r.wal, r.wal.find(id)
+	w, f := r.wal, r.wal.find(id)
 	if f == nil {
-		f = &Filter{Filter: bloom.New(design), ID: id, wal: v}
-		v.mu.Lock()
-		v.filters[id] = f
-		v.mu.Unlock()
+		f = &Filter{Filter: bloom.New(design), ID: id, wal: w}
+		w.mu.Lock()
+		w.filters[id] = f
+		w.mu.Unlock()
 		if r.isFollowing {
 			r.made = append(r.made, f)
 		}
 	}
 	f.Filter.Extend(design)()
-	v.recount(f)
+	w.recount(f)
 	return f, nil
 }
 
@@ -242,26 +247,31 @@ func (r *replay) dropDead() (err error) {
 func applyChange(f *Filter, tag byte, in *fields) error {
 	switch tag {
 	case tagAddition, tagRefresh:
-		if addition := in.addition(tag); f != nil {
+		addition := in.addition(tag)
+		if f != nil {
 			return f.Redo(addition)
 		}
 	case tagBits:
-		if layer, offset, bits := in.layer(), in.number(), in.bytes(in.number()); f != nil {
+		layer, offset, bits := in.layer(), in.number(), in.bytes(in.number())
+		if f != nil {
 			return f.Filter.Or(layer, int64(offset), bits)
 		}
 	case tagBit:
-		if both := in.number(); f != nil {
+		both := in.number()
+		if f != nil {
 			if f.Bitmap == nil || both>>1 > math.MaxUint32 {
 				return errBadRecord
 			}
 			f.Bitmap.SetBit(uint32(both>>1), both&1 == 1)
 		}
 	case tagMirror:
-		if m := (Mirror{ID(in.word()), bytes.Clone(in.bytes(in.number()))}); f != nil {
+		m := Mirror{ID(in.word()), bytes.Clone(in.bytes(in.number()))}
+		if f != nil {
 			f.mirror.Store(&m)
 		}
 	case tagGaps:
-		if gaps := in.gaps(); f != nil {
+		gaps := in.gaps()
+		if f != nil {
 			f.gaps.Store(&gaps)
 		}
 	default:

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/nextid-project/nextid/internal/diskspace"
 	"github.com/nextid-project/nextid/internal/syncx"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 const (
@@ -30,78 +30,81 @@ const (
 	snapshotRest = 500 * time.Microsecond
 )
 
-func (v *WAL) keepCompact(ctx context.Context) {
+// keepCompact takes a snapshot whenever the logs, or the garbage in the files, have grown enough.
+func (w *WAL) keepCompact(ctx context.Context) {
 	lastClean, failurePause := time.Now(), firstFailurePause
 	for pause := checkInterval; syncx.Sleep(ctx, pause); {
-		v.returnMemory()
-		v.mu.Lock()
-		used, garbage := v.used, v.garbage
-		v.mu.Unlock()
-		if pause = checkInterval; garbage == 0 {
+		w.returnMemory()
+		w.mu.Lock()
+		used, garbage := w.used, w.garbage
+		w.mu.Unlock()
+		pause = checkInterval
+		if garbage == 0 {
 			lastClean = time.Now()
 		}
 		// Either way a snapshot frees a fixed share of what it writes, so the cost stays linear.
-		if v.log.size.Load() < max(leastLog, used/2) &&
+		if w.log.size.Load() < max(leastLog, used/2) &&
 			garbage <= used/4 && time.Since(lastClean) < longestGarbageWait {
 			continue
 		}
-		err := v.Snapshot(ctx)
+		err := w.Snapshot(ctx)
 		if err == nil {
 			lastClean, failurePause = time.Now(), firstFailurePause
 		} else if ctx.Err() == nil {
 			pause, failurePause = failurePause, min(2*failurePause, longestFailurePause)
-			v.options.Logger.Error("cannot write a snapshot of the filters; the log keeps them meanwhile", "error", err, "next_try_in", pause)
+			w.options.Logger.Error("cannot write a snapshot of the filters; the log keeps them meanwhile",
+				"error", err, "next_try_in", pause)
 		}
 	}
 }
 
 // Snapshot replaces the logs so far with the filters as they are. It must not run twice at once.
-func (v *WAL) Snapshot(ctx context.Context) error {
+func (w *WAL) Snapshot(ctx context.Context) error {
 	began := time.Now()
-	if err := v.checkRoom(ctx); err != nil {
+	if err := w.checkRoom(ctx); err != nil {
 		return err
 	}
-	number, logSize, err := v.log.rotate()
+	number, logSize, err := w.log.rotate()
 	if err != nil {
 		return err
 	}
-	v.mu.Lock()
-	filters, garbage := slices.Collect(maps.Values(v.filters)), v.garbage
-	v.mu.Unlock()
+	w.mu.Lock()
+	filters, garbage := slices.Collect(maps.Values(w.filters)), w.garbage
+	w.mu.Unlock()
 
-	var w snapshotWriter
-	file, err := v.folder.create(v.folder.path(number, snapshotKind), func(file vfs.File) error {
-		w.to = &pacedFile{File: file, space: v.log.space}
-		if err := w.writeAll(ctx, filters); err != nil {
+	var writer snapshotWriter
+	file, err := w.folder.create(w.folder.path(number, snapshotKind), func(file vfs.File) error {
+		writer.to = &pacedFile{File: file, space: w.log.space}
+		if err := writer.writeAll(ctx, filters); err != nil {
 			return err
 		}
-		return v.log.Persist() // The log must outlast any change that the snapshot has only a part of.
+		return w.log.Persist() // The log must outlast any change that the snapshot has only a part of.
 	})
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(file.Close(), v.folder.sync()); err != nil {
+	if err := errors.Join(file.Close(), w.folder.sync()); err != nil {
 		return err
 	}
-	v.log.size.Add(-logSize)
-	v.mu.Lock()
-	v.garbage -= garbage
-	v.mu.Unlock()
-	v.snapshots.Add(1)
-	v.options.Logger.Debug("wrote a snapshot of the filters", "bytes", w.size, "took", time.Since(began))
-	return v.folder.removeBefore(number, logKind, snapshotKind)
+	w.log.size.Add(-logSize)
+	w.mu.Lock()
+	w.garbage -= garbage
+	w.mu.Unlock()
+	w.snapshots.Add(1)
+	w.options.Logger.Debug("wrote a snapshot of the filters", "bytes", writer.size, "took", time.Since(began))
+	return w.folder.removeBefore(number, logKind, snapshotKind)
 }
 
 // checkRoom fails unless the disk has room for a snapshot.
-func (v *WAL) checkRoom(ctx context.Context) error {
-	space := v.log.space
+func (w *WAL) checkRoom(ctx context.Context) error {
+	space := w.log.space
 	space.Measure()
-	if held, _ := v.Memory(); space.Allows(held, diskspace.Cleanup) {
+	if held, _ := w.Memory(); space.Allows(held, diskspace.Cleanup) {
 		return nil
 	}
 	// Empty chunks are left out, so the snapshot may be far smaller than the filters.
 	trial := snapshotWriter{to: io.Discard}
-	if err := trial.writeAll(ctx, v.Filters()); err != nil {
+	if err := trial.writeAll(ctx, w.Filters()); err != nil {
 		return err
 	}
 	return space.Check(trial.size, diskspace.Cleanup)
@@ -143,7 +146,8 @@ func (w *snapshotWriter) writeAll(ctx context.Context, filters []*Filter) error 
 }
 
 func (w *snapshotWriter) flush() error {
-	if records := w.records; w.use != nil {
+	if w.use != nil {
+		records := w.records
 		w.records = records[:0]
 		return w.use(records)
 	}
@@ -166,7 +170,8 @@ func (f *pacedFile) Write(data []byte) (int, error) {
 		return 0, err
 	}
 	n, err := f.File.Write(data)
-	if f.unsynced += n; err != nil || f.unsynced < snapshotSyncEvery {
+	f.unsynced += n
+	if err != nil || f.unsynced < snapshotSyncEvery {
 		return n, err
 	}
 	f.unsynced = 0

@@ -6,9 +6,10 @@
 // A snapshot is taken while the filters change, so it may hold any part of the changes that follow it in the
 // log. Replaying those over it is still right, since a record says what a bit or a count becomes, never how it
 // changes: a bit is set, or is given a value; a count is raised to a number; and a window's layer, whose number
-// is never used again, is made or dropped. Records about a layer that has been dropped are skipped. Whatever the snapshot saw,
-// the last record about each place then decides it. So a snapshot must be loaded into an empty filter, and all
-// the records since it began must follow, in order. No record depends on the clock of the server that applies it.
+// is never used again, is made or dropped. Records about a layer that has been dropped are skipped. Whatever the
+// snapshot saw, the last record about each place then decides it. So a snapshot must be loaded into an empty
+// filter, and all the records since it began must follow, in order. No record depends on the clock of the server
+// that applies it.
 //
 // The WAL knows filters by ID alone. Which key names which ID is the keyspace's
 // business, so a rename or a delete cannot disagree with the log.
@@ -68,7 +69,7 @@ type WAL struct {
 	filters map[ID]*Filter
 	used    int64 // memory
 	freed   int64 // memory not yet given back
-	garbage int64 // about how much of the files is about dropped filters
+	garbage int64 // roughly how much of the files is for dropped filters
 
 	snapshots atomic.Uint64
 	stop      context.CancelFunc
@@ -88,62 +89,64 @@ func Only(ids ...ID) Live {
 }
 
 func newWAL(options Options) *WAL {
-	v := &WAL{options: options, folder: folder{options.FS, options.Dir}, budget: new(budget), filters: map[ID]*Filter{}}
+	w := &WAL{options: options, folder: folder{options.FS, options.Dir}, budget: new(budget), filters: map[ID]*Filter{}}
 	if options.Beside != nil {
-		v.budget = options.Beside.budget
+		w.budget = options.Beside.budget
 	}
-	return v
+	return w
 }
 
 // Open restores the live filters. While those are not known, it restores all, for as
 // long as they fit in memory, and its caller must drop the others. It fails if a file is damaged.
 func Open(options Options, live Live) (*WAL, error) {
-	v := newWAL(options)
-	end, err := v.restore(live)
+	w := newWAL(options)
+	end, err := w.restore(live)
 	if err == nil {
-		v.log, err = openLog(v.folder, end, options)
+		w.log, err = openLog(w.folder, end, options)
 	}
 	if diskspace.IsFull(err) {
-		return nil, fmt.Errorf("the disk of %s is full: %w; nothing is lost: free some space, and start again", options.Dir, err)
+		return nil, fmt.Errorf("the disk of %s is full: %w; nothing is lost: free some space, and start again",
+			options.Dir, err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if free := v.joinBudget(); free < 0 {
-		options.Logger.Warn("the stored filters are over maxmemory, so none can be made or grown", "bytes", options.MaxMemory-free)
+	if free := w.joinBudget(); free < 0 {
+		options.Logger.Warn("the stored filters are over maxmemory, so none can be made or grown",
+			"bytes", options.MaxMemory-free)
 	}
 	var ctx context.Context
-	ctx, v.stop = context.WithCancel(context.Background())
-	v.workers.Go(func() { v.log.keepSynced(ctx) })
-	v.workers.Go(func() { v.keepCompact(ctx) })
-	return v, nil
+	ctx, w.stop = context.WithCancel(context.Background())
+	w.workers.Go(func() { w.log.keepSynced(ctx) })
+	w.workers.Go(func() { w.keepCompact(ctx) })
+	return w, nil
 }
 
 // Close syncs the log.
-func (v *WAL) Close() error {
-	v.stop()
-	v.workers.Wait()
-	v.leaveBudget()
-	return v.log.close()
+func (w *WAL) Close() error {
+	w.stop()
+	w.workers.Wait()
+	w.leaveBudget()
+	return w.log.close()
 }
 
 // Log is what a reply to a change must wait for.
-func (v *WAL) Log() *Log { return v.log }
+func (w *WAL) Log() *Log { return w.log }
 
 // Filters are those that there are now.
-func (v *WAL) Filters() []*Filter {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return slices.Collect(maps.Values(v.filters))
+func (w *WAL) Filters() []*Filter {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Collect(maps.Values(w.filters))
 }
 
-// Create makes a filter with no bits set. If loading, it is incomplete until all its bytes have been given to Load.
-func (v *WAL) Create(design bloom.Design, loading bool) (*Filter, error) {
-	if err := v.log.Refusal(); err != nil {
+// Create makes a filter with no bits set. If loading, it is incomplete until Loaded has covered all its bytes.
+func (w *WAL) Create(design bloom.Design, loading bool) (*Filter, error) {
+	if err := w.log.Refusal(); err != nil {
 		return nil, err
 	}
-	f := &Filter{wal: v}
-	if err := v.charge(f, MemoryOf(design)); err != nil {
+	f := &Filter{wal: w}
+	if err := w.charge(f, MemoryOf(design)); err != nil {
 		return nil, err
 	}
 	f.Filter = bloom.New(design)
@@ -151,12 +154,12 @@ func (v *WAL) Create(design bloom.Design, loading bool) (*Filter, error) {
 		f.gaps.Store(&gaps{{0, design.Bytes()}})
 	}
 	// It is listed before it is logged, so a snapshot that replaces the record has the filter.
-	v.mu.Lock()
-	for f.ID == 0 || v.filters[f.ID] != nil {
+	w.mu.Lock()
+	for f.ID == 0 || w.filters[f.ID] != nil {
 		f.ID = ID(rand.Uint64())
 	}
-	v.filters[f.ID] = f
-	v.mu.Unlock()
+	w.filters[f.ID] = f
+	w.mu.Unlock()
 	f.record(appendGaps(appendDesign(nil, design), f.currentGaps()))
 	return f, nil
 }
@@ -175,44 +178,44 @@ func (f *Filter) Memory() int64 {
 }
 
 // charge makes a filter count for so much memory, before that is allocated.
-func (v *WAL) charge(f *Filter, memory int64) error {
-	v.mu.Lock()
-	more, free := memory-f.memory, v.free()
+func (w *WAL) charge(f *Filter, memory int64) error {
+	w.mu.Lock()
+	more, free := memory-f.memory, w.free()
 	if more <= 0 { // Memory is given back only once it is free.
-		v.mu.Unlock()
+		w.mu.Unlock()
 		return nil
 	}
 	if more <= free && !f.dropped {
-		v.used, f.memory = v.used+more, f.memory+more
+		w.used, f.memory = w.used+more, f.memory+more
 	}
-	v.mu.Unlock()
+	w.mu.Unlock()
 	if more > free {
 		return command.OutOfMemory.Errorf("the filter needs %d more bytes, and %d of maxmemory's %d are free",
-			more, max(free, 0), v.options.MaxMemory)
+			more, max(free, 0), w.options.MaxMemory)
 	}
 	if more >= worthReturning {
-		v.returnMemory() // Otherwise the process could hold both the old bitmap and the new.
+		w.returnMemory() // Otherwise the process could hold both the old bitmap and the new.
 	}
 	return nil
 }
 
 // recount makes a filter count for the memory that it has, whatever the limit.
-func (v *WAL) recount(f *Filter) {
+func (w *WAL) recount(f *Filter) {
 	memory := f.Memory()
-	v.mu.Lock()
-	defer v.mu.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if !f.dropped {
-		v.used, v.freed, f.memory = v.used+memory-f.memory, v.freed+max(0, f.memory-memory), memory
+		w.used, w.freed, f.memory = w.used+memory-f.memory, w.freed+max(0, f.memory-memory), memory
 	}
 }
 
-func (v *WAL) returnMemory() {
-	v.mu.Lock()
-	due := v.freed >= worthReturning
+func (w *WAL) returnMemory() {
+	w.mu.Lock()
+	due := w.freed >= worthReturning
 	if due {
-		v.freed = 0
+		w.freed = 0
 	}
-	v.mu.Unlock()
+	w.mu.Unlock()
 	if due {
 		debug.FreeOSMemory()
 	}

@@ -16,23 +16,23 @@ import (
 )
 
 func tryOpen(disk *testkit.Disk, live ...ID) (*WAL, error) {
-	v, err := Open(Options{FS: disk, Dir: "/filters", MaxMemory: 1 << 30, Logger: testkit.Quiet}, Only(live...))
+	w, err := Open(Options{FS: disk, Dir: "/filters", MaxMemory: 1 << 30, Logger: testkit.Quiet}, Only(live...))
 	if err != nil {
 		return nil, err
 	}
-	v.stop() // The tests decide when to sync.
-	v.workers.Wait()
-	if len(v.filters) != len(live) {
+	w.stop() // The tests decide when to sync.
+	w.workers.Wait()
+	if len(w.filters) != len(live) {
 		return nil, errors.New("a filter is missing")
 	}
-	return v, nil
+	return w, nil
 }
 
 func open(t *testing.T, disk *testkit.Disk, live ...ID) *WAL {
 	t.Helper()
-	v, err := tryOpen(disk, live...)
+	w, err := tryOpen(disk, live...)
 	testkit.Must(t, err)
-	return v
+	return w
 }
 
 // A subject is a filter that is given the items 0, 1, 2 and so on.
@@ -43,10 +43,10 @@ type subject struct {
 	added int
 }
 
-func newSubject(t *testing.T, v *WAL) *subject {
+func newSubject(t *testing.T, w *WAL) *subject {
 	design, _ := bloom.NewDesign(10, 1e-12, 2)
-	f, err := v.Create(design, false)
-	testkit.Must(t, errors.Join(err, v.log.Persist()))
+	f, err := w.Create(design, false)
+	testkit.Must(t, errors.Join(err, w.log.Persist()))
 	return &subject{Filter: f, t: t}
 }
 
@@ -89,8 +89,8 @@ func TestPowerCutAtEverySync(t *testing.T) {
 		safe int
 	}
 	disk := testkit.NewDisk()
-	v := open(t, disk)
-	s := newSubject(t, v)
+	w := open(t, disk)
+	s := newSubject(t, w)
 	var cuts []cut
 	synced := 0
 	disk.BeforeSync.Store(new(func(string) {
@@ -103,27 +103,28 @@ func TestPowerCutAtEverySync(t *testing.T) {
 		testkit.Must(t, s.add(400))
 		switch round % 3 {
 		case 0:
-			testkit.Must(t, v.log.Sync())
+			testkit.Must(t, w.log.Sync())
 		case 1:
-			testkit.Must(t, v.Snapshot(t.Context()))
+			testkit.Must(t, w.Snapshot(t.Context()))
 		case 2:
-			v = open(t, disk, s.ID)
-			s.Filter = v.filters[s.ID]
+			w = open(t, disk, s.ID)
+			s.Filter = w.filters[s.ID]
 		}
 		synced = s.added
 	}
 	disk.BeforeSync.Store(nil)
 	for _, c := range cuts {
 		s.survives(c.disk, c.safe)
-		s.survives(c.disk.AfterPowerCut(0, 0), c.safe) // A start must leave what it found, torn tail and all, fit for the next.
+		// A start must leave what it found, torn tail and all, fit for the next.
+		s.survives(c.disk.AfterPowerCut(0, 0), c.safe)
 	}
 	t.Logf("%d cuts", len(cuts))
 }
 
 func TestSnapshotsWhileAdding(t *testing.T) {
 	disk := testkit.NewDisk()
-	v := open(t, disk)
-	s := newSubject(t, v)
+	w := open(t, disk)
+	s := newSubject(t, w)
 	done := make(chan error)
 	go func() { done <- s.add(30_000) }()
 	for running := true; running; {
@@ -132,7 +133,7 @@ func TestSnapshotsWhileAdding(t *testing.T) {
 			testkit.Must(t, err)
 			running = false
 		default:
-			testkit.Must(t, v.Snapshot(t.Context()))
+			testkit.Must(t, w.Snapshot(t.Context()))
 		}
 	}
 	s.survives(disk.AfterPowerCut(100, 0), s.added)
@@ -143,22 +144,22 @@ func TestSnapshotsWhileAdding(t *testing.T) {
 
 func TestFailingDisk(t *testing.T) {
 	disk := testkit.NewDisk()
-	v := open(t, disk)
-	s := newSubject(t, v)
+	w := open(t, disk)
+	s := newSubject(t, w)
 	testkit.Must(t, s.add(20))
 	disk.Full.Store(true)
-	if err := s.add(1); err == nil || v.log.Refusal() == nil || v.Snapshot(t.Context()) == nil {
+	if err := s.add(1); err == nil || w.log.Refusal() == nil || w.Snapshot(t.Context()) == nil {
 		t.Fatalf("a full disk went unnoticed: %v", err)
 	}
 	s.survives(disk.AfterPowerCut(100, 0), 20)
 	disk.Full.Store(false)
 
 	disk.SyncsFail.Store(true)
-	if v.log.Sync() == nil {
+	if w.log.Sync() == nil {
 		t.Fatal("a failed sync went unnoticed")
 	}
 	disk.SyncsFail.Store(false)
-	testkit.Must(t, errors.Join(v.log.Sync(), v.log.Refusal()))
+	testkit.Must(t, errors.Join(w.log.Sync(), w.log.Refusal()))
 	s.survives(disk.AfterPowerCut(0, 0), 21)
 }
 
@@ -167,7 +168,8 @@ func rewrite(t *testing.T, disk *testkit.Disk, path string, change func([]byte) 
 	testkit.Must(t, err)
 	data, err := io.ReadAll(file)
 	testkit.Must(t, errors.Join(err, file.Close(), disk.Remove(path)))
-	if data = change(data); data != nil {
+	data = change(data)
+	if data != nil {
 		file, err = disk.Create(path, vfs.WriteCategoryUnspecified)
 		testkit.Must(t, err)
 		_, err = file.Write(data)
@@ -177,12 +179,12 @@ func rewrite(t *testing.T, disk *testkit.Disk, path string, change func([]byte) 
 
 func TestDamageStopsTheStartAndATornTailDoesNot(t *testing.T) {
 	disk := testkit.NewDisk()
-	v := open(t, disk)
-	s := newSubject(t, v)
-	testkit.Must(t, errors.Join(s.add(100), v.Snapshot(t.Context()), s.add(100)))
-	v = open(t, disk, s.ID)
-	s.Filter = v.filters[s.ID]
-	testkit.Must(t, errors.Join(s.add(50), v.log.Sync(), s.add(50)))
+	w := open(t, disk)
+	s := newSubject(t, w)
+	testkit.Must(t, errors.Join(s.add(100), w.Snapshot(t.Context()), s.add(100)))
+	w = open(t, disk, s.ID)
+	s.Filter = w.filters[s.ID]
+	testkit.Must(t, errors.Join(s.add(50), w.log.Sync(), s.add(50)))
 	const snapshot, older, latest = "/filters/000002.snapshot", "/filters/000002.log", "/filters/000003.log"
 
 	flip := func(at int) func([]byte) []byte {
@@ -193,13 +195,12 @@ func TestDamageStopsTheStartAndATornTailDoesNot(t *testing.T) {
 	}
 	cut := func(data []byte) []byte { return data[:len(data)-3] }
 	remove := func([]byte) []byte { return nil }
+	holeWhereSynced := func(data []byte) []byte { return slices.Replace(data, 512, 1024, make([]byte, 512)...) }
+	strayBytes := func(data []byte) []byte { return append(data, "a few stray bytes, and some more"...) }
 	for path, damages := range map[string][]func([]byte) []byte{
 		snapshot: {flip(0), flip(100), flip(-1), cut},
 		older:    {flip(0), flip(1000), flip(-1), cut, remove},
-		latest: {
-			flip(0), flip(22), flip(1000), flip(-200), remove,
-			func(data []byte) []byte { return slices.Replace(data, 512, 1024, make([]byte, 512)...) }, // a hole where it was synced
-		},
+		latest:   {flip(0), flip(22), flip(1000), flip(-200), remove, holeWhereSynced},
 	} {
 		for i, damage := range damages {
 			copied := disk.AfterPowerCut(100, 0)
@@ -209,13 +210,13 @@ func TestDamageStopsTheStartAndATornTailDoesNot(t *testing.T) {
 			}
 		}
 	}
-	for _, tear := range []func([]byte) []byte{flip(-1), cut, func(data []byte) []byte { return append(data, "a few stray bytes, and some more"...) }} {
+	for _, tear := range []func([]byte) []byte{flip(-1), cut, strayBytes} {
 		copied := disk.AfterPowerCut(100, 0)
 		rewrite(t, copied, latest, tear)
 		s.survives(copied, s.added-1)
 	}
 
-	testkit.Must(t, v.Close())
+	testkit.Must(t, w.Close())
 	copied := disk.AfterPowerCut(0, 0)
 	rewrite(t, copied, latest, flip(-30))
 	if _, err := tryOpen(copied, s.ID); err == nil {
