@@ -151,7 +151,8 @@ func matches(pattern, text string) bool {
 	if !strings.Contains(pattern, "…") {
 		return pattern == text
 	}
-	return regexp.MustCompile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), "…", ".*") + "$").MatchString(text)
+	expression := strings.ReplaceAll(regexp.QuoteMeta(pattern), "…", ".*")
+	return regexp.MustCompile("(?s)^" + expression + "$").MatchString(text)
 }
 
 // Eventually waits for a condition.

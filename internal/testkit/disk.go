@@ -28,7 +28,8 @@ func NewDisk() *Disk { return &Disk{MemFS: vfs.NewCrashableMem()} }
 
 // AfterPowerCut returns a copy that has what was synced, and about keepPercent of what was not.
 func (d *Disk) AfterPowerCut(keepPercent int, seed uint64) *Disk {
-	return &Disk{MemFS: d.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: keepPercent, RNG: rand.New(rand.NewPCG(seed, 0))})}
+	crash := vfs.CrashCloneCfg{UnsyncedDataPercent: keepPercent, RNG: rand.New(rand.NewPCG(seed, 0))}
+	return &Disk{MemFS: d.CrashClone(crash)}
 }
 
 // Create implements vfs.FS.
@@ -65,7 +66,8 @@ func (f *diskFile) Write(data []byte) (n int, err error) {
 	if full {
 		data = data[:len(data)/2]
 	}
-	if n, err = f.File.Write(data); full {
+	n, err = f.File.Write(data)
+	if full {
 		err = syscall.ENOSPC
 	}
 	f.written.Add(int64(n))
@@ -77,7 +79,8 @@ func (f *diskFile) WriteAt(data []byte, offset int64) (n int, err error) {
 	if full {
 		data = data[:len(data)/2]
 	}
-	if n, err = f.File.WriteAt(data, offset); full {
+	n, err = f.File.WriteAt(data, offset)
+	if full {
 		err = syscall.ENOSPC
 	}
 	f.written.Store(max(f.written.Load(), offset+int64(n)))

@@ -69,7 +69,9 @@ func (d *LossyDisk) Create(name string, category vfs.DiskWriteCategory) (vfs.Fil
 }
 
 // OpenReadWrite implements vfs.FS.
-func (d *LossyDisk) OpenReadWrite(name string, category vfs.DiskWriteCategory, options ...vfs.OpenOption) (vfs.File, error) {
+func (d *LossyDisk) OpenReadWrite(
+	name string, category vfs.DiskWriteCategory, options ...vfs.OpenOption,
+) (vfs.File, error) {
 	file, err := d.Disk.OpenReadWrite(name, category, options...)
 	return d.track(name, file, err)
 }

@@ -65,7 +65,8 @@ func ReadValue(r *bufio.Reader) (Value, error) {
 		_, err := io.ReadFull(r, data)
 		return Value{Kind: v.Kind, Text: string(data[:size])}, err
 	}
-	if v.Text = ""; v.Kind == '%' {
+	v.Text = ""
+	if v.Kind == '%' {
 		size *= 2
 	}
 	v.Items = make([]Value, size)

@@ -8,7 +8,8 @@ import (
 
 var startedEtcd = regexp.MustCompile(`msg="started etcd" pid=(\d+)`)
 
-// EtcdChild is the latest that a server with --cluster has started, or nil. It can be signalled and measured, but not waited for.
+// EtcdChild is the latest etcd process that a server with --cluster has started, or nil.
+// It can be signalled and measured, but not waited for.
 func (p *Process) EtcdChild() *os.Process {
 	starts := startedEtcd.FindAllStringSubmatch(p.Output(), -1)
 	if len(starts) == 0 {

@@ -3,7 +3,6 @@ package harness
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"net"
 	"os"
@@ -36,7 +35,8 @@ func Build(dir, name string, flags ...string) (string, error) {
 	return path, lookAtSources()
 }
 
-// lookAtSources makes go test's cache depend on them. It sees the files that a test looks at, but not those that its children do.
+// lookAtSources makes go test's cache depend on the server's sources.
+// It sees the files that a test looks at, but not those that its children do.
 func lookAtSources() error {
 	const ours = `{{if and .Module .Module.Main}}{{.Module.GoMod}}
 {{range .GoFiles}}{{$.Dir}}/{{.}}
@@ -134,7 +134,7 @@ func (p *Process) AwaitAnswer(address string) error {
 }
 
 func answers(address string, deadline time.Time) bool {
-	conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", address)
+	conn, err := net.Dial("tcp", address)
 	if err != nil {
 		return false
 	}

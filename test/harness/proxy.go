@@ -45,11 +45,13 @@ func NewProxy(target string) (*Proxy, error) { return NewProxyAt(Loopback(FreePo
 func NewProxyAt(address, target string) (*Proxy, error) {
 	p := &Proxy{Address: address, links: map[*link]bool{}}
 	p.changed = sync.NewCond(&p.mu)
-	var err error
-	if p.listener, err = net.Listen("tcp", p.Address); err == nil {
-		go p.accept(target)
+	listener, err := net.Listen("tcp", p.Address)
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	p.listener = listener
+	go p.accept(target)
+	return p, nil
 }
 
 // Set starts a fault, and ends the one before.

@@ -20,7 +20,8 @@ const (
 func FillQuota(ctx context.Context, client *clientv3.Client) (err error) {
 	ballast := strings.Repeat("x", 1<<20)
 	for range mostBallast {
-		if _, err = client.Put(ctx, ballastKey, ballast); errors.Is(err, rpctypes.ErrNoSpace) {
+		_, err = client.Put(ctx, ballastKey, ballast)
+		if errors.Is(err, rpctypes.ErrNoSpace) {
 			return nil
 		}
 	}

@@ -19,14 +19,17 @@ type StaleReads struct {
 // AllowStaleReads must come before Start.
 func (s *Server) AllowStaleReads() *StaleReads {
 	stale := &StaleReads{}
-	s.Config.GRPCAdditionalServerOptions = append(s.Config.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(stale.intercept))
+	interceptor := grpc.ChainUnaryInterceptor(stale.intercept)
+	s.Config.GRPCAdditionalServerOptions = append(s.Config.GRPCAdditionalServerOptions, interceptor)
 	return stale
 }
 
 // From answers the transactions that only read from an old revision, or for 0 from the latest again.
 func (s *StaleReads) From(revision int64) { s.revision.Store(revision) }
 
-func (s *StaleReads) intercept(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+func (s *StaleReads) intercept(
+	ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler,
+) (any, error) {
 	txn, isTxn := request.(*pb.TxnRequest)
 	revision := s.revision.Load()
 	writes := func(op *pb.RequestOp) bool { return op.GetRequestRange() == nil }

@@ -26,7 +26,9 @@ func New(dir string) *Server {
 	clients := []url.URL{{Scheme: "http", Host: s.Address}}
 	peers := []url.URL{{Scheme: "http", Host: harness.Loopback(harness.FreePort())}}
 	c := s.Config
-	c.Dir, c.ListenClientUrls, c.AdvertiseClientUrls, c.ListenPeerUrls, c.AdvertisePeerUrls = dir, clients, clients, peers, peers
+	c.Dir = dir
+	c.ListenClientUrls, c.AdvertiseClientUrls = clients, clients
+	c.ListenPeerUrls, c.AdvertisePeerUrls = peers, peers
 	c.InitialCluster = c.InitialClusterFromName(c.Name)
 	c.TickMs, c.ElectionMs = 20, 200
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())

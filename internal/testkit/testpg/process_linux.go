@@ -11,12 +11,12 @@ import (
 // nobody runs PostgreSQL in the place of root, whom it refuses.
 const nobody = 65534
 
-func newHome() (string, error) {
-	home, err := os.MkdirTemp("", "nextid-postgres")
+func newWorkDir() (string, error) {
+	workDir, err := os.MkdirTemp("", "nextid-postgres")
 	if err == nil && os.Geteuid() == 0 {
-		err = os.Chown(home, nobody, nobody)
+		err = os.Chown(workDir, nobody, nobody)
 	}
-	return home, err
+	return workDir, err
 }
 
 func attributes() *syscall.SysProcAttr {

@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-func newHome() (string, error)         { return os.MkdirTemp("", "nextid-postgres") }
+func newWorkDir() (string, error)      { return os.MkdirTemp("", "nextid-postgres") }
 func attributes() *syscall.SysProcAttr { return nil }
 
 // Signal reaches the server, but not its children.

@@ -30,7 +30,10 @@ func Find(program string) string {
 		return path
 	}
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + program)
-	return append([]string{""}, found...)[len(found)]
+	if len(found) == 0 {
+		return ""
+	}
+	return found[len(found)-1]
 }
 
 // Need skips a test where PostgreSQL is not installed.
@@ -45,7 +48,7 @@ func Need(t testing.TB) {
 type Server struct {
 	// Address is on the loopback interface.
 	Address  string
-	home     string
+	workDir  string
 	settings []string
 	running  *exec.Cmd
 	names    atomic.Int64
@@ -54,15 +57,19 @@ type Server struct {
 // New starts a Server with some settings, each a name, = and a value.
 func New(settings ...string) (*Server, error) {
 	port := harness.FreePort()
-	home, err := newHome()
+	workDir, err := newWorkDir()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Address: harness.Loopback(port), home: home}
-	for _, setting := range append([]string{"port=" + port, "listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=200"}, settings...) {
+	s := &Server{Address: harness.Loopback(port), workDir: workDir}
+	defaults := []string{
+		"port=" + port, "listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=200",
+	}
+	for _, setting := range append(defaults, settings...) {
 		s.settings = append(s.settings, "-c", setting)
 	}
-	output, err := s.command(Find("initdb"), "-D", s.Dir(), "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync").CombinedOutput()
+	initdb := s.command(Find("initdb"), "-D", s.Dir(), "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync")
+	output, err := initdb.CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("initdb: %w: %s", err, output)
 	}
@@ -83,11 +90,11 @@ func Start(t testing.TB, settings ...string) *Server {
 }
 
 // Dir is the data folder.
-func (s *Server) Dir() string { return filepath.Join(s.home, "data") }
+func (s *Server) Dir() string { return filepath.Join(s.workDir, "data") }
 
 func (s *Server) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.SysProcAttr = s.home, attributes()
+	cmd.Dir, cmd.SysProcAttr = s.workDir, attributes()
 	return cmd
 }
 
@@ -99,7 +106,8 @@ func (s *Server) Start() (err error) {
 		if err := s.running.Start(); err != nil {
 			return err
 		}
-		if err = awaitAnswer(s.running, s.URL("postgres")); err == nil {
+		err = awaitAnswer(s.running, s.URL("postgres"))
+		if err == nil {
 			return nil
 		}
 	}
@@ -110,7 +118,8 @@ func (s *Server) Start() (err error) {
 func awaitAnswer(cmd *exec.Cmd, url string) (err error) {
 	exited := testkit.Background(cmd.Wait)
 	for began := time.Now(); time.Since(began) < startTimeout; time.Sleep(20 * time.Millisecond) {
-		if err = Exec(url, "SELECT 1"); err == nil {
+		err = Exec(url, "SELECT 1")
+		if err == nil {
 			return nil
 		}
 		select {
@@ -125,7 +134,7 @@ func awaitAnswer(cmd *exec.Cmd, url string) (err error) {
 // Close kills the server, and removes its data.
 func (s *Server) Close() {
 	s.Kill()
-	_ = os.RemoveAll(s.home)
+	_ = os.RemoveAll(s.workDir)
 }
 
 // URL is that of a database.
@@ -139,7 +148,8 @@ func URLAt(address, database string) string {
 // NewDatabase returns the name of an empty one, or of a copy of one that nobody is connected to.
 func (s *Server) NewDatabase(t testing.TB, like ...string) string {
 	name := fmt.Sprint("test", s.names.Add(1))
-	testkit.Must(t, Exec(s.URL("postgres"), "CREATE DATABASE "+strings.Join(append([]string{name}, like...), " TEMPLATE ")))
+	create := "CREATE DATABASE " + strings.Join(append([]string{name}, like...), " TEMPLATE ")
+	testkit.Must(t, Exec(s.URL("postgres"), create))
 	return name
 }
 
@@ -169,6 +179,19 @@ func Query(url, sql string) (string, error) {
 	return strings.Join(rows, "\n"), nil
 }
 
+// poolerConfig takes the host, PostgreSQL's port and PgBouncer's.
+const poolerConfig = `[databases]
+* = host=%s port=%s user=postgres
+[pgbouncer]
+listen_addr = %[1]s
+listen_port = %[3]s
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 3
+server_round_robin = 1
+`
+
 // Pool starts PgBouncer in transaction mode, with fewer connections than its clients have, and returns its address.
 func (s *Server) Pool(t testing.TB) string {
 	program, port := cmp.Or(Find("pgbouncer"), "/usr/sbin/pgbouncer"), harness.FreePort()
@@ -176,10 +199,8 @@ func (s *Server) Pool(t testing.TB) string {
 		testkit.Lacks(t, "PgBouncer")
 	}
 	host, target, _ := net.SplitHostPort(s.Address)
-	config := filepath.Join(s.home, "pgbouncer"+port+".ini")
-	testkit.Must(t, os.WriteFile(config, fmt.Appendf(nil, "[databases]\n* = host=%s port=%s user=postgres\n[pgbouncer]\nlisten_addr = %[1]s\n"+
-		"listen_port = %[3]s\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
-		host, target, port), 0o644))
+	config := filepath.Join(s.workDir, "pgbouncer"+port+".ini")
+	testkit.Must(t, os.WriteFile(config, fmt.Appendf(nil, poolerConfig, host, target, port), 0o644))
 	pooler, address := s.command(program, config), net.JoinHostPort(host, port)
 	testkit.Must(t, pooler.Start())
 	t.Cleanup(func() { _ = pooler.Process.Kill() })
