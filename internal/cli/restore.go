@@ -30,9 +30,11 @@ Give it the server's --dir or --config. --min-id is the largest ID in use, if yo
 `,
 	declare: func(flags *pflag.FlagSet) action {
 		readRaise := raiseFlags(flags)
-		margin := flags.Duration("margin", time.Minute, "more than the old server's clock can have been ahead of this one's; new IDs are dated as far ahead")
+		margin := flags.Duration("margin", time.Minute,
+			"more than the old server's clock can have been ahead of this one's; new IDs are dated as far ahead")
 		yes := flags.Bool("yes", false, "do not ask")
-		force := flags.Bool("force", false, "with --yes, go on even if a sequence would be used up, or IDs dated over a day ahead")
+		force := flags.Bool("force", false,
+			"with --yes, go on even if a sequence would be used up, or IDs dated over a day ahead")
 		return func(ctx context.Context, line commandLine) error {
 			raise, err := readRaise()
 			switch {
@@ -43,15 +45,18 @@ Give it the server's --dir or --config. --min-id is the largest ID in use, if yo
 			case line.args[0] == standardStream && !*yes:
 				return usageErrorf("a backup on standard input needs --yes")
 			case len(line.config.Etcd.Endpoints)+len(line.config.Cluster.List) > 0:
-				return usageErrorf("a restore makes a single server's folder, so leave --etcd out, and --cluster too; `nextid cluster move` then takes that into a cluster")
+				return usageErrorf("a restore makes a single server's folder, so leave --etcd out, " +
+					"and --cluster too; `nextid cluster move` then takes that into a cluster")
 			}
 			r := restore.Restore{Raise: raise, Margin: *margin, MinID: line.config.Generator.MinID}
 			r.Confirm = func(plan restore.Plan) error {
-				switch describePlan(plan, r); {
+				describePlan(plan, r)
+				switch {
 				case !*yes:
 					return askToGoOn(ctx)
-				case plan.IsDoubtful() && !*force:
-					return errors.New("that would use up a sequence or a series, or date IDs over a day ahead for good; if it is right, add --force")
+				case plan.LooksMistaken() && !*force:
+					return errors.New("that would use up a sequence or a series, " +
+						"or date IDs over a day ahead for good; if it is right, add --force")
 				}
 				return nil
 			}
@@ -95,8 +100,10 @@ It cannot know what else has happened since.
 		}
 	}
 	list(`The backup lacks these filters, which will answer "no"`, plan.LostFilters)
-	list("These ledgers give no numbers until SERIES.SKIP and SERIES.RESUME say where they had got to", plan.Series.Suspended)
-	list("The skip uses up the present counts of these series, unless --series-skip gives a smaller one", plan.Series.Exhausted)
+	list("These ledgers give no numbers until SERIES.SKIP and SERIES.RESUME say where they had got to",
+		plan.Series.Suspended)
+	list("The skip uses up the present counts of these series, unless --series-skip gives a smaller one",
+		plan.Series.Exhausted)
 	list("The skip uses up these sequences, unless --past gives their values", plan.Exhausted)
 }
 

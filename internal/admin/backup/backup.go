@@ -52,7 +52,7 @@ type Header struct {
 	MissingFilters *int        `json:"missing_filters,omitempty"`
 	// Node is known only for a single server that was running.
 	Node *int64 `json:"node_id,omitempty"`
-	// Mark is above all the IDs that had been issued.
+	// Mark is the high-water mark, above all the IDs that had been issued.
 	Mark generator.Mark `json:"mark"`
 }
 
@@ -79,14 +79,18 @@ func (c Copy) Write(file io.Writer) error {
 	}
 	records, count := []byte{recordsChunk}, 0
 	for entry, err := range c.Records {
-		if err == nil && (count == chunkRecords || len(records)+len(entry.Key)+len(entry.Value) > chunkBytes) {
-			err, records, count = w.Put(records), records[:1], 0
-		}
 		if err != nil {
 			return err
 		}
+		if count == chunkRecords || len(records)+len(entry.Key)+len(entry.Value) > chunkBytes {
+			if err := w.Put(records); err != nil {
+				return err
+			}
+			records, count = records[:1], 0
+		}
 		records = append(binary.AppendUvarint(records, uint64(len(entry.Key))), entry.Key...)
-		records, count = append(binary.AppendUvarint(records, uint64(len(entry.Value))), entry.Value...), count+1
+		records = append(binary.AppendUvarint(records, uint64(len(entry.Value))), entry.Value...)
+		count++
 	}
 	if err := w.Put(records); err != nil {
 		return err
@@ -139,7 +143,7 @@ func (r *Reader) advance() error {
 	return nil
 }
 
-// Records passes them on a commit's worth at a time. Their values last until use returns.
+// Records passes the records to use, a commit's worth at a time. Their values last until use returns.
 func (r *Reader) Records(use func([]engine.Entry) error) error {
 	for {
 		if err := r.advance(); err != nil || r.kind != recordsChunk {
@@ -163,10 +167,12 @@ func (r *Reader) Records(use func([]engine.Entry) error) error {
 
 func (r *Reader) field() (data []byte, ok bool) {
 	length, size := binary.Uvarint(r.rest)
-	if ok = size > 0 && length <= uint64(len(r.rest)-size); ok {
-		data, r.rest = r.rest[size:size+int(length)], r.rest[size+int(length):]
+	if size <= 0 || length > uint64(len(r.rest)-size) {
+		return nil, false
 	}
-	return data, ok
+	end := size + int(length)
+	data, r.rest = r.rest[size:end], r.rest[end:]
+	return data, true
 }
 
 // Read gives the snapshot of the filters. It returns io.EOF only if the backup is whole.

@@ -20,7 +20,8 @@ func TestEveryCutAndEveryFlipIsFound(t *testing.T) {
 		Filters: func(w io.Writer) error { _, err := w.Write([]byte("bits")); return err },
 	}.Write(&file))
 	whole := file.Bytes()
-	if description, err := Verify(bytes.NewReader(whole)); err != nil || !strings.HasPrefix(description, "1 records and 4 bytes") {
+	description, err := Verify(bytes.NewReader(whole))
+	if err != nil || !strings.HasPrefix(description, "1 records and 4 bytes") {
 		t.Fatalf("got %q, %v", description, err)
 	}
 	for i := range whole {

@@ -71,8 +71,8 @@ func (b *Server) Family() command.Family {
 		Specs: []command.Spec{{
 			Name:    "BACKUP",
 			Summary: "Gives the next bytes of a backup, or null at its end.",
-			Details: "Offset 0 starts one, and each later offset must be the number of bytes read so far, on the same connection. " +
-				"`nextid backup` uses it: see [Backups](backups.md).",
+			Details: "Offset 0 starts one, and each later offset must be the number of bytes read so far, " +
+				"on the same connection. `nextid backup` uses it: see [Backups](backups.md).",
 			Args:   []*command.Arg{offsetArg},
 			Flags:  command.NoMulti,
 			Access: command.In(category.Operator).NeedsAllKeys(command.ToRead),
@@ -96,7 +96,8 @@ func (b *Server) read(call *command.Call) error {
 	t.pause.Stop()
 	var piece bytes.Buffer
 	size, err := piece.ReadFrom(io.LimitReader(t.pipe, pieceSize))
-	if t.offset += size; err == nil && size > 0 {
+	t.offset += size
+	if err == nil && size > 0 {
 		t.pause.Reset(longestPause)
 		call.Reply.Bytes(piece.Bytes())
 		return nil
@@ -133,5 +134,6 @@ func (b *Server) start(connection context.Context, client uint64) *transfer {
 	ctx, end := context.WithCancelCause(connection)
 	context.AfterFunc(ctx, func() { reader.CloseWithError(context.Cause(ctx)) })
 	b.writers.Go(func() { writer.CloseWithError(b.write(ctx, writer)) })
-	return &transfer{client: client, pipe: reader, ctx: ctx, end: end, pause: time.AfterFunc(longestPause, func() { end(errPaused) })}
+	pause := time.AfterFunc(longestPause, func() { end(errPaused) })
+	return &transfer{client: client, pipe: reader, ctx: ctx, end: end, pause: pause}
 }

@@ -24,7 +24,8 @@ func TestUnreadBackupIsGivenUpAfterAMinute(t *testing.T) {
 			t.Errorf("just inside, another client got %v", err)
 		}
 		time.Sleep(2 * time.Millisecond)
-		if synctest.Wait(); !errors.Is(ended, errPaused) {
+		synctest.Wait()
+		if !errors.Is(ended, errPaused) {
 			t.Errorf("just outside, the writer got %v", ended)
 		}
 	})

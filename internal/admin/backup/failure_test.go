@@ -15,7 +15,10 @@ import (
 
 // A client may ask again by itself after TRYAGAIN, and show only the last answer.
 func TestBackupThatHasFailedKeepsItsCause(t *testing.T) {
-	for name, cause := range map[string]error{"failed": command.TryAgain.Errorf("reading: %w", syscall.EIO), "given up": errPaused} {
+	for name, cause := range map[string]error{
+		"failed":   command.TryAgain.Errorf("reading: %w", syscall.EIO),
+		"given up": errPaused,
+	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				b := NewServer(func(context.Context, io.Writer) error { return nil })

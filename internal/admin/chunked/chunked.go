@@ -80,7 +80,8 @@ func (r *Reader) Next() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.sum = crc32.Update(r.sum, crc32.IEEETable, data[:length]); r.sum != binary.BigEndian.Uint32(data[length:]) {
+	r.sum = crc32.Update(r.sum, crc32.IEEETable, data[:length])
+	if r.sum != binary.BigEndian.Uint32(data[length:]) {
 		return nil, ErrDamaged
 	}
 	return data[:length], nil

@@ -86,21 +86,28 @@ func Open(disk vfs.FS, path string, options Options) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := disk.Stat(d.file(fillingName)); err == nil {
-		return nil, errors.Join(fmt.Errorf("a restore into %s did not finish; run it again, or to give it up, remove the folder", path), d.lock.Close())
-	}
-	err = d.open(options)
-	if errors.Is(err, errNewer) {
-		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w", path, err), d.lock.Close())
-	}
-	if diskspace.IsFull(err) {
-		return nil, errors.Join(fmt.Errorf("the disk of %s is full: %w; nothing is lost: free some space, and start again", path, err), d.lock.Close())
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("the data folder %s cannot be used: %w; restore a backup, or "+
-			"to give it up, start with a new --dir, and --min-id set to the largest ID in use", path, err), d.lock.Close())
+	if err := d.openUnlessFilling(options); err != nil {
+		return nil, errors.Join(err, d.lock.Close())
 	}
 	return d, nil
+}
+
+// openUnlessFilling tells the operator the way out of each failure.
+func (d *Dir) openUnlessFilling(options Options) error {
+	if _, err := d.disk.Stat(d.file(fillingName)); err == nil {
+		return fmt.Errorf("a restore into %s did not finish; run it again, or to give it up, remove the folder", d.path)
+	}
+	switch err := d.open(options); {
+	case err == nil:
+		return nil
+	case errors.Is(err, errNewer):
+		return fmt.Errorf("the data folder %s cannot be used: %w", d.path, err)
+	case diskspace.IsFull(err):
+		return fmt.Errorf("the disk of %s is full: %w; nothing is lost: free some space, and start again", d.path, err)
+	default:
+		return fmt.Errorf("the data folder %s cannot be used: %w; restore a backup, or "+
+			"to give it up, start with a new --dir, and --min-id set to the largest ID in use", d.path, err)
+	}
 }
 
 // OpenExisting is Open for a folder that a server has used.
@@ -132,7 +139,8 @@ func (d *Dir) open(options Options) error {
 	if err != nil {
 		return err
 	}
-	switch d.IsNew = !slices.Contains(names, formatName); {
+	d.IsNew = !slices.Contains(names, formatName)
+	switch {
 	case !d.IsNew:
 		err = d.readFormat()
 	case slices.Contains(names, filtersName), slices.Contains(names, storeName) && !slices.Contains(names, draftName):
@@ -156,7 +164,7 @@ func (d *Dir) open(options Options) error {
 	}
 	d.Engine = opened
 	if d.IsNew {
-		if err := errors.Join(d.disk.Rename(d.file(draftName), d.file(formatName)), d.syncFolders()); err != nil {
+		if err := d.publishDraft(); err != nil {
 			return errors.Join(err, opened.Close())
 		}
 	}
@@ -174,7 +182,8 @@ func (d *Dir) readFormat() error {
 		return fmt.Errorf("its %s file is damaged", formatName)
 	}
 	if found.Version > FormatVersion {
-		return fmt.Errorf("it has format %d, from a newer nextid; this one reads up to format %d, so %w", found.Version, FormatVersion, errNewer)
+		return fmt.Errorf("it has format %d, from a newer nextid; this one reads up to format %d, so %w",
+			found.Version, FormatVersion, errNewer)
 	}
 	d.ID = found.ID
 	d.version.Store(int64(found.Version))
@@ -194,7 +203,7 @@ func (d *Dir) RaiseFormat(_ context.Context, version int) error {
 	if err := d.writeDraft(version); err != nil {
 		return err
 	}
-	if err := errors.Join(d.disk.Rename(d.file(draftName), d.file(formatName)), d.syncFolders()); err != nil {
+	if err := d.publishDraft(); err != nil {
 		return err
 	}
 	d.version.Store(int64(version))
@@ -208,6 +217,11 @@ func (d *Dir) writeDraft(version int) error {
 	}
 	err = json.NewEncoder(file).Encode(format{version, d.ID})
 	return errors.Join(err, file.Sync(), file.Close(), d.syncFolders())
+}
+
+// publishDraft durably puts the draft in the place of the format file.
+func (d *Dir) publishDraft() error {
+	return errors.Join(d.disk.Rename(d.file(draftName), d.file(formatName)), d.syncFolders())
 }
 
 // syncFolders makes the folder's entries durable, and its own entry where the parent can be read.

@@ -53,7 +53,9 @@ func TestDamagedFolderStopsTheStart(t *testing.T) {
 func TestPowerCutWhileTheFolderIsMade(t *testing.T) {
 	disk := testkit.NewDisk()
 	var cuts []*testkit.Disk
-	disk.BeforeSync.Store(new(func(string) { cuts = append(cuts, disk.AfterPowerCut(0, 0), disk.AfterPowerCut(100, 0)) }))
+	disk.BeforeSync.Store(new(func(string) {
+		cuts = append(cuts, disk.AfterPowerCut(0, 0), disk.AfterPowerCut(100, 0))
+	}))
 	first, err := Open(disk, "/data", options)
 	testkit.Must(t, err)
 	disk.BeforeSync.Store(nil)
@@ -70,7 +72,8 @@ func TestPowerCutWhileTheFolderIsMade(t *testing.T) {
 	again, err := Open(disk.AfterPowerCut(0, 0), "/data", options)
 	testkit.Must(t, err)
 	defer again.Close()
-	if entry, err := engine.Get(t.Context(), again.Engine, "k"); len(cuts) == 0 || !entry.Exists() || again.ID != first.ID {
+	entry, err := engine.Get(t.Context(), again.Engine, "k")
+	if len(cuts) == 0 || !entry.Exists() || again.ID != first.ID {
 		t.Fatalf("after %d cuts, got %+v, %v, and folder %v for %v", len(cuts), entry, err, again.ID, first.ID)
 	}
 }

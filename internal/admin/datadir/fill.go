@@ -28,7 +28,8 @@ func Fill(disk vfs.FS, path string, options Options, fill func(*Dir) error) erro
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(marker.Close(), d.syncFolders(), d.removeData()); err == nil {
+	err = errors.Join(marker.Close(), d.syncFolders(), d.removeData())
+	if err == nil {
 		err = d.open(options)
 	}
 	if err == nil {

@@ -28,7 +28,9 @@ func (g *guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fil
 	return g.open(func() (vfs.File, error) { return g.FS.Create(name, category) })
 }
 
-func (g *guardedFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, options ...vfs.OpenOption) (vfs.File, error) {
+func (g *guardedFS) OpenReadWrite(
+	name string, category vfs.DiskWriteCategory, options ...vfs.OpenOption,
+) (vfs.File, error) {
 	return g.open(func() (vfs.File, error) { return g.FS.OpenReadWrite(name, category, options...) })
 }
 

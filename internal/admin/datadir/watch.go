@@ -26,7 +26,7 @@ const (
 // The process does not exit, since a supervisor would start it again on a new, empty folder.
 func (d *Dir) Watch(log *slog.Logger) (stop func() error) {
 	folders := d.openFolders()
-	if len(folders) == 0 { // They are in memory.
+	if len(folders) == 0 { // The file system is in memory.
 		return func() error { return nil }
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -62,7 +62,7 @@ func (d *Dir) noteMissing(missing string, log *slog.Logger) {
 	}
 }
 
-// openFolders holds them open, so that no other folder can be given their inode numbers.
+// openFolders holds the folders open, so that no other folder can be given their inode numbers.
 func (d *Dir) openFolders() (folders []*os.File) {
 	if !d.disk.isReal() {
 		return nil

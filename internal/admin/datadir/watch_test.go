@@ -40,7 +40,8 @@ func TestEachLossIsNoticed(t *testing.T) {
 			d, err := Open(vfs.Default, path, options)
 			testkit.Must(t, err)
 			defer d.Close()
-			testkit.Must(t, errors.Join(os.Mkdir(d.FiltersPath(), 0o700), os.WriteFile(filepath.Join(d.FiltersPath(), "000001.log"), nil, 0o600)))
+			testkit.Must(t, os.Mkdir(d.FiltersPath(), 0o700))
+			testkit.Must(t, os.WriteFile(filepath.Join(d.FiltersPath(), "000001.log"), nil, 0o600))
 			folders := d.openFolders()
 			defer closeFolders(folders)
 			testkit.Equal(t, d.findMissing(folders), "")
@@ -57,7 +58,8 @@ func TestFolderFromANewerReleaseAsksForAnUpgrade(t *testing.T) {
 	path := t.TempDir()
 	testkit.Must(t, os.WriteFile(filepath.Join(path, formatName), []byte(`{"nextid_format": 99}`), 0o600))
 	_, err := Open(vfs.Default, path, options)
-	if err == nil || !strings.Contains(err.Error(), "upgrade") || strings.Contains(err.Error(), "restore") || strings.Contains(err.Error(), "--dir") {
+	says := func(text string) bool { return strings.Contains(err.Error(), text) }
+	if err == nil || !says("upgrade") || says("restore") || says("--dir") {
 		t.Errorf("got %v", err)
 	}
 }

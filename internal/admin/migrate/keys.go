@@ -35,7 +35,8 @@ func (t keyTransfer) Check(ctx context.Context) error {
 		})
 	})
 	if err == nil && len(clashes) > 0 {
-		err = fmt.Errorf("the cluster already has %d of the keys, such as %.80q; rename or delete them on one side", len(clashes), clashes[:min(3, len(clashes))])
+		err = fmt.Errorf("the cluster already has %d of the keys, such as %.80q; rename or delete them on one side",
+			len(clashes), clashes[:min(3, len(clashes))])
 	}
 	return err
 }

@@ -59,7 +59,8 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 	case err != nil:
 		return nil, err
 	case isClusters && !checkpoint.Moving:
-		return nil, errors.New("the data folder belongs to a cluster already; start the server with --cluster or --etcd")
+		return nil, errors.New("the data folder belongs to a cluster already; " +
+			"start the server with --cluster or --etcd")
 	case m.Mark == generator.Mark{}:
 		return nil, errors.New("no server has used the data folder, so there is nothing to move")
 	}
@@ -74,7 +75,8 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 	space := etcd.NewSpace(client)
 	_ = space.Measure(ctx) // An etcd that cannot be measured is not limited, as for a server.
 	toClock := clock.New(m.Machine)
-	to := etcd.New(client, etcd.EngineOptions{Clock: toClock, Space: space, Collections: slices.Collect(maps.Keys(m.Collections))})
+	collections := slices.Collect(maps.Keys(m.Collections))
+	to := etcd.New(client, etcd.EngineOptions{Clock: toClock, Space: space, Collections: collections})
 	defer to.Close()
 	config, err := cluster.Amend(ctx, to, layout, func(c *cluster.Config) error {
 		return errors.Join(c.Suits(layout), c.Blockage(), checkpoint.CheckCluster(options.Prefix, *c))
@@ -99,7 +101,8 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 	}
 
 	checkpoint = member.Checkpoint{
-		Prefix: options.Prefix, Generations: config.Generations, Node: nodeid.None, Ceiling: m.Mark.Ceiling, Clock: m.Mark.Clock, Moving: true,
+		Prefix: options.Prefix, Generations: config.Generations,
+		Node: nodeid.None, Ceiling: m.Mark.Ceiling, Clock: m.Mark.Clock, Moving: true,
 	}
 	if err := checkpoint.Save(ctx, m.Folder); err != nil {
 		return nil, err
@@ -120,19 +123,27 @@ func (m Move) Run(ctx context.Context, options etcd.Options) (moved map[string]i
 
 func (m Move) transfers(ctx context.Context, to engine.Engine, toClock *clock.Clock) (map[string]transfer, error) {
 	fromClock := clock.New(m.Machine)
-	parts := map[string]transfer{"keys": keyTransfer{from: m.Folder, to: to, fromClock: fromClock, toClock: toClock, folder: m.FolderID}}
 	carryToken := func(tx *engine.Tx, entry engine.Entry) error {
 		return once.Carry(tx, entry, toClock.Now()-fromClock.Now())
 	}
-	parts["tokens"] = recordTransfer{from: m.Folder, to: to, ranges: []engine.Range{once.Range}, check: carryToken, carry: carryToken}
-	parts["workers"] = recordTransfer{from: m.Folder, to: to, ranges: []engine.Range{worker.Range}, check: worker.Carry, carry: worker.Carry}
-	carryBackfill := func(tx *engine.Tx, entry engine.Entry) error { return id.CarryBackfill(tx, entry, nodeid.SetAside) }
-	parts["backfill"] = recordTransfer{from: m.Folder, to: to, ranges: []engine.Range{id.BackfillRange}, check: carryBackfill, carry: carryBackfill}
+	carryBackfill := func(tx *engine.Tx, entry engine.Entry) error {
+		return id.CarryBackfill(tx, entry, nodeid.SetAside)
+	}
 	carrySeries, err := series.NewCarrier(ctx, m.Folder)
-	parts["series"] = recordTransfer{from: m.Folder, to: to, ranges: series.MovedRanges, check: series.CheckMove, carry: carrySeries}
+	records := func(check, carry carrier, ranges ...engine.Range) transfer {
+		return recordTransfer{from: m.Folder, to: to, ranges: ranges, check: check, carry: carry}
+	}
+	parts := map[string]transfer{
+		"keys":     keyTransfer{from: m.Folder, to: to, fromClock: fromClock, toClock: toClock, folder: m.FolderID},
+		"tokens":   records(carryToken, carryToken, once.Range),
+		"workers":  records(worker.Carry, worker.Carry, worker.Range),
+		"backfill": records(carryBackfill, carryBackfill, id.BackfillRange),
+		"series":   records(series.CheckMove, carrySeries, series.MovedRanges...),
+	}
 	for name, space := range m.Collections {
 		parts[name] = collection.Transfer{
-			Name: name, From: m.Folder, To: to, FromClock: fromClock, ToClock: toClock, Origin: m.FolderID.String(), Space: space,
+			Name: name, From: m.Folder, To: to, FromClock: fromClock, ToClock: toClock,
+			Origin: m.FolderID.String(), Space: space,
 		}
 	}
 	return parts, errors.Join(err, offline.ResumeClock(ctx, m.Folder, fromClock), offline.ResumeClock(ctx, to, toClock))

@@ -18,30 +18,33 @@ import (
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 )
 
-// These are why the two sides of a relocation are blocked. They also mark one that may be run again.
+// These are why the two etcds of a relocation are blocked. They also identify a relocation that may be run again.
 const (
 	movingIn = "a move from another etcd has begun, and not ended; run `nextid cluster move` again, not a repair"
-	movedOut = "it has been moved to servers with --cluster; a repair would make two clusters that repeat each other's values"
+	movedOut = "it has been moved to servers with --cluster; " +
+		"a repair would make two clusters that repeat each other's values"
 )
 
-// A side is one of a relocation's two etcds.
-type side struct {
+// An etcdStore is one of a relocation's two etcds.
+type etcdStore struct {
 	client *etcd.Client
 	engine *etcd.Engine
 	config cluster.Config
 }
 
-func openSide(options etcd.Options) *side {
+func openEtcdStore(options etcd.Options) *etcdStore {
 	client := etcd.NewClient(options)
-	return &side{client: client, engine: etcd.New(client, etcd.EngineOptions{})}
+	return &etcdStore{client: client, engine: etcd.New(client, etcd.EngineOptions{})}
 }
 
-func (s *side) close() { _, _ = s.engine.Close(), s.client.Close() }
+func (s *etcdStore) close() { _, _ = s.engine.Close(), s.client.Close() }
 
 // Relocate copies a cluster whose servers are stopped to an etcd that has no data, and returns the number of records.
 // The old etcd is blocked for good before anything is read, and the new one until all is there.
-func Relocate(ctx context.Context, fromOptions, toOptions etcd.Options, layout generator.Layout) (records int, err error) {
-	from, to := openSide(fromOptions), openSide(toOptions)
+func Relocate(
+	ctx context.Context, fromOptions, toOptions etcd.Options, layout generator.Layout,
+) (records int, err error) {
+	from, to := openEtcdStore(fromOptions), openEtcdStore(toOptions)
 	defer from.close()
 	defer to.close()
 	if err := checkRelocation(ctx, from, to, layout); err != nil {
@@ -54,8 +57,8 @@ func Relocate(ctx context.Context, fromOptions, toOptions etcd.Options, layout g
 	return records, nil
 }
 
-func checkRelocation(ctx context.Context, from, to *side, layout generator.Layout) (err error) {
-	for _, s := range []*side{from, to} {
+func checkRelocation(ctx context.Context, from, to *etcdStore, layout generator.Layout) (err error) {
+	for _, s := range []*etcdStore{from, to} {
 		s.config, _, err = engine.Load[cluster.Config](ctx, s.engine, cluster.ConfigKey)
 		if err != nil {
 			return err
@@ -81,14 +84,15 @@ func checkRelocation(ctx context.Context, from, to *side, layout generator.Layou
 	})
 }
 
-func (s *side) checkStopped(ctx context.Context) error {
+func (s *etcdStore) checkStopped(ctx context.Context) error {
 	return engine.Visit(ctx, s.engine, engine.Prefix(peer.Prefix), func(entry engine.Entry) error {
 		contact, err := engine.Decode[peer.Contact](entry)
-		return cmp.Or(err, fmt.Errorf("the server at %s still uses --etcd; stop it, or if it is dead, wait for its lease to end", contact.Address))
+		return cmp.Or(err, fmt.Errorf("the server at %s still uses --etcd; "+
+			"stop it, or if it is dead, wait for its lease to end", contact.Address))
 	})
 }
 
-func relocate(ctx context.Context, from, to *side, layout generator.Layout) (records int, err error) {
+func relocate(ctx context.Context, from, to *etcdStore, layout generator.Layout) (records int, err error) {
 	if err := to.block(ctx, layout, movingIn); err != nil {
 		return 0, err
 	}
@@ -101,7 +105,7 @@ func relocate(ctx context.Context, from, to *side, layout generator.Layout) (rec
 	if records, err = copyRecords(ctx, from, to); err != nil {
 		return 0, err
 	}
-	for _, s := range []*side{from, to} {
+	for _, s := range []*etcdStore{from, to} {
 		mark, err := nodeid.HighWaterMark(ctx, s.client, layout)
 		if err == nil {
 			err = cluster.RaiseFloor(ctx, to.engine, cluster.IDAt(layout, mark.Ceiling))
@@ -121,7 +125,7 @@ func relocate(ctx context.Context, from, to *side, layout generator.Layout) (rec
 	return records, err
 }
 
-func (s *side) block(ctx context.Context, layout generator.Layout, reason string) (err error) {
+func (s *etcdStore) block(ctx context.Context, layout generator.Layout, reason string) (err error) {
 	s.config, err = cluster.Amend(ctx, s.engine, layout, func(c *cluster.Config) error {
 		c.Blocked = reason
 		return nil
@@ -129,8 +133,8 @@ func (s *side) block(ctx context.Context, layout generator.Layout, reason string
 	return err
 }
 
-// copyRecords leaves out the config, and the marks of IDs, which the floor takes the place of.
-func copyRecords(ctx context.Context, from, to *side) (records int, err error) {
+// copyRecords leaves out the config, and the high-water marks of IDs, which the floor replaces.
+func copyRecords(ctx context.Context, from, to *etcdStore) (records int, err error) {
 	var page []clientv3.Op
 	size := 0
 	flush := func() error {
@@ -139,7 +143,8 @@ func copyRecords(ctx context.Context, from, to *side) (records int, err error) {
 		return err
 	}
 	err = engine.Visit(ctx, from.engine, engine.Everything, func(entry engine.Entry) (err error) {
-		if entry.Key == cluster.ConfigKey || entry.Key == cluster.FloorKey || strings.HasPrefix(entry.Key, nodeid.CeilingsPrefix) {
+		isCeiling := strings.HasPrefix(entry.Key, nodeid.CeilingsPrefix)
+		if entry.Key == cluster.ConfigKey || entry.Key == cluster.FloorKey || isCeiling {
 			return nil
 		}
 		length := len(entry.Key) + len(entry.Value)

@@ -98,7 +98,7 @@ func decode(entry engine.Entry) (keyspace.Record, error) {
 	return record, nil
 }
 
-// StateOf is that of a sequence that this package has read.
+// StateOf decodes the state in a sequence's record, which this package must have read.
 func StateOf(record keyspace.Record) ranges.State {
 	state, _ := ranges.Decode(record.Value)
 	return state

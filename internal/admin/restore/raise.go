@@ -99,7 +99,8 @@ func (r Raise) raise(name string, record keyspace.Record) (keyspace.Record, erro
 	case record.Exists() && (record.Kind != keyspace.String || !isInteger):
 		return record, fmt.Errorf("the key %.80q is neither a sequence nor an integer", name)
 	default:
-		record, state = keyspace.Record{Kind: keyspace.Sequence, Reserved: record.Reserved}, ranges.After(max(past, stored))
+		record = keyspace.Record{Kind: keyspace.Sequence, Reserved: record.Reserved}
+		state = ranges.After(max(past, stored))
 	}
 	record.Deadline = keyspace.Never
 	if isGiven {

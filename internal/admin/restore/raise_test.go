@@ -47,7 +47,8 @@ func sequenceAt(mark, step, most int64) keyspace.Record {
 
 func TestRaiseMovesSequencesOn(t *testing.T) {
 	e := engineWith(t, offline.Page{
-		"skipped": sequenceAt(10, 1, 1e6), "stepped": sequenceAt(10, 5, 1e6), "short": sequenceAt(10, 1, 50), "spent": sequenceAt(50, 1, 50),
+		"skipped": sequenceAt(10, 1, 1e6), "stepped": sequenceAt(10, 5, 1e6),
+		"short": sequenceAt(10, 1, 50), "spent": sequenceAt(50, 1, 50),
 		"given": sequenceAt(10, 5, 1e6), "ahead": sequenceAt(900, 1, 1e6), "integer": text("70"), "other": text("3"),
 	})
 	raise := Raise{Skip: 100, Past: map[string]int64{"given": 21, "ahead": 7, "integer": 60, "new": 8}}
@@ -58,12 +59,15 @@ func TestRaiseMovesSequencesOn(t *testing.T) {
 
 	count, err := raise.Apply(t.Context(), e)
 	testkit.Must(t, err)
-	want := map[string]int64{"skipped": 110, "stepped": 510, "short": 50, "spent": 50, "given": 25, "ahead": 900, "integer": 70, "new": 8}
+	want := map[string]int64{
+		"skipped": 110, "stepped": 510, "short": 50, "spent": 50, "given": 25, "ahead": 900, "integer": 70, "new": 8,
+	}
 	testkit.Equal(t, count, len(want))
 	for name, mark := range want {
 		record := recordIn(t, e, name)
-		if record.Kind != keyspace.Sequence || record.Deadline != keyspace.Never || offline.StateOf(record).Mark != mark {
-			t.Errorf("%s is %+v, at %d; want %d", name, record, offline.StateOf(record).Mark, mark)
+		got := offline.StateOf(record).Mark
+		if record.Kind != keyspace.Sequence || record.Deadline != keyspace.Never || got != mark {
+			t.Errorf("%s is %+v, at %d; want %d", name, record, got, mark)
 		}
 	}
 	testkit.Equal(t, string(recordIn(t, e, "other").Value), "3")
@@ -84,8 +88,12 @@ func TestRaiseVisitsEachSequenceOnce(t *testing.T) {
 }
 
 func TestRaiseRefusesWhatIsNoSequence(t *testing.T) {
-	for name, want := range map[string]string{"word": "neither a sequence nor an integer", strings.Repeat("n", keyspace.MaxName+1): "at most"} {
-		_, err := Raise{Past: map[string]int64{name: 1}}.Check(t.Context(), engineWith(t, offline.Page{"word": text("x")}))
+	for name, want := range map[string]string{
+		"word":                                  "neither a sequence nor an integer",
+		strings.Repeat("n", keyspace.MaxName+1): "at most",
+	} {
+		e := engineWith(t, offline.Page{"word": text("x")})
+		_, err := Raise{Past: map[string]int64{name: 1}}.Check(t.Context(), e)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.10s: got %v", name, err)
 		}
@@ -108,7 +116,7 @@ func TestUnshareKeepsOneFoldersFilters(t *testing.T) {
 		"ours": {Kind: keyspace.Filter, Sharing: ours[:]}, "theirs": {Kind: keyspace.Filter, Sharing: theirs[:]},
 		"deleted": {Reserved: 9}, "text": {Kind: keyspace.String, Reserved: 9},
 	})
-	lost, err := Unshare(t.Context(), e, ours)
+	lost, err := unshare(t.Context(), e, ours)
 	if err != nil || !slices.Equal(lost, []string{"theirs"}) {
 		t.Fatalf("got %q, %v", lost, err)
 	}

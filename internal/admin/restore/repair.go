@@ -18,7 +18,8 @@ import (
 // A floor further than this beyond all that etcd knows is more likely a slip than a wild clock.
 const farAhead = 24 * time.Hour
 
-// A Repair moves a cluster's high-water marks past all that etcd may have forgotten. It lowers nothing, so it can be run again.
+// A Repair moves a cluster's high-water marks past all that etcd may have forgotten.
+// It lowers nothing, so it can be run again.
 type Repair struct {
 	// Generator is the servers' settings. IDs go on above its MinID, and beyond its Window from now.
 	Generator generator.Config
@@ -82,7 +83,9 @@ func (r Repair) raiseSeries(ctx context.Context, e engine.Engine, minID int64) e
 }
 
 // plan checks the repair, and returns the floor that it will set.
-func (r Repair) plan(ctx context.Context, client *etcd.Client, e engine.Engine, prefix string) (minID int64, err error) {
+func (r Repair) plan(
+	ctx context.Context, client *etcd.Client, e engine.Engine, prefix string,
+) (minID int64, err error) {
 	seen, err := cluster.ReplyOf(client.Read(ctx, nil,
 		clientv3.OpGet(cluster.ConfigKey), clientv3.OpGet(cluster.FloorKey), cluster.GetAll(nodeid.CeilingsPrefix)))
 	if err != nil {
@@ -103,22 +106,25 @@ func (r Repair) plan(ctx context.Context, client *etcd.Client, e engine.Engine, 
 	exhausted, err := r.Check(ctx, e)
 	effects, seriesErr := r.series(time.Now(), 0).Check(ctx, e)
 	err = errors.Join(err, seriesErr)
-	var doubt string
+	var objection string
 	switch {
 	case err != nil || r.Force:
 	case !c.Exists():
-		doubt = fmt.Sprintf("etcd has no cluster under %s; if it was wiped, this would found one with layout %v and epoch %s",
+		objection = fmt.Sprintf("etcd has no cluster under %s; "+
+			"if it was wiped, this would found one with layout %v and epoch %s",
 			prefix, layout, layout.Epoch().Format(time.RFC3339Nano))
 	case len(exhausted) > 0:
-		doubt = fmt.Sprintf("the skip would use up %d sequences, such as %.80q, unless --past gives their values", len(exhausted), exhausted[0])
+		objection = fmt.Sprintf("the skip would use up %d sequences, such as %.80q, unless --past gives their values",
+			len(exhausted), exhausted[0])
 	case len(effects.Exhausted) > 0:
-		doubt = fmt.Sprintf("the skip would use up %d series, such as %.80q, unless --series-skip gives them a smaller one",
+		objection = fmt.Sprintf("the skip would use up %d series, such as %.80q, "+
+			"unless --series-skip gives them a smaller one",
 			len(effects.Exhausted), effects.Exhausted[0])
 	case r.Generator.MinID > max(minID, cluster.IDAt(layout, known.Add(farAhead))):
-		doubt = "--min-id would date all IDs more than a day ahead, for good"
+		objection = "--min-id would date all IDs more than a day ahead, for good"
 	}
-	if doubt != "" {
-		err = errors.New(doubt + ". If that is right, add --force")
+	if objection != "" {
+		err = errors.New(objection + ". If that is right, add --force")
 	}
 	return max(minID, r.Generator.MinID), err
 }

@@ -41,7 +41,7 @@ type Target struct {
 	Wall func() time.Time
 	// Fill is [datadir.Fill] for the folder.
 	Fill func(fill func(*datadir.Dir) error) error
-	// InstallFilters takes their snapshot.
+	// InstallFilters gives the folder the backup's snapshot of the filters.
 	InstallFilters func(*datadir.Dir, io.Reader) error
 	// Verify fails if a key is damaged, or a filter missing.
 	Verify func(context.Context, *datadir.Dir) error
@@ -58,8 +58,8 @@ type Plan struct {
 	Series                 series.Effects
 }
 
-// IsDoubtful reports whether the plan looks like a slip that could not be undone.
-func (p Plan) IsDoubtful() bool {
+// LooksMistaken reports whether the plan looks like a slip that could not be undone.
+func (p Plan) LooksMistaken() bool {
 	lead := max(0, p.Mark.Ceiling.Sub(p.Taken))
 	return len(p.Exhausted)+len(p.Series.Exhausted) > 0 || p.FirstIDTime.Sub(p.Now)-lead > farAhead
 }
@@ -73,7 +73,8 @@ func (r Restore) Run(ctx context.Context, file io.Reader, target Target) error {
 	began := time.Now()
 	plan := Plan{Header: contents.Header, Now: target.Wall()}
 	if plan.Format > datadir.FormatVersion {
-		return fmt.Errorf("the backup has format %d, from a newer nextid; this one reads up to format %d, so upgrade nextid", plan.Format, datadir.FormatVersion)
+		return fmt.Errorf("the backup has format %d, from a newer nextid; "+
+			"this one reads up to format %d, so upgrade nextid", plan.Format, datadir.FormatVersion)
 	}
 	mark, err := r.raisedMark(plan)
 	if err != nil {
@@ -100,7 +101,8 @@ func (r Restore) Run(ctx context.Context, file io.Reader, target Target) error {
 		mark.Ceiling = mark.Ceiling.Add(time.Since(began))
 		_, err = r.Apply(ctx, dir.Engine)
 		err = errors.Join(err, r.series(plan.Now, mark.Ceiling.Sub(plan.Now)).Apply(ctx, dir.Engine))
-		return errors.Join(err, dir.RaiseFormat(ctx, plan.Format), target.RaiseMore(ctx, dir.Engine), id.MarkStore(dir.Engine).Save(ctx, mark))
+		return errors.Join(err, dir.RaiseFormat(ctx, plan.Format),
+			target.RaiseMore(ctx, dir.Engine), id.MarkStore(dir.Engine).Save(ctx, mark))
 	})
 }
 
@@ -118,7 +120,7 @@ func (t Target) load(ctx context.Context, contents *backup.Reader, dir *datadir.
 		err = t.InstallFilters(dir, contents)
 	}
 	if err == nil && contents.InCluster {
-		lostFilters, err = Unshare(ctx, dir.Engine, contents.FilterGroups()...)
+		lostFilters, err = unshare(ctx, dir.Engine, contents.FilterGroups()...)
 	}
 	if err != nil {
 		return nil, err
@@ -130,15 +132,17 @@ func (t Target) load(ctx context.Context, contents *backup.Reader, dir *datadir.
 func (r Restore) raisedMark(plan Plan) (generator.Mark, error) {
 	mark, age := plan.Mark, plan.Now.Sub(plan.Taken)
 	if age < -r.Margin {
-		return mark, fmt.Errorf("the backup was taken at %s, and this machine's clock says %s, so it cannot tell how far IDs have got; "+
-			"set the clock, or raise --margin past the difference", plan.Taken.UTC().Format(time.RFC3339), plan.Now.UTC().Format(time.RFC3339))
+		return mark, fmt.Errorf("the backup was taken at %s, and this machine's clock says %s, "+
+			"so it cannot tell how far IDs have got; set the clock, or raise --margin past the difference",
+			plan.Taken.UTC().Format(time.RFC3339), plan.Now.UTC().Format(time.RFC3339))
 	}
 	layout, err := generator.ParseLayout(mark.Layout)
 	if err != nil {
 		return mark, err
 	}
 	layout = layout.WithEpoch(mark.Epoch)
-	mark.Ceiling, mark.Clock = plan.Now.Add(max(0, mark.Ceiling.Sub(plan.Taken))+max(0, -age)+r.Margin), plan.Now
+	lead, clockLag := max(0, mark.Ceiling.Sub(plan.Taken)), max(0, -age)
+	mark.Ceiling, mark.Clock = plan.Now.Add(lead+clockLag+r.Margin), plan.Now
 	inUse, err := layout.Decode(r.MinID)
 	if beyond := inUse.Time.Add(time.Second); err == nil && beyond.After(mark.Ceiling) {
 		mark.Ceiling = beyond

@@ -20,7 +20,8 @@ func TestRestoredCeiling(t *testing.T) {
 		minID, err := layout.FirstID(taken.Add(test.minID))
 		testkit.Must(t, err)
 		old := generator.Mark{Layout: layout.String(), Epoch: layout.Epoch(), Ceiling: taken.Add(test.lead)}
-		mark, err := Restore{Margin: time.Minute, MinID: minID}.raisedMark(Plan{Header: backup.Header{Taken: taken, Mark: old}, Now: taken.Add(test.age)})
+		plan := Plan{Header: backup.Header{Taken: taken, Mark: old}, Now: taken.Add(test.age)}
+		mark, err := Restore{Margin: time.Minute, MinID: minID}.raisedMark(plan)
 		if got := mark.Ceiling.Sub(taken); err != nil || got != test.want {
 			t.Errorf("%s: got %v, %v; want %v", name, got, err, test.want)
 		}

@@ -12,9 +12,9 @@ import (
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
-// Unshare makes a cluster's records those of a single server that has some groups of
+// unshare makes a cluster's records those of a single server that has some groups of
 // filters. It removes the other filters, and returns their names. No server may be using the engine.
-func Unshare(ctx context.Context, e engine.Engine, groups ...uuid.UUID) (lost []string, err error) {
+func unshare(ctx context.Context, e engine.Engine, groups ...uuid.UUID) (lost []string, err error) {
 	isShared := func(r keyspace.Record) bool { return r.Reserved != keyspace.Never || len(r.Sharing) > 0 }
 	err = offline.EachPage(ctx, e, isShared, func(page offline.Page) error {
 		return offline.Rewrite(ctx, e, page, func(name string, record keyspace.Record) (keyspace.Record, error) {
