@@ -43,7 +43,8 @@ func (w *worker) attempt(stopping context.Context, job fields, since time.Time) 
 	err := w.report(stopping, report)
 	switch took := time.Since(began).Round(time.Millisecond); {
 	case err != nil:
-		log.Warn("the outcome was not accepted, so the job may run again", "took", took, "error", errors.Join(failure, err))
+		log.Warn("the outcome was not accepted, so the job may run again",
+			"took", took, "error", errors.Join(failure, err))
 	case failure != nil:
 		log.Warn("failed", "took", took, "reason", failure)
 	default:
@@ -56,7 +57,8 @@ func (w *worker) report(stopping context.Context, words []any) error {
 	for giveUp := time.Now().Add(w.lease); ; time.Sleep(retryPause) {
 		ctx, cancel := context.WithTimeout(context.Background(), reportTime)
 		err := w.client.Do(ctx, words...).Err()
-		if cancel(); err == nil || isFinal(err) || stopping.Err() != nil || time.Now().After(giveUp) {
+		cancel()
+		if err == nil || isFinal(err) || stopping.Err() != nil || time.Now().After(giveUp) {
 			return err
 		}
 	}
@@ -79,7 +81,8 @@ func (w *worker) execute(stopping context.Context, job fields, lost <-chan loss)
 	grace := min(stopGrace, w.lease/2) // A lease that is lost meanwhile must outlast this.
 	select {
 	case <-running.Exited():
-		if grace = min(grace, time.Second); running.ExitCode() != 0 {
+		grace = min(grace, time.Second)
+		if running.ExitCode() != 0 {
 			err = fmt.Errorf("exit code %d", running.ExitCode())
 		}
 	case <-timeout:
@@ -103,6 +106,7 @@ func (w *worker) timeoutOf(job fields) (<-chan time.Time, error) {
 	return time.After(limit), fmt.Errorf("timed out after %v", limit)
 }
 
+// reason is what the job's attempt fails with.
 func (l loss) reason() error {
 	return fmt.Errorf("stopped, since the lease could not be renewed: %w", l.cause)
 }

@@ -9,11 +9,10 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/nextid-project/nextid/conf"
-
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
 
+	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/admin/backup"
 	"github.com/nextid-project/nextid/internal/app"
 )
@@ -32,7 +31,8 @@ what is in PostgreSQL.
 `,
 	declare: func(flags *pflag.FlagSet) action {
 		server := serverFlags(flags)
-		dir := flags.String("dir", "", "in place of --server, a stopped server's data folder or a writable copy of a snapshot; it is recovered as at a start")
+		dir := flags.String("dir", "", "in place of --server, a stopped server's data folder "+
+			"or a writable copy of a snapshot; it is recovered as at a start")
 		return func(ctx context.Context, line commandLine) error {
 			if len(line.args) != 1 || *dir != "" && flags.Changed("server") {
 				return usageErrorf("expected a FILE, and either --server or --dir")
@@ -74,6 +74,7 @@ func backUpFolder(ctx context.Context, dir string, save func(io.Reader) error) e
 	return save(reader)
 }
 
+// A backupSource reads a backup from a server, a piece at a time.
 type backupSource struct {
 	ctx    context.Context
 	conn   *redis.Conn

@@ -91,19 +91,22 @@ func load(ctx context.Context, from source, client *redis.Client, key string) er
 		return nil
 	})
 	if err != nil && begun {
-		return fmt.Errorf("%w; the key is partly loaded, and answers with an error until you import it again or DEL it", err)
+		return fmt.Errorf("%w; the key is partly loaded, "+
+			"and answers with an error until you import it again or DEL it", err)
 	}
 	return err
 }
 
-// refuseOtherServer keeps a header with no trailer from RedisBloom.
+// refuseOtherServer fails unless the server is nextid.
+// RedisBloom could misread the header, which is sent without its trailer.
 func refuseOtherServer(ctx context.Context, client *redis.Client) error {
 	hello, err := fieldsOf(client.Do(ctx, "HELLO")) // Unlike INFO, it is open to every user.
 	if err != nil {
 		return fmt.Errorf("asking %s what it is: %w", client.Options().Addr, err)
 	}
 	if hello["server"] != "nextid" {
-		return fmt.Errorf("%s is not nextid, and could misread the filter; name a nextid server with --server", client.Options().Addr)
+		return fmt.Errorf("%s is not nextid, and could misread the filter; name a nextid server with --server",
+			client.Options().Addr)
 	}
 	return nil
 }
@@ -132,7 +135,8 @@ func copyDump(ctx context.Context, from source, to sink) error {
 		if end == p.total {
 			err = from.verify(ctx)
 		}
-		if err = cmp.Or(err, ctx.Err()); err == nil {
+		err = cmp.Or(err, ctx.Err())
+		if err == nil {
 			err = to(end+1, chunk)
 		}
 		if err == nil {
@@ -178,7 +182,8 @@ func (s *serverSource) verify(ctx context.Context) error {
 	after, err2 := bloom.ParseHeader([]byte(again.Data))
 	after.Layers = after.Layers[:min(len(after.Layers), len(before.Layers))]
 	_, itemsBefore := before.Counts()
-	if _, itemsAfter := after.Counts(); errors.Join(err1, err2, before.Mismatch(after)) != nil || itemsAfter < itemsBefore {
+	_, itemsAfter := after.Counts()
+	if errors.Join(err1, err2, before.Mismatch(after)) != nil || itemsAfter < itemsBefore {
 		return fmt.Errorf("%q was replaced while it was being read", s.key)
 	}
 	return nil

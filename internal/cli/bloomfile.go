@@ -52,7 +52,8 @@ func guavaSink(file io.Writer) sink {
 // withFileSource tells an export from Guava's form by its first bytes.
 func withFileSource(path string, use func(source) error) error {
 	if path == standardStream {
-		return usageErrorf("a filter cannot be imported from standard input, as it may be read twice; give a file, or --from")
+		return usageErrorf("a filter cannot be imported from standard input, as it may be read twice; " +
+			"give a file, or --from")
 	}
 	file, err := os.Open(path)
 	if err != nil {

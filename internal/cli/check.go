@@ -30,7 +30,11 @@ func check(ctx context.Context, line commandLine) (err error) {
 	if len(line.args) > 1 {
 		return usageErrorf("expected one FILE or FOLDER")
 	}
-	path, description := append(line.args, line.config.Dir)[0], ""
+	path := line.config.Dir
+	if len(line.args) == 1 {
+		path = line.args[0]
+	}
+	var description string
 	if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
 		line.config.Dir = path
 		description, err = app.CheckFolder(ctx, line.config)

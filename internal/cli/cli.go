@@ -17,7 +17,7 @@ import (
 	"github.com/nextid-project/nextid/internal/cluster/etcdchild"
 )
 
-// A subcommand is all that is known of one. Parsing, help and completions come from it.
+// A subcommand is declared once. Its parsing, help and completions all come from this.
 type subcommand struct {
 	name, summary, usage string
 	// verbs are what the first argument may be, if it must be one of a few.
@@ -40,7 +40,8 @@ type commandLine struct {
 func subcommands() []subcommand {
 	return []subcommand{
 		backupCommand, restoreCommand, checkCommand, healthCommand,
-		workCommand, lockCommand, bloomCommand, linkCommand, sequenceCommand, clusterCommand, postgresCommand, completionCommand(),
+		workCommand, lockCommand, bloomCommand, linkCommand, sequenceCommand,
+		clusterCommand, postgresCommand, completionCommand(),
 	}
 }
 
@@ -55,7 +56,9 @@ func (e ExitError) Error() string { return fmt.Sprintf("exit code %d: %v", e.Cod
 // A usageError is a mistake in a command line.
 type usageError struct{ error }
 
-const misused = 2
+func (e usageError) Unwrap() error { return e.error }
+
+const usageExitCode = 2
 
 func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
@@ -81,12 +84,11 @@ func Run(ctx context.Context, args []string) error {
 		fmt.Println("nextid", app.Version())
 		return nil
 	case isMisuse:
-		return ExitError{misused, fmt.Errorf("%w\nSee %s.", err, helpCommand)} //nolint:revive,staticcheck // It is printed as it is.
+		err = fmt.Errorf("%w\nSee %s.", err, helpCommand) //nolint:revive,staticcheck // It is printed as it is.
+		return ExitError{usageExitCode, err}
 	}
 	return err
 }
-
-func (e usageError) Unwrap() error { return e.error }
 
 const helpWidth = 110
 
@@ -99,12 +101,15 @@ func serve(ctx context.Context, args []string) error {
 		return app.Run(ctx, config, os.Stderr)
 	}
 	if errors.Is(err, conf.ErrHelp) {
-		fmt.Print("nextid is an ID server that speaks the Redis protocol.\n\nUsage:\n  nextid [flags]      run the server\n")
+		fmt.Print("nextid is an ID server that speaks the Redis protocol.\n\n",
+			"Usage:\n  nextid [flags]      run the server\n")
 		for _, s := range subcommands() {
 			fmt.Printf("  nextid %-12s %s\n", s.name, s.summary)
 		}
-		fmt.Print("\nEach subcommand has its own --help. Each flag below is also a variable (--node-id is NEXTID_NODE_ID)\n",
-			"and a line of the --config file. Flags override variables, which override the file.\n\nFlags:\n", conf.Flags().FlagUsagesWrapped(helpWidth))
+		fmt.Print("\nEach subcommand has its own --help. ",
+			"Each flag below is also a variable (--node-id is NEXTID_NODE_ID)\n",
+			"and a line of the --config file. Flags override variables, which override the file.\n\n",
+			"Flags:\n", conf.Flags().FlagUsagesWrapped(helpWidth))
 	}
 	return usageError{err}
 }
@@ -126,7 +131,8 @@ func (s subcommand) run(ctx context.Context, args []string) (err error) {
 	}
 	line.args = flags.Args()
 	if errors.Is(err, pflag.ErrHelp) {
-		if fmt.Print(s.usage); flags.HasFlags() {
+		fmt.Print(s.usage)
+		if flags.HasFlags() {
 			fmt.Print("\nFlags:\n", flags.FlagUsagesWrapped(helpWidth))
 		}
 	}

@@ -25,9 +25,12 @@ type endpoint struct{ address, caFile, certFile, keyFile, user, password, passwo
 func serverFlags(flags *pflag.FlagSet) *endpoint {
 	e := &endpoint{password: os.Getenv("NEXTID_REQUIREPASS")}
 	flags.StringVar(&e.address, "server", "127.0.0.1:6379",
-		"the server: host:port, or a redis://, rediss:// or unix:// URL; the password is the URL's, or NEXTID_REQUIREPASS")
-	flags.StringVar(&e.user, "user", os.Getenv("NEXTID_USER"), "the user to log in as, unless the URL has one; also NEXTID_USER")
-	flags.StringVar(&e.passwordFile, "requirepass-file", os.Getenv("NEXTID_REQUIREPASS_FILE"), "a file that holds the server's password")
+		"the server: host:port, or a redis://, rediss:// or unix:// URL; "+
+			"the password is the URL's, or NEXTID_REQUIREPASS")
+	flags.StringVar(&e.user, "user", os.Getenv("NEXTID_USER"),
+		"the user to log in as, unless the URL has one; also NEXTID_USER")
+	flags.StringVar(&e.passwordFile, "requirepass-file", os.Getenv("NEXTID_REQUIREPASS_FILE"),
+		"a file that holds the server's password")
 	flags.StringVar(&e.caFile, "cacert", "", "for rediss://, the authorities to trust, in place of the system's")
 	flags.StringVar(&e.certFile, "cert", "", "for rediss://, a client certificate")
 	flags.StringVar(&e.keyFile, "key", "", "the client certificate's private key")
@@ -43,14 +46,17 @@ func (e endpoint) connect(ctx context.Context) (*redis.Client, error) {
 	if err != nil { // Its error would quote the URL, password and all.
 		return nil, usageErrorf("a server must be host:port, or a URL such as redis://:password@host:6379")
 	}
-	if options.Password = cmp.Or(options.Password, e.password); options.Password == "" && e.passwordFile != "" {
-		config, err := conf.Load([]string{"--requirepass-file", e.passwordFile}, nil) // so that it is read as the server reads it
+	options.Password = cmp.Or(options.Password, e.password)
+	if options.Password == "" && e.passwordFile != "" {
+		// Loading it as a setting reads the file just as the server does.
+		config, err := conf.Load([]string{"--requirepass-file", e.passwordFile}, nil)
 		if err != nil {
 			return nil, err
 		}
 		options.Password = config.Password
 	}
-	if options.Username = cmp.Or(options.Username, e.user); options.Username != "" && options.Password == "" {
+	options.Username = cmp.Or(options.Username, e.user)
+	if options.Username != "" && options.Password == "" {
 		options.Password = "none" // Without one, the client would not log in, and so would be the default user.
 	}
 	if err := e.secure(options.TLSConfig); err != nil {
@@ -94,3 +100,12 @@ func (f fields) number(name string) int64 {
 	n, _ := strconv.ParseInt(f[name], 10, 64)
 	return n
 }
+
+// isFinal reports whether the server has answered, and would say the same again.
+func isFinal(err error) bool {
+	_, isReply := errors.AsType[redis.Error](err)
+	return isReply && !redis.HasErrorPrefix(err, "TRYAGAIN") && !redis.HasErrorPrefix(err, "UNCERTAIN")
+}
+
+// isRejected reports whether the request itself is at fault. A server that is out of memory would refuse any other too.
+func isRejected(err error) bool { return isFinal(err) && !redis.HasErrorPrefix(err, "OOM") }

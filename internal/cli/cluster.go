@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -15,7 +13,8 @@ import (
 	"github.com/nextid-project/nextid/internal/app"
 )
 
-var errBothClusters = errors.New("--cluster runs its own etcd, so leave --etcd out; only `nextid cluster move` takes both")
+var errBothClusters = errors.New("--cluster runs its own etcd, so leave --etcd out; " +
+	"only `nextid cluster move` takes both")
 
 func hasBothClusters(config *conf.Config) bool {
 	return len(config.Cluster.List) > 0 && len(config.Etcd.Endpoints) > 0
@@ -47,8 +46,9 @@ Usage:
 `,
 	declare: func(flags *pflag.FlagSet) action {
 		readRaise := raiseFlags(flags)
-		force := flags.Bool("force", false, "for repair and rebuild: go on where etcd has no cluster, a sequence would be used up, "+
-			"or --min-id is far ahead; for remove: give up the filters that no running server has")
+		force := flags.Bool("force", false,
+			"for repair and rebuild: go on where etcd has no cluster, a sequence would be used up, "+
+				"or --min-id is far ahead; for remove: give up the filters that no running server has")
 		return func(ctx context.Context, line commandLine) error {
 			recoverCluster := map[string]recovery{"repair": app.RepairCluster, "rebuild": app.RebuildCluster}[line.verb]
 			raises := flags.Changed("skip") || flags.Changed("past") || flags.Changed("series-skip")
@@ -56,7 +56,8 @@ Usage:
 			case err != nil:
 				return err
 			case recoverCluster == nil && (*force && line.verb != "remove" || raises):
-				return usageErrorf("--skip, --past, --series-skip and --force are for repair and rebuild, and only the last is for remove too")
+				return usageErrorf("--skip, --past, --series-skip and --force are for repair and rebuild, " +
+					"and only the last is for remove too")
 			case line.verb == "status":
 				return app.ShowCluster(ctx, line.config, os.Stdout)
 			case line.verb == "remove":
@@ -100,37 +101,4 @@ func removeServer(ctx context.Context, line commandLine, force bool) error {
 		return usageError{err}
 	}
 	return app.RemoveServer(ctx, line.config, address, force, os.Stdout)
-}
-
-// raiseFlags declares how far an old copy's sequences are moved on.
-func raiseFlags(flags *pflag.FlagSet) func() (restore.Raise, error) {
-	skip := flags.String("skip", "", "a `number` above the values that any sequence can have reserved since the copy was made; each skips as many")
-	pairs := flags.StringArray("past", nil, "a sequence and its highest value in use, as `name=value`, in place of --skip; needed if it is newer than the copy")
-	seriesSkips := flags.StringArray("series-skip", nil, "a series and how many numbers each of its counts skips, as `name=number`, in place of --skip")
-	return func() (restore.Raise, error) {
-		count, err := strconv.ParseUint(strings.TrimSpace(*skip), 10, 64) // pflag would read 010 as octal.
-		raise := restore.Raise{Skip: count, Past: map[string]int64{}, SeriesSkips: map[string]uint64{}}
-		if err != nil {
-			return raise, usageErrorf("say with --skip, as a whole number, how many values each sequence must skip; only you can know how many were given since")
-		}
-		for _, pair := range *pairs {
-			cut := strings.LastIndex(pair, "=")
-			value, err := strconv.ParseInt(strings.TrimSpace(pair[cut+1:]), 10, 64)
-			if cut < 1 || err != nil {
-				return raise, usageErrorf("--past takes a name, = and a whole number, not %.80q", pair)
-			}
-			if earlier, isRepeat := raise.Past[pair[:cut]]; !isRepeat || value > earlier {
-				raise.Past[pair[:cut]] = value
-			}
-		}
-		for _, pair := range *seriesSkips {
-			cut := strings.LastIndex(pair, "=")
-			skip, err := strconv.ParseUint(strings.TrimSpace(pair[cut+1:]), 10, 64)
-			if cut < 1 || err != nil {
-				return raise, usageErrorf("--series-skip takes a name, = and a whole number, not %.80q", pair)
-			}
-			raise.SeriesSkips[pair[:cut]] = max(skip, raise.SeriesSkips[pair[:cut]])
-		}
-		return raise, nil
-	}
 }

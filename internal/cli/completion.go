@@ -24,7 +24,8 @@ Usage:
 `,
 		declare: func(*pflag.FlagSet) action {
 			return func(_ context.Context, line commandLine) error {
-				map[string]func(io.Writer){"bash": completeBash, "zsh": completeZsh, "fish": completeFish}[line.verb](os.Stdout)
+				shells := map[string]func(io.Writer){"bash": completeBash, "zsh": completeZsh, "fish": completeFish}
+				shells[line.verb](os.Stdout)
 				return nil
 			}
 		},
@@ -45,7 +46,8 @@ func completions() (all []completion) {
 	for _, s := range subcommands() {
 		c := completion{name: s.name, words: s.verbs}
 		flags, _ := s.flags()
-		if flags.VisitAll(func(flag *pflag.Flag) { c.flags = append(c.flags, flag) }); s.takesSettings {
+		flags.VisitAll(func(flag *pflag.Flag) { c.flags = append(c.flags, flag) })
+		if s.takesSettings {
 			c.flags = append(c.flags, own.flags...)
 		}
 		all, own.words = append(all, c), append(own.words, s.name)
@@ -64,7 +66,8 @@ func writeCases(script io.Writer, firstWord string) {
 		for _, flag := range c.flags {
 			flags += " --" + flag.Name
 		}
-		fmt.Fprintf(script, "\t%s) place=%d first='%s' flags='%s' ;;\n", pattern, place, strings.Join(c.words, " "), flags)
+		first := strings.Join(c.words, " ")
+		fmt.Fprintf(script, "\t%s) place=%d first='%s' flags='%s' ;;\n", pattern, place, first, flags)
 	}
 	fmt.Fprint(script, "\tesac\n")
 }

@@ -24,7 +24,8 @@ func writeFile(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
-	if err = errors.Join(write(draft), draft.Sync(), draft.Close()); err == nil {
+	err = errors.Join(write(draft), draft.Sync(), draft.Close())
+	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {
@@ -65,13 +66,15 @@ func newProgress(total int64, unit string) *progress {
 }
 
 func (p *progress) add(count int) {
-	if p.done += int64(count); time.Since(p.shown) >= time.Second {
+	p.done += int64(count)
+	if time.Since(p.shown) >= time.Second {
 		p.show()
 	}
 }
 
 func (p *progress) show() {
-	if p.shown = time.Now(); p.done > p.total || p.total == 0 {
+	p.shown = time.Now()
+	if p.done > p.total || p.total == 0 {
 		fmt.Fprintf(os.Stderr, "%d %s\n", p.done, p.unit)
 	} else {
 		fmt.Fprintf(os.Stderr, "%3d%%  %d of %d %s\n", 100*p.done/p.total, p.done, p.total, p.unit)

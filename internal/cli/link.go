@@ -36,7 +36,8 @@ const linksAtOnce = 1000
 
 func declareLink(flags *pflag.FlagSet) action {
 	server := serverFlags(flags)
-	dateOrder := flags.String("date-order", "", "how an import reads a date such as 01/02/2027: dmy, mdy or ymd (default: refuse one that could be two days)")
+	dateOrder := flags.String("date-order", "", "how an import reads a date such as 01/02/2027: dmy, mdy or ymd "+
+		"(default: refuse one that could be two days)")
 	return func(ctx context.Context, line commandLine) error {
 		if len(line.args) != 1 {
 			return usageErrorf("expected one FILE")
@@ -74,7 +75,8 @@ func exportLinks(ctx context.Context, client *redis.Client, file io.Writer) erro
 			return err
 		}
 		shown.add(len(links))
-		if cursor = fmt.Sprint(page[0]); cursor == "0" {
+		cursor = fmt.Sprint(page[0])
+		if cursor == "0" {
 			fmt.Fprintf(os.Stderr, "Exported %d links.\n", shown.done)
 			return nil
 		}
@@ -96,14 +98,16 @@ func describeLinks(ctx context.Context, client *redis.Client, keyList *redis.Cmd
 		info, err := fieldsOf(reply)
 		if errors.Is(err, redis.Nil) { // It was deleted meanwhile.
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		links = append(links, linkcsv.Link{
 			Key: info["key"], URL: info["url"], Kind: info["kind"], Permanent: info.number("permanent") == 1,
 			Visits: info.number("visits"), MaxVisits: info.number("max_visits"),
-			CreatedMs: info.number("created_ms"), ExpiresMs: info.number("expires_ms"), LastVisitMs: info.number("last_visit_ms"),
-			PassesQuery: info.number("pass_query") == 1, Tags: strings.Join(listIn(reply, "tags"), ","), VisitsByDay: daysOf(listIn(reply, "visits_by_day")),
+			CreatedMs: info.number("created_ms"), ExpiresMs: info.number("expires_ms"),
+			LastVisitMs: info.number("last_visit_ms"), PassesQuery: info.number("pass_query") == 1,
+			Tags: strings.Join(listIn(reply, "tags"), ","), VisitsByDay: daysOf(listIn(reply, "visits_by_day")),
 		})
 	}
 	return links, nil
@@ -147,7 +151,8 @@ func importLinks(ctx context.Context, client *redis.Client, file io.Reader, orde
 	}
 	im := linkImport{pipeline: client.Pipeline()}
 	for row := range rows {
-		if im.add(ctx, row); len(im.rows) == linksAtOnce {
+		im.add(ctx, row)
+		if len(im.rows) == linksAtOnce {
 			if err := im.flush(ctx); err != nil {
 				return err
 			}
@@ -172,7 +177,8 @@ func (im *linkImport) add(ctx context.Context, row linkcsv.Row) {
 	default:
 		words := []any{"LINK.RESTORE", row.Key, row.URL}
 		for token, number := range map[string]int64{
-			"VISITS": row.Visits, "MAXVISITS": row.MaxVisits, "CREATED": row.CreatedMs, "EXPIRES": row.ExpiresMs, "LASTVISIT": row.LastVisitMs,
+			"VISITS": row.Visits, "MAXVISITS": row.MaxVisits,
+			"CREATED": row.CreatedMs, "EXPIRES": row.ExpiresMs, "LASTVISIT": row.LastVisitMs,
 		} {
 			if number != 0 {
 				words = append(words, token, number)
@@ -206,7 +212,7 @@ func (im *linkImport) flush(ctx context.Context) error {
 			im.kept++
 		case row.Err == nil:
 			im.imported++
-		case reply == nil || isFinal(row.Err) && !redis.HasErrorPrefix(row.Err, "OOM"):
+		case reply == nil || isRejected(row.Err):
 			im.bad++
 			fmt.Fprintf(os.Stderr, "line %d: %v\n", row.Line, row.Err)
 		default:

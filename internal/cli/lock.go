@@ -36,9 +36,11 @@ const (
 
 func declareLock(flags *pflag.FlagSet) action {
 	l := &lock{}
-	flags.DurationVar(&l.ttl, "ttl", 30*time.Second, "how long the lock outlives this process; it is renewed at a third of this")
+	flags.DurationVar(&l.ttl, "ttl", 30*time.Second,
+		"how long the lock outlives this process; it is renewed at a third of this")
 	wait := flags.Duration("wait", 0, "how long to wait for the lock (default: skip the command at once)")
-	heldCode := flags.Uint8("held-exit-code", heldExitCode, "the exit code if another holds the lock; 0 also says nothing, for cron")
+	heldCode := flags.Uint8("held-exit-code", heldExitCode,
+		"the exit code if another holds the lock; 0 also says nothing, for cron")
 	server := serverFlags(flags)
 	return func(ctx context.Context, line commandLine) (err error) {
 		if l.ttl < shortestGrant || *wait < 0 {
@@ -58,7 +60,8 @@ func declareLock(flags *pflag.FlagSet) action {
 		case errors.Is(err, redis.Nil) && *heldCode == 0:
 			return nil
 		case errors.Is(err, redis.Nil):
-			return ExitError{int(*heldCode), fmt.Errorf("another holds the lock %q, so the command was not run", l.name)}
+			held := fmt.Errorf("another holds the lock %q, so the command was not run", l.name)
+			return ExitError{int(*heldCode), held}
 		case err != nil:
 			return fmt.Errorf("taking the lock: %w", err)
 		}
@@ -98,7 +101,7 @@ func (l *lock) acquire(ctx context.Context, wait time.Duration) (since time.Time
 		case err == nil && time.Since(since) < l.ttl/3:
 			return since, nil
 		case err == nil && time.Since(giveUp) > answerTime:
-			return since, fmt.Errorf("the server takes more than a third of the TTL to answer")
+			return since, errors.New("the server takes more than a third of the TTL to answer")
 		case err == nil: // The grant was made at some time during the wait. Asking again dates it.
 		case isFinal(err) || time.Now().After(giveUp):
 			return since, err
@@ -131,7 +134,8 @@ func (l *lock) run(ctx context.Context, since time.Time, words []string) error {
 			running.Signal(s)
 		case loss := <-lost:
 			running.Stop(loss.killAt)
-			return ExitError{lostExitCode, fmt.Errorf("stopped the command, since the lock %q could not be renewed: %w", l.name, loss.cause)}
+			err := fmt.Errorf("stopped the command, since the lock %q could not be renewed: %w", l.name, loss.cause)
+			return ExitError{lostExitCode, err}
 		case <-running.Exited():
 			running.Stop(time.Now().Add(min(l.ttl/10, time.Second))) // What it left behind must not outlive the lock.
 			stopRenewing()

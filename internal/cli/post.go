@@ -31,7 +31,8 @@ func newPoster(address string, headers []string) (*poster, error) {
 		name, value, hasColon := strings.Cut(line, ":")
 		value, hasAll := expandEnv(value)
 		if !hasAll { // The endpoint would refuse every job, until all were dead.
-			return nil, usageErrorf("a $NAME in a --header is not set in the environment; put a value that has a $ of its own in a variable")
+			return nil, usageErrorf("a $NAME in a --header is not set in the environment; " +
+				"put a value that has a $ of its own in a variable")
 		}
 		if !hasColon || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, usageErrorf("--header takes a name, a colon and a value on one line")
@@ -52,7 +53,9 @@ func expandEnv(text string) (expanded string, hasAll bool) {
 }
 
 // postClient follows no redirect, which would turn the POST into a GET, and its 200 into a job that seems done.
-var postClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var postClient = &http.Client{
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 // post returns nil if the endpoint has answered with a success. It hangs up if the attempt must end.
 func (w *worker) post(stopping context.Context, job fields, lost <-chan loss) error {
@@ -78,14 +81,16 @@ func (p *poster) send(ctx context.Context, queue string, job fields) error {
 	if err != nil {
 		return err
 	}
-	request.Header, request.GetBody = p.header.Clone(), nil // With no GetBody, the library does not send it again by itself.
+	request.Header = p.header.Clone()
+	request.GetBody = nil // Without it, the library does not send the request again by itself.
 	// The library ignores a Host among the headers.
 	request.Host = cmp.Or(p.header.Get("Host"), request.Host)
 	if request.Header.Get("Content-Type") == "" {
 		request.Header.Set("Content-Type", "application/octet-stream")
 	}
 	for name, value := range map[string]string{
-		"Idempotency-Key": job["id"], "Nextid-Job-Id": job["id"], "Nextid-Job-Token": job["token"], "Nextid-Job-Attempt": job["attempt"],
+		"Idempotency-Key": job["id"], "Nextid-Job-Id": job["id"],
+		"Nextid-Job-Token": job["token"], "Nextid-Job-Attempt": job["attempt"],
 		"Nextid-Job-Queue": url.PathEscape(queue), "Nextid-Job-Tick-Ms": job["tick_ms"],
 	} {
 		if value != "" {
@@ -100,7 +105,8 @@ func (p *poster) send(ctx context.Context, queue string, job fields) error {
 		return err
 	}
 	defer response.Body.Close()
-	said, _ := io.ReadAll(io.LimitReader(response.Body, tailSize)) // The status is the answer, even if the body is cut off.
+	// The status is the answer, even if the body is cut off.
+	said, _ := io.ReadAll(io.LimitReader(response.Body, tailSize))
 	if response.StatusCode/100 == 2 {
 		return nil
 	}

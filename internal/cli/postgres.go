@@ -10,7 +10,8 @@ import (
 )
 
 var postgresCommand = subcommand{
-	name: "postgres", summary: "move links and jobs into PostgreSQL, or take a database over", verbs: []string{"move", "adopt"}, takesSettings: true,
+	name: "postgres", summary: "move links and jobs into PostgreSQL, or take a database over",
+	verbs: []string{"move", "adopt"}, takesSettings: true,
 	usage: `Give it the settings that the servers have: flags, variables or --config, with
 --postgres among them. A single server must be stopped. A cluster's may run.
 

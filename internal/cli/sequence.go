@@ -77,15 +77,17 @@ func importSequences(ctx context.Context, client *redis.Client, rows []seqcsv.Ro
 			case !redis.HasErrorPrefix(created.Err(), "the key already exists"):
 				err = created.Err()
 			default:
-				if err = raiseSequence(ctx, client, row.Sequence); err == nil {
+				err = raiseSequence(ctx, client, row.Sequence)
+				if err == nil {
 					kept++
 				}
 			}
 			switch _, isRowError := errors.AsType[rowError](err); {
 			case err == nil && row.WasRoundedUp:
-				fmt.Fprintf(os.Stderr, "line %d: a spreadsheet may have rounded its max_id, so it goes on from %d\n", row.Line, row.First)
+				fmt.Fprintf(os.Stderr, "line %d: a spreadsheet may have rounded its max_id, so it goes on from %d\n",
+					row.Line, row.First)
 			case err == nil:
-			case isRowError || isFinal(err) && !redis.HasErrorPrefix(err, "OOM"):
+			case isRowError || isRejected(err):
 				bad++
 				fmt.Fprintf(os.Stderr, "line %d: %v\n", row.Line, err)
 			default:
@@ -93,7 +95,8 @@ func importSequences(ctx context.Context, client *redis.Client, rows []seqcsv.Ro
 			}
 		}
 	}
-	fmt.Fprintf(os.Stderr, "Imported %d sequences; %d more were there already, and are now above the table's values.\n", made, kept)
+	fmt.Fprintf(os.Stderr, "Imported %d sequences; "+
+		"%d more were there already, and are now above the table's values.\n", made, kept)
 	if bad > 0 {
 		return fmt.Errorf("%d rows were not imported", bad)
 	}
@@ -124,7 +127,8 @@ func raiseSequence(ctx context.Context, client *redis.Client, s seqcsv.Sequence)
 	}
 	step, start := info.number("step"), info.number("start")
 	if step != s.Step || (start%step-s.First%step)%step != 0 {
-		return rowError{fmt.Errorf("the server's sequence has START %d and STEP %d, and this row needs START %d and STEP %d",
+		return rowError{fmt.Errorf("the server's sequence has START %d and STEP %d, "+
+			"and this row needs START %d and STEP %d",
 			start, step, s.First, s.Step)}
 	}
 	if before := s.First - s.Step; info.number("last") < before {

@@ -2,12 +2,9 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/syncx"
-
-	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -25,7 +22,9 @@ type loss struct {
 
 // keepRenewed renews a grant, which is sure to last for ttl from since, at each
 // third of that. It gives up at three quarters, which leaves time to stop the work.
-func keepRenewed(since time.Time, ttl time.Duration, renew func(context.Context) error) (lost <-chan loss, stop func()) {
+func keepRenewed(
+	since time.Time, ttl time.Duration, renew func(context.Context) error,
+) (lost <-chan loss, stop func()) {
 	ctx, stop := context.WithCancel(context.Background())
 	losses := make(chan loss, 1)
 	go func() {
@@ -50,10 +49,4 @@ func keepRenewed(since time.Time, ttl time.Duration, renew func(context.Context)
 		}
 	}()
 	return losses, stop
-}
-
-// isFinal reports whether the server has answered, and would say the same again.
-func isFinal(err error) bool {
-	_, isReply := errors.AsType[redis.Error](err)
-	return isReply && !redis.HasErrorPrefix(err, "TRYAGAIN") && !redis.HasErrorPrefix(err, "UNCERTAIN")
 }

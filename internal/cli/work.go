@@ -11,12 +11,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nextid-project/nextid/internal/syncx"
-
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
 
 	"github.com/nextid-project/nextid/internal/child"
+	"github.com/nextid-project/nextid/internal/syncx"
 )
 
 var workCommand = subcommand{
@@ -61,14 +60,18 @@ type worker struct {
 func declareWork(flags *pflag.FlagSet) action {
 	w := &worker{log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
 	concurrency := flags.IntP("concurrency", "c", 1, "how many jobs to run at once, up to 1000")
-	flags.DurationVar(&w.lease, "lease", 30*time.Second, "how long a job stays taken if this process dies; it is renewed at a third of this")
-	flags.DurationVar(&w.timeout, "timeout", 0, "stop a command or a post after this long, and fail its attempt (default: never)")
+	flags.DurationVar(&w.lease, "lease", 30*time.Second,
+		"how long a job stays taken if this process dies; it is renewed at a third of this")
+	flags.DurationVar(&w.timeout, "timeout", 0,
+		"stop a command or a post after this long, and fail its attempt (default: never)")
 	address := flags.String("url", "", "post each job to this `address`, in the place of a command")
-	headers := flags.StringArray("header", nil, "a `line` for each post, such as 'Authorization: Bearer $TOKEN'; a $NAME comes from the environment")
+	headers := flags.StringArray("header", nil,
+		"a `line` for each post, such as 'Authorization: Bearer $TOKEN'; a $NAME comes from the environment")
 	server := serverFlags(flags)
 	return func(ctx context.Context, line commandLine) (err error) {
 		if w.lease < shortestGrant || w.timeout < 0 || *concurrency < 1 || *concurrency > 1000 {
-			return usageErrorf("--lease must be at least %v, --concurrency from 1 to 1000, and --timeout cannot be negative", shortestGrant)
+			return usageErrorf("--lease must be at least %v, --concurrency from 1 to 1000, "+
+				"and --timeout cannot be negative", shortestGrant)
 		}
 		switch {
 		case *address == "" && len(*headers) == 0:
@@ -146,7 +149,7 @@ func (w *worker) claim(ctx context.Context) (job fields, since time.Time, err er
 			return job, since, nil
 		case errors.Is(err, redis.Nil):
 			wasFailing = false
-		case isFinal(err) && !redis.HasErrorPrefix(err, "OOM") && !redis.HasErrorPrefix(err, "max number of clients"):
+		case isRejected(err) && !redis.HasErrorPrefix(err, "max number of clients"):
 			return nil, since, fmt.Errorf("claiming a job: %w", err)
 		default:
 			if !wasFailing {

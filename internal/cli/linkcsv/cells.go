@@ -9,7 +9,7 @@ import (
 	"github.com/nextid-project/nextid/internal/feature/link"
 )
 
-// Most of the words for a cell that has no value could be a key or a password.
+// These match a cell that has no value. Keys and passwords have shorter lists, since "none" could be either.
 var (
 	noValue    = sheet.NoValue
 	noKey      = regexp.MustCompile(`^(|\\N|#N/A)$`)
@@ -27,7 +27,8 @@ func readKey(key *string, cell string) error {
 		return nil
 	}
 	_, path, _ := strings.Cut(shortURL[:strings.IndexAny(shortURL+"?", "?#")], "/")
-	if *key = strings.TrimSuffix(path, "/"); *key == "" {
+	*key = strings.TrimSuffix(path, "/")
+	if *key == "" {
 		return errors.New("is a short URL with nothing after its host")
 	}
 	return nil
@@ -38,10 +39,10 @@ func readTags(tags *string, cell string) error {
 	return nil
 }
 
-// readBar refuses a link that its old shortener kept people from.
-func readBar(_ *Link, cell string, _ DateOrder) error {
-	var isBarred bool
-	if readYesNo(&isBarred, cell) != nil || isBarred {
+// refuseRestricted refuses a link that its old shortener had banned, or put behind a password.
+func refuseRestricted(_ *Link, cell string, _ DateOrder) error {
+	var isRestricted bool
+	if readYesNo(&isRestricted, cell) != nil || isRestricted {
 		return errors.New("is set, and here anyone could open the link; clear that cell to import it")
 	}
 	return nil

@@ -32,11 +32,16 @@ type column struct {
 
 var columns = []column{
 	{
-		[]string{"key", "alias", "shortcode", "keyword", "address", "slug", "code", "shorturl", "shortlink", "bitlink", "link"},
+		[]string{
+			"key", "alias", "shortcode", "keyword", "address", "slug", "code",
+			"shorturl", "shortlink", "bitlink", "link",
+		},
 		noKey,
-		func(l Link) string { return asText(l.Key) }, func(l *Link, cell string, _ DateOrder) error { return readKey(&l.Key, cell) },
+		func(l Link) string { return asText(l.Key) },
+		func(l *Link, cell string, _ DateOrder) error { return readKey(&l.Key, cell) },
 	},
-	textColumn(func(l *Link) *string { return &l.URL }, "url", "longurl", "target", "originalurl", "destination", "destinationurl"),
+	textColumn(func(l *Link) *string { return &l.URL },
+		"url", "longurl", "target", "originalurl", "destination", "destinationurl"),
 	textColumn(func(l *Link) *string { return &l.Kind }, "kind"),
 	yesNoColumn(func(l *Link) *bool { return &l.Permanent }, "permanent"),
 	countColumn(func(l *Link) *int64 { return &l.Visits }, "visits", "clicks", "visitcount", "totalclicks"),
@@ -54,9 +59,11 @@ var columns = []column{
 	textColumn(func(l *Link) *string { return &l.VisitsByDay }, "visits_by_day"),
 }
 
-// readColumns has also those that are never written.
+// readColumns adds the columns that are read but never written.
 var readColumns = append(slices.Clip(columns),
-	column{names: []string{"password"}, empty: noPassword, read: readBar}, column{names: []string{"banned"}, empty: noValue, read: readBar})
+	column{names: []string{"password"}, empty: noPassword, read: refuseRestricted},
+	column{names: []string{"banned"}, empty: noValue, read: refuseRestricted},
+)
 
 // customKeys is Bitly's column for a link's other short URLs.
 var customKeys = column{names: []string{"custombitlink", "custombitlinks", "customlink", "customlinks"}}
@@ -64,15 +71,18 @@ var customKeys = column{names: []string{"custombitlink", "custombitlinks", "cust
 const keyColumn, urlColumn = 0, 1
 
 func textColumn(field func(*Link) *string, names ...string) column {
-	return column{names, noValue, func(l Link) string { return *field(&l) }, func(l *Link, cell string, _ DateOrder) error {
+	write := func(l Link) string { return *field(&l) }
+	read := func(l *Link, cell string, _ DateOrder) error {
 		*field(l) = cell
 		return nil
-	}}
+	}
+	return column{names, noValue, write, read}
 }
 
 func yesNoColumn(field func(*Link) *bool, names ...string) column {
 	write := func(l Link) string { return map[bool]string{true: "yes", false: "no"}[*field(&l)] }
-	return column{names, noValue, write, func(l *Link, cell string, _ DateOrder) error { return readYesNo(field(l), cell) }}
+	read := func(l *Link, cell string, _ DateOrder) error { return readYesNo(field(l), cell) }
+	return column{names, noValue, write, read}
 }
 
 func countColumn(field func(*Link) *int64, names ...string) column {
@@ -81,10 +91,13 @@ func countColumn(field func(*Link) *int64, names ...string) column {
 }
 
 func timeColumn(field func(*Link) *int64, names ...string) column {
-	return numberColumn(field, names, parseTime, func(ms int64) string { return time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05.000Z") })
+	format := func(ms int64) string { return time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05.000Z") }
+	return numberColumn(field, names, parseTime, format)
 }
 
-func numberColumn(field func(*Link) *int64, names []string, parse func(string, DateOrder) (int64, error), format func(int64) string) column {
+func numberColumn(
+	field func(*Link) *int64, names []string, parse func(string, DateOrder) (int64, error), format func(int64) string,
+) column {
 	write := func(l Link) string {
 		if *field(&l) == 0 {
 			return ""
@@ -98,7 +111,8 @@ func numberColumn(field func(*Link) *int64, names []string, parse func(string, D
 }
 
 // notText is the keys that a spreadsheet might take for a formula, a number, a date or a truth value.
-var notText = regexp.MustCompile(`(?i)^([^a-z]|(true|false|wahr|falsch|vrai|faux)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-./]?\d)`)
+var notText = regexp.MustCompile(`(?i)^([^a-z]|(true|false|wahr|falsch|vrai|faux)$|` +
+	`(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-./]?\d)`)
 
 func asText(key string) string {
 	if notText.MatchString(key) {

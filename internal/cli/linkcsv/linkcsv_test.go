@@ -24,14 +24,16 @@ func read(text string) ([]Row, error) {
 const clean = "key,url,visits,created\n'007,\"http://a/é,b\",1200,2026-01-02\n"
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("key\turl\tvisits\tcreated\r\n007\thttp://a/é,b\t1200\t2026-01-02\r\n")
+	encoder := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+	utf16, err := encoder.String("key\turl\tvisits\tcreated\r\n007\thttp://a/é,b\t1200\t2026-01-02\r\n")
 	testkit.Must(t, err)
 	want := Link{Key: "007", URL: "http://a/é,b", Visits: 1200, CreatedMs: 1767312000000}
 	for _, text := range []string{
 		clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), utf16,
 		"Our 5\" links, 2026\n\n" + clean + ",,,\n \n",
 		"sep=;\nKey ; URL ;Visits;Created;\n007; http://a/é,b ;1.200;2026-01-02 00:00;\n",
-		"createdAt,domain,shortCode,shortUrl,longUrl,title,tags,visits\n2026-01-02T01:00:00+01:00,,007,https://s.test/007,\"http://a/é,b\",,,1200\n",
+		"createdAt,domain,shortCode,shortUrl,longUrl,title,tags,visits\n" +
+			"2026-01-02T01:00:00+01:00,,007,https://s.test/007,\"http://a/é,b\",,,1200\n",
 		"keyword,url,title,timestamp,ip,clicks\n007,\"http://a/é,b\",x,2026-01-02 00:00:00,::1,\"1,200\"\n",
 		"Short URL,Target,visit_count,created_at\nhttps://s.test/007/,\"http://a/é,b\",1200.0,2026-01-02 00:00:00+00",
 	} {
@@ -44,14 +46,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func expectLinks(t *testing.T, text string, want ...Link) {
 	t.Helper()
 	rows, err := read(text)
-	if err != nil || !slices.EqualFunc(rows, want, func(row Row, link Link) bool { return row.Err == nil && row.Link == link }) {
+	isLink := func(row Row, link Link) bool { return row.Err == nil && row.Link == link }
+	if err != nil || !slices.EqualFunc(rows, want, isLink) {
 		t.Errorf("%q: got %+v, %v; want %+v", text, rows, err, want)
 	}
 }
 
 func TestKeysInShortURLs(t *testing.T) {
 	for cell, key := range map[string]string{
-		"bit.ly/3xYzAb": "3xYzAb", "https://bit.ly/3xYzAb?x#y": "3xYzAb", "go.example.com/docs/start/": "docs/start", "https://s.test/caf%C3%A9": "caf%C3%A9",
+		"bit.ly/3xYzAb": "3xYzAb", "https://bit.ly/3xYzAb?x#y": "3xYzAb",
+		"go.example.com/docs/start/": "docs/start", "https://s.test/caf%C3%A9": "caf%C3%A9",
 		"menu.pdf": "menu.pdf", "docs/start": "docs/start", "v1.2/notes": "v1.2/notes", "NULL": "NULL", `\N`: "",
 	} {
 		expectLinks(t, "Bitlink,Long URL,Title\n"+cell+",http://a,Menu\n", Link{Key: key, URL: "http://a"})
@@ -59,16 +63,21 @@ func TestKeysInShortURLs(t *testing.T) {
 }
 
 func TestBitlysCustomLinksAreKept(t *testing.T) {
-	for _, header := range []string{"Bitlink,Custom Bitlink,Long URL,Clicks", "Link,Custom Link,Destination URL,Total Clicks"} {
-		expectLinks(t, header+"\nbit.ly/a,\"bit.ly/b, my.link/c\",http://a,5\nbit.ly/d,bit.ly/d,http://d,\nbit.ly/e,,http://e,",
-			Link{Key: "a", URL: "http://a", Visits: 5}, Link{Key: "b", URL: "http://a"}, Link{Key: "c", URL: "http://a"},
+	for _, header := range []string{
+		"Bitlink,Custom Bitlink,Long URL,Clicks",
+		"Link,Custom Link,Destination URL,Total Clicks",
+	} {
+		rows := "\nbit.ly/a,\"bit.ly/b, my.link/c\",http://a,5\nbit.ly/d,bit.ly/d,http://d,\nbit.ly/e,,http://e,"
+		expectLinks(t, header+rows, Link{Key: "a", URL: "http://a", Visits: 5},
+			Link{Key: "b", URL: "http://a"}, Link{Key: "c", URL: "http://a"},
 			Link{Key: "d", URL: "http://d"}, Link{Key: "e", URL: "http://e"})
 	}
 }
 
 func TestEmptyCells(t *testing.T) {
 	for _, cell := range []string{"", "NULL", "null", `\N`, "N/A", "#N/A", "NaN", "NaT", "None", "-"} {
-		expectLinks(t, "key,url,kind,permanent,visits,expires,banned,password\na,http://a,"+strings.Repeat(cell+",", 5)+"NULL", Link{Key: "a", URL: "http://a"})
+		const header = "key,url,kind,permanent,visits,expires,banned,password\n"
+		expectLinks(t, header+"a,http://a,"+strings.Repeat(cell+",", 5)+"NULL", Link{Key: "a", URL: "http://a"})
 	}
 }
 
@@ -86,9 +95,13 @@ func TestCountsWithAnExponent(t *testing.T) {
 }
 
 func TestBadRowsAreNamedByLine(t *testing.T) {
-	rows, err := read("key,url,expires\na,http://a,01/02/2026\nb,,\n,http://c,2026-01-02\nd,\"http://d\"x,\ne,http://e,\nf,\"" + strings.Repeat("x", 2<<20))
+	rows, err := read("key,url,expires\na,http://a,01/02/2026\nb,,\n,http://c,2026-01-02\n" +
+		"d,\"http://d\"x,\ne,http://e,\nf,\"" + strings.Repeat("x", 2<<20))
 	testkit.Must(t, err)
-	for i, want := range []string{`2 its expires "01/02/2026" could be`, "3 it has no url", "4 it has no key", "5 a quote", "6 <nil>", "7 the row is longer"} {
+	for i, want := range []string{
+		`2 its expires "01/02/2026" could be`, "3 it has no url", "4 it has no key",
+		"5 a quote", "6 <nil>", "7 the row is longer",
+	} {
 		if got := fmt.Sprint(rows[i].Line, " ", rows[i].Err); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q; want %q", got, want)
 		}
@@ -97,7 +110,8 @@ func TestBadRowsAreNamedByLine(t *testing.T) {
 
 func TestNothingIsLostInSilence(t *testing.T) {
 	for _, text := range []string{
-		"ref,url\nabc,http://a", "key,url\nbit.ly/,http://a", "key,url\nhttps://s.test,http://a", "key,url,password\na,http://a,none",
+		"ref,url\nabc,http://a", "key,url\nbit.ly/,http://a", "key,url\nhttps://s.test,http://a",
+		"key,url,password\na,http://a,none",
 		"address,target,password\na,http://a,$2a$12$x", "address,target,banned\na,http://a,t",
 	} {
 		if rows, err := read(text); err == nil && rows[0].Err == nil {
@@ -107,7 +121,9 @@ func TestNothingIsLostInSilence(t *testing.T) {
 }
 
 func TestKeysStayTextInASpreadsheet(t *testing.T) {
-	for _, key := range []string{"-A1", "0012345", "1E10000", "MARCH1", "sep-2", "jan/2", "mar.5", "1/2", ".5", "True", "1-2"} {
+	for _, key := range []string{
+		"-A1", "0012345", "1E10000", "MARCH1", "sep-2", "jan/2", "mar.5", "1/2", ".5", "True", "1-2",
+	} {
 		if asText(key) != "'"+key {
 			t.Errorf("%s would be converted", key)
 		}

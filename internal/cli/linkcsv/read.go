@@ -70,7 +70,8 @@ func findLayout(text *sheet.File) (layout, error) {
 		return best, errors.New("it has no header with a url column; add a first line such as key,url")
 	}
 	if best.places[keyColumn] < 0 && best.named > bestCount {
-		return best, errors.New("it has no key column, but others that are unknown; name one key, or to get new keys, remove them")
+		return best, errors.New("it has no key column, but others that are unknown; " +
+			"name one key, or to get new keys, remove them")
 	}
 	return best, nil
 }
@@ -79,9 +80,12 @@ func findLayout(text *sheet.File) (layout, error) {
 func headerIn(text *sheet.File, comma rune) (l layout, count int) {
 	for row := range text.TopRows(comma) {
 		cells := row.Cells
-		l, count = layout{comma: comma, headerLine: row.Line, width: len(cells), customKeys: sheet.PlaceIn(cells, customKeys.names...)}, 0
+		l, count = layout{comma: comma, headerLine: row.Line, width: len(cells)}, 0
+		l.customKeys = sheet.PlaceIn(cells, customKeys.names...)
 		for _, c := range readColumns {
-			if l.places = append(l.places, sheet.PlaceIn(cells, c.names...)); l.places[len(l.places)-1] >= 0 {
+			place := sheet.PlaceIn(cells, c.names...)
+			l.places = append(l.places, place)
+			if place >= 0 {
 				count++
 			}
 		}
@@ -96,7 +100,8 @@ func headerIn(text *sheet.File, comma rune) (l layout, count int) {
 func (l layout) read(cells []string, order DateOrder) (link Link, err error) {
 	// Otherwise a URL would be cut short in silence.
 	if len(cells) > l.width && !sheet.IsBlank(cells[l.width:]) {
-		return link, fmt.Errorf("it has %d cells, and the header has %d; put a URL that has a %q in quotes", len(cells), l.width, l.comma)
+		return link, fmt.Errorf("it has %d cells, and the header has %d; put a URL that has a %q in quotes",
+			len(cells), l.width, l.comma)
 	}
 	for i, c := range readColumns {
 		if at := l.places[i]; at >= 0 && at < len(cells) {
@@ -116,13 +121,19 @@ func (l layout) read(cells []string, order DateOrder) (link Link, err error) {
 	return link, nil
 }
 
-// withCustomKeys adds a link for each of a row's other short URLs. The visits stay with the first, so none counts twice.
+// withCustomKeys adds a link for each of a row's other short URLs.
+// The visits stay with the first, so none counts twice.
 func (l layout) withCustomKeys(row Row, cells []string) []Row {
 	rows := []Row{row}
-	if row.Err != nil || l.customKeys < 0 || l.customKeys >= len(cells) || noValue.MatchString(strings.TrimSpace(cells[l.customKeys])) {
+	if row.Err != nil || l.customKeys < 0 || l.customKeys >= len(cells) {
 		return rows
 	}
-	for cell := range strings.FieldsFuncSeq(cells[l.customKeys], func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;|", r) }) {
+	shortURLs := cells[l.customKeys]
+	if noValue.MatchString(strings.TrimSpace(shortURLs)) {
+		return rows
+	}
+	isSeparator := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;|", r) }
+	for cell := range strings.FieldsFuncSeq(shortURLs, isSeparator) {
 		other := row
 		other.Visits, other.LastVisitMs, other.VisitsByDay = 0, 0, ""
 		if err := readKey(&other.Key, cell); err != nil {

@@ -30,7 +30,8 @@ func ParseDateOrder(text string) (DateOrder, error) {
 
 var (
 	// never is what programs store where they cannot leave a time out.
-	never = regexp.MustCompile(`^(0|NEVER|INFINITY|0000-00-00([ T]00:00:00(\.0+)?)?|0001-01-01([ T]00:00:00(\.0+)?Z?)?)$`)
+	never = regexp.MustCompile(`^(0|NEVER|INFINITY|` +
+		`0000-00-00([ T]00:00:00(\.0+)?)?|0001-01-01([ T]00:00:00(\.0+)?Z?)?)$`)
 
 	unixTime  = regexp.MustCompile(`^(\d{10}(\.\d+)?|\d{13})$`)
 	dayNumber = regexp.MustCompile(`^\d{5}([.,]\d+)?$`)
@@ -51,9 +52,11 @@ func parseTime(cell string, order DateOrder) (unixMs int64, err error) {
 	case unixTime.MatchString(text):
 		return parseUnixTime(text)
 	case dayNumber.MatchString(text):
-		return 0, fmt.Errorf("%.40q looks like a spreadsheet's count of days; format that column as dates, and save it again", cell)
+		return 0, fmt.Errorf("%.40q looks like a spreadsheet's count of days; "+
+			"format that column as dates, and save it again", cell)
 	}
-	errNoTime := fmt.Errorf("%.40q is not a time from 1970 to 9999 written like 2026-12-31 or 2026-12-31T23:59:00Z", cell)
+	errNoTime := fmt.Errorf("%.40q is not a time from 1970 to 9999 "+
+		"written like 2026-12-31 or 2026-12-31T23:59:00Z", cell)
 	parts := dateAndClock.FindStringSubmatch(weekday.ReplaceAllString(text, ""))
 	if parts == nil {
 		return 0, errNoTime
@@ -67,9 +70,11 @@ func parseTime(cell string, order DateOrder) (unixMs int64, err error) {
 		return 0, errNoTime
 	case len(days) > 1:
 		const inWords = "2 January 2006"
-		return 0, fmt.Errorf("%.40q could be %s or %s; say which with --date-order dmy, mdy or ymd", cell, days[0].Format(inWords), days[1].Format(inWords))
+		return 0, fmt.Errorf("%.40q could be %s or %s; say which with --date-order dmy, mdy or ymd",
+			cell, days[0].Format(inWords), days[1].Format(inWords))
 	}
-	if unixMs = days[0].Add(sinceMidnight).UnixMilli(); unixMs <= 0 || unixMs > clock.LastUnixMs {
+	unixMs = days[0].Add(sinceMidnight).UnixMilli()
+	if unixMs <= 0 || unixMs > clock.LastUnixMs {
 		return 0, errNoTime
 	}
 	return unixMs, nil

@@ -65,6 +65,9 @@ func IsTable(name string) bool {
 var errNoHeader = errors.New("it has no header with max_id, and biz_tag or biz_type; " +
 	"if it has all the table's columns in their order, give --table leaf or --table tinyid")
 
+// splitters are the ways in which a file may quote its cells.
+var splitters = []func(*sheet.File, rune) iter.Seq[sheet.Row]{(*sheet.File).Rows, (*sheet.File).MySQLRows}
+
 // Read returns the rows of a file. A table's name is needed only if the file has no header.
 func Read(file io.Reader, tableName string) ([]Row, error) {
 	data, err := io.ReadAll(io.LimitReader(file, largestFile+1))
@@ -77,7 +80,7 @@ func Read(file io.Reader, tableName string) ([]Row, error) {
 	// Nothing in a file says how it is separated and quoted, so the reading that makes most sense of it wins.
 	best := reading{err: errNoHeader}
 	for _, comma := range sheet.Separators {
-		for _, split := range []func(*sheet.File, rune) iter.Seq[sheet.Row]{(*sheet.File).Rows, (*sheet.File).MySQLRows} {
+		for _, split := range splitters {
 			text, err := sheet.Open(bytes.NewReader(data))
 			if err != nil {
 				return nil, err
@@ -113,7 +116,8 @@ var decoration = regexp.MustCompile(`^\s*(\+[-+]+\+|\d+ rows? in set.*|mysql>.*)
 
 func read(rows []sheet.Row, tableName string) (r reading) {
 	l, rows := findLayout(rows, tableName)
-	if r.hasHeader, r.err = l.hasHeader, l.check(tableName); r.err != nil {
+	r.hasHeader, r.err = l.hasHeader, l.check(tableName)
+	if r.err != nil {
 		return r
 	}
 	for _, row := range rows {
@@ -124,7 +128,8 @@ func read(rows []sheet.Row, tableName string) (r reading) {
 		if row.Err == nil {
 			result.Sequence, result.Err = l.read(row.Cells)
 		}
-		if r.rows = append(r.rows, result); result.Err == nil {
+		r.rows = append(r.rows, result)
+		if result.Err == nil {
 			r.good++
 		}
 	}
@@ -231,11 +236,13 @@ func (l layout) read(cells []string) (s Sequence, err error) {
 		first++
 	}
 	step := uint64(s.Step)
-	if first += (uint64(remainder) + step - first%step) % step; first > math.MaxInt64 {
+	first += (uint64(remainder) + step - first%step) % step
+	if first > math.MaxInt64 {
 		return s, errors.New("it has no values left below 2^63")
 	}
+	s.First, s.WasRoundedUp = int64(first), lost > 0
 	// The old step counts every number of a range, and a CACHE only those that are this site's.
-	s.First, s.Cache, s.WasRoundedUp = int64(first), min((min(s.Cache, math.MaxInt32)+s.Step-1)/s.Step, largestCache), lost > 0
+	s.Cache = min((min(s.Cache, math.MaxInt32)+s.Step-1)/s.Step, largestCache)
 	return s, nil
 }
 

@@ -23,7 +23,8 @@ func ParseWhole(cell string, bits int) (int64, error) {
 	if parts := exponent.FindStringSubmatch(cell); parts != nil {
 		point, _ := strconv.Atoi(parts[3])
 		if point > len(parts[2]) {
-			return 0, fmt.Errorf("%.40q may have been rounded; format that column as whole numbers, and save it again", cell)
+			return 0, fmt.Errorf("%.40q may have been rounded; "+
+				"format that column as whole numbers, and save it again", cell)
 		}
 		if strings.Trim(parts[2][point:], "0") == "" {
 			cell = parts[1] + parts[2][:point]
@@ -31,7 +32,8 @@ func ParseWhole(cell string, bits int) (int64, error) {
 	}
 	count, err := strconv.ParseUint(cell, 10, bits)
 	if err != nil {
-		if cell = emptyCents.ReplaceAllString(cell, ""); groupedCount.MatchString(cell) {
+		cell = emptyCents.ReplaceAllString(cell, "")
+		if groupedCount.MatchString(cell) {
 			cell = notDigits.ReplaceAllString(cell, "")
 		}
 		count, err = strconv.ParseUint(cell, 10, bits)

@@ -98,7 +98,8 @@ func (s *rowSource) rows(comma rune) iter.Seq[Row] {
 			case errors.Is(err, io.EOF):
 				return
 			case isSyntax:
-				row.Line, row.Err = syntax.StartLine, fmt.Errorf("a quote is out of place, so all up to line %d is left out; "+
+				row.Line = syntax.StartLine
+				row.Err = fmt.Errorf("a quote is out of place, so all up to line %d is left out; "+
 					`put such a cell in quotes, and write each " in it as ""`, syntax.Line)
 			case err != nil:
 				visit(Row{Line: s.lines + 1, Err: err})
