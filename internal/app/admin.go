@@ -19,7 +19,7 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) (err
 	a := newQuietApp(config)
 	ctx, a.quit = context.WithCancel(ctx)
 	defer a.quit()
-	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.dirOptions())
+	dir, err := a.openExistingFolder()
 	if err != nil {
 		return err
 	}
@@ -33,16 +33,21 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) (err
 	if err != nil {
 		return err
 	}
-	move := migrate.Move{Folder: dir.Engine, FolderID: dir.ID, Format: dir.Format(), Mark: mark, Machine: machine(), Collections: collectionSpaces(config.Etcd)}
+	move := migrate.Move{
+		Folder: dir.Engine, FolderID: dir.ID, Format: dir.Format(), Mark: mark,
+		Machine: machine(), Collections: collectionSpaces(config.Etcd),
+	}
 	moved, err := move.Run(ctx, options)
 	if err == nil {
-		fmt.Fprintf(out, "Moved %d keys, %d links and %d jobs. Start the server with the same --dir, where its filters stay, and the cluster's settings.\n",
+		fmt.Fprintf(out, "Moved %d keys, %d links and %d jobs. "+
+			"Start the server with the same --dir, where its filters stay, and the cluster's settings.\n",
 			moved["keys"], moved["links"], moved["jobs"])
 	}
 	return err
 }
 
-// etcdToMoveInto makes the folder a member of a cluster that runs its own etcd, since that cannot be founded without it.
+// etcdToMoveInto makes the folder a member of a cluster that runs its own etcd,
+// since that cannot be founded without it.
 func (a *app) etcdToMoveInto(ctx context.Context, dir *datadir.Dir) (etcd.Options, error) {
 	if !hasBuiltInEtcd(a.config) {
 		return etcdOptions(a.config.Etcd)
@@ -58,5 +63,7 @@ func (a *app) etcdToMoveInto(ctx context.Context, dir *datadir.Dir) (etcd.Option
 
 // RepairCluster raises a cluster's high-water marks after etcd has lost data, and unblocks it.
 func RepairCluster(ctx context.Context, config *conf.Config, raise restore.Raise, force bool, out io.Writer) error {
-	return withEtcd(ctx, config, func(options etcd.Options) error { return repair(ctx, config, options, raise, force, out) })
+	return withEtcd(ctx, config, func(options etcd.Options) error {
+		return repair(ctx, config, options, raise, force, out)
+	})
 }

@@ -22,13 +22,15 @@ func TestHotCommandsAllocateNothing(t *testing.T) {
 		c.Script("BF.RESERVE " + key + " 0.01 100000 -> +OK\nEXPIRE " + key + " 1000 -> :1")
 		for _, request := range []string{
 			"NEXTID", "NEXTID KEY user:1 FORMAT BASE62", "NEXTIDS 100 SHARD 3 FORMAT INT",
-			"INCR " + key + "s", "INCRBY " + key + "s 7", "BF.ADD " + key + " ####", "BF.EXISTS " + key + " ####", "BF.EXISTS absent a", "BF.MADD " + key + " a ####",
+			"INCR " + key + "s", "INCRBY " + key + "s 7",
+			"BF.ADD " + key + " ####", "BF.EXISTS " + key + " ####", "BF.EXISTS absent a", "BF.MADD " + key + " a ####",
 		} {
 			pipeline := []byte(strings.Repeat(testkit.Request(strings.Fields(request)...), 4) + "PING\r\n")
 			replies := make([]byte, 64<<10)
 			item, round := bytes.Index(pipeline, []byte("####")), uint32(len(request))<<16
 			allocs := testing.AllocsPerRun(500, func() {
-				if round++; item > 0 {
+				round++
+				if item > 0 {
 					binary.BigEndian.PutUint32(pipeline[item:], round)
 				}
 				_, err := c.Write(pipeline)

@@ -30,7 +30,8 @@ func (a *app) serveAPI(listener net.Listener) {
 	}
 }
 
-// serveBrowsers gives redirects a server of their own, so that the public cannot take the clients' connections or loops.
+// serveBrowsers gives redirects a server of their own,
+// so that the public cannot take the clients' connections or loops.
 func (a *app) serveBrowsers(listener net.Listener, redirects *command.Service) error {
 	_, maxBrowsers := a.clientLimits()
 	browsers, err := server.New(server.Options{

@@ -2,17 +2,14 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
-	"net"
 	"os"
 	"os/signal"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -26,11 +23,8 @@ import (
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/cluster/filterowner"
 	"github.com/nextid-project/nextid/internal/command"
-	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/feature/kv"
 	"github.com/nextid-project/nextid/internal/feature/link"
-	"github.com/nextid-project/nextid/internal/feature/node"
-	"github.com/nextid-project/nextid/internal/feature/worker"
 	"github.com/nextid-project/nextid/internal/pubsub"
 	"github.com/nextid-project/nextid/internal/web/console"
 	"github.com/nextid-project/nextid/server"
@@ -45,8 +39,8 @@ type app struct {
 	memory  memoryBudgets
 	// readiness answers /readyz.
 	readiness atomic.Pointer[func() error]
-	// shown is what the status page shows, while the server is whole.
-	shown atomic.Pointer[console.Source]
+	// page is the source of the status page. It is nil while the server starts or stops.
+	page atomic.Pointer[console.Source]
 	// cleanups undo the start, last first.
 	cleanups []func() error
 	// flushers are what FLUSHALL runs besides removing the keys.
@@ -111,151 +105,15 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 		handler = slog.NewJSONHandler(logs, options)
 	}
 	a.log = slog.New(handler)
-	a.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	a.metrics.MustRegister(collectors.NewGoCollector())
+	a.metrics.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	a.wall = clock.NewLeapGuard(machine(), config.ClockLeapWait, a.log)
-	a.metrics.MustRegister(command.Gauge("nextid_clock_leap_seconds", "A leap of the wall clock that IDs and schedules have not followed yet.", a.wall.Held))
+	a.metrics.MustRegister(command.Gauge("nextid_clock_leap_seconds",
+		"A leap of the wall clock that IDs and schedules have not followed yet.", a.wall.Held))
 	a.memory = a.divideMemory(availableMemory())
 	a.broker = pubsub.NewBroker()
 	a.setNotReady("starting")
 	return a
-}
-
-func (a *app) start(ctx context.Context) error {
-	err := a.startUsers()
-	if err != nil {
-		return err
-	}
-	links := a.config.Links
-	if a.linkSite, err = link.NewSite(links.BaseURL, !a.config.IsGiven("link-base-url"), links.Schemes); err != nil {
-		return err
-	}
-	// Ports come first, so that a clash stops the start before it touches the
-	// data folder. Clients wait in the backlog until all is ready.
-	listeners, err := a.listen()
-	if err != nil {
-		return err
-	}
-	for _, listener := range listeners {
-		a.addresses = append(a.addresses, listener.Addr().String())
-	}
-	if err := a.listenForSentinel(); err != nil {
-		return err
-	}
-	var browsers net.Listener
-	if links.Addr != "" {
-		if browsers, err = a.bind("tcp", links.Addr, "--link-addr"); err != nil {
-			return err
-		}
-	}
-	apiListener, err := a.listenForAPI()
-	if err != nil {
-		return err
-	}
-	if hasBuiltInEtcd(a.config) {
-		if err := a.bindClusterPort(ctx); err != nil {
-			return err
-		}
-	}
-	if err := a.serveHTTP(); err != nil {
-		return err
-	}
-	dir, err := datadir.Open(a.disk, a.config.Dir, a.dirOptions())
-	if err != nil {
-		return err
-	}
-	a.folder = dir
-	a.onStop(dir.Close)
-	a.log.Info("nextid is starting", "version", Version(), "dir", a.config.Dir, "new_dir", dir.IsNew)
-
-	ids, connect := id.New(a.config.Generator.Layout, a.wall.Now, a.log), a.startAlone
-	if isInCluster(a.config) {
-		connect = a.joinCluster
-	}
-	b, err := connect(ctx, dir, ids)
-	if err != nil {
-		return err
-	}
-	if b.relay, err = a.startRelay(ctx, b); err != nil {
-		return err
-	}
-	if b, err = a.startDatabase(ctx, b); err != nil {
-		return err
-	}
-	keys, err := a.startKeys(dir, b)
-	if err != nil {
-		return err
-	}
-	a.onStop(dir.Watch(a.log))
-	linkFamily, err := a.startLinks(ctx, b, keys.runner, browsers)
-	if err != nil {
-		return err
-	}
-	jobFamilies, err := a.startJobs(ctx, b, keys.runner, ids)
-	if err != nil {
-		return err
-	}
-	ids.UseBackfill(id.Backfill{
-		Runner: keys.runner, SetAside: b.setAside,
-		Node: a.config.Backfill.Node, AfterRestore: a.config.Backfill.AfterRestore, MinID: a.config.Generator.MinID,
-	})
-	pools := worker.New(keys.runner, a.wall.Now)
-	a.onFlush(pools.Flush)
-	families := slices.Concat([]command.Family{ids.Family(), pools.Family()}, keys.families, []command.Family{linkFamily}, jobFamilies, []command.Family{node.Family(b.roster), node.FiltersFamily(keys.filterPeer)})
-	families = append(families, a.flushFamily(keys.runner))
-	families = append(families, a.prepareSentinel(b)...)
-	if err := a.startServer(keys.runner, keys.tokens.Offer(families...), b.peerPassword); err != nil {
-		return err
-	}
-	for _, listener := range listeners {
-		a.server.Serve(listener)
-	}
-	a.serveAPI(apiListener)
-	if owner := a.filterOwner.Load(); owner != nil {
-		a.onStop(func() error { return a.resign(owner) })
-	}
-	if a.clusterPort != nil {
-		a.server.Serve(a.clusterPort.node.ListenForPeers())
-	}
-	keys.shown.Caller, keys.shown.MayRead = a.server.Caller, a.mayRead
-	a.shown.Store(&keys.shown)
-	a.readiness.Store(new(func() error { return cmp.Or(dir.Lost(), ids.Ready()) }))
-	if err := a.startSentinel(ctx, b); err != nil {
-		return err
-	}
-	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr, "api", a.config.APIAddr)
-	return nil
-}
-
-func (a *app) startServer(transactor command.Transactor, families []command.Family, peerPassword string) (err error) {
-	config := a.config
-	maxClients, _ := a.clientLimits()
-	if maxClients < config.MaxClients {
-		config.Shown["maxclients"] = strconv.Itoa(maxClients)
-		a.log.Warn("the limit on open files lowers maxclients; raise it with ulimit -n", "limit", descriptorLimit(), "maxclients", maxClients)
-	}
-	a.server, err = server.New(server.Options{
-		Families:      families,
-		Transactor:    transactor,
-		Broker:        a.broker,
-		Users:         a.users.Load(),
-		LoadUsers:     a.loadUsers,
-		SlowLog:       server.SlowLog{Threshold: time.Duration(config.SlowLogMicroseconds) * time.Microsecond, Length: config.SlowLogLength},
-		PeerPassword:  peerPassword,
-		ProtectedMode: config.ProtectedMode,
-		MaxClients:    maxClients,
-		BufferBytes:   a.memory.clientBuffers,
-		StallTimeout:  config.StallTimeout,
-		EventLoops:    config.EventLoops,
-		BusyPoll:      config.BusyPoll,
-		Version:       Version(),
-		Settings:      config.Shown,
-		Logger:        a.log,
-		Metrics:       a.metrics,
-	})
-	if err == nil {
-		a.drainOnStop(a.server.Shutdown)
-	}
-	return err
 }
 
 func (a *app) drainOnStop(drain func(context.Context) error) {
@@ -276,7 +134,8 @@ func (a *app) clientLimits() (clients, browsers int) {
 	if a.config.Links.Addr != "" {
 		browsers = min(a.config.MaxClients, allowed/2)
 	}
-	if allowed -= browsers; a.config.Sentinel.Port != 0 { // That port takes as many clients again.
+	allowed -= browsers
+	if a.config.Sentinel.Port != 0 { // That port takes as many clients again.
 		allowed /= 2
 	}
 	return min(a.config.MaxClients, allowed), browsers
@@ -288,9 +147,17 @@ func (a *app) setNotReady(reason string) {
 
 func (a *app) onStop(cleanup func() error) { a.cleanups = append(a.cleanups, cleanup) }
 
+// neverFailing fits a function that has no error to onStop.
+func neverFailing(stop func()) func() error {
+	return func() error {
+		stop()
+		return nil
+	}
+}
+
 func (a *app) stop() (err error) {
 	a.setNotReady("stopping")
-	a.shown.Store(nil)
+	a.page.Store(nil)
 	for _, cleanup := range slices.Backward(a.cleanups) {
 		err = errors.Join(err, cleanup())
 	}

@@ -15,7 +15,8 @@ import (
 // startApp runs the whole server within the test's process.
 func startApp(t *testing.T, disk vfs.FS, flags ...string) (*app, *testkit.Conn) {
 	t.Helper()
-	config, err := conf.Load(append([]string{"--port", harness.FreePort(), "--http-addr", "off", "--dir", "/data"}, flags...), nil)
+	defaults := []string{"--port", harness.FreePort(), "--http-addr", "off", "--dir", "/data"}
+	config, err := conf.Load(append(defaults, flags...), nil)
 	testkit.Must(t, err)
 	a := newApp(config, io.Discard)
 	a.disk = disk

@@ -18,12 +18,16 @@ import (
 )
 
 func (a *app) startBackups(dir *datadir.Dir, b backend, filters *bloomcmd.Filters) command.Family {
-	backups := backup.NewServer(func(ctx context.Context, file io.Writer) error { return a.writeBackup(ctx, dir, b, filters, file) })
+	backups := backup.NewServer(func(ctx context.Context, file io.Writer) error {
+		return a.writeBackup(ctx, dir, b, filters, file)
+	})
 	a.onStop(backups.Close)
 	return backups.Family()
 }
 
-func (a *app) writeBackup(ctx context.Context, dir *datadir.Dir, b backend, filters *bloomcmd.Filters, file io.Writer) error {
+func (a *app) writeBackup(
+	ctx context.Context, dir *datadir.Dir, b backend, filters *bloomcmd.Filters, file io.Writer,
+) error {
 	c := newCopy(dir)
 	c.InCluster = b.isShared
 	if !c.InCluster {
@@ -62,7 +66,7 @@ func (a *app) writeBackup(ctx context.Context, dir *datadir.Dir, b backend, filt
 		return err
 	}
 	c.Format = b.format.Format() // It is read after the snapshot, so that it covers all the records.
-	c.Mark, err = b.mark(ctx)
+	c.Mark, err = b.highWaterMark(ctx)
 	if err != nil {
 		return err
 	}
@@ -79,14 +83,15 @@ func newCopy(dir *datadir.Dir) backup.Copy {
 // BackUpFolder writes a backup that is dated when the folder was last in use.
 func BackUpFolder(ctx context.Context, config *conf.Config, file io.Writer) error {
 	a := newQuietApp(config)
-	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.dirOptions())
+	dir, err := a.openExistingFolder()
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
 	isClusters, err := member.HasFolder(ctx, dir.Engine)
 	if err != nil || isClusters {
-		return cmp.Or(err, errors.New("the folder is a cluster's, whose data is in etcd; take the backup from a running server"))
+		return cmp.Or(err, errors.New("the folder is a cluster's, whose data is in etcd; "+
+			"take the backup from a running server"))
 	}
 	s, err := a.loadAtRest(ctx, dir)
 	if err != nil {

@@ -17,6 +17,9 @@ import (
 // etcd's quota follows the spaces that the settings allow, within these bounds. The largest is etcd's own advice.
 const leastQuota, mostQuota = 128 << 20, 8 << 30
 
+// builtInFormat is the first in which a data folder may hold a member of etcd.
+const builtInFormat = 2
+
 // A clusterPort is where a server with --cluster meets the others.
 type clusterPort struct {
 	address  string
@@ -40,7 +43,8 @@ func (a *app) bindClusterPort(ctx context.Context) (err error) {
 	}
 	_, number, _ := net.SplitHostPort(port.address)
 	if settings.Bind == "" && (number == strconv.Itoa(a.config.Port) || number == strconv.Itoa(a.config.TLS.Port)) {
-		return fmt.Errorf("the port of %s is for traffic between the servers, so clients need another; change --port or --cluster", port.address)
+		return fmt.Errorf("the port of %s is for traffic between the servers, "+
+			"so clients need another; change --port or --cluster", port.address)
 	}
 	where := ":" + number // A machine's own name often stands for loopback there, and for another address elsewhere.
 	if isLoopback(port.address) {
@@ -54,7 +58,7 @@ func (a *app) bindClusterPort(ctx context.Context) (err error) {
 // startBuiltInEtcd returns once the cluster has a majority.
 func (a *app) startBuiltInEtcd(ctx context.Context, dir *datadir.Dir) error {
 	// An older release would not know that the folder has a vote.
-	if err := dir.RaiseFormat(ctx, 2); err != nil {
+	if err := dir.RaiseFormat(ctx, builtInFormat); err != nil {
 		return err
 	}
 	options := a.builtInOptions(dir)
@@ -93,16 +97,19 @@ func (a *app) useBuiltInEtcd(ctx context.Context, dir *datadir.Dir, options *mem
 		return err
 	}
 	port := a.clusterPort
-	options.Etcd, options.Contact.ClusterAddress, options.Dialer.ClusterPort = port.node.Etcd(), port.address, port.node.DialPeer
+	options.Etcd = port.node.Etcd()
+	options.Contact.ClusterAddress, options.Dialer.ClusterPort = port.address, port.node.DialPeer
 	options.OnWait = func(reason error) { a.setNotReady(reason.Error()) }
 	return nil
 }
 
-// refuseBuiltInFolder keeps a folder from blocking an outside etcd's cluster, which it would take for one that has lost data.
+// refuseBuiltInFolder keeps a folder from blocking an outside etcd's cluster,
+// which it would take for one that has lost data.
 func refuseBuiltInFolder(ctx context.Context, dir *datadir.Dir) error {
 	isBuiltIn, err := builtin.HasFolder(ctx, dir.Engine)
 	if isBuiltIn {
-		return errors.New("the data folder belongs to a cluster that runs its own etcd; give --cluster, or use a new --dir")
+		return errors.New("the data folder belongs to a cluster that runs its own etcd; " +
+			"give --cluster, or use a new --dir")
 	}
 	return err
 }

@@ -32,6 +32,10 @@ func newQuietApp(config *conf.Config) *app {
 	return newApp(&quiet, os.Stderr)
 }
 
+func (a *app) openExistingFolder() (*datadir.Dir, error) {
+	return datadir.OpenExisting(a.disk, a.config.Dir, a.dirOptions())
+}
+
 // A restingServer is a single server's data, loaded but not served, so nothing in it expires or fires.
 type restingServer struct {
 	*bloomcmd.Filters
@@ -48,7 +52,7 @@ func (a *app) loadAtRest(ctx context.Context, dir *datadir.Dir) (s restingServer
 	}
 	keys := keyspace.New(keyspace.Options{Engine: dir.Engine, Clock: a.clock, Logger: a.log})
 	defer keys.Close()
-	s.Filters, err = a.openFilters(ctx, dir, keys)
+	s.Filters, err = a.openFilters(dir, keys)
 	s.keys, _ = keys.Size()
 	return s, err
 }
@@ -56,7 +60,7 @@ func (a *app) loadAtRest(ctx context.Context, dir *datadir.Dir) (s restingServer
 // CheckFolder reads all of a stopped server's data folder, and describes it.
 func CheckFolder(ctx context.Context, config *conf.Config) (string, error) {
 	a := newQuietApp(config)
-	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.dirOptions())
+	dir, err := a.openExistingFolder()
 	if err != nil {
 		return "", err
 	}
@@ -70,7 +74,8 @@ func CheckFolder(ctx context.Context, config *conf.Config) (string, error) {
 		return "", err
 	}
 	if isClusters {
-		return "a cluster's folder, whose keys are in etcd", errors.Join(wal.Check(a.walOptions(dir)), filterowner.Check(a.walOptions(dir)))
+		logs := a.walOptions(dir)
+		return "a cluster's folder, whose keys are in etcd", errors.Join(wal.Check(logs), filterowner.Check(logs))
 	}
 	s, err := a.loadAtRest(ctx, dir)
 	if err != nil {

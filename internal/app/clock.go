@@ -4,5 +4,5 @@ package app
 
 import "github.com/nextid-project/nextid/internal/clock"
 
-// machine is the real one.
+// machine reads the real clocks.
 func machine() clock.Machine { return clock.Machine{} }

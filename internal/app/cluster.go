@@ -42,7 +42,8 @@ func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (b
 	} else {
 		where, err = options.Etcd.Endpoints, refuseBuiltInFolder(ctx, dir)
 		if isLoopback(options.Contact.Address) && !isLoopback(where[0]) {
-			a.log.Warn("servers on other machines cannot reach this one's filters; set --bind or --advertise", "advertise", options.Contact.Address)
+			a.log.Warn("servers on other machines cannot reach this one's filters; set --bind or --advertise",
+				"advertise", options.Contact.Address)
 		}
 	}
 	if err != nil {
@@ -54,10 +55,12 @@ func (a *app) joinCluster(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (b
 	}
 	a.onStop(m.Leave)
 	a.metrics.MustRegister(m.Metrics()...)
-	a.log.Info("joined the cluster", "prefix", options.Etcd.Prefix, "advertise", options.Contact.Address, "folder", dir.ID)
+	a.log.Info("joined the cluster",
+		"prefix", options.Etcd.Prefix, "advertise", options.Contact.Address, "folder", dir.ID)
 	b := backend{
 		engine: m.Engine(), engines: map[string]engine.Engine{}, clock: a.clock, isShared: true, member: m,
-		roster: clusterRoster{m}, peerPassword: options.Contact.Password, mark: m.HighWaterMark, format: m, setAside: nodeid.SetAside,
+		roster: clusterRoster{m}, peerPassword: options.Contact.Password,
+		highWaterMark: m.HighWaterMark, format: m, setAside: nodeid.SetAside,
 	}
 	for _, name := range collections {
 		b.engines[name] = m.Engine().Fork()
@@ -82,7 +85,8 @@ func (a *app) memberOptions(dir *datadir.Dir, ids *id.IDs) (options member.Optio
 	options = member.Options{
 		Lease: a.config.Etcd.Lease, Collections: collections, Folder: dir.Engine, FolderID: dir.ID,
 		Version: Version(), Generator: a.generatorConfig(), NodeIsFixed: a.config.IsGiven("node-id"), Issuer: ids,
-		HasFilters: a.hasHadFilters, Dialer: peer.Dialer{Certificate: a.clientTLS.ClientCertificate}, Clock: a.clock, Logger: a.log,
+		HasFilters: a.hasHadFilters, Dialer: peer.Dialer{Certificate: a.clientTLS.ClientCertificate},
+		Clock: a.clock, Logger: a.log,
 	}
 	if node := a.config.Backfill.Node; node != id.NoBackfill {
 		options.NodesSetAside = []int64{node}
@@ -110,7 +114,9 @@ func (r clusterRoster) Nodes(ctx context.Context) (nodes []node.Node, err error)
 }
 
 func etcdOptions(settings conf.Etcd) (options etcd.Options, err error) {
-	options = etcd.Options{Endpoints: settings.Endpoints, Prefix: settings.Prefix, Username: settings.User, Password: settings.Password}
+	options = etcd.Options{
+		Endpoints: settings.Endpoints, Prefix: settings.Prefix, Username: settings.User, Password: settings.Password,
+	}
 	if settings.TLS {
 		options.TLS, err = tlsfiles.Load(settings.CAFile, settings.CertFile, settings.KeyFile)
 	}
@@ -118,10 +124,13 @@ func etcdOptions(settings conf.Etcd) (options etcd.Options, err error) {
 }
 
 // contactOf works out where the other servers can reach this one.
-func contactOf(config *conf.Config, certificate *tls.Certificate, publicHost func() (string, error)) (peer.Contact, error) {
+func contactOf(
+	config *conf.Config, certificate *tls.Certificate, publicHost func() (string, error),
+) (peer.Contact, error) {
 	host, port, err := net.SplitHostPort(config.Advertise)
 	if err != nil {
-		if host, port = strings.Trim(config.Advertise, "[]"), strconv.Itoa(config.Port); config.Port == 0 {
+		host, port = strings.Trim(config.Advertise, "[]"), strconv.Itoa(config.Port)
+		if config.Port == 0 {
 			port = strconv.Itoa(config.TLS.Port)
 		}
 	}

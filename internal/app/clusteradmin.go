@@ -10,7 +10,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/conf"
-	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/admin/migrate"
 	"github.com/nextid-project/nextid/internal/admin/restore"
 	"github.com/nextid-project/nextid/internal/cluster/builtin"
@@ -53,7 +52,8 @@ func MoveFromEtcd(ctx context.Context, config *conf.Config, out io.Writer) error
 	return withEtcd(ctx, config, func(to etcd.Options) error {
 		records, err := migrate.Relocate(ctx, from, to, config.Generator.Layout)
 		if err == nil {
-			fmt.Fprintf(out, "Moved %d records. The servers that were waiting now go on, and the old etcd takes no more servers.\n", records)
+			fmt.Fprintf(out, "Moved %d records. "+
+				"The servers that were waiting now go on, and the old etcd takes no more servers.\n", records)
 		}
 		return err
 	})
@@ -62,7 +62,7 @@ func MoveFromEtcd(ctx context.Context, config *conf.Config, out io.Writer) error
 // RebuildCluster makes a stopped server's data folder the whole of its cluster, and repairs that.
 func RebuildCluster(ctx context.Context, config *conf.Config, raise restore.Raise, force bool, out io.Writer) error {
 	a := newQuietApp(config)
-	dir, err := datadir.OpenExisting(a.disk, config.Dir, a.dirOptions())
+	dir, err := a.openExistingFolder()
 	if err != nil {
 		return err
 	}
@@ -71,8 +71,10 @@ func RebuildCluster(ctx context.Context, config *conf.Config, raise restore.Rais
 	if err != nil {
 		return err
 	}
-	if checkpoint.Prefix != "" && checkpoint.Prefix != config.Etcd.Prefix { // The repair would miss the cluster's marks.
-		return fmt.Errorf("the data folder's cluster has --etcd-prefix %s, so give that; nothing was changed", checkpoint.Prefix)
+	// Under another prefix, the repair would miss the cluster's high-water marks.
+	if checkpoint.Prefix != "" && checkpoint.Prefix != config.Etcd.Prefix {
+		return fmt.Errorf("the data folder's cluster has --etcd-prefix %s, so give that; nothing was changed",
+			checkpoint.Prefix)
 	}
 	err = builtin.Rebuild(ctx, a.builtInOptions(dir), func(options etcd.Options) error {
 		return repair(ctx, config, options, raise, force, out)
@@ -83,7 +85,8 @@ func RebuildCluster(ctx context.Context, config *conf.Config, raise restore.Rais
 	return err
 }
 
-// RemoveServer retires a server of a cluster that runs its own etcd. With force, it leaves the filters that cannot be moved.
+// RemoveServer retires a server of a cluster that runs its own etcd.
+// With force, it leaves the filters that cannot be moved.
 func RemoveServer(ctx context.Context, config *conf.Config, address string, force bool, out io.Writer) error {
 	return withAdmin(ctx, config, func(admin *builtin.Admin) error {
 		err := admin.Remove(ctx, address, func(folder uuid.UUID) error {
@@ -111,6 +114,7 @@ func moveFiltersOff(ctx context.Context, options etcd.Options, folder uuid.UUID)
 	return withEngine(options, func(e engine.Engine) error { return filterowner.MoveOff(ctx, e, folder) })
 }
 
+// withEngine works on an engine of its own in etcd, and closes it afterwards.
 func withEngine(options etcd.Options, work func(engine.Engine) error) error {
 	client := etcd.NewClient(options)
 	defer client.Close()
@@ -119,9 +123,12 @@ func withEngine(options etcd.Options, work func(engine.Engine) error) error {
 	return work(e)
 }
 
-func repair(ctx context.Context, config *conf.Config, options etcd.Options, raise restore.Raise, force bool, out io.Writer) error {
+func repair(
+	ctx context.Context, config *conf.Config, options etcd.Options, raise restore.Raise, force bool, out io.Writer,
+) error {
 	r := restore.Repair{
-		Generator: config.Generator, Raise: raise, Collections: collections, RaiseMore: skipAhead(raise.Token, 0), Force: force,
+		Generator: config.Generator, Raise: raise, Collections: collections,
+		RaiseMore: skipAhead(raise.Token, 0), Force: force,
 	}
 	minID, sequences, err := r.Run(ctx, options)
 	if err != nil {

@@ -21,7 +21,8 @@ import (
 	"github.com/nextid-project/nextid/internal/zones"
 )
 
-// How often a server in a cluster looks at the space that the others have used, and for changes whose hints etcd has lost.
+// How often a server in a cluster looks at the space that the others have used,
+// and for changes whose hints etcd has lost.
 const (
 	usageRefreshPeriod = 5 * time.Second
 	mirrorRereadPeriod = 10 * time.Second
@@ -55,18 +56,20 @@ func (a *app) openCollection(ctx context.Context, name string, b backend) (*coll
 }
 
 // startLinks takes a listener for browsers, or nil.
-func (a *app) startLinks(ctx context.Context, b backend, runner *transact.Runner, browsers net.Listener) (command.Family, error) {
+func (a *app) startLinks(
+	ctx context.Context, b backend, runner *transact.Runner, browsers net.Listener,
+) (command.Family, error) {
 	records, err := a.openCollection(ctx, link.Collection, b)
 	if err != nil {
 		return command.Family{}, err
 	}
-	newFinder := link.Direct
+	options := link.Options{Runner: runner, Site: a.linkSite, Logger: a.log}
 	if b.isShared || b.database != nil {
-		newFinder = func(records *collection.Collection) link.Finder {
-			return link.Cached(records, a.memory.linkCache, a.config.Links.Stale)
-		}
+		options.Finder = link.Cached(records, a.memory.linkCache, a.config.Links.Stale)
+	} else {
+		options.Finder = link.Direct(records)
 	}
-	links := link.Start(records, link.Options{Runner: runner, Finder: newFinder(records), Site: a.linkSite, Logger: a.log})
+	links := link.Start(records, options)
 	a.onStop(links.Close)
 	if b.database == nil {
 		a.onFlush(links.Flush)
@@ -77,13 +80,17 @@ func (a *app) startLinks(ctx context.Context, b backend, runner *transact.Runner
 	return links.Family(), err
 }
 
-func (a *app) startJobs(ctx context.Context, b backend, runner *transact.Runner, ids *id.IDs) ([]command.Family, error) {
+func (a *app) startJobs(
+	ctx context.Context, b backend, runner *transact.Runner, ids *id.IDs,
+) ([]command.Family, error) {
 	records, err := a.openCollection(ctx, job.Collection, b)
 	if err != nil {
 		return nil, err
 	}
-	options := job.Options{Runner: runner, NewID: ids.Next, TryID: ids.TryNext, Retention: a.config.JobRetention, Logger: a.log}
-	options.CronDialect, options.Wall = timetable.Dialect(a.config.CronDialect), a.wall.Now
+	options := job.Options{
+		Runner: runner, NewID: ids.Next, TryID: ids.TryNext, Retention: a.config.JobRetention,
+		CronDialect: timetable.Dialect(a.config.CronDialect), Wall: a.wall.Now, Logger: a.log,
+	}
 	if b.isShared {
 		options.LeaseMargin = clock.MaxLag
 	}
@@ -99,7 +106,7 @@ func (a *app) startJobs(ctx context.Context, b backend, runner *transact.Runner,
 	return []command.Family{jobs.Family(), jobs.CronFamily()}, nil
 }
 
-// loadZones spares the first schedule the wait.
+// loadZones runs in the background, so that the first schedule need not wait for the time zones.
 func (a *app) loadZones() {
 	if err := zones.Load(); err != nil {
 		a.log.Warn("schedules and series use this machine's zone data, which may differ from other servers'; "+

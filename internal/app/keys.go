@@ -27,13 +27,14 @@ import (
 )
 
 const (
-	// loadPatience is how long a single server's start waits for its keys to be read. Within it, damage stops the start.
-	loadPatience = 500 * time.Millisecond
+	// loadWait is how long a single server's start waits for its keys to be read.
+	// Damage that is found within that time stops the start.
+	loadWait = 500 * time.Millisecond
 	// recountPeriod is how often a server in a cluster reads all the keys, to learn what the others have changed.
 	recountPeriod = time.Minute
 )
 
-// keyParts are those of the features on keys that differ between a single server and a cluster.
+// keyParts are what the features on keys need, and differ between a single server and a cluster.
 type keyParts struct {
 	keys       *keyspace.Keyspace
 	router     transact.Router
@@ -47,14 +48,15 @@ type keyParts struct {
 func (a *app) soleKeyParts(b backend) keyParts {
 	return keyParts{
 		keys:   keyspace.New(keyspace.Options{Engine: b.engine, Clock: b.clock, Logger: a.log}),
-		leases: sequence.Exclusive{}, filters: catalog.Options{Address: a.addresses[0], Patience: loadPatience},
+		leases: sequence.Exclusive{}, filters: catalog.Options{Address: a.addresses[0], Patience: loadWait},
 		locks: lock.Options{Counters: lock.OneCounter{}}, scripts: script.NoStore{},
 	}
 }
 
 func (a *app) sharedKeyParts(b backend) keyParts {
 	keys := keyspace.New(keyspace.Options{
-		Engine: b.engine, Clock: b.clock, ClockSkew: clock.MaxLag, RecountPeriod: recountPeriod, Space: a.config.Etcd.KeysSpace, Logger: a.log,
+		Engine: b.engine, Clock: b.clock, ClockSkew: clock.MaxLag, RecountPeriod: recountPeriod,
+		Space: a.config.Etcd.KeysSpace, Logger: a.log,
 	})
 	a.metrics.MustRegister(keys.Metrics()...)
 	owner := filterowner.New(filterowner.Options{
@@ -69,13 +71,13 @@ func (a *app) sharedKeyParts(b backend) keyParts {
 }
 
 // resign runs while the server still serves, since its filters' new owners and copies need it to.
-func (a *app) resign(owner *filterowner.Owner) error {
+func (a *app) resign(owner *filterowner.Owner) {
 	ctx, cancel := context.WithTimeout(context.Background(), a.config.ShutdownTimeout)
 	defer cancel()
-	if owner.Resign(ctx); ctx.Err() != nil {
+	owner.Resign(ctx)
+	if ctx.Err() != nil {
 		a.log.Warn("some filters could not be handed over in time", "after", a.config.ShutdownTimeout)
 	}
-	return nil
 }
 
 func (a *app) hasHadFilters() bool {
@@ -89,7 +91,7 @@ type keyFeatures struct {
 	tokens     *once.Tokens
 	families   []command.Family
 	filterPeer node.Filters
-	shown      console.Source
+	page       console.Source
 }
 
 func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
@@ -122,27 +124,31 @@ func (a *app) startKeys(dir *datadir.Dir, b backend) (keyFeatures, error) {
 
 	tokens := a.startTokens(b, runner)
 	publisher := publish.New(runner, a.broker, b.relay)
-	strings := kv.New(runner)
-	callable := []command.Family{strings.Family(), strings.StringFamily(), strings.HashFamily(), sequences.Family()}
+	values := kv.New(runner)
+	callable := []command.Family{values.Family(), values.StringFamily(), values.HashFamily(), sequences.Family()}
 	callable = append(callable, filters.BitmapFamily(), publisher.Family())
 	scripts := script.New(script.Options{Runner: runner, Store: parts.scripts, Callable: tokens.Offer(callable...)})
 	return keyFeatures{
 		runner: runner, tokens: tokens, filterPeer: parts.filterPeer,
 		families: []command.Family{
-			sequences.Family(), filters.Family(), filters.BitmapFamily(), strings.Family(), strings.StringFamily(),
-			strings.HashFamily(), lock.New(parts.locks).Family(), scripts.Family(), a.startBackups(dir, b, filters),
+			sequences.Family(), filters.Family(), filters.BitmapFamily(), values.Family(), values.StringFamily(),
+			values.HashFamily(), lock.New(parts.locks).Family(), scripts.Family(), a.startBackups(dir, b, filters),
 			a.startSeries(b, runner),
 			publisher.Family(), publisher.PeerFamily(), runner.PeerFamily(),
 		},
-		shown: console.Source{Keys: &console.Keys{Keyspace: keys, SequenceUsage: sequences.UsageOfRecords}},
+		page: console.Source{Keys: &console.Keys{Keyspace: keys, SequenceUsage: sequences.UsageOfRecords}},
 	}, nil
 }
 
 // openFilters is for a single server's folder at rest. It waits until all the keys are read.
-func (a *app) openFilters(_ context.Context, dir *datadir.Dir, keys *keyspace.Keyspace) (*bloomcmd.Filters, error) {
-	return bloomcmd.Open(transact.New(transact.Options{Keys: keys}), catalog.Options{WAL: a.walOptions(dir), IsAtRest: true})
+func (a *app) openFilters(dir *datadir.Dir, keys *keyspace.Keyspace) (*bloomcmd.Filters, error) {
+	runner := transact.New(transact.Options{Keys: keys})
+	return bloomcmd.Open(runner, catalog.Options{WAL: a.walOptions(dir), IsAtRest: true})
 }
 
 func (a *app) walOptions(dir *datadir.Dir) wal.Options {
-	return wal.Options{FS: dir.Disk(), Dir: dir.FiltersPath(), MaxMemory: a.memory.filters, SyncAlways: a.config.BloomSyncAlways, Logger: a.log}
+	return wal.Options{
+		FS: dir.Disk(), Dir: dir.FiltersPath(), MaxMemory: a.memory.filters,
+		SyncAlways: a.config.BloomSyncAlways, Logger: a.log,
+	}
 }

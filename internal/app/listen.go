@@ -146,7 +146,7 @@ func (a *app) serveHTTP() error {
 	}
 	// They come out of the descriptors that clientLimits holds back, most of which are for the store.
 	maxClients := min(maxHTTPClients, descriptorLimit()/8)
-	page := console.Page(console.Options{Source: a.shown.Load, CheckAction: access.CheckAction, Logger: a.log})
+	page := console.Page(console.Options{Source: a.page.Load, CheckAction: access.CheckAction, Logger: a.log})
 	httpServer := web.NewServer(a.metrics, ready, page, access, maxClients, a.log)
 	go func() {
 		if err := httpServer.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -157,7 +157,8 @@ func (a *app) serveHTTP() error {
 	return nil
 }
 
-// logInToPage takes a name that is no user's for the default user's, since a browser asks for one even where there are no users.
+// logInToPage takes a name that is no user's for the default user's,
+// since a browser asks for one even where there are no users.
 func (a *app) logInToPage(name, password string) (userName string, ok bool) {
 	users, isAnonymous := a.users.Load(), name+password == ""
 	if users.Named(name) == nil {

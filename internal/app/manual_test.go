@@ -50,7 +50,7 @@ func describe(t *testing.T, page io.Writer, cmd *command.Command) {
 
 func paragraphs(page io.Writer, texts ...string) {
 	for _, text := range texts {
-		if text = strings.TrimSpace(text); text != "" {
+		if text := strings.TrimSpace(text); text != "" {
 			fmt.Fprintf(page, "\n%s\n", text)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 )
 
-// More memory than this is of little use to these.
+// These caches gain little from more memory than this.
 const (
 	mostBlockCache = 24 << 20
 	mostLinkCache  = 32 << 20
@@ -34,7 +34,7 @@ func (m memoryBudgets) total() int64 {
 	return m.filters + m.keys + m.clientBuffers + m.blockCache + m.linkCache
 }
 
-// divideMemory settles the budgets.
+// divideMemory works the budgets out from the settings, and from the memory that is available.
 func (a *app) divideMemory(available int64) memoryBudgets {
 	config := a.config
 	limit := a.allowMemory("memory-limit", config.MemoryLimit, available, available)
@@ -73,11 +73,14 @@ func (a *app) allowMemory(setting string, asked, byDefault, all int64) int64 {
 // It also puts the budgets where CONFIG GET shows them.
 func (a *app) applyMemoryLimit() {
 	m := a.memory
-	for setting, bytes := range map[string]int64{"memory-limit": m.limit, "maxmemory": m.filters, "key-memory": m.keys, "client-buffers": m.clientBuffers} {
+	for setting, bytes := range map[string]int64{
+		"memory-limit": m.limit, "maxmemory": m.filters, "key-memory": m.keys, "client-buffers": m.clientBuffers,
+	} {
 		a.config.Shown[setting] = strconv.FormatInt(bytes, 10)
 	}
 	if m.total() > m.limit-m.limit/8 {
-		a.log.Warn("the memory budgets leave too little of the limit, so the process may be killed if all fill; lower one of them",
+		a.log.Warn("the memory budgets leave too little of the limit, "+
+			"so the process may be killed if all fill; lower one of them",
 			"memory-limit", m.limit, "maxmemory", m.filters, "key-memory", m.keys, "client-buffers", m.clientBuffers)
 		return // The collector would run without pause once they had filled.
 	}

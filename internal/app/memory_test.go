@@ -23,7 +23,10 @@ func TestMemoryBudgetsDeriveFromOneLimit(t *testing.T) {
 		{"--memory-limit 2gb", gib, inOneGiB},
 		{"", 256 * mib, memoryBudgets{256 * mib, 128 * mib, 16 * mib, 16 * mib, 2 * mib, 4 * mib}},
 		{"", 64 * gib, memoryBudgets{64 * gib, 32 * gib, 8 * gib, 512 * mib, 24 * mib, 32 * mib}},
-		{"--maxmemory 0 --key-memory 1mb --client-buffers 512mb", gib, memoryBudgets{gib, gib, mib, 512 * mib, 16 * mib, 32 * mib}},
+		{
+			"--maxmemory 0 --key-memory 1mb --client-buffers 512mb", gib,
+			memoryBudgets{gib, gib, mib, 512 * mib, 16 * mib, 32 * mib},
+		},
 	} {
 		config, err := conf.Load(strings.Fields(c.flags), nil)
 		testkit.Must(t, err)

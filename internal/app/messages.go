@@ -18,10 +18,9 @@ func (a *app) startRelay(ctx context.Context, b backend) (publish.Relay, error) 
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the cluster's servers: %w", err)
 	}
-	a.onStop(func() error {
+	a.onStop(neverFailing(func() {
 		r.Flush(context.Background())
 		stop()
-		return nil
-	})
+	}))
 	return r, nil
 }

@@ -27,18 +27,21 @@ const (
 	databaseMirrorPause = 8 * time.Millisecond
 )
 
-func bindingOf(home engine.Engine, format transact.Format) collection.Binding {
+// bindingOf ties the collections in a database to the server's or cluster's own engine.
+func bindingOf(own engine.Engine, format transact.Format) collection.Binding {
 	raise := func(ctx context.Context) error {
 		if format.Format() >= databaseFormat {
 			return nil
 		}
 		return format.RaiseFormat(ctx, databaseFormat)
 	}
-	return collection.Binding{Home: home, Names: []string{job.Collection, link.Collection}, RaiseFormat: raise}
+	return collection.Binding{Home: own, Names: []string{job.Collection, link.Collection}, RaiseFormat: raise}
 }
 
 // openDatabase starts an engine, which the caller must close.
-func (a *app) openDatabase(ctx context.Context, owner postgres.Owner, c *clock.Clock, tokens *job.Tokens, isShared bool) (*postgres.Engine, error) {
+func (a *app) openDatabase(
+	ctx context.Context, owner postgres.Owner, c *clock.Clock, tokens *job.Tokens, isShared bool,
+) (*postgres.Engine, error) {
 	settings := a.config.Postgres
 	database, err := postgres.New(postgres.Options{
 		URL: settings.URL, ListenURL: settings.ListenURL, Password: settings.Password, Writers: settings.Writers,
@@ -59,12 +62,12 @@ func (a *app) startDatabase(ctx context.Context, b backend) (backend, error) {
 	if a.config.Postgres.URL == "" {
 		return b, nil
 	}
-	home := cmp.Or(b.engines[job.Collection], b.engine)
-	tokens := &job.Tokens{Home: home}
+	own := cmp.Or(b.engines[job.Collection], b.engine)
+	tokens := &job.Tokens{Home: own}
 	if !b.isShared {
 		tokens.Ahead = tokensAhead
 	}
-	database, err := a.openDatabase(ctx, bindingOf(home, b.format), b.clock, tokens, b.isShared)
+	database, err := a.openDatabase(ctx, bindingOf(own, b.format), b.clock, tokens, b.isShared)
 	if err != nil {
 		return b, err
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/conf"
-	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/admin/offline"
 	"github.com/nextid-project/nextid/internal/admin/restore"
 	"github.com/nextid-project/nextid/internal/clock"
@@ -29,7 +28,7 @@ const progressPeriod = 2 * time.Second
 // withBinding works on a cluster's etcd, or on the folder of a single server that is stopped.
 func (a *app) withBinding(ctx context.Context, work func(collection.Binding) error) error {
 	if !isInCluster(a.config) {
-		dir, err := datadir.OpenExisting(a.disk, a.config.Dir, a.dirOptions())
+		dir, err := a.openExistingFolder()
 		if err != nil {
 			return err
 		}
@@ -53,12 +52,14 @@ func (a *app) withBinding(ctx context.Context, work func(collection.Binding) err
 			return err
 		}
 		binding := bindingOf(e, nil)
-		binding.RaiseFormat = func(ctx context.Context) error { return member.RaiseFormat(ctx, e, layout, databaseFormat) }
+		binding.RaiseFormat = func(ctx context.Context) error {
+			return member.RaiseFormat(ctx, e, layout, databaseFormat)
+		}
 		return work(binding)
 	})
 }
 
-// withDatabase does not wait for one that is down.
+// withDatabase works on PostgreSQL. Unlike a server, it fails at once if the database is down.
 func (a *app) withDatabase(ctx context.Context, owner postgres.Owner, work func(*postgres.Engine) error) error {
 	a.log = slog.New(slog.DiscardHandler) // The command's error says it all.
 	// This clock takes its time from the database, so this machine's cannot move the servers' on.
@@ -80,7 +81,9 @@ func MoveToPostgres(ctx context.Context, config *conf.Config, out io.Writer) err
 	a := newQuietApp(config)
 	return a.withBinding(ctx, func(binding collection.Binding) error {
 		move := &collection.Move{Binding: binding}
-		err := a.withDatabase(ctx, move, func(database *postgres.Engine) error { return copyCollections(ctx, move, database, out) })
+		err := a.withDatabase(ctx, move, func(database *postgres.Engine) error {
+			return copyCollections(ctx, move, database, out)
+		})
 		if err == nil {
 			move.IsCopied = true
 			err = a.withDatabase(ctx, move, doNothing)
@@ -114,7 +117,9 @@ func copyCollections(ctx context.Context, move *collection.Move, database *postg
 	return nil
 }
 
-func copyCollection(ctx context.Context, move *collection.Move, to engine.Engine, name string, parts []collection.Part, out io.Writer) error {
+func copyCollection(
+	ctx context.Context, move *collection.Move, to engine.Engine, name string, parts []collection.Part, out io.Writer,
+) error {
 	count, shownAt := 0, time.Now()
 	for _, part := range parts {
 		err := move.Copy(ctx, to, part, func(records int) {

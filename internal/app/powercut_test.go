@@ -66,9 +66,11 @@ func recordHistory(t *testing.T, describe func(*testkit.Conn) string, commands [
 
 func TestPowerCutLeavesKeysAndFiltersAgreeing(t *testing.T) {
 	commands := []string{
-		"BF.RESERVE a 1e-9 1", "BF.ADD a 1", "BF.ADD a 2", "RENAME a b", "BF.RESERVE a 1e-9 10", "BF.ADD a 3", "BF.ADD b 4",
-		"PEXPIREAT b 4000000000000", "RENAME a b", "SET c text", "RENAME c a", "RENAME b a", "DEL a", "BF.RESERVE a 1e-9 10",
-		"BF.ADD a 4", "MULTI; SET b 1; SET c 2; RENAME a b; EXEC", "SET b over", "BF.RESERVE a 1e-9 10", "BF.ADD a 1", "EXPIRE a -1",
+		"BF.RESERVE a 1e-9 1", "BF.ADD a 1", "BF.ADD a 2", "RENAME a b",
+		"BF.RESERVE a 1e-9 10", "BF.ADD a 3", "BF.ADD b 4", "PEXPIREAT b 4000000000000", "RENAME a b",
+		"SET c text", "RENAME c a", "RENAME b a", "DEL a",
+		"BF.RESERVE a 1e-9 10", "BF.ADD a 4", "MULTI; SET b 1; SET c 2; RENAME a b; EXEC", "SET b over",
+		"BF.RESERVE a 1e-9 10", "BF.ADD a 1", "EXPIRE a -1",
 	}
 	h := recordHistory(t, describeKeys, commands, "--bloom-fsync", "always")
 	for _, cut := range h.cuts {
@@ -76,7 +78,8 @@ func TestPowerCutLeavesKeysAndFiltersAgreeing(t *testing.T) {
 		// The command that was running may have had its effect, but nothing else may differ.
 		allowed := h.states[cut.acknowledged:min(cut.acknowledged+2, len(h.states))]
 		if got := describeKeys(c); !slices.Contains(allowed, got) {
-			t.Fatalf("cut after %q\n got %s\nwant %s", commands[:cut.acknowledged], got, strings.Join(allowed, "\n  or "))
+			t.Fatalf("cut after %q\n got %s\nwant %s",
+				commands[:cut.acknowledged], got, strings.Join(allowed, "\n  or "))
 		}
 		testkit.Must(t, c.Close())
 		testkit.Must(t, a.stop())
@@ -86,8 +89,12 @@ func TestPowerCutLeavesKeysAndFiltersAgreeing(t *testing.T) {
 
 // Each command waits for any refill that it starts, so the cuts fall at every step of each.
 func TestPowerCutRepeatsNoValue(t *testing.T) {
-	commands := slices.Concat([]string{"SEQ.CREATE exact CACHE 1"}, slices.Repeat([]string{"INCRBY s 9", "INCR exact"}, 8),
-		[]string{"SET s 5000", "EXPIRE s 100000", "MULTI; INCR s; INCR exact; EXEC", "INCRBY s 100000"}, slices.Repeat([]string{"INCRBY s 70000"}, 12))
+	commands := slices.Concat(
+		[]string{"SEQ.CREATE exact CACHE 1"},
+		slices.Repeat([]string{"INCRBY s 9", "INCR exact"}, 8),
+		[]string{"SET s 5000", "EXPIRE s 100000", "MULTI; INCR s; INCR exact; EXEC", "INCRBY s 100000"},
+		slices.Repeat([]string{"INCRBY s 70000"}, 12),
+	)
 	h := recordHistory(t, func(c *testkit.Conn) string {
 		time.Sleep(2 * time.Millisecond)
 		return c.Do("GET", "s").Text + " " + c.Do("GET", "exact").Text
@@ -97,8 +104,10 @@ func TestPowerCutRepeatsNoValue(t *testing.T) {
 		_, err := fmt.Sscan(h.states[cut.acknowledged], &given, &givenExact)
 		testkit.Must(t, err)
 		a, c := startApp(t, cut.disk)
-		if next, exact := c.Int("INCR", "s"), c.Int("INCR", "exact"); next <= given || exact <= givenExact || exact > max(givenExact, 0)+2 {
-			t.Fatalf("cut after %q: got %d and %d, after %d and %d", commands[:cut.acknowledged], next, exact, given, givenExact)
+		next, exact := c.Int("INCR", "s"), c.Int("INCR", "exact")
+		if next <= given || exact <= givenExact || exact > max(givenExact, 0)+2 {
+			t.Fatalf("cut after %q: got %d and %d, after %d and %d",
+				commands[:cut.acknowledged], next, exact, given, givenExact)
 		}
 		testkit.Must(t, errors.Join(c.Close(), a.stop()))
 	}

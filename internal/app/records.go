@@ -26,7 +26,9 @@ func (a *app) startTokens(b backend, runner *transact.Runner) *once.Tokens {
 	if b.isShared {
 		space = sharedOnceSpace
 	}
-	tokens := once.Start(once.Options{Runner: runner, Retention: a.config.OnceRetention, Space: cmp.Or(a.config.OnceSpace, space)})
+	tokens := once.Start(once.Options{
+		Runner: runner, Retention: a.config.OnceRetention, Space: cmp.Or(a.config.OnceSpace, space),
+	})
 	a.onStop(tokens.Close)
 	a.onFlush(tokens.Flush)
 	a.metrics.MustRegister(tokens.Metrics()...)
@@ -44,7 +46,7 @@ func (a *app) startSeries(b backend, runner *transact.Runner) command.Family {
 	return all.Family()
 }
 
-// verifyRecords reads those that are neither keys nor part of a collection.
+// verifyRecords checks the records that are neither keys nor part of a collection.
 func verifyRecords(ctx context.Context, e engine.Engine) error {
 	return errors.Join(
 		engine.Visit(ctx, e, once.Range, once.Verify),

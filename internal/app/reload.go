@@ -56,12 +56,14 @@ func (a *app) startUsers() error {
 	if a.config.ACLFile != "" && users.IsOpen() && !users.IsOpenOnPurpose() {
 		a.log.Warn("a client that does not log in may do everything; add `user default off` to the aclfile")
 	}
-	a.metrics.MustRegister(command.Gauge("nextid_reload_failed", "1 if the last SIGHUP or ACL LOAD was refused.", func() int {
+	failed := func() int {
 		if a.reloadFailed.Load() {
 			return 1
 		}
 		return 0
-	}))
+	}
+	const help = "1 if the last SIGHUP or ACL LOAD was refused."
+	a.metrics.MustRegister(command.Gauge("nextid_reload_failed", help, failed))
 	return nil
 }
 
@@ -91,7 +93,8 @@ func (a *app) reloadWith(reload func() error) error {
 	a.reloadMu.Lock()
 	defer a.reloadMu.Unlock()
 	err := reload()
-	if a.reloadFailed.Store(err != nil); err != nil {
+	a.reloadFailed.Store(err != nil)
+	if err != nil {
 		a.log.Error("nothing was reloaded, and the old settings stay in force", "error", err)
 	} else {
 		a.log.Info("reloaded", "users", len(a.users.Load().All()), "log_level", a.logLevel.Level())

@@ -18,9 +18,11 @@ func Restore(ctx context.Context, config *conf.Config, r restore.Restore, file i
 		Fill: func(fill func(*datadir.Dir) error) error {
 			return datadir.Fill(a.disk, config.Dir, a.dirOptions(), fill)
 		},
-		InstallFilters: func(dir *datadir.Dir, snapshot io.Reader) error { return wal.Install(a.walOptions(dir), snapshot) },
-		Verify:         a.verifyAtRest,
-		RaiseMore:      skipAhead(r.Token, r.Margin),
+		InstallFilters: func(dir *datadir.Dir, snapshot io.Reader) error {
+			return wal.Install(a.walOptions(dir), snapshot)
+		},
+		Verify:    a.verifyAtRest,
+		RaiseMore: skipAhead(r.Token, r.Margin),
 	})
 }
 

@@ -20,7 +20,11 @@ func TestBackupFromAFullDiskRestores(t *testing.T) {
 	disk.Full.Store(true)
 	c.Script("SET unsynced 1 -> -UNCERTAIN…")
 	var file bytes.Buffer
-	for piece := c.Do("BACKUP", "0"); piece.Kind == '$' && piece.Text != "-1"; piece = c.Do("BACKUP", strconv.Itoa(file.Len())) {
+	for {
+		piece := c.Do("BACKUP", strconv.Itoa(file.Len()))
+		if piece.Kind != '$' || piece.Text == "-1" {
+			break
+		}
 		file.WriteString(piece.Text)
 	}
 	disk.Full.Store(false)

@@ -20,7 +20,8 @@ func paceCollector() {
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	metrics.Read(samples)
-	if live, scanned := samples[0].Value.Uint64(), samples[1].Value.Uint64(); live > 0 {
+	live, scanned := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+	if live > 0 {
 		debug.SetGCPercent(int(min(100, 100*max(leastGarbage, scanned, live/32)/live)))
 	}
 	// An object that is already garbage is cleaned up after the next cycle.

@@ -128,10 +128,3 @@ func (s *sentinelPort) meet(link *peer.Link) func(context.Context) {
 		return reply, err
 	})
 }
-
-func neverFailing(stop func()) func() error {
-	return func() error {
-		stop()
-		return nil
-	}
-}

@@ -22,7 +22,7 @@ import (
 // A backend is all that differs between a single server and one in a cluster.
 type backend struct {
 	engine engine.Engine
-	// engines has, in a cluster, one with a writer of its own for each collection.
+	// engines is by collection. In a cluster each has an engine with a writer of its own.
 	engines map[string]engine.Engine
 	// database, if set, is the engine of each collection.
 	database *postgres.Engine
@@ -37,12 +37,15 @@ type backend struct {
 	format transact.Format
 	// setAside keeps the other servers from a node ID.
 	setAside func(tx *engine.Tx, node int64) error
-	// mark is above all the IDs issued so far.
-	mark func(context.Context) (generator.Mark, error)
+	// highWaterMark is above all the IDs issued so far.
+	highWaterMark func(context.Context) (generator.Mark, error)
 }
 
 func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (backend, error) {
-	b := backend{engine: dir.Engine, clock: a.clock, format: dir, setAside: func(*engine.Tx, int64) error { return nil }}
+	b := backend{
+		engine: dir.Engine, clock: a.clock, format: dir,
+		setAside: func(*engine.Tx, int64) error { return nil },
+	}
 	if err := member.RefuseFolder(ctx, dir.Engine); err != nil {
 		return b, fmt.Errorf("cannot use %s: %w", a.config.Dir, err)
 	}
@@ -51,7 +54,7 @@ func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (ba
 		return b, fmt.Errorf("cannot issue IDs from %s: %w", a.config.Dir, err)
 	}
 	config.Store = id.MarkStore(dir.Engine.Aside())
-	b.mark = config.Store.Load
+	b.highWaterMark = config.Store.Load
 	g, err := generator.New(ctx, config)
 	if err != nil {
 		return b, fmt.Errorf("cannot issue IDs from %s: %w", a.config.Dir, err)
@@ -62,13 +65,16 @@ func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (ba
 	case g.Layout().Nodes() == 1:
 		a.log.Warn("the layout has no node field, so this must be the only server that uses it")
 	case !a.config.IsGiven("node-id"):
-		a.log.Warn("--node-id is not set, so it is 0; separate servers need different values, or their IDs will collide")
+		a.log.Warn("--node-id is not set, so it is 0; " +
+			"separate servers need different values, or their IDs will collide")
 	}
-	b.roster = loneRoster{g, node.Node{ID: config.Node, Address: a.addresses[0], Version: Version(), Folder: dir.ID, IsSelf: true}}
+	self := node.Node{ID: config.Node, Address: a.addresses[0], Version: Version(), Folder: dir.ID, IsSelf: true}
+	b.roster = loneRoster{g, self}
 	return b, a.keepTime(ctx, dir.Engine)
 }
 
-// keepTime sets a single server's clock, and stores it now and at the stop, so that the next start can tell how long it was down.
+// keepTime sets a single server's clock, and stores it now and at the stop,
+// so that the next start can tell how long it was down.
 func (a *app) keepTime(ctx context.Context, e engine.Engine) error {
 	if err := offline.ResumeClock(ctx, e, a.clock); err != nil {
 		return err
@@ -101,6 +107,7 @@ func (a *app) generatorConfig() generator.Config {
 	return config
 }
 
+// A loneRoster is what NODES lists on a single server.
 type loneRoster struct {
 	generator *generator.Generator
 	self      node.Node

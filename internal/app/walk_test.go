@@ -67,19 +67,21 @@ func (w walk) dial(user string) *testkit.Conn {
 // stored is all the records that name or hold the other's data.
 func (w walk) stored() string {
 	var all strings.Builder
-	testkit.Must(w, engine.Visit(w.Context(), w.app.folder.Engine, engine.Range{To: "\xff"}, func(entry engine.Entry) error {
-		if record := entry.Key + "=" + string(entry.Value); strings.Contains(record, "other") || strings.Contains(record, "classified") {
+	err := engine.Visit(w.Context(), w.app.folder.Engine, engine.Range{To: "\xff"}, func(entry engine.Entry) error {
+		record := entry.Key + "=" + string(entry.Value)
+		if strings.Contains(record, "other") || strings.Contains(record, "classified") {
 			all.WriteString(record + "\n")
 		}
 		return nil
-	}))
+	})
+	testkit.Must(w, err)
 	return all.String()
 }
 
 // plainWords are for arguments that are no name, and would refuse one.
 var plainWords = map[string]string{
-	"url": "http://classified.example", "expr": "@daily", "cursor": "0", "pattern": "*", "zone": "UTC", "token": "shared",
-	"script": "return redis.call('get', KEYS[1])",
+	"url": "http://classified.example", "expr": "@daily", "cursor": "0", "pattern": "*", "zone": "UTC",
+	"token": "shared", "script": "return redis.call('get', KEYS[1])",
 }
 
 func (w walk) words(arg *command.Arg, name string) (words []string) {
@@ -156,7 +158,8 @@ var ways = map[string]way{
 		return c.Do(append([]string{"EVAL", "return redis.pcall(unpack(ARGV))", "0"}, words...)...).String()
 	},
 	"in a script that declares it": func(c *testkit.Conn, words []string) string {
-		return c.Do(slices.Concat([]string{"EVAL", "return redis.pcall(unpack(ARGV))", "1", words[min(1, len(words)-1)]}, words)...).String()
+		key := words[min(1, len(words)-1)]
+		return c.Do(append([]string{"EVAL", "return redis.pcall(unpack(ARGV))", "1", key}, words...)...).String()
 	},
 }
 

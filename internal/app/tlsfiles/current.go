@@ -18,14 +18,15 @@ func (c *Current) Set(config *tls.Config) { c.config.Store(config) }
 // been given the digest of the certificate that is in force now, so it goes on being shown that one.
 func (c *Current) ForListener(pinnedName string) *tls.Config {
 	pinned := c.Get().Certificates
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	choose := func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		config := c.Get()
 		if hello.ServerName == pinnedName {
 			config = config.Clone()
 			config.Certificates = pinned
 		}
 		return config, nil
-	}}
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: choose}
 }
 
 // ClientCertificate is a [tls.Config.GetClientCertificate] that follows each Set.
