@@ -34,7 +34,10 @@ func (d *Dir) Watch(log *slog.Logger) (stop func() error) {
 		defer closeFolders(folders)
 		for syncx.Sleep(ctx, watchPeriod) {
 			missing := d.findMissing(folders)
-			if missing != "" && syncx.Sleep(ctx, confirmPause) {
+			if missing != "" {
+				if !syncx.Sleep(ctx, confirmPause) {
+					return // A loss that is not confirmed must not fail the last writes of a stop.
+				}
 				missing = d.findMissing(folders)
 			}
 			d.noteMissing(missing, log)

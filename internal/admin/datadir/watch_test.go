@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -51,6 +53,22 @@ func TestEachLossIsNoticed(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestStopDoesNotConfirmALoss(t *testing.T) {
+	t.Parallel()
+	d, err := Open(vfs.Default, t.TempDir(), options)
+	testkit.Must(t, err)
+	defer d.Close()
+	synctest.Test(t, func(t *testing.T) {
+		stop := d.Watch(testkit.Quiet)
+		testkit.Must(t, os.Rename(d.file(formatName), d.file("aside")))
+		time.Sleep(watchPeriod + confirmPause/2)
+		testkit.Must(t, os.Rename(d.file("aside"), d.file(formatName)))
+		testkit.Must(t, stop())
+		synctest.Wait()
+		testkit.Is(t, d.Lost(), nil)
+	})
 }
 
 func TestFolderFromANewerReleaseAsksForAnUpgrade(t *testing.T) {
