@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -40,7 +42,8 @@ func TestEachLossIsNoticed(t *testing.T) {
 			d, err := Open(vfs.Default, path, options)
 			testkit.Must(t, err)
 			defer d.Close()
-			testkit.Must(t, errors.Join(os.Mkdir(d.FiltersPath(), 0o700), os.WriteFile(filepath.Join(d.FiltersPath(), "000001.log"), nil, 0o600)))
+			testkit.Must(t, os.Mkdir(d.FiltersPath(), 0o700))
+			testkit.Must(t, os.WriteFile(filepath.Join(d.FiltersPath(), "000001.log"), nil, 0o600))
 			folders := d.openFolders()
 			defer closeFolders(folders)
 			testkit.Equal(t, d.findMissing(folders), "")
@@ -52,12 +55,29 @@ func TestEachLossIsNoticed(t *testing.T) {
 	}
 }
 
+func TestStopDoesNotConfirmALoss(t *testing.T) {
+	t.Parallel()
+	d, err := Open(vfs.Default, t.TempDir(), options)
+	testkit.Must(t, err)
+	defer d.Close()
+	synctest.Test(t, func(t *testing.T) {
+		stop := d.Watch(testkit.Quiet)
+		testkit.Must(t, os.Rename(d.file(formatName), d.file("aside")))
+		time.Sleep(watchPeriod + confirmPause/2)
+		testkit.Must(t, os.Rename(d.file("aside"), d.file(formatName)))
+		testkit.Must(t, stop())
+		synctest.Wait()
+		testkit.Is(t, d.Lost(), nil)
+	})
+}
+
 func TestFolderFromANewerReleaseAsksForAnUpgrade(t *testing.T) {
 	t.Parallel()
 	path := t.TempDir()
 	testkit.Must(t, os.WriteFile(filepath.Join(path, formatName), []byte(`{"nextid_format": 99}`), 0o600))
 	_, err := Open(vfs.Default, path, options)
-	if err == nil || !strings.Contains(err.Error(), "upgrade") || strings.Contains(err.Error(), "restore") || strings.Contains(err.Error(), "--dir") {
+	says := func(text string) bool { return strings.Contains(err.Error(), text) }
+	if err == nil || !says("upgrade") || says("restore") || says("--dir") {
 		t.Errorf("got %v", err)
 	}
 }
