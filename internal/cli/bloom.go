@@ -101,7 +101,7 @@ func load(ctx context.Context, from source, client *redis.Client, key string) er
 // RedisBloom could misread the header, which is sent without its trailer.
 func refuseOtherServer(ctx context.Context, client *redis.Client) error {
 	hello, err := fieldsOf(client.Do(ctx, "HELLO")) // Unlike INFO, it is open to every user.
-	if err != nil {
+	if err != nil && !redis.HasErrorPrefix(err, "unknown command") {
 		return fmt.Errorf("asking %s what it is: %w", client.Options().Addr, err)
 	}
 	if hello["server"] != "nextid" {
