@@ -33,7 +33,8 @@ func TestLeafAndTinyidRoutes(t *testing.T) {
 		GET /api/segment/get/text                       -> 500 …plain string…
 		GET /api/segment/get/                           -> 404 …
 		GET /api/snowflake/get/any                      -> 200 #
-		GET /decodeSnowflakeId?snowflakeId=4206599      -> 200 {"workerId":"3","sequenceId":"7","timestamp":"1288834974658(2010-11-0# #:#:54.658)"}
+		GET /decodeSnowflakeId?snowflakeId=4206599 -> 200 {"workerId":"3","sequenceId":"7",` +
+		`"timestamp":"1288834974658(2010-11-0# #:#:54.658)"}
 		GET /decodeSnowflakeId?snowflakeId=x            -> 200 {"errorMsg":"…"}
 		GET /decodeSnowflakeId                          -> 400 …
 		GET /tinyid/id/nextId?bizType=test&token=any    -> 200 {"data":[2],"code":200,"message":""}
@@ -43,15 +44,18 @@ func TestLeafAndTinyidRoutes(t *testing.T) {
 		GET /tinyid/id/nextIdSimple?bizType=absent      -> 200
 		GET /tinyid/id/nextIdSimple?bizType=odd&batchSize=3       -> 200 3,5,7
 		POST /tinyid/id/nextSegmentIdSimple?bizType=odd           -> 200 7,27,107,2,1
-		GET /tinyid/id/nextSegmentId?bizType=test                 -> 200 {"data":{"maxId":102,"loadingId":22,"currentId":2,"delta":1,"remainder":0},"code":200,"message":""}
+		GET /tinyid/id/nextSegmentId?bizType=test -> 200 {"data":{"maxId":102,"loadingId":22,"currentId":2,` +
+		`"delta":1,"remainder":0},"code":200,"message":""}
 		GET /tinyid/id/nextIdSimple?bizType=test&batchSize=200000 -> 200 103,104,…,100102
 		GET /tinyid/id/nextSegmentIdSimple?bizType=short          -> 200 0,0,3,1,0
 		GET /tinyid/id/nextSegmentIdSimple?bizType=short          -> 200
 		GET /tinyid/id/nextSegmentId?bizType=negative             -> 200 {"data":null,"code":6,…`)
-	n.script("POST /tinyid/id/nextIdSimple bizType=odd&batchSize=2 -> 200 109,111", "Content-Type: application/x-www-form-urlencoded")
+	n.script("POST /tinyid/id/nextIdSimple bizType=odd&batchSize=2 -> 200 109,111",
+		"Content-Type: application/x-www-form-urlencoded")
 
 	n.importSequences(1, `line 4: the server's sequence has START 3 and STEP 2, and this row needs START 2 and STEP 2
-Imported 0 sequences; 2 more`, "biz_type,max_id,step,delta,remainder\ntest,5,100,1,0\nodd,1000,100,2,1\nodd,1,100,2,0\n")
+Imported 0 sequences; 2 more`,
+		"biz_type,max_id,step,delta,remainder\ntest,5,100,1,0\nodd,1000,100,2,1\nodd,1,100,2,0\n")
 	n.dial().Script("EXISTS absent -> :0\nINCR test -> :100103\nINCR odd -> :1001")
 }
 
@@ -83,9 +87,12 @@ func TestSegmentsOverlapNothing(t *testing.T) {
 				takers.Go(func() {
 					for range 8 {
 						values := segmentValues(t, n.request("POST /tinyid/id/nextSegmentIdSimple?bizType=s"))
-						batch := strings.TrimPrefix(n.request("GET /tinyid/id/nextIdSimple?bizType=s&batchSize=7"), "200 ")
-						values = append(values, strings.TrimPrefix(n.request("GET /api/segment/get/s"), "200 "), c.Do("SEQ.NEXT", "s").Text)
-						if values = append(values, strings.Split(batch, ",")...); len(values) != 20+2+7 {
+						batch := n.request("GET /tinyid/id/nextIdSimple?bizType=s&batchSize=7")
+						batch = strings.TrimPrefix(batch, "200 ")
+						single := strings.TrimPrefix(n.request("GET /api/segment/get/s"), "200 ")
+						values = append(values, single, c.Do("SEQ.NEXT", "s").Text)
+						values = append(values, strings.Split(batch, ",")...)
+						if len(values) != 20+2+7 {
 							t.Errorf("got %v", values)
 						}
 						for _, value := range values {

@@ -27,7 +27,8 @@ func withAPI(n *node) apiNode {
 	return apiNode{n.start(), api}
 }
 
-// request takes a method, a path and perhaps a body, and headers such as "Origin: null". It gives the status and the body.
+// request takes a method, a path and perhaps a body, and headers such as "Origin: null".
+// It gives the status and the body.
 func (n apiNode) request(line string, headers ...string) string {
 	n.t.Helper()
 	parts := append(strings.SplitN(line, " ", 3), "")
@@ -55,7 +56,8 @@ func (n apiNode) script(lines string, headers ...string) {
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
 		request, want, _ := strings.Cut(line, " -> ")
 		pattern := strings.NewReplacer("#", `\d+`, "…", ".*").Replace(regexp.QuoteMeta(strings.TrimSpace(want)))
-		if got := n.request(strings.TrimSpace(request), headers...); !regexp.MustCompile("(?s)^" + pattern + "$").MatchString(got) {
+		got := n.request(strings.TrimSpace(request), headers...)
+		if !regexp.MustCompile("(?s)^" + pattern + "$").MatchString(got) {
 			n.t.Errorf("%.200s with %q\n got %.300s\nwant %s", strings.TrimSpace(request), headers, got, want)
 		}
 	}
@@ -88,13 +90,15 @@ func TestAPI(t *testing.T) {
 			POST /v1/commands ["MGET","k","absent"]                    -> 200 {"result":[{"$base64":"/wA="},null]}
 			POST /v1/commands ["BF.ADD","f","x"]                       -> 200 {"result":true}
 			POST /v1/commands ["GET","f"]                              -> 409 {"error":{"code":"WRONGTYPE",…
-			POST /v1/commands ["EVAL","return redis.call('GET','f')",1,"f"] -> 409 {"error":{"code":"WRONGTYPE","message":"Op…
+			POST /v1/commands ["EVAL","return redis.call('GET','f')",1,"f"] -> 409 ` +
+			`{"error":{"code":"WRONGTYPE","message":"Op…
 			POST /v1/commands ["DECODEID","1"]                         -> 200 {"result":{"id":"1",…"seq":1}}
 			POST /v1/commands ["SUBSCRIBE","c"]                        -> 400 …SUBSCRIBE is about a connection…
 			POST /v1/commands ["NOPE"]                                 -> 400 …unknown command…
 			POST /v1/commands NEXTID                                   -> 400 …one JSON array…
 			POST /v1/commands ["ECHO","` + strings.Repeat("x", 1<<20) + `"] -> 200 {"result":"xxx…"}`)
-		if first := n.request("GET /v1/id?once=a"); first != n.request("GET /v1/id?once=a") || first == n.request("GET /v1/id?once=b") {
+		first := n.request("GET /v1/id?once=a")
+		if first != n.request("GET /v1/id?once=a") || first == n.request("GET /v1/id?once=b") {
 			t.Error("an ID does not follow its token")
 		}
 		n.dial().Script("GET n -> $9007199254740993")
@@ -104,10 +108,13 @@ func TestAPI(t *testing.T) {
 
 		waiter := testkit.Dial(t, n.api)
 		const claim = `["JOB.CLAIM","q",60000,"WAIT",600000]`
-		waiter.Send(fmt.Sprintf("POST /v1/commands HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(claim), claim))
+		const head = "POST /v1/commands HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+		waiter.Send(fmt.Sprintf(head, len(claim)) + claim)
 		testkit.Eventually(t, "the claim waits", func() bool { return n.metric("nextid_connections_blocked") == 1 })
 		testkit.Must(t, waiter.Close())
-		testkit.Eventually(t, "the claim ends with its caller", func() bool { return n.metric("nextid_connections_blocked") == 0 })
+		testkit.Eventually(t, "the claim ends with its caller", func() bool {
+			return n.metric("nextid_connections_blocked") == 0
+		})
 		n.stop()
 	})
 }
@@ -129,7 +136,8 @@ func TestAPIKeepsOtherSitesOut(t *testing.T) {
 			GET /api/segment/get/s                  -> 403 …DENIED…
 			GET /tinyid/id/nextIdSimple?bizType=s   -> 403 …DENIED…`, headers...)
 	}
-	n.script("GET /api/segment/get/s -> 200 1", "Sec-Fetch-Site: none", "User-Agent: Mozilla/5.0", "Accept-Language: en")
+	n.script("GET /api/segment/get/s -> 200 1",
+		"Sec-Fetch-Site: none", "User-Agent: Mozilla/5.0", "Accept-Language: en")
 	n.script("GET /api/segment/get/s -> 200 2", "User-Agent: Mozilla/5.0 (Windows NT 10.0) PowerShell/7.4")
 }
 
@@ -154,14 +162,18 @@ func TestAPINeedsThePassword(t *testing.T) {
 	n.script("GET /tinyid/id/nextIdSimple?bizType=k&token=hunter2 -> 200 3")
 
 	// A large body is refused before it is sent.
-	for size, want := range map[int]int{64<<10 + 1: http.StatusUnauthorized, 16<<20 + 1: http.StatusRequestEntityTooLarge} {
+	for size, want := range map[int]int{
+		64<<10 + 1: http.StatusUnauthorized,
+		16<<20 + 1: http.StatusRequestEntityTooLarge,
+	} {
 		c := testkit.Dial(t, n.api)
 		c.Send(fmt.Sprintf("POST /v1/commands HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", size))
 		if got := statusWithin(t, c, testkit.Patience); got != want {
 			t.Errorf("a body of %d bytes got %d", size, got)
 		}
 	}
-	if n.stop(); strings.Contains(n.Output(), "hunter2") {
+	n.stop()
+	if strings.Contains(n.Output(), "hunter2") {
 		t.Error("the password was logged")
 	}
 }
@@ -190,9 +202,11 @@ func TestAPIUsesTheCertificatesOfTheTLSPort(t *testing.T) {
 	pair, certFile, keyFile := selfSigned(t)
 	roots := x509.NewCertPool()
 	roots.AddCert(pair.Leaf)
-	n := withAPI(newNode(t, "--tls-port", harness.FreePort(), "--tls-cert-file", certFile, "--tls-key-file", keyFile, "--tls-ca-cert-file", certFile))
+	n := withAPI(newNode(t, "--tls-port", harness.FreePort(),
+		"--tls-cert-file", certFile, "--tls-key-file", keyFile, "--tls-ca-cert-file", certFile))
 	isServed := func(scheme string, shown ...tls.Certificate) bool {
-		client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, Certificates: shown}, ForceAttemptHTTP2: true}}
+		config := &tls.Config{RootCAs: roots, Certificates: shown}
+		client := http.Client{Transport: &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true}}
 		defer client.CloseIdleConnections()
 		response, err := client.Get(scheme + "://" + n.api + "/v1/id")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
@@ -201,7 +215,8 @@ func TestAPIUsesTheCertificatesOfTheTLSPort(t *testing.T) {
 		t.Error("the API must serve those with a certificate, and only those")
 	}
 	n.stop()
-	if n.start("--api-tls", "no"); !isServed("http") {
+	n.start("--api-tls", "no")
+	if !isServed("http") {
 		t.Error("--api-tls no does not serve plain HTTP")
 	}
 }

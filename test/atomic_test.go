@@ -72,7 +72,9 @@ func TestTransactionAcrossFamiliesIsOneCommit(t *testing.T) {
 					running.Go(func() { acknowledged[i] = with.transactUntilCut(t, c, client, &progress) })
 				}
 				enough := 20 + random.Int64N(50)
-				testkit.Eventually(t, "transactions flow", func() bool { return progress.Load() > enough || t.Failed() })
+				testkit.Eventually(t, "transactions flow", func() bool {
+					return progress.Load() > enough || t.Failed()
+				})
 				n.Kill()
 				running.Wait()
 				c := n.start().dial()
@@ -99,7 +101,8 @@ func (with companion) expectBothOrNeither(t *testing.T, c *testkit.Conn, client 
 		t.Errorf("%s: part of transaction %d was lost after its reply", client, acknowledged)
 	}
 	if inFlightIsKept != (set > acknowledged) {
-		t.Errorf("%s: transaction %d kept its SET: %t, and its other write: %t", client, acknowledged+1, set > acknowledged, inFlightIsKept)
+		t.Errorf("%s: transaction %d kept its SET: %t, and its other write: %t",
+			client, acknowledged+1, set > acknowledged, inFlightIsKept)
 	}
 }
 
@@ -174,7 +177,11 @@ func TestClusterRefusesAnMSETBeyondEtcdsLimit(t *testing.T) {
 
 func TestRenamedKeyAlwaysHasOneName(t *testing.T) {
 	t.Parallel()
-	for kind, making := range map[string]string{"sequence": "INCR a -> :1", "string": "SET a v -> +OK", "filter": "BF.ADD a x -> :1"} {
+	for kind, making := range map[string]string{
+		"sequence": "INCR a -> :1",
+		"string":   "SET a v -> +OK",
+		"filter":   "BF.ADD a x -> :1",
+	} {
 		t.Run(kind, func(t *testing.T) {
 			n := startNode(t)
 			c := n.dial()

@@ -48,7 +48,11 @@ func TestRestoreRepeatsNothingIssuedSince(t *testing.T) {
 	old, restored := startNode(t), newNode(t)
 	c := old.dial()
 	issue(t, c)
-	c.Script("BF.ADD f x -> :1\nLINK.ADD http://a ALIAS a -> $a\nSEQ.CREATE short MAX 10 -> +OK\nCRON.SET c @hourly ticks p -> +OK")
+	c.Script(`
+		BF.ADD f x                 -> :1
+		LINK.ADD http://a ALIAS a  -> $a
+		SEQ.CREATE short MAX 10    -> +OK
+		CRON.SET c @hourly ticks p -> +OK`)
 	backup := old.backUp()
 
 	old.setClock(2*time.Hour + 50*time.Second) // That is within the default margin.
@@ -64,10 +68,12 @@ func TestRestoreRepeatsNothingIssuedSince(t *testing.T) {
 	restored.restore(1, "set the clock", backup, "--skip=1", "--yes")
 	restored.setClock(2 * time.Hour)
 	restored.restore(2, "say with --skip", backup, "--yes")
-	restored.restore(1, `gives their values (1 in all): ["short"]`+"\nType yes to go on: nextid: it was not confirmed", backup, "--skip=100000")
+	restored.restore(1, `gives their values (1 in all): ["short"]`+"\nType yes to go on: nextid: it was not confirmed",
+		backup, "--skip=100000")
 	restored.refusesToStart("did not finish; run it again")
 	restored.restore(1, "add --force", backup, "--skip=100000", "--yes")
-	restored.restore(0, "Refill the filters", backup, "--skip=0100000", "--past=newer=70", "--past=newer=3", "--past=short=1", "--yes")
+	restored.restore(0, "Refill the filters", backup,
+		"--skip=0100000", "--past=newer=70", "--past=newer=3", "--past=short=1", "--yes")
 	restored.restore(1, "has data, which a restore never replaces", backup, "--skip=1", "--yes")
 	restored.exits(0, "is whole", "check", restored.dir)
 
@@ -88,7 +94,8 @@ func TestBackupUnderLoadIsOneMoment(t *testing.T) {
 	var writing sync.WaitGroup
 	writing.Go(func() {
 		for round := 0; ; round++ {
-			_ = writer.TrySend(fmt.Sprintf("BF.ADD next %d\r\nMULTI\r\nRENAME next f\r\nSET a %[1]d\r\nSET z %[1]d\r\nEXEC\r\n", round))
+			const format = "BF.ADD next %d\r\nMULTI\r\nRENAME next f\r\nSET a %[1]d\r\nSET z %[1]d\r\nEXEC\r\n"
+			_ = writer.TrySend(fmt.Sprintf(format, round))
 			for range 6 {
 				if _, err := writer.TryReceive(); err != nil {
 					return
@@ -105,7 +112,11 @@ func TestBackupUnderLoadIsOneMoment(t *testing.T) {
 	restored.restore(0, "Restored", backup, "--skip=0", "--yes")
 	c = restored.start().dial()
 	round := c.Do("GET", "a").Text
-	c.Script("GET z -> $" + round + "\nBF.EXISTS f " + round + " -> :1\nBF.EXISTS big item1999 -> :1\nBF.CARD big -> :2000")
+	c.Script(`
+		GET z -> $` + round + `
+		BF.EXISTS f ` + round + ` -> :1
+		BF.EXISTS big item1999 -> :1
+		BF.CARD big -> :2000`)
 }
 
 func TestDamageIsFound(t *testing.T) {
@@ -118,7 +129,11 @@ func TestDamageIsFound(t *testing.T) {
 	testkit.Must(t, err)
 	flipped := slices.Clone(whole)
 	flipped[len(flipped)-20] ^= 1
-	for says, content := range map[string][]byte{"is damaged": flipped, "is cut short": whole[:len(whole)-9], "not a backup": []byte("key,url\n")} {
+	for says, content := range map[string][]byte{
+		"is damaged":   flipped,
+		"is cut short": whole[:len(whole)-9],
+		"not a backup": []byte("key,url\n"),
+	} {
 		n.exits(1, says, "check", tempFile(t, string(content)))
 		restored.restore(1, says, tempFile(t, string(content)), "--skip=1", "--yes")
 	}
@@ -189,7 +204,12 @@ func TestClusterBackupRestoresAndMovesBack(t *testing.T) {
 	restored.admin(0, "1 links", "move")
 	c = restored.start().dial()
 	checkRose(t, alone, issue(t, c))
-	c.Script("BF.EXISTS mine x -> :1\nBF.EXISTS theirs x -> :1\nGETBIT bits 9 -> :1\nEXISTS lacking -> :0\nLINK.GET a -> $http://a")
+	c.Script(`
+		BF.EXISTS mine x   -> :1
+		BF.EXISTS theirs x -> :1
+		GETBIT bits 9      -> :1
+		EXISTS lacking     -> :0
+		LINK.GET a         -> $http://a`)
 
 	here.stop()
 	here.exits(0, "is whole", "check", here.dir)

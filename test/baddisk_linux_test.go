@@ -47,7 +47,9 @@ func (n *node) outlastsCeiling() {
 		return ms
 	}
 	first := now()
-	testkit.Eventually(n.t, "IDs pass the ceiling", func() bool { return now() > first+(3100*time.Millisecond).Milliseconds() })
+	testkit.Eventually(n.t, "IDs pass the ceiling", func() bool {
+		return now() > first+(3100*time.Millisecond).Milliseconds()
+	})
 }
 
 func TestNoWriteTakesTheDiskFromIDs(t *testing.T) {
@@ -69,7 +71,8 @@ func TestNoWriteTakesTheDiskFromIDs(t *testing.T) {
 	}
 	leaveFree(0)
 	n.outlastsCeiling()
-	script(c, strings.Replace(everyRead, "SCAN 0 MATCH text COUNT 99", "SCAN 0 MATCH text COUNT 9999", 1), "<job>", job, "<link>", link)
+	reads := strings.Replace(everyRead, "SCAN 0 MATCH text COUNT 99", "SCAN 0 MATCH text COUNT 9999", 1)
+	script(c, reads, "<job>", job, "<link>", link)
 	status, _ := n.get("/readyz")
 	testkit.Equal(t, status, http.StatusOK)
 
@@ -100,9 +103,12 @@ func TestStartOnAFullDiskSaysSoOnce(t *testing.T) {
 	n.stop()
 	binary, err := n.binary()
 	testkit.Must(t, err)
-	process, err := harness.Start(nil, "sh", append([]string{"-c", `ulimit -f 0 && exec "$@"`, "sh", binary}, n.flags()...)...)
+	args := append([]string{"-c", `ulimit -f 0 && exec "$@"`, "sh", binary}, n.flags()...)
+	process, err := harness.Start(nil, "sh", args...)
 	testkit.Must(t, err)
-	if code, said := process.Wait(), process.Output(); code != 1 || len(said) > 1000 || !strings.Contains(said, "free some space") || strings.Contains(said, "backup") {
+	code, said := process.Wait(), process.Output()
+	advisesWell := strings.Contains(said, "free some space") && !strings.Contains(said, "backup")
+	if code != 1 || len(said) > 1000 || !advisesWell {
 		t.Errorf("exit code %d, and %d bytes: %.1000s", code, len(said), said)
 	}
 	n.start().dial().Script("GET k -> $v")

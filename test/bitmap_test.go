@@ -136,7 +136,8 @@ func TestOnlyOneClientFindsABitClear(t *testing.T) {
 				}
 			})
 		}
-		if racers.Wait(); firsts[bit].Load() != 1 {
+		racers.Wait()
+		if firsts[bit].Load() != 1 {
 			t.Fatalf("%d clients found bit %d clear", firsts[bit].Load(), bit)
 		}
 	}

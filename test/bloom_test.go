@@ -107,7 +107,8 @@ func TestFilterCommands(t *testing.T) {
 		BF.EXISTS f a                          -> :0
 		BF.MADD f a b a                        -> [:1 :1 :0]
 		bf.mexists f a c                       -> [:1 :0]
-		BF.INFO f                              -> [+Capacity :100 +Size :… +Number of filters :1 +Number of items inserted :2 +Expansion rate :2]
+		BF.INFO f -> [+Capacity :100 +Size :… +Number of filters :1 ` +
+		`+Number of items inserted :2 +Expansion rate :2]
 		BF.RESERVE f 0.1 10                    -> -ERR item exists
 		BF.RESERVE g 0.1 10 EXPANSON 2         -> -ERR syntax error
 		BF.RESERVE g 1e-20 2 NONSCALING        -> +OK
@@ -120,7 +121,8 @@ func TestFilterCommands(t *testing.T) {
 		BF.STATS none                          -> -ERR not found
 		HELLO 3                                -> {…}
 		BF.MADD f a z                          -> [#f #t]
-		BF.STATS f                             -> {$fill ,0.0… $estimated_items :3 $false_positive_rate ,… $layers :1 $bytes :144 $capacity :100 $items :3 … $copies :`+byBackend(t, "1", "2")+` $copies_in_sync :1}`)
+		BF.STATS f -> {$fill ,0.0… $estimated_items :3 $false_positive_rate ,… ` +
+		`$layers :1 $bytes :144 $capacity :100 $items :3 … $copies :` + byBackend(t, "1", "2") + ` $copies_in_sync :1}`)
 }
 
 func TestAtMostOneClientIsToldNew(t *testing.T) {
@@ -174,7 +176,8 @@ func TestLimitsOfFilters(t *testing.T) {
 		refusal string
 	}{"steep": {1000, "-OOM"}, "flat": {128, "-ERR the filter is full: it has the most layers, 128"}} {
 		replies := c.Do(append([]string{"BF.MADD", key}, items("", 1200)...)...).Items
-		if expectReply(t, replies[len(replies)-1], want.refusal); len(replies) != want.taken+1 {
+		expectReply(t, replies[len(replies)-1], want.refusal)
+		if len(replies) != want.taken+1 {
 			t.Errorf("%s took %d items", key, len(replies)-1)
 		}
 		hasAll(t, c, key, items("", want.taken))
@@ -203,7 +206,8 @@ func TestMerge(t *testing.T) {
 	n.Kill()
 	c = n.start().dial()
 	hasAll(t, c, "all", slices.Concat(items("a", 1000), items("b", 1000), items("c", 1000)))
-	if a, all := c.Int("BF.CARD", "a"), c.Int("BF.CARD", "all"); math.Abs(float64(a-3000)) > 30 || math.Abs(float64(all-4000)) > 40 {
+	a, all := c.Int("BF.CARD", "a"), c.Int("BF.CARD", "all")
+	if math.Abs(float64(a-3000)) > 30 || math.Abs(float64(all-4000)) > 40 {
 		t.Errorf("the merged filters count %d and %d items", a, all)
 	}
 }
@@ -212,7 +216,8 @@ func TestMerge(t *testing.T) {
 func dump(c *testkit.Conn, key string) (chunks [][]string) {
 	for iterator := "0"; ; {
 		chunk := texts(c.Do("BF.SCANDUMP", key, iterator))
-		if iterator = chunk[0]; iterator == "0" {
+		iterator = chunk[0]
+		if iterator == "0" {
 			return chunks
 		}
 		chunks = append(chunks, chunk)
@@ -232,7 +237,10 @@ func TestHalfLoadedFilterNeverSaysNo(t *testing.T) {
 		expectReply(t, load(c, "to", chunks[i]), "+OK")
 	}
 	for range 2 {
-		for _, request := range []string{"BF.EXISTS to a", "BF.MEXISTS to a", "BF.ADD to a", "BF.SCANDUMP to 0", "BF.MERGE from to", "BF.MERGE to from"} {
+		for _, request := range []string{
+			"BF.EXISTS to a", "BF.MEXISTS to a", "BF.ADD to a", "BF.SCANDUMP to 0", "BF.MERGE from to",
+			"BF.MERGE to from",
+		} {
 			c.Script(request + " -> -ERR the filter is only partly loaded…")
 		}
 		n.Kill()
@@ -241,7 +249,8 @@ func TestHalfLoadedFilterNeverSaysNo(t *testing.T) {
 	for range 2 {
 		expectReply(t, load(c, "to", chunks[3]), "+OK")
 	}
-	if hasAll(t, c, "to", all); !slices.EqualFunc(dump(c, "to"), chunks, slices.Equal) {
+	hasAll(t, c, "to", all)
+	if !slices.EqualFunc(dump(c, "to"), chunks, slices.Equal) {
 		t.Error("the copy's dump differs")
 	}
 	expectReply(t, load(c, "to", chunks[0]), "-ERR received bad data: the key already holds a filter")
@@ -294,7 +303,8 @@ func TestGuavaFileBothWays(t *testing.T) {
 		if c.Do("BF.EXPORT", key).Text != file || len(present(t, c, key, items("other-", 10_000))) != 134 {
 			t.Errorf("%s is not bit for bit Guava's", key)
 		}
-		c.Script(fmt.Sprintf("BF.STATS %s -> [$fill $0.528125 $estimated_items :103 $false_positive_rate $0.0114592734773…]", key))
+		c.Script("BF.STATS " + key + " -> [$fill $0.528125 $estimated_items :103 " +
+			"$false_positive_rate $0.0114592734773…]")
 	}
 }
 

@@ -32,7 +32,8 @@ func TestBloomImportAndExport(t *testing.T) {
 		hasAll(t, c, key, all)
 	}
 	written, err := os.ReadFile(guavaFile)
-	if err != nil || string(written) != c.Do("BF.EXPORT", "large").Text || (c.Int("BF.CARD", "from-guava")+50)/100 != 50 {
+	if err != nil || string(written) != c.Do("BF.EXPORT", "large").Text ||
+		(c.Int("BF.CARD", "from-guava")+50)/100 != 50 {
 		t.Errorf("the Guava file differs from BF.EXPORT, or its count is off: %v", err)
 	}
 
@@ -48,7 +49,8 @@ func TestBloomImportAndExport(t *testing.T) {
 	testkit.Must(t, err)
 	flipped := slices.Clone(exported)
 	flipped[len(flipped)-100] ^= 1
-	n.bloom(1, "the file is cut short; the key is partly loaded", "import", "k", writeFile(t, exported[:len(exported)-1]))
+	cutShort := writeFile(t, exported[:len(exported)-1])
+	n.bloom(1, "the file is cut short; the key is partly loaded", "import", "k", cutShort)
 	n.bloom(1, "the file is damaged", "import", "k", writeFile(t, flipped))
 	c.Script("BF.EXISTS k item1 -> -ERR the filter is only partly loaded…")
 	n.bloom(0, "100%", "import", "k", file)

@@ -48,5 +48,6 @@ func TestImportLoadsOnlyIntoNextid(t *testing.T) {
 	go func() { _ = agreeable.ListenServeAndSignal(listening) }()
 	testkit.Must(t, <-listening)
 	defer agreeable.Close()
-	newNode(t).exits(1, "is not nextid", "bloom", "import", "f", filepath.Join(fixtures, "format-1.filter"), "--server", address)
+	file := filepath.Join(fixtures, "format-1.filter")
+	newNode(t).exits(1, "is not nextid", "bloom", "import", "f", file, "--server", address)
 }

@@ -21,7 +21,8 @@ func TestBuiltInEtcdClearsItsOwnAlarm(t *testing.T) {
 	t.Parallel()
 	cluster := newBuiltIn(t, "--etcd-keys-space", "1mb", "--etcd-links-space", "1mb", "--etcd-jobs-space", "1mb")
 	startTogether(cluster.servers...)
-	admin, err := builtin.Connect(t.Context(), builtin.Settings{List: cluster.list, Secret: clusterSecret, Prefix: "/nextid/"})
+	settings := builtin.Settings{List: cluster.list, Secret: clusterSecret, Prefix: "/nextid/"}
+	admin, err := builtin.Connect(t.Context(), settings)
 	testkit.Must(t, err)
 	defer admin.Close()
 	client := etcd.NewClient(admin.Etcd())

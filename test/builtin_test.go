@@ -31,7 +31,8 @@ type builtIn struct {
 func newBuiltIn(t *testing.T, flags ...string) *builtIn {
 	c := &builtIn{t: t, list: []string{freeAddress(), freeAddress(), freeAddress()}}
 	slices.Sort(c.list)
-	c.flags = append([]string{"--cluster", strings.Join(c.list, ","), "--cluster-secret-file", tempFile(t, clusterSecret+"\r\n")}, flags...)
+	secretFile := tempFile(t, clusterSecret+"\r\n")
+	c.flags = append([]string{"--cluster", strings.Join(c.list, ","), "--cluster-secret-file", secretFile}, flags...)
 	for _, address := range c.list {
 		c.servers = append(c.servers, c.node(address))
 	}
@@ -85,8 +86,9 @@ func (c *builtIn) awaitStatus(voters, others int) (output string) {
 		status := c.servers[0].launch(append([]string{"cluster", "status"}, c.flags...)...)
 		code := status.Wait()
 		output = status.Output()
-		isRight := code == 0 && count(" leader +up ") == 1 && count(" voter +up ") == voters-1 && count(" non-voter +up ") == others
-		if isRight = isRight && count(`(?m)^127`) == voters+others; !isRight {
+		isRight := code == 0 && count(" leader +up ") == 1 && count(" voter +up ") == voters-1 &&
+			count(" non-voter +up ") == others && count(`(?m)^127`) == voters+others
+		if !isRight {
 			time.Sleep(200 * time.Millisecond)
 		}
 		return isRight
@@ -106,7 +108,8 @@ func TestBuiltInClusterFormsAndMendsItself(t *testing.T) {
 	a.logged(`reason="no answer from ` + cluster.list[1] + `"`)
 	_, why := a.get("/readyz")
 	contains(t, why, "no answer from "+cluster.list[1])
-	b.refusesToStart(cluster.list[0]+" has another secret", "--cluster-secret-file", tempFile(t, "not the cluster's secret"))
+	otherSecret := tempFile(t, "not the cluster's secret")
+	b.refusesToStart(cluster.list[0]+" has another secret", "--cluster-secret-file", otherSecret)
 	b.refusesToStart("the lists disagree",
 		"--cluster", cluster.list[0]+","+cluster.list[2]+","+freeAddress())
 	b.begin()
@@ -140,11 +143,13 @@ func TestBuiltInClusterFormsAndMendsItself(t *testing.T) {
 	}
 	cluster.admin(1, "only 1 of 2 voters would be running", "remove", cluster.list[0])
 	c.refusesToStart("the data folder is that of the server at "+cluster.list[2], "--cluster-addr", freeAddress())
-	c.refusesToStart("the list disagrees with the cluster", "--cluster", strings.Join(cluster.list, ",")+","+freeAddress())
+	longerList := strings.Join(cluster.list, ",") + "," + freeAddress()
+	c.refusesToStart("the list disagrees with the cluster", "--cluster", longerList)
 	c.start()
 
 	t.Log("A fourth server only serves, until a voter is removed.")
-	cluster.node(cluster.list[1]).refusesToStart("another server answers at "+cluster.list[1], "--cluster-bind", freeAddress())
+	cluster.node(cluster.list[1]).refusesToStart("another server answers at "+cluster.list[1],
+		"--cluster-bind", freeAddress())
 	d := cluster.node(freeAddress()).start()
 	cluster.awaitStatus(3, 1)
 	testkit.Equal(t, d.EtcdChild(), nil)
@@ -171,7 +176,8 @@ func TestBuiltInClusterIsRebuiltFromASurvivor(t *testing.T) {
 	issue(t, survivor.dial())
 	survivor.stop()
 	survivor.admin(1, "the majority is not lost", "rebuild", "--skip", "1")
-	rebuild := slices.Concat([]string{"cluster", "rebuild", "--skip", "1", "--force", "--dir", survivor.dir}, cluster.flags[:2])
+	rebuild := []string{"cluster", "rebuild", "--skip", "1", "--force", "--dir", survivor.dir}
+	rebuild = slices.Concat(rebuild, cluster.flags[:2])
 	survivor.exits(1, "so it may still be serving", append(rebuild, "--cluster-secret", "not the cluster's secret")...)
 
 	c := a.dial()
@@ -180,7 +186,8 @@ func TestBuiltInClusterIsRebuiltFromASurvivor(t *testing.T) {
 	a.Kill()
 	b.Kill()
 	survivor.admin(1, "has --etcd-prefix /nextid/", "rebuild", "--skip", "1", "--force", "--etcd-prefix", "/other/")
-	survivor.admin(1, "will not start until this command has run to its end", "rebuild", "--skip", "1", "--min-id", "9000000000000000000")
+	survivor.admin(1, "will not start until this command has run to its end",
+		"rebuild", "--skip", "1", "--min-id", "9000000000000000000")
 	survivor.refusesToStart("a rebuild from this data folder has not finished")
 	survivor.admin(0, "Rebuilt the cluster", "rebuild", "--skip", "10000")
 	c = survivor.start().dial()

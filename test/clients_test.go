@@ -32,7 +32,8 @@ func runTool(t *testing.T, input, program string, args ...string) string {
 func needs(t *testing.T, what, program string, args ...string) {
 	t.Helper()
 	probe := exec.Command(program, args...)
-	if probe.Dir = "clients"; probe.Run() != nil {
+	probe.Dir = "clients"
+	if probe.Run() != nil {
 		testkit.Lacks(t, what)
 	}
 }
@@ -74,9 +75,11 @@ func TestGoRedisBloomHelpers(t *testing.T) {
 		t.Cleanup(func() { _ = client.Close() })
 		got := fmt.Sprintln(
 			client.BFReserveExpansion(ctx, "f", 0.001, 1000, 4).Val(), client.BFAdd(ctx, "f", "a").Val(),
-			client.BFMAdd(ctx, "f", "a", "b").Val(), client.BFExists(ctx, "f", "b").Val(), client.BFMExists(ctx, "f", "a", "c").Val(),
+			client.BFMAdd(ctx, "f", "a", "b").Val(), client.BFExists(ctx, "f", "b").Val(),
+			client.BFMExists(ctx, "f", "a", "c").Val(),
 			client.BFInsert(ctx, "g", &redis.BFInsertOptions{Capacity: 10, Error: 0.01, NonScaling: true}, "a").Val(),
-			client.BFCard(ctx, "f").Val(), client.BFInfo(ctx, "f").Val().ExpansionRate, client.BFInfoCapacity(ctx, "g").Val().Capacity)
+			client.BFCard(ctx, "f").Val(), client.BFInfo(ctx, "f").Val().ExpansionRate,
+			client.BFInfoCapacity(ctx, "g").Val().Capacity)
 		if want := "OK true [false true] true [true false] [true] 2 4 10\n"; got != want {
 			t.Errorf("RESP%d: got %swant %s", protocol, got, want)
 		}
@@ -84,7 +87,8 @@ func TestGoRedisBloomHelpers(t *testing.T) {
 }
 
 func TestRueidis(t *testing.T) {
-	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{startNode(t, "--node-id", "5").address()}})
+	address := startNode(t, "--node-id", "5").address()
+	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{address}})
 	testkit.Must(t, err)
 	defer client.Close()
 	ctx := t.Context()
@@ -96,7 +100,8 @@ func TestRueidis(t *testing.T) {
 	if node, _ := field.AsInt64(); node != 5 {
 		t.Errorf("%s decodes to %v", id, parts)
 	}
-	if err := client.DoCache(ctx, client.B().Get().Key("k").Cache(), time.Minute).Error(); err == nil || rueidis.IsRedisNil(err) {
+	err = client.DoCache(ctx, client.B().Get().Key("k").Cache(), time.Minute).Error()
+	if err == nil || rueidis.IsRedisNil(err) {
 		t.Errorf("a cached read gave %v; want a refusal", err)
 	}
 }
@@ -111,7 +116,8 @@ func TestRedisCLI(t *testing.T) {
 	contains(t, cli("help NEXTID\nhelp client setinfo\n"),
 		"[SHARD n|KEY text] [FORMAT DEC|INT|HEX|BASE62]", "never been given", "LIB-NAME|LIB-VER value")
 	contains(t, cli(strings.Repeat("NEXTID\r\n", 5000), "--pipe"), "errors: 0, replies: 5000")
-	contains(t, cli("SET user:1 v\nhelp BF.RESERVE\n")+cli("", "--scan"), "error-rate capacity [EXPANSION n]", "user:1\n")
+	contains(t, cli("SET user:1 v\nhelp BF.RESERVE\n")+cli("", "--scan"),
+		"error-rate capacity [EXPANSION n]", "user:1\n")
 }
 
 func TestRedisBenchmark(t *testing.T) {
@@ -125,7 +131,8 @@ func TestRedisBenchmark(t *testing.T) {
 }
 
 func TestNodeClients(t *testing.T) {
-	needs(t, "node-redis and ioredis: run npm install in test/clients", "node", "-e", "require('redis'), require('ioredis')")
+	needs(t, "node-redis and ioredis: run npm install in test/clients",
+		"node", "-e", "require('redis'), require('ioredis')")
 	contains(t, runTool(t, "", "node", "node-clients.mjs", startNode(t).port), "node-redis passed", "ioredis passed")
 }
 

@@ -62,19 +62,23 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 	witness.refusesToStart(blocked + ": at ")
 	c.Script("INCR s -> -TRYAGAIN…")
 	awaitReply(t, c, "-TRYAGAIN "+blocked, "NEXTID")
-	if status, why := innocent.get("/readyz"); status == http.StatusOK || !strings.Contains(why, "as after a restore") || innocent.metric("nextid_cluster_blocked") != 1 {
+	status, why := innocent.get("/readyz")
+	if status == http.StatusOK || !strings.Contains(why, "as after a restore") ||
+		innocent.metric("nextid_cluster_blocked") != 1 {
 		t.Errorf("/readyz says %d %s", status, why)
 	}
 	cluster.node().refusesToStart(blocked)
 
 	innocent.admin(2, "say with --skip", "repair")
 	innocent.admin(1, `use up 1 sequences, such as "short"`, "repair", "--skip=10000")
-	innocent.admin(1, "neither a sequence nor an integer; nothing was changed", "repair", "--skip=1", "--past=deleted=1")
+	innocent.admin(1, "neither a sequence nor an integer; nothing was changed",
+		"repair", "--skip=1", "--past=deleted=1")
 	innocent.admin(1, "more than a day ahead", "repair", "--skip=1", "--min-id=9000000000000000000")
 	innocent.admin(0, "3 sequences were raised", "repair", "--skip", "10000", "--past", "newer=70", "--past=short=9")
 	awaitReply(t, c, "$", "NEXTID")
 	awaitReply(t, c, "$v", "GET", "k1")
-	if c.Script("INCR s -> :10002\nINCR newer -> :71\nINCR short -> :10\nTTL s -> :-1"); c.Int("NEXTID") <= lastID || cluster.start().dial().Int("NEXTID") <= lastID {
+	c.Script("INCR s -> :10002\nINCR newer -> :71\nINCR short -> :10\nTTL s -> :-1")
+	if c.Int("NEXTID") <= lastID || cluster.start().dial().Int("NEXTID") <= lastID {
 		t.Errorf("IDs went on below %d", lastID)
 	}
 	addJob(c, "q p")
@@ -82,7 +86,9 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 		t.Error("a job's token was given again")
 	}
 	c.Script("BF.EXISTS deleted x -> -TRYAGAIN the filter's owner…")
-	witness.start().dial().Script("BF.EXISTS deleted x -> -ERR the key names a filter that its owner's data folder lacks…\nDEL deleted -> :1")
+	witness.start().dial().Script(`
+		BF.EXISTS deleted x -> -ERR the key names a filter that its owner's data folder lacks…
+		DEL deleted         -> :1`)
 }
 
 func TestRunningServerNoticesAWipe(t *testing.T) {
@@ -97,10 +103,12 @@ func TestRunningServerNoticesAWipe(t *testing.T) {
 	awaitReply(t, c, "-TRYAGAIN "+blocked+": at ", "NEXTID") // That is etcd's record of it.
 	n.logged("as after a wipe")
 
-	n.exits(1, "etcd has no cluster under /slip/", "cluster", "repair", "--skip=0", "--etcd", etcd.Address, "--etcd-prefix=/slip")
+	n.exits(1, "etcd has no cluster under /slip/",
+		"cluster", "repair", "--skip=0", "--etcd", etcd.Address, "--etcd-prefix=/slip")
 	n.admin(0, "Repaired", "repair", "--skip=0", "--past=s=1")
 	awaitReply(t, c, "$", "NEXTID")
-	if c.Script("INCR s -> :2"); c.Int("NEXTID") <= lastID {
+	c.Script("INCR s -> :2")
+	if c.Int("NEXTID") <= lastID {
 		t.Error("the IDs went back")
 	}
 
@@ -119,7 +127,12 @@ func TestMoveIntoACluster(t *testing.T) {
 	t.Parallel()
 	cluster, single := newCluster(t), startNode(t, "--min-id", "7000000000000000000")
 	c := single.dial()
-	c.Script("SET k v EX 1000 -> +OK\nSEQ.CREATE s STEP 3 -> +OK\nINCRBY s 10 -> :28\nBF.ADD f x -> :1\nSET clash 1 -> +OK")
+	c.Script(`
+		SET k v EX 1000     -> +OK
+		SEQ.CREATE s STEP 3 -> +OK
+		INCRBY s 10         -> :28
+		BF.ADD f x          -> :1
+		SET clash 1         -> +OK`)
 	pipeline(c, "SET %s "+strings.Repeat("v", 20_000), items("large", 300))
 	keys, delayed := addLinks(c, 300), addJob(c, "q later DELAY 1000000")
 	addJob(c, "q now")
@@ -137,8 +150,13 @@ func TestMoveIntoACluster(t *testing.T) {
 	single.admin(1, "belongs to a cluster already", "move")
 
 	peer.Script("GET k -> $v\nBF.EXISTS f x -> -TRYAGAIN the filter's owner…\nDBSIZE -> :304")
-	peer.Script("LINK.ADD https://example.com/299 -> $" + keys[299] + "\nJOB.DONE " + held + " -> +OK\nJOB.CLAIM q 1 -> $-1\nJOB.DEL " + delayed + " -> :1")
-	if value, ttl := peer.Int("INCR", "s"), peer.Int("TTL", "k"); value <= 28 || value%3 != 1 || ttl < 900 || ttl > 1000 {
+	peer.Script(`
+		LINK.ADD https://example.com/299 -> $` + keys[299] + `
+		JOB.DONE ` + held + ` -> +OK
+		JOB.CLAIM q 1 -> $-1
+		JOB.DEL ` + delayed + ` -> :1`)
+	value, ttl := peer.Int("INCR", "s"), peer.Int("TTL", "k")
+	if value <= 28 || value%3 != 1 || ttl < 900 || ttl > 1000 {
 		t.Errorf("the sequence went on at %d, and the TTL is %d", value, ttl)
 	}
 	awaitReply(t, peer, "$700", "NEXTID")
@@ -158,36 +176,47 @@ func TestEtcdWithTLSAndPassword(t *testing.T) {
 	pair, certFile, keyFile := selfSigned(t)
 	etcd := testetcd.New(t.TempDir())
 	etcd.Config.ListenClientUrls[0].Scheme, etcd.Config.BcryptCost = "https", 4
-	etcd.Config.ClientTLSInfo = transport.TLSInfo{CertFile: certFile, KeyFile: keyFile, TrustedCAFile: certFile, ClientCertAuth: true}
+	etcd.Config.ClientTLSInfo = transport.TLSInfo{
+		CertFile: certFile, KeyFile: keyFile, TrustedCAFile: certFile, ClientCertAuth: true,
+	}
 	testkit.Must(t, etcd.Start())
 	t.Cleanup(etcd.Stop)
 
 	roots := x509.NewCertPool()
 	roots.AddCert(pair.Leaf)
 	admin, err := clientv3.New(clientv3.Config{
-		Endpoints: []string{etcd.Address}, TLS: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}, Logger: zap.NewNop(),
+		Endpoints: []string{etcd.Address},
+		TLS:       &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}},
+		Logger:    zap.NewNop(),
 	})
 	testkit.Must(t, err)
 	defer admin.Close()
-	ctx := t.Context()
+	ctx, readWrite := t.Context(), clientv3.PermissionType(clientv3.PermReadWrite)
 	for _, err := range []error{
-		errorOf(admin.UserAdd(ctx, "root", "unused")), errorOf(admin.RoleAdd(ctx, "root")), errorOf(admin.UserGrantRole(ctx, "root", "root")),
-		errorOf(admin.UserAdd(ctx, "ids", "s3cret")), errorOf(admin.RoleAdd(ctx, "ids")), errorOf(admin.UserGrantRole(ctx, "ids", "ids")),
-		errorOf(admin.RoleGrantPermission(ctx, "ids", "/nextid/", "/nextid0", clientv3.PermissionType(clientv3.PermReadWrite))),
+		errorOf(admin.UserAdd(ctx, "root", "unused")),
+		errorOf(admin.RoleAdd(ctx, "root")),
+		errorOf(admin.UserGrantRole(ctx, "root", "root")),
+		errorOf(admin.UserAdd(ctx, "ids", "s3cret")),
+		errorOf(admin.RoleAdd(ctx, "ids")),
+		errorOf(admin.UserGrantRole(ctx, "ids", "ids")),
+		errorOf(admin.RoleGrantPermission(ctx, "ids", "/nextid/", "/nextid0", readWrite)),
 		errorOf(admin.AuthEnable(ctx)),
 	} {
 		testkit.Must(t, err)
 	}
 
 	cluster := testCluster{t, []string{
-		"--etcd", "https://" + etcd.Address, "--etcd-ca-cert-file", certFile, "--etcd-cert-file", certFile, "--etcd-key-file", keyFile,
+		"--etcd", "https://" + etcd.Address,
+		"--etcd-ca-cert-file", certFile, "--etcd-cert-file", certFile, "--etcd-key-file", keyFile,
 		"--etcd-user", "ids", "--etcd-lease=2s",
 	}}
 	cluster.node().refusesToStart("authentication failed", "--etcd-password", "wrong")
-	a, b := cluster.start("--etcd-password", "s3cret"), cluster.start("--etcd-password-file", writeFile(t, []byte("s3cret\r\n")))
+	a := cluster.start("--etcd-password", "s3cret")
+	b := cluster.start("--etcd-password-file", tempFile(t, "s3cret\r\n"))
 	a.dial().Script("BF.ADD f x -> :1")
 	c := b.dial()
-	if c.Script("BF.EXISTS f x -> :1"); strings.Contains(c.Do("CONFIG", "GET", "*").String()+a.Output()+b.Output(), "s3cret") {
+	c.Script("BF.EXISTS f x -> :1")
+	if strings.Contains(c.Do("CONFIG", "GET", "*").String()+a.Output()+b.Output(), "s3cret") {
 		t.Error("the password is shown")
 	}
 }

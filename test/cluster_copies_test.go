@@ -107,7 +107,8 @@ func TestRollingRestartFailsNoLookup(t *testing.T) {
 			})
 		}
 		restarted.stop()
-		servers[(i+1)%3].dial().Script(strings.ReplaceAll("BF.ADD f0 # -> :1\nBF.ADD f1 # -> :1\nBF.ADD f2 # -> :1", "#", strconv.Itoa(i)))
+		adds := strings.ReplaceAll("BF.ADD f0 # -> :1\nBF.ADD f1 # -> :1\nBF.ADD f2 # -> :1", "#", strconv.Itoa(i))
+		servers[(i+1)%3].dial().Script(adds)
 		restarted.start()
 		isOver.Store(true)
 		readers.Wait()
@@ -131,7 +132,13 @@ func TestTransactionsWorkWhereverTheirFiltersAre(t *testing.T) {
 	owner := ownerOf(t, "a", servers...)
 	c = servers[(slices.Index(servers, owner)+1)%4].dial()
 	c.Script("WATCH k absent -> +OK\nMULTI -> +OK\nBF.ADD a watched -> +QUEUED\nEXEC -> [:1]")
-	c.Script("WATCH k -> +OK\nSET k w -> +OK\nMULTI -> +OK\nBF.ADD a discarded -> +QUEUED\nEXEC -> *-1\nBF.EXISTS a discarded -> :0")
+	c.Script(`
+		WATCH k               -> +OK
+		SET k w               -> +OK
+		MULTI                 -> +OK
+		BF.ADD a discarded    -> +QUEUED
+		EXEC                  -> *-1
+		BF.EXISTS a discarded -> :0`)
 }
 
 func TestCopiesKeepWithinMaxmemory(t *testing.T) {

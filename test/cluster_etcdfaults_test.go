@@ -20,7 +20,8 @@ func TestRevokedLeaseDoesNotFreeAFiltersKey(t *testing.T) {
 	contacts, err := admin.Get(t.Context(), prefix+"cluster/homes/", clientv3.WithPrefix())
 	testkit.Must(t, err)
 	// The home's lease counts, and not this shorter one.
-	own, away := home.dial(), startNode(t, "--etcd", sharedEtcd().Address, "--etcd-prefix", prefix, "--etcd-lease=2s").dial()
+	own := owner.dial()
+	away := startNode(t, "--etcd", sharedEtcd().Address, "--etcd-prefix", prefix, "--etcd-lease=2s").dial()
 	own.Script("BF.ADD f x -> :1\nBF.ADD g x -> :1")
 
 	toEtcd.Set(harness.Stall)
@@ -77,5 +78,7 @@ func TestStartWarnsOfKnownFaultsInInstalledEtcd(t *testing.T) {
 		t.Skipf("etcd %s has no known faults", version)
 	}
 	n := clusterAt(t, address).start()
-	testkit.Eventually(t, "the start warns", func() bool { return strings.Contains(n.Output(), "has known faults; upgrade it to "+mendedIn) })
+	testkit.Eventually(t, "the start warns", func() bool {
+		return strings.Contains(n.Output(), "has known faults; upgrade it to "+mendedIn)
+	})
 }

@@ -17,7 +17,9 @@ import (
 
 func awaitFilters(t *testing.T, c *testkit.Conn, count int) {
 	t.Helper()
-	testkit.Eventually(t, "the filters in memory settle", func() bool { return c.Info("filters") == strconv.Itoa(count) })
+	testkit.Eventually(t, "the filters in memory settle", func() bool {
+		return c.Info("filters") == strconv.Itoa(count)
+	})
 }
 
 func TestFiltersAreForwardedToTheirHome(t *testing.T) {
@@ -33,13 +35,16 @@ func TestFiltersAreForwardedToTheirHome(t *testing.T) {
 		BF.MERGE copy f        -> +OK
 		PEER.RECALL a 1 f f    -> -NOPERM…
 		AUTH nextid-peer guess -> -WRONGPASS…`)
-	reply, _ := transact(away, "BF.ADD f y", "PING", "SET k v", "BF.INFO f ITEMS", "GET f", "BF.SCANDUMP f 0", "GET absent")
-	if got := reply.String(); !strings.HasPrefix(got, "[:1 +PONG +OK [:2] -WRONGTYPE") || !strings.HasSuffix(got, "] $-1]") {
+	reply, _ := transact(away,
+		"BF.ADD f y", "PING", "SET k v", "BF.INFO f ITEMS", "GET f", "BF.SCANDUMP f 0", "GET absent")
+	got := reply.String()
+	if !strings.HasPrefix(got, "[:1 +PONG +OK [:2] -WRONGTYPE") || !strings.HasSuffix(got, "] $-1]") {
 		t.Errorf("got %q", got)
 	}
 
 	away.Do("HELLO", "3")
-	away.Send(strings.Join(each("BF.ADD f #\r\nBF.EXISTS f #\r\n", 300), "") + "BF.ADD g y\r\nGET k\r\nBF.EXISTS f z\r\n")
+	pairs := strings.Join(each("BF.ADD f #\r\nBF.EXISTS f #\r\n", 300), "")
+	away.Send(pairs + "BF.ADD g y\r\nGET k\r\nBF.EXISTS f z\r\n")
 	for range 601 {
 		away.Expect("#t")
 	}
@@ -121,7 +126,8 @@ func TestCopyOfARunningFolderIsRefused(t *testing.T) {
 	original, clone := cluster.start(), cluster.node()
 	original.stop()
 	testkit.Must(t, os.CopyFS(clone.dir, os.DirFS(original.dir)))
-	clone.refusesToStart("the server at "+original.start().address()+" runs on a copy of this data folder", "--log-level=error")
+	original.start()
+	clone.refusesToStart("the server at "+original.address()+" runs on a copy of this data folder", "--log-level=error")
 	original.dial().Script("BF.ADD f x -> :1")
 	time.Sleep(2 * time.Second)
 	original.stop()
@@ -137,7 +143,8 @@ func TestForwardingOverTLS(t *testing.T) {
 		port := harness.FreePort()
 		n := cluster.start("--tls-port", port, "--advertise", harness.Loopback(port),
 			"--tls-cert-file", certFile, "--tls-key-file", keyFile, "--tls-ca-cert-file", certFile)
-		conn, err := tls.Dial("tcp", harness.Loopback(port), &tls.Config{InsecureSkipVerify: true, Certificates: []tls.Certificate{pair}})
+		config := &tls.Config{InsecureSkipVerify: true, Certificates: []tls.Certificate{pair}}
+		conn, err := tls.Dial("tcp", harness.Loopback(port), config)
 		testkit.Must(t, err)
 		servers = append(servers, testkit.Wrap(t, conn))
 		n.logged("advertise=" + harness.Loopback(port))

@@ -26,7 +26,9 @@ func lead(c *testkit.Conn) time.Duration {
 
 func awaitReply(t *testing.T, c *testkit.Conn, prefix string, words ...string) {
 	t.Helper()
-	testkit.Eventually(t, fmt.Sprint(words, " gives ", prefix), func() bool { return strings.HasPrefix(c.Do(words...).String(), prefix) })
+	testkit.Eventually(t, fmt.Sprint(words, " gives ", prefix), func() bool {
+		return strings.HasPrefix(c.Do(words...).String(), prefix)
+	})
 }
 
 func TestNodeIDsAreLeasedAndGivenBack(t *testing.T) {
@@ -34,24 +36,30 @@ func TestNodeIDsAreLeasedAndGivenBack(t *testing.T) {
 	cluster := newCluster(t)
 	a, b, c := cluster.start(), cluster.start(), cluster.start()
 	c.setClock(time.Hour)
-	testkit.Eventually(t, "the step is listed", func() bool { return len(a.dial().Do("NODES").Items[2].Field("clock_offset_ms").Text) == 7 })
-	a.dial().Script(fmt.Sprintf(`NODES -> [[$node_id :0 $address $%s $version $… $self :1] [$node_id :1 $address $%s … $self :0] [$node_id :2 …]]`,
+	testkit.Eventually(t, "the step is listed", func() bool {
+		return len(a.dial().Do("NODES").Items[2].Field("clock_offset_ms").Text) == 7
+	})
+	a.dial().Script(fmt.Sprintf(`NODES -> [[$node_id :0 $address $%s $version $… $self :1] `+
+		`[$node_id :1 $address $%s … $self :0] [$node_id :2 …]]`,
 		a.address(), b.address()))
 	cluster.node().refusesToStart("--node-id 1 is held by the server at "+b.address(), "--node-id", "1")
-	cluster.node().refusesToStart("the cluster has --layout time:41,node:10,seq:12 --epoch 2020-01-01T00:00:00Z", twoNodes)
+	const layout = "--layout time:41,node:10,seq:12 --epoch 2020-01-01T00:00:00Z"
+	cluster.node().refusesToStart("the cluster has "+layout, twoNodes)
 	cluster.node().refusesToStart("the cluster has --layout", "--epoch", "2021-01-01")
 
 	last := b.dial().Int("NEXTID")
 	a.stop()
 	b.stop()
-	if b.start(); b.nodeID() != "1" || b.dial().Int("NEXTID") <= last || lead(b.dial()) > time.Second {
+	b.start()
+	if b.nodeID() != "1" || b.dial().Int("NEXTID") <= last || lead(b.dial()) > time.Second {
 		t.Errorf("after a clean stop it is node %s, and %v ahead", b.nodeID(), lead(b.dial()))
 	}
 	if fresh := cluster.start(); fresh.nodeID() != "0" || fresh.metric("nextid_cluster_lease_seconds") == 0 {
 		t.Errorf("a new server is node %s", fresh.nodeID())
 	}
 	b.Kill() // Its own lease does not keep it waiting, and its ceiling is one window ahead, and an eighth when idle.
-	if b.start(); b.nodeID() != "1" || lead(b.dial()) < 20*time.Second || lead(b.dial()) > 37*time.Second {
+	b.start()
+	if b.nodeID() != "1" || lead(b.dial()) < 20*time.Second || lead(b.dial()) > 37*time.Second {
 		t.Errorf("after a crash it is node %s, and %v ahead", b.nodeID(), lead(b.dial()))
 	}
 }
@@ -69,7 +77,8 @@ func TestFrozenServerCannotCollideWithItsSuccessor(t *testing.T) {
 	first := successor.start().dial().Int("NEXTID") // Its start waits for a free node ID.
 	frozen.Signal(syscall.SIGCONT)
 	frozen.logged("all 2 are held")
-	if ids = append(ids, c.Int("NEXTID")); successor.nodeID() != "0" || ids[1] >= first {
+	ids = append(ids, c.Int("NEXTID"))
+	if successor.nodeID() != "0" || ids[1] >= first {
 		t.Fatalf("node %s began at %d, and the frozen server gave %d", successor.nodeID(), first, ids)
 	}
 	frozen.setClock(time.Minute)
@@ -78,7 +87,8 @@ func TestFrozenServerCannotCollideWithItsSuccessor(t *testing.T) {
 	frozen.setClock(-time.Hour)
 	other.stop()
 	testkit.Eventually(t, "it takes the free node ID", func() bool { return c.Info("node_id") == "1" })
-	if ids = append(ids, c.Int("NEXTID")); !slices.IsSorted(ids) || frozen.metric("nextid_cluster_leases_lost_total") != 1 {
+	ids = append(ids, c.Int("NEXTID"))
+	if !slices.IsSorted(ids) || frozen.metric("nextid_cluster_leases_lost_total") != 1 {
 		t.Errorf("its IDs are %d", ids)
 	}
 }

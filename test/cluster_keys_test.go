@@ -38,11 +38,13 @@ func TestServersAgreeOnStrings(t *testing.T) {
 			}
 		})
 	}
-	if clients.Wait(); wins.Load() != 100 || both.Load() != 100 {
+	clients.Wait()
+	if wins.Load() != 100 || both.Load() != 100 {
 		t.Errorf("100 keys had %d winners, and 100 pairs had %d who came first", wins.Load(), both.Load())
 	}
 	c := servers[0].dial()
-	if c.Script("DBSIZE -> :300"); len(c.Do("KEYS", "lock*").Items) != 100 {
+	c.Script("DBSIZE -> :300")
+	if len(c.Do("KEYS", "lock*").Items) != 100 {
 		t.Errorf("KEYS gives %v", c.Do("KEYS", "lock*"))
 	}
 }
@@ -60,7 +62,8 @@ func TestExpiryIgnoresWallClocks(t *testing.T) {
 	check := func(servers ...*node) {
 		for _, n := range servers {
 			c := n.dial()
-			if c.Script("SET k v NX -> $-1"); c.Int("TTL", "k") < 900 || c.Int("TTL", "other") < 900 || c.Int("TTL", "other") > 1000 {
+			c.Script("SET k v NX -> $-1")
+			if c.Int("TTL", "k") < 900 || c.Int("TTL", "other") < 900 || c.Int("TTL", "other") > 1000 {
 				t.Errorf("the TTLs are %d and %d", c.Int("TTL", "k"), c.Int("TTL", "other"))
 			}
 		}
@@ -87,7 +90,9 @@ func TestSequencesAcrossServers(t *testing.T) {
 	}
 	clients.Wait()
 	all := slices.Sorted(slices.Values(slices.Concat(taken...)))
-	if len(all) < 60_000 || len(slices.Compact(slices.Clone(all))) != len(all) || slices.ContainsFunc(taken, func(v []int64) bool { return !slices.IsSorted(v) }) {
+	isUnsorted := func(v []int64) bool { return !slices.IsSorted(v) }
+	if len(all) < 60_000 || len(slices.Compact(slices.Clone(all))) != len(all) ||
+		slices.ContainsFunc(taken, isUnsorted) {
 		t.Errorf("%d values, of which %d differ", len(all), len(slices.Compact(all)))
 	}
 	if mark := servers[0].dial().Int("GET", "s"); mark < all[len(all)-1] {
@@ -104,7 +109,11 @@ func TestSequencesAcrossServers(t *testing.T) {
 
 func TestChangeToASequenceReachesEveryServer(t *testing.T) {
 	t.Parallel()
-	for name, change := range map[string]string{"DEL": "DEL s -> :1", "expiry": "PEXPIRE s 1 -> :1", "RENAME": "RENAME s moved -> +OK"} {
+	for name, change := range map[string]string{
+		"DEL":    "DEL s -> :1",
+		"expiry": "PEXPIRE s 1 -> :1",
+		"RENAME": "RENAME s moved -> +OK",
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			network, cluster := newProxy(t, sharedEtcd().Address), newCluster(t)

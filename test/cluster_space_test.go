@@ -60,7 +60,13 @@ func TestHistoryOfOneKeyCannotStopIDs(t *testing.T) {
 		cluster := clusterAt(t, admin.Endpoints()[0])
 		n := cluster.start()
 		c := n.dial()
-		c.Script("SET a 1 -> +OK\nSET b 1 -> +OK\nINCR seq -> :1\nSEQ.CREATE ranged CACHE 100 -> +OK\nINCR ranged -> :1\nBF.ADD filter x -> :1")
+		c.Script(`
+			SET a 1                     -> +OK
+			SET b 1                     -> +OK
+			INCR seq                    -> :1
+			SEQ.CREATE ranged CACHE 100 -> +OK
+			INCR ranged                 -> :1
+			BF.ADD filter x             -> :1`)
 		link, job := c.Do("LINK.ADD", "http://example.com").Text, c.Do("JOB.ADD", "q", "p").Text
 
 		value, reply := strings.Repeat("v", 60_000), testkit.Value{}
@@ -72,7 +78,9 @@ func TestHistoryOfOneKeyCannotStopIDs(t *testing.T) {
 		}
 		// At the very limit, the pages that etcd frees let another write in now and then.
 		addHistory(t, admin, 1<<20)
-		testkit.Eventually(t, "the server has measured it", func() bool { return n.metric("nextid_etcd_in_use_bytes") > smallQuota/2+512<<10 })
+		testkit.Eventually(t, "the server has measured it", func() bool {
+			return n.metric("nextid_etcd_in_use_bytes") > smallQuota/2+512<<10
+		})
 		c.Script(fmt.Sprintf(`
 			LINK.ADD http://example.org -> -OOM…
 			JOB.ADD q p                 -> -OOM…
@@ -130,7 +138,9 @@ func TestRecoveryFromAFullQuota(t *testing.T) {
 		testkit.Must(t, testetcd.Compact(t.Context(), admin))
 		testkit.Must(t, testetcd.Defragment(t.Context(), admin))
 		for _, words := range [][]string{{"NEXTID"}, {"SET", "a", "1"}} {
-			testkit.Eventually(t, words[0]+" names the last step", func() bool { return strings.Contains(c.Do(words...).Text, "etcdctl alarm disarm") })
+			testkit.Eventually(t, words[0]+" names the last step", func() bool {
+				return strings.Contains(c.Do(words...).Text, "etcdctl alarm disarm")
+			})
 		}
 
 		testkit.Must(t, testetcd.Disarm(t.Context(), admin))
@@ -188,7 +198,8 @@ func TestIdleServerWritesLittle(t *testing.T) {
 		}
 		time.Sleep(200 * time.Millisecond)
 	}
-	if writes, took := revision()-first, time.Since(began); writes > 2+int64(took/(2*time.Second)) {
+	writes, took := revision()-first, time.Since(began)
+	if writes > 2+int64(took/(2*time.Second)) {
 		t.Errorf("an idle server wrote %d times in %v", writes, took)
 	}
 	c.Script("NEXTID -> $…")

@@ -16,7 +16,8 @@ func startRedis(t *testing.T, flags ...string) *testkit.Conn {
 		testkit.Lacks(t, "redis-server")
 	}
 	port := harness.FreePort()
-	redis, err := harness.Start(nil, "redis-server", append(flags, "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir())...)
+	args := append(flags, "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir())
+	redis, err := harness.Start(nil, "redis-server", args...)
 	testkit.Must(t, err)
 	t.Cleanup(redis.Kill)
 	testkit.Must(t, redis.AwaitAnswer(harness.Loopback(port)))

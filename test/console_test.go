@@ -36,7 +36,8 @@ func TestPagesInChromium(t *testing.T) {
 	proxy.StartTLS()
 	defer proxy.Close()
 	addresses, err := json.Marshal(map[string]string{
-		"redis": n.address(), "links": "http://" + n.site, "direct": page.String(), "proxied": proxy.URL + "/ops/nextid/",
+		"redis": n.address(), "links": "http://" + n.site,
+		"direct": page.String(), "proxied": proxy.URL + "/ops/nextid/",
 		"readOnly": "http://" + harness.Loopback(readOnly.httpPort),
 	})
 	testkit.Must(t, err)

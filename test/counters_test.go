@@ -22,7 +22,11 @@ func TestINCRIsConsecutiveThroughAllServers(t *testing.T) {
 		servers[i%3].dial().Script("INCR n -> :" + want)
 		servers[(i+1)%3].dial().Script("GET n -> $" + want)
 	}
-	servers[0].dial().Script("SEQ.NEXT n -> $10\nDECR n -> -ERR the key is a sequence at 10…--counter-keys…\nSEQ.ALTER n CACHE 100 -> +OK\nINCR n -> :11")
+	servers[0].dial().Script(`
+		SEQ.NEXT n            -> $10
+		DECR n                -> -ERR the key is a sequence at 10…--counter-keys…
+		SEQ.ALTER n CACHE 100 -> +OK
+		INCR n                -> :11`)
 	servers[1].dial().Script("INCR n -> :111")
 }
 
@@ -63,7 +67,10 @@ func TestReadThenIncrementNeverGivesABlockTwice(t *testing.T) {
 func TestCountersAnswerAsInRedis(t *testing.T) {
 	t.Parallel()
 	flags := []string{"--counter-keys", "limit:*", "--counter-keys", "stock"}
-	for name, servers := range map[string][]*node{"alone": {startNode(t, flags...)}, "in a cluster": threeServers(t, flags...)} {
+	for name, servers := range map[string][]*node{
+		"alone":        {startNode(t, flags...)},
+		"in a cluster": threeServers(t, flags...),
+	} {
 		redis, random := startRedis(t), rand.New(rand.NewPCG(7, 8))
 		var conns []*testkit.Conn
 		for _, n := range servers {
@@ -72,13 +79,17 @@ func TestCountersAnswerAsInRedis(t *testing.T) {
 		for i := range 600 {
 			key := []string{"limit:a", "stock", "timed"}[random.IntN(3)]
 			n := []string{"0", "1", "-3", "7", "9223372036854775807", "-9223372036854775807", "x"}[random.IntN(7)]
-			requests := [][]string{{"SET", key, n, "EX", "1000"}, {"INCR", key}, {"DECR", key}, {"INCRBY", key, n}, {"DECRBY", key, n}, {"GET", key}, {"DEL", key}}
+			requests := [][]string{
+				{"SET", key, n, "EX", "1000"}, {"INCR", key}, {"DECR", key}, {"INCRBY", key, n}, {"DECRBY", key, n},
+				{"GET", key}, {"DEL", key},
+			}
 			script := [][]string{requests[random.IntN(len(requests))]}
 			if key == "timed" {
 				script = append([][]string{{"SET", key, "0", "EX", "1000", "NX"}}, script...)
 			}
 			for _, words := range script {
-				if got, want := conns[i%len(conns)].Do(words...).String(), redis.Do(words...).String(); got != want {
+				got, want := conns[i%len(conns)].Do(words...).String(), redis.Do(words...).String()
+				if got != want {
 					t.Fatalf("%s: %q\n got %s\nwant %s", name, words, got, want)
 				}
 			}

@@ -142,7 +142,8 @@ func TestRollbackIsLoggedAndCounted(t *testing.T) {
 		t.Errorf("got %d after %d", after, before)
 	}
 	n.logged("the wall clock went back")
-	if count, lead := n.metric("nextid_clock_rollbacks_total"), n.metric("nextid_clock_lead_seconds"); count != 1 || lead < 3500 {
+	count, lead := n.metric("nextid_clock_rollbacks_total"), n.metric("nextid_clock_lead_seconds")
+	if count != 1 || lead < 3500 {
 		t.Errorf("%v rollbacks, and a lead of %v s", count, lead)
 	}
 }

@@ -46,7 +46,8 @@ func checkPastedExpressions(t *testing.T, setter, reader *testkit.Conn) {
 		if test.dialect != "" {
 			option = []string{"DIALECT", test.dialect}
 		}
-		if got := nextTicks(reader, slices.Concat([]string{test.expr, "FROM", newYear2027, "COUNT", "2"}, option)...); got != test.ticks {
+		got := nextTicks(reader, slices.Concat([]string{test.expr, "FROM", newYear2027, "COUNT", "2"}, option)...)
+		if got != test.ticks {
 			t.Errorf("%+v: got %s", test, got)
 		}
 		first := func() string {
@@ -56,13 +57,15 @@ func checkPastedExpressions(t *testing.T, setter, reader *testkit.Conn) {
 		expectReply(t, setter.Do(slices.Concat([]string{"CRON.SET", "s", test.expr, "q", "p"}, option)...), "+OK")
 		s := reader.Do("CRON.LIST").Items[0]
 		// A tick may pass meanwhile, so the schedule's must be one of the ticks since.
-		ticks := reader.Do(slices.Concat([]string{"CRON.NEXT", test.expr, "FROM", earliest, "COUNT", "100"}, option)...).String()
+		request := slices.Concat([]string{"CRON.NEXT", test.expr, "FROM", earliest, "COUNT", "100"}, option)
+		ticks := reader.Do(request...).String()
 		if s.Field("expr").Text != test.expr || !strings.Contains(earliest+ticks, s.Field("next_ms").Text) {
 			t.Errorf("%+v is listed as %v", test, s)
 		}
 	}
-	expectReply(t, setter.Do("CRON.SET", "other", "0 0 9 ? * 2-6", "q", "p"), "-ERR the expression is ambiguous, so add DIALECT: "+
-		"in SPRING it means at 09:00:00 on Tuesday to Saturday; in QUARTZ it means at 09:00:00 on Monday to Friday")
+	expectReply(t, setter.Do("CRON.SET", "other", "0 0 9 ? * 2-6", "q", "p"),
+		"-ERR the expression is ambiguous, so add DIALECT: "+
+			"in SPRING it means at 09:00:00 on Tuesday to Saturday; in QUARTZ it means at 09:00:00 on Monday to Friday")
 
 	expectReply(t, setter.Do("CRON.SET", "s", "* * * * * ? *", "seconds", "p", "OVERLAP", "ALLOW"), "+OK")
 	job, _ := claimJob(t, reader, "seconds", long)
@@ -111,7 +114,9 @@ func TestDefaultDialectLeavesStoredSchedulesAlone(t *testing.T) {
 	n := newNode(t)
 	c := n.start("--cron-dialect", " Quartz").dial()
 	expectReply(t, c.Do("CRON.SET", "s", "0 0 9 ? * 2-6 2199", "q", "p"), "+OK")
-	expectReply(t, c.Do("CRON.SET", "t", "0 9 * * *", "q", "p"), "-ERR the expression is not valid in QUARTZ: it has 5 fields, not 6 or 7 (second, minute, hour, day, month, weekday, year)")
+	expectReply(t, c.Do("CRON.SET", "t", "0 9 * * *", "q", "p"),
+		"-ERR the expression is not valid in QUARTZ: it has 5 fields, not 6 or 7 "+
+			"(second, minute, hour, day, month, weekday, year)")
 	before := c.Do("CRON.LIST").String()
 	n.stop()
 
@@ -141,5 +146,6 @@ func TestScheduleEndsWithItsYears(t *testing.T) {
 	expectReply(t, job.Field("tick_ms"), fmt.Sprint(":", last.UnixMilli()))
 	expectReply(t, c.Do("CRON.LIST").Items[0].Field("next_ms"), "$-1")
 	expectReply(t, c.Do("CRON.SET", "s", expr, "q", "p"), "+OK")
-	expectReply(t, c.Do("CRON.SET", "late", expr, "q", "p"), "-ERR the expression would never fire: its years have passed, or the clocks skip its times")
+	expectReply(t, c.Do("CRON.SET", "late", expr, "q", "p"),
+		"-ERR the expression would never fire: its years have passed, or the clocks skip its times")
 }

@@ -17,7 +17,9 @@ func TestScheduleCommands(t *testing.T) {
 	before := next()
 	time.Sleep(5 * time.Millisecond)
 	expectReply(t, set(" @EVERY  1h", "other", "new", "misfire", "all"), "+OK")
-	c.Script("CRON.LIST -> [[$name $s $expr $@every 1h $queue $other $tz $UTC $misfire $all $overlap $skip $last_ms $-1 $last_job $-1 $next_ms :" + before + " $skips :0 $paused :0 $priority :0 $timeout_ms $-1 $then []]]")
+	c.Script("CRON.LIST -> [[$name $s $expr $@every 1h $queue $other $tz $UTC " +
+		"$misfire $all $overlap $skip $last_ms $-1 $last_job $-1 $next_ms :" + before + " " +
+		"$skips :0 $paused :0 $priority :0 $timeout_ms $-1 $then []]]")
 	c.Script(`
 		CRON.SET s @sometimes q p        -> -ERR the expression is not valid…
 		CRON.SET s @daily q p TZ Nowhere -> -ERR unknown zone…
@@ -40,7 +42,8 @@ func TestMissedTicksAndOverlap(t *testing.T) {
 		testkit.Eventually(t, "the waiting jobs and the skips are "+want, func() bool {
 			var got strings.Builder
 			for _, s := range c.Do("CRON.LIST").Items {
-				got.WriteString(c.Do("JOB.STATS", s.Field("queue").Text).Field("waiting").Text + "/" + s.Field("skips").Text + " ")
+				waiting := c.Do("JOB.STATS", s.Field("queue").Text).Field("waiting").Text
+				got.WriteString(waiting + "/" + s.Field("skips").Text + " ")
 			}
 			return got.String() == want
 		})

@@ -35,7 +35,8 @@ func TestManifestsHoldValidSettings(t *testing.T) {
 			environ = append(environ, match[1]+"="+strings.ReplaceAll(match[2], "$(POD_NAME)", "nextid-0"))
 		}
 		config, err := conf.Load(nil, environ)
-		if err != nil || len(config.Warnings) > 0 || len(config.Cluster.List) != 3 || config.ShutdownDelay == 0 || config.Password == "" {
+		if err != nil || len(config.Warnings) > 0 || len(config.Cluster.List) != 3 ||
+			config.ShutdownDelay == 0 || config.Password == "" {
 			t.Errorf("%s: %q gives %+v, %v", name, environ, config, err)
 		}
 	}
@@ -90,7 +91,9 @@ func TestRollingRestartFailsNoRequest(t *testing.T) {
 	t.Parallel()
 	cluster := newCluster(t)
 	servers := []*node{cluster.start(), cluster.start(), cluster.start()}
-	client := redis.NewClient(&redis.Options{Addr: balance(t, servers), MaxRetries: 100, MaxRetryBackoff: 100 * time.Millisecond})
+	client := redis.NewClient(&redis.Options{
+		Addr: balance(t, servers), MaxRetries: 100, MaxRetryBackoff: 100 * time.Millisecond,
+	})
 	defer client.Close()
 
 	var done atomic.Bool
@@ -110,7 +113,8 @@ func TestRollingRestartFailsNoRequest(t *testing.T) {
 				_, idRepeats := seen.LoadOrStore(id, true)
 				_, valueRepeats := seen.LoadOrStore(value, true)
 				if err1 != nil || err2 != nil || err3 != nil || err4 != nil || idRepeats || valueRepeats ||
-					client.Get(ctx, key).Val() != strconv.FormatInt(id, 10) || !client.BFExists(ctx, "filter"+key, id).Val() {
+					client.Get(ctx, key).Val() != strconv.FormatInt(id, 10) ||
+					!client.BFExists(ctx, "filter"+key, id).Val() {
 					t.Errorf("ID %d and value %d: %v, %v, %v, %v", id, value, err1, err2, err3, err4)
 					done.Store(true)
 				}
@@ -119,7 +123,8 @@ func TestRollingRestartFailsNoRequest(t *testing.T) {
 	}
 	for _, n := range append(servers, nil) {
 		goal := rounds.Load() + 100
-		if testkit.Eventually(t, "requests flow", func() bool { return rounds.Load() > goal || done.Load() }); n != nil {
+		testkit.Eventually(t, "requests flow", func() bool { return rounds.Load() > goal || done.Load() })
+		if n != nil {
 			n.stop()
 			n.start()
 		}

@@ -48,7 +48,8 @@ func newCluster(t *testing.T, flags ...string) testCluster {
 }
 
 func clusterAt(t *testing.T, etcd string, flags ...string) testCluster {
-	return testCluster{t, append([]string{"--etcd", etcd, "--etcd-prefix", fmt.Sprint("/test", prefixes.Add(1))}, flags...)}
+	prefix := fmt.Sprint("/test", prefixes.Add(1))
+	return testCluster{t, append([]string{"--etcd", etcd, "--etcd-prefix", prefix}, flags...)}
 }
 
 func (c testCluster) node(flags ...string) *node {
@@ -96,22 +97,26 @@ func byBackend[T any](t *testing.T, alone, inCluster T) T {
 // Each node that these tests start is a cluster of one.
 func TestFamiliesOnEtcd(t *testing.T) {
 	for _, test := range append([]func(*testing.T){
-		TestNextID, TestFormatsSortLikeTheNumbers, TestShards, TestDecodeAndTimeID, TestNextUUID, TestNarrowLayoutMakesCallersWait, TestMinID,
+		TestNextID, TestFormatsSortLikeTheNumbers, TestShards, TestDecodeAndTimeID, TestNextUUID,
+		TestNarrowLayoutMakesCallersWait, TestMinID,
 
 		TestRepliesAreRedisBlooms, TestFilterCommands, TestAtMostOneClientIsToldNew, TestLimitsOfFilters, TestMerge,
 		TestHalfLoadedFilterNeverSaysNo, TestRedisBloomDumpLoads, TestGuavaFileBothWays, TestImportAndExportRefusals,
 		TestBloomImportAndExport, TestKillLoopForgetsNoItem, TestCacheGuard,
 
-		TestKeyCommandsAnswerAsRedisDoes, TestStrings, TestHashes, TestSetNXHasOneWinner, TestScanAndKeys, TestExpiredKeysAreFreedUntouched,
+		TestKeyCommandsAnswerAsRedisDoes, TestStrings, TestHashes, TestSetNXHasOneWinner, TestScanAndKeys,
+		TestExpiredKeysAreFreedUntouched,
 		TestPersistedKeyNeverSeemsExpired, TestClockStepExpiresNothing,
 
 		TestSequenceCommands, TestCrashSkipsFewValues, TestPipelinedRepeats, TestOneGuardCoversEveryWrite,
 		TestSequenceAcrossStopsAndKills, TestOnce, TestSeriesAcrossStopsKillsAndClockSteps,
 
-		TestTransactionRunsInOrder, TestTransactionIsOneCommitOrRefused, TestTransactionsAreIsolated, TestPipelinedWritesStayInOrder,
+		TestTransactionRunsInOrder, TestTransactionIsOneCommitOrRefused, TestTransactionsAreIsolated,
+		TestPipelinedWritesStayInOrder,
 		TestCommandsSeeWhatEarlierOnesLeft, TestTransactionAcrossFamiliesIsOneCommit,
 
-		TestLockCommands, TestTokensRiseForEver, TestWaitersAreServedInOrder, TestWaiterThatLeavesOrResends, TestLockIsFreedAtItsDeadline,
+		TestLockCommands, TestTokensRiseForEver, TestWaitersAreServedInOrder, TestWaiterThatLeavesOrResends,
+		TestLockIsFreedAtItsDeadline,
 		TestScriptsAnswerAsRedisDoes, TestScriptIsOneCommit, TestWatch, TestWatchedCounterLosesNoUpdate,
 		TestReplyTablesConvertAsInRedis, TestScriptsDoNotRoundLargeIntegers, TestScriptsUseUndeclaredKeys,
 		TestRedsync, TestRedislock, TestRedisPyLock, TestNodeRedlock,

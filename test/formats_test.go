@@ -39,12 +39,14 @@ func checkFormat1(t *testing.T, c *testkit.Conn) {
 
 		LINK.FIND https://example.com/shared -> $Shared1
 		LINK.INFO Shared1     -> …$kind $shared $permanent :0 $visits :2 …
-		LINK.INFO sale        -> …$url $https://example.com/sale …$state $live $kind $alias $permanent :1 $visits :0 $max_visits :5 …$expires_ms :…
+		LINK.INFO sale -> …$url $https://example.com/sale …$state $live $kind $alias $permanent :1 `+
+		`$visits :0 $max_visits :5 …$expires_ms :…
 		LINK.INFO once        -> …$state $used_up…
 		LINK.ADD http://a ALIAS Retired -> -ERR …never used again
 
-		CRON.LIST             -> [[$name $nightly $expr $30 2 * * * $queue $reports $tz $Europe/Berlin $misfire $all $overlap $allow …]]
-		JOB.STATS q           -> [$blocked :1 $waiting :1 $running :1 $done :1 $dead :1 $late_ms :0 $cancelled :0 $paused :0]
+		CRON.LIST -> [[$name $nightly $expr $30 2 * * * $queue $reports $tz $Europe/Berlin `+
+		`$misfire $all $overlap $allow …]]
+		JOB.STATS q -> [$blocked :1 $waiting :1 $running :1 $done :1 $dead :1 $late_ms :0 $cancelled :0 $paused :0]
 		JOB.ADD q p UNIQUE u  -> $<done>
 		JOB.INFO <done>       -> …$payload $first $result $fine …
 		JOB.INFO <dead>       -> …$outcome $failed $reason $refused]] …]
@@ -52,7 +54,8 @@ func checkFormat1(t *testing.T, c *testkit.Conn) {
 		JOB.DONE <running> 3  -> +OK
 		JOB.CLAIM q 1000      -> [$id $<blocked> $token :… $attempt :1 $payload $child …`,
 		"<done>", first("done"), "<dead>", first("dead"), "<running>", first("running"), "<blocked>", first("blocked"))
-	if value, token := c.Int("INCR", "sequence"), c.Int("LOCK.ACQUIRE", "other", "bob", "1000"); value <= 1096 || token <= 1 {
+	value, token := c.Int("INCR", "sequence"), c.Int("LOCK.ACQUIRE", "other", "bob", "1000")
+	if value <= 1096 || token <= 1 {
 		t.Errorf("the sequence went on at %d, and the tokens at %d", value, token)
 	}
 }
@@ -87,7 +90,8 @@ func TestClusterOfFormat1Opens(t *testing.T) {
 		_, err := etcd.Put(t.Context(), string(pair.Key), string(pair.Value))
 		testkit.Must(t, err)
 	}
-	c := newNode(t, "--etcd", sharedEtcd().Address, "--etcd-prefix", "/format-1").withOldFolder("format-1-cluster").start().dial()
+	n := newNode(t, "--etcd", sharedEtcd().Address, "--etcd-prefix", "/format-1")
+	c := n.withOldFolder("format-1-cluster").start().dial()
 	checkFormat1(t, c)
 	c.Script(`
 		EVALSHA e0e1f9fabfc9d4800c877a703b823ac0578ff8db 0 -> :1

@@ -117,7 +117,8 @@ func TestServersAgreeOnHashes(t *testing.T) {
 			theirs = reply.String()
 		})
 		reply, _ := transact(left, "HEXISTS right"+n+" f", "HSET left"+n+" f v")
-		if clients.Wait(); reply.String() == theirs {
+		clients.Wait()
+		if reply.String() == theirs {
 			t.Fatalf("both sides of pair %s got %v", n, reply)
 		}
 	}

@@ -49,7 +49,8 @@ func TestFormatsSortLikeTheNumbers(t *testing.T) {
 		before := c.Int("NEXTID")
 		ids := texts(c.Do("NEXTIDS", "100000", "FORMAT", format))
 		last, _ := strconv.ParseInt(c.Do("DECODEID", ids[len(ids)-1], "FORMAT", format).Field("id").Text, 10, 64)
-		if len(ids) != 100_000 || len(ids[0]) != length || !increases(ids) || last <= before || last >= c.Int("NEXTID") {
+		if len(ids) != 100_000 || len(ids[0]) != length || !increases(ids) ||
+			last <= before || last >= c.Int("NEXTID") {
 			t.Errorf("%s: %d IDs from %s to %d, after %d", format, len(ids), ids[0], last, before)
 		}
 	}
@@ -60,10 +61,12 @@ func TestShards(t *testing.T) {
 	for shard, options := range map[uint32][]string{
 		0: nil, 63: {"SHARD", "63"}, crc32.ChecksumIEEE([]byte("user:42")) % 64: {"key", "user:42"},
 	} {
-		ids := append(texts(c.Do(append([]string{"NEXTIDS", "3"}, options...)...)), c.Do(append([]string{"NEXTID"}, options...)...).Text)
+		ids := texts(c.Do(append([]string{"NEXTIDS", "3"}, options...)...))
+		ids = append(ids, c.Do(append([]string{"NEXTID"}, options...)...).Text)
 		for _, id := range ids {
 			number, _ := strconv.ParseUint(id, 10, 64)
-			if decoded := c.Do("DECODEID", id).Field("shard").Text; number%64 != uint64(shard) || decoded != fmt.Sprint(shard) {
+			decoded := c.Do("DECODEID", id).Field("shard").Text
+			if number%64 != uint64(shard) || decoded != fmt.Sprint(shard) {
 				t.Errorf("%v gave %s, in shard %s", options, id, decoded)
 			}
 		}
@@ -76,18 +79,20 @@ func TestShards(t *testing.T) {
 
 func TestDecodeAndTimeID(t *testing.T) {
 	startNode(t).dial().Script(`
-		DECODEID 4194304                       -> [$id $4194304 $time $2020-01-01T00:00:00.001Z $unix_ms :1577836800001 $node :0 $seq :0]
+		DECODEID 4194304 -> [$id $4194304 $time $2020-01-01T00:00:00.001Z $unix_ms :1577836800001 $node :0 $seq :0]
 		DECODEID 0X400001 FORMAT hex           -> [$id $4194305 … $seq :1]
 		DECODEID 0 EPOCH 2015-01-01            -> […$2015-01-01T00:00:00.000Z…]
 		DECODEID 18446744073709551615 LAYOUT discord -> [$id $18446744073709551615 $time $2154-05-15T07:35:11.103Z …]
 		DECODEID 9223372036854775808           -> -ERR 9223372036854775808 does not fit in the 63 bits…
-		DECODEID -1                            -> -ERR '-1' is neither a UUID nor a 64-bit ID in FORMAT DEC, nor a ULID or a TypeID
+		DECODEID -1 -> -ERR '-1' is neither a UUID nor a 64-bit ID in FORMAT DEC, nor a ULID or a TypeID
 		DECODEID zzzzzzzzzzz FORMAT BASE62     -> -ERR 'zzzzzzzzzzz' is neither…
 		DECODEID x017f22e2-79b0-7cc3-98c4-dc0c0c07398fy -> -ERR … is neither…
 		DECODEID 1 LAYOUT nope                 -> -ERR layout "nope": expected fields…
 		DECODEID 1 EPOCH soon                  -> -ERR EPOCH: "soon" is not Unix milliseconds…
-		DECODEID C232AB00-9414-11EC-B3C8-9F6BDECED846 -> [… $version :1 $time $2022-02-22T19:22:22.000Z $unix_ms :1645557742000]
-		DECODEID 1EC9414C-232A-6B00-B3C8-9F6BDECED846 -> [… $version :6 $time $2022-02-22T19:22:22.000Z $unix_ms :1645557742000]
+		DECODEID C232AB00-9414-11EC-B3C8-9F6BDECED846 -> [… $version :1 $time $2022-02-22T19:22:22.000Z ` +
+		`$unix_ms :1645557742000]
+		DECODEID 1EC9414C-232A-6B00-B3C8-9F6BDECED846 -> [… $version :6 $time $2022-02-22T19:22:22.000Z ` +
+		`$unix_ms :1645557742000]
 		TIMEID 2020-01-01                      -> $0
 		TIMEID 1577836800001 FORMAT INT        -> :4194304
 		TIMEID 2020-01-01T08:00:00.001+08:00 FORMAT HEX -> $0000000000400000
@@ -138,7 +143,8 @@ func TestPublishedIDs(t *testing.T) {
 
 func TestNextUUID(t *testing.T) {
 	c := startNode(t).dial()
-	uuids := slices.Concat([]string{c.Do("NEXTUUID").Text}, texts(c.Do("NEXTUUID", "COUNT", "20000")), []string{c.Do("nextuuid", "v7").Text})
+	uuids := append([]string{c.Do("NEXTUUID").Text}, texts(c.Do("NEXTUUID", "COUNT", "20000"))...)
+	uuids = append(uuids, c.Do("nextuuid", "v7").Text)
 	if len(uuids) != 20002 || !increases(uuids) {
 		t.Errorf("%d UUIDs that do not all increase", len(uuids))
 	}
@@ -147,7 +153,8 @@ func TestNextUUID(t *testing.T) {
 		DECODEID %s          -> [$id $%[2]s $version :4]
 		NEXTUUID V4 COUNT 1  -> [$…]
 		NEXTUUID V4 V7       -> -ERR syntax error…
-		NEXTUUID COUNT 0     -> -ERR COUNT must be an integer from 1 to 100000…`, uuids[0], c.Do("NEXTUUID", "V4").Text))
+		NEXTUUID COUNT 0     -> -ERR COUNT must be an integer from 1 to 100000…`,
+		uuids[0], c.Do("NEXTUUID", "V4").Text))
 }
 
 func TestNarrowLayoutMakesCallersWait(t *testing.T) {

@@ -27,7 +27,9 @@ func claimJob(t *testing.T, c *testkit.Conn, queue string, leaseMs int) (job tes
 
 func awaitState(t *testing.T, c *testkit.Conn, id, state string) {
 	t.Helper()
-	testkit.Eventually(t, "job "+id+" is "+state, func() bool { return c.Do("JOB.INFO", id).Field("state").Text == state })
+	testkit.Eventually(t, "job "+id+" is "+state, func() bool {
+		return c.Do("JOB.INFO", id).Field("state").Text == state
+	})
 }
 
 func script(c *testkit.Conn, lines string, namesAndValues ...string) {
@@ -43,7 +45,8 @@ func TestJobCommands(t *testing.T) {
 		JOB.ADD q other unique u  -> $<id>
 		JOB.STATS q               -> [$blocked :0 $waiting :2 $running :0 $done :0 $dead :0 $late_ms :…]
 		JOB.LIST q waiting 0      -> [$0 [$<id> $<later>]]
-		JOB.CLAIM q 1000000       -> [$id $<id> $token :1 $attempt :1 $payload $hello $due_ms :1… $tick_ms $-1 $timeout_ms $-1]
+		JOB.CLAIM q 1000000       -> [$id $<id> $token :1 $attempt :1 $payload $hello $due_ms :1… `+
+		`$tick_ms $-1 $timeout_ms $-1]
 		JOB.CLAIM q 1000 WAIT 20  -> $-1
 		JOB.RENEW <id> 1 2000000  -> +OK
 		JOB.RENEW <id> 2 1000     -> -NOTHELD…
@@ -53,20 +56,24 @@ func TestJobCommands(t *testing.T) {
 		JOB.DONE <id> 1 second    -> +OK
 		JOB.FAIL <id> 1           -> -NOTHELD the job is done…
 		JOB.RENEW <id> 1 1000     -> -NOTHELD…
-		JOB.INFO <id>             -> [$id $<id> $queue $q $state $done $why $-1 $payload $hello $result $first $unique $u …$attempts [[$attempt :1 $token :1 … $outcome $done $reason $-1]] $priority :0 $timeout_ms $-1 $step $-1]
+		JOB.INFO <id> -> [$id $<id> $queue $q $state $done $why $-1 $payload $hello $result $first $unique $u `+
+		`…$attempts [[$attempt :1 $token :1 … $outcome $done $reason $-1]] `+
+		`$priority :0 $timeout_ms $-1 $step $-1]
 		JOB.ADD q again UNIQUE u  -> $<id>
 		JOB.DEL <id>              -> :1
 		JOB.DEL <id>              -> :0
 		JOB.INFO <id>             -> $-1
 		JOB.DONE <id> 1           -> -NOTHELD there is no such job…
-		JOB.STATS                 -> [$blocked :0 $waiting :1 $running :0 $done :0 $dead :0 $late_ms :0 $queues [$q [$blocked :0 $waiting :1 …]] $cancelled :0]
+		JOB.STATS -> [$blocked :0 $waiting :1 $running :0 $done :0 $dead :0 $late_ms :0 `+
+		`$queues [$q [$blocked :0 $waiting :1 …]] $cancelled :0]
 		JOB.ADD q p AFTER <id>    -> -ERR the parent <id> is unknown…
 		JOB.ADD q p AFTER x       -> -ERR AFTER must be a job's ID…
 		JOB.ADD q p AT 1798211169 -> -ERR AT takes Unix milliseconds, and 1798211169 looks like seconds…
 		JOB.ADD q p DELAY 1 AT 1798211169000 -> -ERR syntax error: DELAY and AT exclude each other…[AFTER id]...…
 		JOB.LIST q gone 0         -> -ERR …must be one of…
 		JOB.LIST q dead 12        -> -ERR invalid cursor`, "<id>", id, "<later>", later)
-	expectReply(t, c.Do("JOB.ADD", "a b", "p"), "-ERR a queue must have 1 to 128 bytes of text, with no spaces, and 'a b' does not")
+	expectReply(t, c.Do("JOB.ADD", "a b", "p"),
+		"-ERR a queue must have 1 to 128 bytes of text, with no spaces, and 'a b' does not")
 	if addJob(c, "q p UNIQUE u") == id || addJob(c, "other p UNIQUE u") == addJob(c, "q p UNIQUE u") {
 		t.Error("a UNIQUE key outlived its job, or its queue")
 	}
@@ -85,7 +92,8 @@ func TestTwoFailuresThenSuccessIsDoneAtAttemptThree(t *testing.T) {
 		JOB.DONE <2>       -> -NOTHELD the lease has lapsed
 		JOB.FAIL <2>       -> -NOTHELD the lease has lapsed
 		JOB.DONE <3>       -> +OK
-		JOB.INFO <id>      -> …$state $done …$attempt :3 $max_attempts :3 …$outcome $failed $reason $refused]…$outcome $lapsed …$outcome $done …`,
+		JOB.INFO <id> -> …$state $done …$attempt :3 $max_attempts :3 …`+
+		`$outcome $failed $reason $refused]…$outcome $lapsed …$outcome $done …`,
 		"<id>", id, "<1>", first, "<2>", second, "<3>", third)
 }
 
@@ -102,7 +110,8 @@ func TestDeadParentBlocksItsChildUntilRetried(t *testing.T) {
 	awaitState(t, c, parent, "dead")
 	awaitState(t, c, witness, "")
 	script(c, `
-		JOB.INFO <child>   -> …$state $blocked $why $its parent <parent> is dead…$parents [[$id $<early> $state $done] [$id $<parent> $state $dead]]…
+		JOB.INFO <child> -> …$state $blocked $why $its parent <parent> is dead…`+
+		`$parents [[$id $<early> $state $done] [$id $<parent> $state $dead]]…
 		JOB.INFO <parent>  -> …$children [$<child>]…
 		JOB.INFO <early>   -> …$state $done…
 		JOB.DEL <early>    -> -ERR the job has blocked children, such as <child>…
@@ -159,7 +168,8 @@ func TestWideFansAndLargePayloads(t *testing.T) {
 	}
 	repeat(c, width-1, finish)
 	c.Script("JOB.CLAIM join 1000 -> $-1\n" + finish(width-1) + " -> +OK")
-	if job, _ := claimJob(t, c, "join", long); job.Field("id").Text != join || job.Field("payload").Text != payload || listed != width {
+	job, _ := claimJob(t, c, "join", long)
+	if job.Field("id").Text != join || job.Field("payload").Text != payload || listed != width {
 		t.Errorf("%d were listed, and the last job is %.100v", listed, job)
 	}
 }
@@ -215,5 +225,9 @@ func TestJobsLeaveRoomInEtcd(t *testing.T) {
 	c := newCluster(t, "--etcd-jobs-space", "1100").start().dial()
 	id := addJob(c, "q p")
 	_, held := claimJob(t, c, "q", long)
-	c.Script("JOB.ADD q p -> -OOM the jobs have used…\nJOB.DONE " + held + " result -> +OK\nJOB.DEL " + id + " -> :1\nJOB.ADD q p -> $…")
+	c.Script(`
+		JOB.ADD q p -> -OOM the jobs have used…
+		JOB.DONE ` + held + ` result -> +OK
+		JOB.DEL ` + id + ` -> :1
+		JOB.ADD q p -> $…`)
 }

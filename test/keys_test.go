@@ -21,8 +21,10 @@ var keyCommands = comparison{
 	templates: []string{
 		"GET K", "MGET K K K", "SET K V", "SET K V O", "SET K V O O", "SET K V O O O", "SETNX K V", "SETEX K N V",
 		"MSET K V K V", "MSETNX K V K V", "MSET K V K", "GETRANGE K I I", "SELECT 0",
-		"DEL K K", "UNLINK K", "EXISTS K K", "TYPE K", "RENAME K K", "RENAMENX K K", "PERSIST K", "DECR K", "INCRBY K -7",
-		"EXPIREAT K T", "EXPIREAT K T C", "PEXPIREAT K MS C C", "EXPIRE K N", "PEXPIRE K N", "EXPIRETIME K", "PEXPIRETIME K",
+		"DEL K K", "UNLINK K", "EXISTS K K", "TYPE K", "RENAME K K", "RENAMENX K K", "PERSIST K",
+		"DECR K", "INCRBY K -7",
+		"EXPIREAT K T", "EXPIREAT K T C", "PEXPIREAT K MS C C", "EXPIRE K N", "PEXPIRE K N",
+		"EXPIRETIME K", "PEXPIRETIME K",
 	},
 	choices: map[string][]string{
 		"K":  {"a", "b", "c"},
@@ -76,7 +78,8 @@ func TestStrings(t *testing.T) {
 	expectReply(t, c.Do("SET", longest+"k", "v"), "-ERR a key may have at most 4096 bytes")
 	n.Kill()
 	c = n.start().dial()
-	if c.Script("GET b -> $3\nDBSIZE -> :3"); c.Do("GET", longest).Text != largest || c.Int("TTL", "b") < 900 {
+	c.Script("GET b -> $3\nDBSIZE -> :3")
+	if c.Do("GET", longest).Text != largest || c.Int("TTL", "b") < 900 {
 		t.Error("the largest string, or the deadline, was lost")
 	}
 }
@@ -96,7 +99,8 @@ func TestSetNXHasOneWinner(t *testing.T) {
 			}
 		})
 	}
-	if clients.Wait(); wins.Load() != 100 {
+	clients.Wait()
+	if wins.Load() != 100 {
 		t.Errorf("100 keys had %d winners", wins.Load())
 	}
 }
@@ -120,13 +124,15 @@ func TestScanAndKeys(t *testing.T) {
 	scan := func(options ...string) (found []string) {
 		for cursor := "0"; ; {
 			page := c.Do(append([]string{"SCAN", cursor}, options...)...).Items
-			if found, cursor = append(found, texts(page[1])...), page[0].Text; cursor == "0" {
+			found, cursor = append(found, texts(page[1])...), page[0].Text
+			if cursor == "0" {
 				return slices.Sorted(slices.Values(found))
 			}
 		}
 	}
 	slices.Sort(keys)
-	if !slices.Equal(scan("TYPE", "string"), keys) || len(scan("COUNT", "77", "MATCH", "user:1?")) != 10 || len(c.Do("KEYS", "*").Items) != 501 {
+	if !slices.Equal(scan("TYPE", "string"), keys) || len(scan("COUNT", "77", "MATCH", "user:1?")) != 10 ||
+		len(c.Do("KEYS", "*").Items) != 501 {
 		t.Errorf("SCAN found %d strings of %d", len(scan("TYPE", "string")), len(keys))
 	}
 	c.Script(`
@@ -175,7 +181,9 @@ func TestClockStepExpiresNothing(t *testing.T) {
 	c := n.dial()
 	c.Script("SET before v EX 1000 -> +OK\nBF.ADD f x -> :1\nEXPIRE f 1000 -> :1")
 	n.setClock(day)
-	c.Script("SET after v EX 1000 -> +OK\nSET absolute v EXAT " + strconv.FormatInt(time.Now().Add(day).Unix()+1000, 10) + " -> +OK")
+	c.Script(`
+		SET after v EX 1000 -> +OK
+		SET absolute v EXAT ` + strconv.FormatInt(time.Now().Add(day).Unix()+1000, 10) + ` -> +OK`)
 	check := func(when string, least, most int64) {
 		for _, key := range []string{"before", "after", "absolute", "f"} {
 			if ttl := c.Int("TTL", key); ttl < least || ttl > most {
@@ -195,7 +203,8 @@ func TestClockStepExpiresNothing(t *testing.T) {
 		{"after 500 s down, and a reboot", 2*day + 500*time.Second, "second", 500},
 		{"with the clock back", 0, "third", 500},
 	} {
-		if n.Kill(); runtime.GOOS != "linux" && restart.clock == 2*day {
+		n.Kill()
+		if runtime.GOOS != "linux" && restart.clock == 2*day {
 			t.Skip("only Linux tells the machine's uptime")
 		}
 		n.boot = restart.boot

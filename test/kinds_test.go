@@ -42,7 +42,7 @@ func TestULIDsAndTypeIDsIncreaseWhenTheClockGoesBack(t *testing.T) {
 		DECODEID 00000000000000000000000001 FORMAT ULID -> [$id $00000000000000000000000001 …]
 		DECODEID 1 FORMAT ULID -> -ERR '1' is not a ULID
 		NEXTID FORMAT ULID     -> -ERR syntax error…
-		NEXTTYPEID User        -> -ERR a prefix has up to 63 of a to z and _, with no _ at either end, so it cannot be 'User'
+		NEXTTYPEID User -> -ERR a prefix has up to 63 of a to z and _, with no _ at either end, so it cannot be 'User'
 		NEXTTYPEID user_ COUNT 2 -> -ERR a prefix has…
 		NEXTTYPEID %s          -> $…
 		NEXTTYPEID %[6]sa      -> -ERR a prefix has…
@@ -84,14 +84,16 @@ func TestGoingOnFromOtherGenerators(t *testing.T) {
 	t.Parallel()
 	// The first is the example in UidGenerator's README, which has other widths than its defaults.
 	startNode(t).dial().Script(`
-		DECODEID 180363646902239241 LAYOUT time:29@1s,node:21,seq:13 EPOCH 2016-09-20T00:00:00+08:00 -> […$2017-01-19T04:15:46.000Z … $node :4 $seq :9]
+		DECODEID 180363646902239241 LAYOUT time:29@1s,node:21,seq:13 EPOCH 2016-09-20T00:00:00+08:00 -> ` +
+		`[…$2017-01-19T04:15:46.000Z … $node :4 $seq :9]
 		DECODEID 34359771145 LAYOUT baidu   -> […$2016-05-19T16:00:01.000Z … $node :4 $seq :9]
 		DECODEID 17367044 LAYOUT sonyflake2 -> […$2025-01-01T00:00:00.010Z … $node :4 $seq :9]
 		DECODEID 4361 LAYOUT yitter         -> […$2020-02-19T18:20:02.001Z … $node :4 $seq :9]`)
 	newNode(t, "--layout", "baidu").refusesToStart("it ends at 2024-11-20")
 
 	soon := time.Now().Add(time.Hour).Format(time.RFC3339)
-	for _, flags := range [][]string{{"yitter"}, {"sonyflake2"}, {"baidu", "--epoch", time.Now().Add(-day).Format(time.DateOnly)}} {
+	yesterday := time.Now().Add(-day).Format(time.DateOnly)
+	for _, flags := range [][]string{{"yitter"}, {"sonyflake2"}, {"baidu", "--epoch", yesterday}} {
 		n := startNode(t, slices.Concat([]string{"--layout"}, flags)...)
 		largest := n.dial().Int("TIMEID", soon)
 		n.stop()

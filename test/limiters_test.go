@@ -51,7 +51,9 @@ func sameLines(t *testing.T, got, want string) {
 }
 
 func TestRateLimiterFlexible(t *testing.T) {
-	needs(t, "rate-limiter-flexible: run npm install in test/clients", "node", "-e", "require('rate-limiter-flexible'), require('ioredis')")
+	needs(t, "rate-limiter-flexible: run npm install in test/clients",
+		"node", "-e", "require('rate-limiter-flexible'), require('ioredis')")
 	contains(t, startTargets(t).printsAsOnRedis(t, "node", "rate-limiter-flexible.mjs"),
-		"consume 10: 10 used", "consume 11: refused", "while blocked: refused, 12 used, for 2 h", "reward: 3 used", "allowed at once: 10\n")
+		"consume 10: 10 used", "consume 11: refused", "while blocked: refused, 12 used, for 2 h",
+		"reward: 3 used", "allowed at once: 10\n")
 }

@@ -39,7 +39,10 @@ func statusWithin(t *testing.T, c net.Conn, wait time.Duration) int {
 func TestLimitsOfTheLinksListener(t *testing.T) {
 	t.Parallel()
 	n := withLinks(newNode(t, "--maxclients", "8"))
-	for size, want := range map[int]int{16 << 10: http.StatusNotFound, 16<<10 + 1: http.StatusRequestHeaderFieldsTooLarge} {
+	for size, want := range map[int]int{
+		16 << 10:   http.StatusNotFound,
+		16<<10 + 1: http.StatusRequestHeaderFieldsTooLarge,
+	} {
 		c := ask(t, n.site, "/absent", size)
 		if got := statusWithin(t, c, testkit.Patience); got != want {
 			t.Errorf("a request of %d bytes got %d", size, got)
@@ -79,9 +82,14 @@ func TestLimitsOfTransactionsAndPages(t *testing.T) {
 	repeat(c, 10_001, numbered("SET k%d v"))
 	repeat(c, 1001, numbered("LINK.ADD http://a/%d"))
 	repeat(c, 1001, numbered("JOB.ADD q %d"))
-	for request, most := range map[string]int{"SCAN 0 COUNT": 10_000, "LINK.SCAN 0 COUNT": 1000, "JOB.LIST q waiting 0 COUNT": 1000} {
+	for request, most := range map[string]int{
+		"SCAN 0 COUNT":               10_000,
+		"LINK.SCAN 0 COUNT":          1000,
+		"JOB.LIST q waiting 0 COUNT": 1000,
+	} {
 		for _, count := range []int{most, most + 1} {
-			if page := c.Do(strings.Fields(fmt.Sprint(request, " ", count))...); len(page.Items) != 2 || len(page.Items[1].Items) != most {
+			page := c.Do(strings.Fields(fmt.Sprint(request, " ", count))...)
+			if len(page.Items) != 2 || len(page.Items[1].Items) != most {
 				t.Errorf("%s %d: got %.100v", request, count, page)
 			}
 		}
@@ -111,9 +119,13 @@ func TestLimitsOfSettings(t *testing.T) {
 	}
 	for refusal, flags := range map[string]func(extra int) []string{
 		"larger than 1048576 bytes": func(extra int) []string { return []string{"--config", write("# ", 1<<20+extra)} },
-		"longer than 4096 bytes":    func(extra int) []string { return []string{"--requirepass-file", write("", 4096+extra)} },
-		"from 1 to 1024":            func(extra int) []string { return []string{"--lanes", fmt.Sprint(1024 + extra)} },
-		"to 2h0m0s":                 func(extra int) []string { return []string{"--ceiling-window", fmt.Sprint(7200+extra, "s")} },
+		"longer than 4096 bytes": func(extra int) []string {
+			return []string{"--requirepass-file", write("", 4096+extra)}
+		},
+		"from 1 to 1024": func(extra int) []string { return []string{"--lanes", fmt.Sprint(1024 + extra)} },
+		"to 2h0m0s": func(extra int) []string {
+			return []string{"--ceiling-window", fmt.Sprint(7200+extra, "s")}
+		},
 		"at most 96 bytes": func(extra int) []string {
 			return slices.Concat(newCluster(t).flags, []string{"--etcd-prefix", strings.Repeat("p", 95+extra) + "/"})
 		},

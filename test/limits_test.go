@@ -8,7 +8,8 @@ import (
 	"testing"
 )
 
-// A limit is tried with a request of just its size, and one more. The server's own tests try those on framing and connections.
+// A limit is tried with a request of just its size, and one more.
+// The server's own tests try those on framing and connections.
 type limit struct {
 	name    string
 	size    int
@@ -16,7 +17,8 @@ type limit struct {
 	refusal string
 }
 
-// sized puts so many bytes in place of a *, a number in place of a #, and repeats a word that follows a …, which commas may split.
+// sized puts so many bytes in place of a *, a number in place of a #, and repeats a word that follows
+// a …, which commas may split.
 func sized(template string) func(int) []string {
 	return func(size int) (words []string) {
 		for word := range strings.FieldsSeq(template) {
@@ -62,14 +64,18 @@ func TestEachLimitJustInsideAndOutside(t *testing.T) {
 		{"a lock's TTL", 365 * dayMs, sized("LOCK.ACQUIRE l# ann #"), "31536000000"},
 		{"a lock's WAIT", 7 * dayMs, sized("LOCK.ACQUIRE w# ann 1 WAIT #"), "604800000"},
 		{"watched keys", 128, distinct("WATCH"), "128"},
-		{"a script's keys", 128, func(size int) []string { return distinct("EVAL", "return 1", strconv.Itoa(size))(size) }, "128"},
+		{"a script's keys", 128, func(size int) []string {
+			return distinct("EVAL", "return 1", strconv.Itoa(size))(size)
+		}, "128"},
 		{"a script", 64 << 10, sized("EVAL --* 0"), "65536"},
 		{"a script's nesting", 1000, func(size int) []string {
 			return []string{"EVAL", strings.Repeat("do ", size) + strings.Repeat("end ", size), "0"}
 		}, "1000 deep"},
 		{"a script's memory, in KiB", 16<<10 - 1, evaluating(`("x"):rep(ARGV[1] * 1024)`), "16 MiB"},
-		{"a script's calls", 200, evaluating(`(function() local function f(n) return n == 0 or f(n - 1) and 1 end return f(ARGV[1] - 2) end)()`), "stack overflow"},
-		{"a script's pcalls", 20, evaluating(`(function() local function f(n) return n == 0 or assert(pcall(f, n - 1)) end return f(ARGV[1] + 0) end)()`), "20 deep"},
+		{"a script's calls", 200, evaluating(`(function() local function f(n) return n == 0 or f(n - 1) and 1 end ` +
+			`return f(ARGV[1] - 2) end)()`), "stack overflow"},
+		{"a script's pcalls", 20, evaluating(`(function() ` +
+			`local function f(n) return n == 0 or assert(pcall(f, n - 1)) end return f(ARGV[1] + 0) end)()`), "20 deep"},
 		{"a script's stack, in hundreds", 79, evaluating(`unpack({}, 1, ARGV[1] * 100)`), "overflow"},
 		{"a script's reply", 200, func(size int) []string {
 			return []string{"EVAL", "local t = 1 for i = 1, ARGV[1] do t = {t} end return t", "0", strconv.Itoa(size)}
@@ -100,14 +106,16 @@ func TestEachLimitJustInsideAndOutside(t *testing.T) {
 		if inside := c.Do(l.request(l.size)...); inside.Kind == '-' {
 			t.Errorf("%s, at its limit: %.200v", l.name, inside)
 		}
-		if outside := c.Do(l.request(l.size + 1)...); outside.Kind != '-' || !strings.Contains(outside.Text, l.refusal) {
+		outside := c.Do(l.request(l.size + 1)...)
+		if outside.Kind != '-' || !strings.Contains(outside.Text, l.refusal) {
 			t.Errorf("%s, over its limit: %.200v", l.name, outside)
 		}
 	}
 
 	for format, existing := range map[string]int{"JOB.ADD queue%d p": 3, "CRON.SET schedule%d @yearly q p": 1} {
 		replies := repeat(c, 10_000-existing+1, numbered(format))
-		if first := slices.IndexFunc(replies, isError); first != len(replies)-1 || !strings.Contains(replies[first].Text, "10000") {
+		first := slices.IndexFunc(replies, isError)
+		if first != len(replies)-1 || !strings.Contains(replies[first].Text, "10000") {
 			t.Errorf("%s: request %d was the first refused", format, first)
 		}
 	}

@@ -33,7 +33,8 @@ func TestLinkExportAndImport(t *testing.T) {
 	testkit.Must(t, err)
 	after, err := os.ReadFile(second)
 	testkit.Must(t, err)
-	if string(before) != string(after) || !strings.Contains(string(before), "\n'-1-1,") || !strings.Contains(string(before), "\n'007,") ||
+	if string(before) != string(after) ||
+		!strings.Contains(string(before), "\n'-1-1,") || !strings.Contains(string(before), "\n'007,") ||
 		!strings.Contains(string(before), `,yes,"'=sum,b",`) || !strings.Contains(string(before), "=1\n") {
 		t.Errorf("the exports differ, or a key is not text:\n%.400s\n%.400s", before, after)
 	}
@@ -43,7 +44,8 @@ func TestLinkExportAndImport(t *testing.T) {
 func TestLinkImportReportsBadRows(t *testing.T) {
 	n := startNode(t)
 	n.dial().Script("LINK.ADD http://mine ALIAS taken -> $taken")
-	file := tempFile(t, "My links\nkey,url\na,http://a\ntaken,http://b\n\nc,example.com\nd,http://d/1,2\n,http://e\nf,http://f\n")
+	file := tempFile(t,
+		"My links\nkey,url\na,http://a\ntaken,http://b\n\nc,example.com\nd,http://d/1,2\n,http://e\nf,http://f\n")
 	n.exits(1, `line 4: ERR the key 'taken' is taken by another URL
 line 6: ERR the URL has no scheme; start it with https:// or http://
 line 7: it has 3 cells, and the header has 2; put a URL that has a ',' in quotes

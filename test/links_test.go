@@ -46,7 +46,8 @@ func (n linkNode) try(method, path string) (answer, error) {
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	return answer{response.StatusCode, response.Header.Get("Location"), response.Header.Get("Cache-Control"), string(body)}, err
+	header := response.Header
+	return answer{response.StatusCode, header.Get("Location"), header.Get("Cache-Control"), string(body)}, err
 }
 
 func (n linkNode) open(path string) answer {
@@ -83,7 +84,9 @@ func TestLinkCommands(t *testing.T) {
 		LINK.DEL https://other.example/s/KEY         -> -ERR that is neither a key nor a short URL…
 		LINK.DEL https://sho.rt/s/other/KEY          -> :0
 		LINK.ADD https://a.example ALIAS bit.ly/abc  -> -ERR that is neither…
-		LINK.INFO KEY -> [$key $KEY $url $https://example.com/a%20b $short_url $https://sho.rt/s/KEY $state $live $kind $shared $permanent :0 $visits :0 $max_visits $-1 $created_ms :1… $expires_ms $-1 $last_visit_ms $-1 $pass_query :0 $tags [] $visits_by_day []]
+		LINK.INFO KEY -> [$key $KEY $url $https://example.com/a%20b $short_url $https://sho.rt/s/KEY $state $live `+
+		`$kind $shared $permanent :0 $visits :0 $max_visits $-1 $created_ms :1… `+
+		`$expires_ms $-1 $last_visit_ms $-1 $pass_query :0 $tags [] $visits_by_day []]
 		LINK.SET KEY https://example.com/new         -> +OK
 		LINK.FIND https://example.com/a%20b          -> $-1
 		LINK.FIND https://example.com/new            -> $-1
@@ -108,7 +111,8 @@ func TestLinkCommands(t *testing.T) {
 		LINK.DEL seven77                             -> :1
 		LINK.ADD https://c.example ALIAS seven77     -> $seven77
 		LINK.ADD https://b.example ALIAS a/../b      -> -ERR a key must have 1 to 64…
-		LINK.RESTORE t http://t EXPIRES 1900000000   -> -ERR EXPIRES takes Unix milliseconds, and 1900000000 looks like seconds…
+		LINK.RESTORE t http://t EXPIRES 1900000000 -> -ERR EXPIRES takes Unix milliseconds, `+
+		`and 1900000000 looks like seconds…
 		LINK.RESTORE t http://t CREATED 1700000000   -> -ERR CREATED takes Unix milliseconds…
 		LINK.RESTORE t http://t LASTVISIT 1700000000 -> -ERR LASTVISIT takes Unix milliseconds…
 		LINK.ADD https://b.example TTL 0             -> -ERR TTL must be…
@@ -141,7 +145,8 @@ func addLinks(c *testkit.Conn, count int) (keys []string) {
 func TestLinkPipelinesAndScan(t *testing.T) {
 	eachDriver(t, func(t *testing.T, flag string) {
 		c := startNode(t, flag).dial()
-		c.Send("LINK.ADD http://a ALIAS a\r\nLINK.ADD nope\r\nLINK.SET a http://b\r\nLINK.GET a\r\nLINK.DEL\r\nLINK.DEL a\r\nLINK.DEL a\r\nPING\r\n")
+		c.Send("LINK.ADD http://a ALIAS a\r\nLINK.ADD nope\r\nLINK.SET a http://b\r\nLINK.GET a\r\n" +
+			"LINK.DEL\r\nLINK.DEL a\r\nLINK.DEL a\r\nPING\r\n")
 		c.Expect("$a", "-ERR the URL has no scheme…", "+OK", "$http://b", "-ERR wrong number…", ":1", ":0", "+PONG")
 
 		unseen := map[string]bool{}
@@ -205,7 +210,11 @@ func TestRedirects(t *testing.T) {
 	testkit.Eventually(t, "the link expires", func() bool { return n.open("brief").status == 410 })
 
 	n.stop()
-	n.start().dial().Script("LINK.INFO plain -> …$visits :3 …\nLINK.INFO moved -> …$visits :0 …\nLINK.INFO again -> …$visits :0 …\nLINK.INFO brief -> …$state $expired…")
+	n.start().dial().Script(`
+		LINK.INFO plain -> …$visits :3 …
+		LINK.INFO moved -> …$visits :0 …
+		LINK.INFO again -> …$visits :0 …
+		LINK.INFO brief -> …$state $expired…`)
 
 	raw := testkit.Dial(t, n.site)
 	raw.Send("NEXTID\r\n\r\n")
@@ -261,10 +270,15 @@ func TestLinksInACluster(t *testing.T) {
 	for _, target := range []string{"http://old", "http://new"} {
 		c.Script("LINK.SET http://" + nodes[1].site + "/hot " + target + " -> +OK")
 		for _, n := range nodes {
-			testkit.Eventually(t, "the change arrives", func() bool { visits++; return n.open("hot").location == target })
+			testkit.Eventually(t, "the change arrives", func() bool {
+				visits++
+				return n.open("hot").location == target
+			})
 		}
 	}
-	testkit.Eventually(t, "all the visits are saved", func() bool { return c.Do("LINK.INFO", "hot").Field("visits").Text == strconv.Itoa(visits) })
+	testkit.Eventually(t, "all the visits are saved", func() bool {
+		return c.Do("LINK.INFO", "hot").Field("visits").Text == strconv.Itoa(visits)
+	})
 }
 
 func TestLinksLeaveRoomInEtcd(t *testing.T) {
@@ -287,7 +301,9 @@ func TestLinksAreNotServedLongWithoutEtcd(t *testing.T) {
 	n.dial().Script("LINK.ADD http://a ALIAS a -> $a")
 	n.expect("GET", "a", 302, "http://a", "no-store")
 	proxy.Set(harness.Stall)
-	testkit.Eventually(t, "the cached link is too old", func() bool { return n.open("a").status == http.StatusServiceUnavailable })
+	testkit.Eventually(t, "the cached link is too old", func() bool {
+		return n.open("a").status == http.StatusServiceUnavailable
+	})
 	proxy.Set(harness.None)
 	testkit.Eventually(t, "it is served again", func() bool { return n.open("a").status == http.StatusFound })
 }

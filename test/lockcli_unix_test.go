@@ -13,7 +13,8 @@ import (
 )
 
 func (n *node) lockArgs(flags string, command ...string) []string {
-	return slices.Concat([]string{"lock", "job", "--server", n.address()}, strings.Fields(flags), []string{"--"}, command)
+	own := []string{"lock", "job", "--server", n.address()}
+	return slices.Concat(own, strings.Fields(flags), []string{"--"}, command)
 }
 
 func said(t *testing.T, p *harness.Process, text string) {
@@ -27,19 +28,23 @@ func TestLockRunsACommand(t *testing.T) {
 	c := n.dial()
 	n.exits(7, "token 1", n.lockArgs("", "sh", "-c", "echo token $NEXTID_LOCK_TOKEN; exit 7")...)
 	n.exits(0, "$HOME; --ttl *", n.lockArgs("", "echo", "$HOME;", "--ttl", "*")...)
-	n.exits(0, "stopped", n.lockArgs("", "sh", "-c", `(trap "echo stopped; exit" TERM; sleep 20 & wait) & sleep 0.5`)...)
+	script := `(trap "echo stopped; exit" TERM; sleep 20 & wait) & sleep 0.5`
+	n.exits(0, "stopped", n.lockArgs("", "sh", "-c", script)...)
 	n.exits(127, "executable file not found", n.lockArgs("", "no-such-program")...)
 	n.exits(2, "expected NAME -- COMMAND", "lock", "job", "true")
 
-	holder := n.launch(n.lockArgs("--ttl 3s", "sh", "-c", `trap "exit 9" USR1; echo running; while :; do sleep 0.05; done`)...)
+	loops := `trap "exit 9" USR1; echo running; while :; do sleep 0.05; done`
+	holder := n.launch(n.lockArgs("--ttl 3s", "sh", "-c", loops)...)
 	said(t, holder, "running")
 	holder.Signal(syscall.SIGTSTP)
-	n.exits(75, "another holds the lock", n.lockArgs("--wait 3500ms", "true")...) // That is past the TTL, so it was renewed.
+	// That is past the TTL, so it was renewed.
+	n.exits(75, "another holds the lock", n.lockArgs("--wait 3500ms", "true")...)
 	n.exits(0, "", n.lockArgs("--held-exit-code 0", "false")...)
 	waiter := n.launch(n.lockArgs("--wait 1h", "sh", "-c", "kill -TERM $$")...)
 	awaitWaiters(t, c, 1)
 	holder.Signal(syscall.SIGUSR1)
-	if first, second := holder.Wait(), waiter.Wait(); first != 9 || second != 143 {
+	first, second := holder.Wait(), waiter.Wait()
+	if first != 9 || second != 143 {
 		t.Errorf("they exited with %d and %d:\n%s%s", first, second, holder.Output(), waiter.Output())
 	}
 	c.Script("LOCK.INFO job -> $-1")
@@ -55,7 +60,8 @@ func TestLostLockStopsTheWholeGroup(t *testing.T) {
 			t.Parallel()
 			n := startNode(t)
 			// The grandchild ignores SIGTERM. Wait returns only once it has let go of the output.
-			holder := n.launch(n.lockArgs("--ttl 2s", "sh", "-c", `(trap "" TERM; echo running; sleep 20; echo survived) & wait`)...)
+			script := `(trap "" TERM; echo running; sleep 20; echo survived) & wait`
+			holder := n.launch(n.lockArgs("--ttl 2s", "sh", "-c", script)...)
 			said(t, holder, "running")
 			lose(n)
 			if code := holder.Wait(); code != 76 || strings.Contains(holder.Output(), "survived") {

@@ -23,13 +23,15 @@ func TestRedsync(t *testing.T) {
 	client := goRedis(t)
 	locks := redsync.New(goredis.NewPool(client))
 	mutex := func(ttl time.Duration) *redsync.Mutex {
-		return locks.NewMutex("job", redsync.WithExpiry(ttl), redsync.WithTries(1000), redsync.WithRetryDelay(10*time.Millisecond),
+		return locks.NewMutex("job", redsync.WithExpiry(ttl), redsync.WithTries(1000),
+			redsync.WithRetryDelay(10*time.Millisecond),
 			redsync.WithTimeoutFactor(1))
 	}
 	first, second := mutex(time.Hour), mutex(time.Second)
 	testkit.Must(t, first.Lock())
 	client.Expire(t.Context(), "job", time.Minute)
-	if extended, err := first.Extend(); !extended || second.TryLock() == nil || client.TTL(t.Context(), "job").Val() <= time.Minute {
+	extended, err := first.Extend()
+	if !extended || second.TryLock() == nil || client.TTL(t.Context(), "job").Val() <= time.Minute {
 		t.Fatalf("it was not extended (%v), or not held", err)
 	}
 	if released, err := first.Unlock(); !released {
@@ -53,12 +55,14 @@ func TestRedislock(t *testing.T) {
 	if ttl, err := first.TTL(ctx); ttl <= time.Minute {
 		t.Fatalf("its TTL is %v, %v", ttl, err)
 	}
-	_, err = locks.ObtainMulti(ctx, []string{"a", "b"}, time.Minute, &redislock.Options{Token: first.Token(), Metadata: "note"})
+	sameToken := &redislock.Options{Token: first.Token(), Metadata: "note"}
+	_, err = locks.ObtainMulti(ctx, []string{"a", "b"}, time.Minute, sameToken)
 	testkit.Must(t, errors.Join(err, first.Release(ctx)))
 
 	expiring, err := locks.Obtain(ctx, "a", time.Second, nil)
 	testkit.Must(t, err)
-	_, err = locks.Obtain(ctx, "a", time.Minute, &redislock.Options{RetryStrategy: redislock.LinearBackoff(10 * time.Millisecond)})
+	retrying := &redislock.Options{RetryStrategy: redislock.LinearBackoff(10 * time.Millisecond)}
+	_, err = locks.Obtain(ctx, "a", time.Minute, retrying)
 	if released := expiring.Release(ctx); err != nil || !errors.Is(released, redislock.ErrLockNotHeld) {
 		t.Errorf("after expiry: %v and %v", err, released)
 	}

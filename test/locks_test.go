@@ -51,7 +51,9 @@ func TestLockCommands(t *testing.T) {
 		LOCK.ACQUIRE m ann 0            -> -ERR ttl-ms must be an integer from 1 to…
 		LOCK.ACQUIRE m ann 1 WAIT -1    -> -ERR WAIT must be an integer from 0 to…`)
 	expectReply(t, c.Do("LOCK.ACQUIRE", "m", "", "1000"), "-ERR an owner must have 1 to 1024 bytes")
-	for _, ending := range []string{"SET e ann KEEPTTL -> +OK", "DEL e -> :1", "RENAME e moved -> +OK\nRENAME moved e -> +OK"} {
+	for _, ending := range []string{
+		"SET e ann KEEPTTL -> +OK", "DEL e -> :1", "RENAME e moved -> +OK\nRENAME moved e -> +OK",
+	} {
 		c.Do("DEL", "e")
 		token := acquire(c, "e", "ann")
 		c.Script(ending + "\nLOCK.RENEW e " + token + " 1000 -> -NOTHELD…")
@@ -78,7 +80,10 @@ func TestTokensRiseForEver(t *testing.T) {
 	n.Kill()
 	n.setClock(day)
 	c = n.start().dial()
-	c.Script("LOCK.ACQUIRE l other 1000 -> $-1\nLOCK.RENEW l " + strconv.FormatInt(last, 10) + " 1000000 -> +OK\nDEL l -> :1")
+	c.Script(`
+		LOCK.ACQUIRE l other 1000 -> $-1
+		LOCK.RENEW l ` + strconv.FormatInt(last, 10) + ` 1000000 -> +OK
+		DEL l -> :1`)
 
 	// This commit leaves every key as it was, but must still store the counter.
 	reply, _ := transact(c, "LOCK.ACQUIRE l brief 1000", "DEL l")
@@ -111,7 +116,8 @@ func TestWaitersAreServedInOrder(t *testing.T) {
 func TestOnlyCommittedGrantsAreCounted(t *testing.T) {
 	c := startNode(t).dial()
 	c.Send("LOCK.ACQUIRE a ann 1000\r\nLOCK.ACQUIRE b ann 1000 WAIT 1\r\n") // They are first tried together.
-	if c.Expect(":…", ":…"); c.Info("lock_grants") != "2" {
+	c.Expect(":…", ":…")
+	if c.Info("lock_grants") != "2" {
 		t.Errorf("%s were counted", c.Info("lock_grants"))
 	}
 }
@@ -144,7 +150,8 @@ func TestLockIsFreedAtItsDeadline(t *testing.T) {
 	c, asked := n.dial(), time.Now()
 	c.Int("LOCK.ACQUIRE", "l", "ann", "400")
 	n.setClock(day)
-	if c.Int("LOCK.ACQUIRE", "l", "bob", "1000", "WAIT", "60000"); time.Since(asked) < 400*time.Millisecond {
+	c.Int("LOCK.ACQUIRE", "l", "bob", "1000", "WAIT", "60000")
+	if time.Since(asked) < 400*time.Millisecond {
 		t.Errorf("it was freed after %v", time.Since(asked))
 	}
 }
@@ -170,5 +177,7 @@ func TestLocksAcrossServers(t *testing.T) {
 	a.Script("LOCK.ACQUIRE l ann 1 -> :7")
 
 	single.admin(0, "Repaired", "repair", "--skip=0")
-	testkit.Eventually(t, "tokens jump", func() bool { return len(a.Do("LOCK.ACQUIRE", "l", "new", "1000").Text) == 16 })
+	testkit.Eventually(t, "tokens jump", func() bool {
+		return len(a.Do("LOCK.ACQUIRE", "l", "new", "1000").Text) == 16
+	})
 }

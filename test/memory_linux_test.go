@@ -30,7 +30,8 @@ func TestAllBudgetsFullAtOnceFitTheMemoryLimit(t *testing.T) {
 	reply := testkit.Value{Kind: '+'}
 	for filter := 0; reply.Kind == '+'; filter++ {
 		add[1] = "f" + strconv.Itoa(filter)
-		if reply = c.Do("BF.RESERVE", add[1], "0.01", "1000000"); reply.Kind == '+' {
+		reply = c.Do("BF.RESERVE", add[1], "0.01", "1000000")
+		if reply.Kind == '+' {
 			c.Do(add...)
 		}
 	}
@@ -42,7 +43,9 @@ func TestAllBudgetsFullAtOnceFitTheMemoryLimit(t *testing.T) {
 		_ = n.dial().TrySend(request[:len(request)-1]) // Those beyond the budget are cut off.
 	}
 	buffers := float64(budget("client-buffers"))
-	testkit.Eventually(t, "the buffers are full", func() bool { return n.metric("nextid_client_buffer_bytes") > buffers*3/4 })
+	testkit.Eventually(t, "the buffers are full", func() bool {
+		return n.metric("nextid_client_buffer_bytes") > buffers*3/4
+	})
 
 	// Twice the keys that fit in memory, so that reading them fills the store's cache and makes garbage.
 	const pipelined = 32

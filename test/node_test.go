@@ -36,7 +36,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	// Most parallel tests only wait, so two cores have room for more than two. The command line is parsed later, and wins.
+	// Most parallel tests only wait, so two cores have room for more than two.
+	// The command line is parsed later, and wins.
 	err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0))))
 	if err != nil {
 		panic(err)

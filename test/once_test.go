@@ -14,7 +14,9 @@ func TestOnce(t *testing.T) {
 	n := startNode(t)
 	c := n.dial()
 	var replies strings.Builder
-	for i, request := range []string{"NEXTID", "NEXTID FORMAT INT", "NEXTIDS 10000", "NEXTUUID", "NEXTUUID V4 COUNT 2", "SEQ.NEXT s"} {
+	for i, request := range []string{
+		"NEXTID", "NEXTID FORMAT INT", "NEXTIDS 10000", "NEXTUUID", "NEXTUUID V4 COUNT 2", "SEQ.NEXT s",
+	} {
 		request += fmt.Sprint(" ONCE t", i)
 		reply := c.Do(strings.Fields(request)...)
 		if reply.Kind == '-' {

@@ -25,7 +25,8 @@ func TestPauseAndCancel(t *testing.T) {
 	c = n.start().dial()
 	script(c, `
 		JOB.CLAIM q 1000 WAIT 20 -> $-1
-		JOB.STATS                -> [… $queues [$empty [… $paused :1] $next [… $paused :0] $q [$blocked :0 $waiting :1 $running :1 … $paused :1]] …]
+		JOB.STATS -> [… $queues [$empty [… $paused :1] $next [… $paused :0] `+
+		`$q [$blocked :0 $waiting :1 $running :1 … $paused :1]] …]
 		JOB.CANCEL <running>     -> :1
 		JOB.CANCEL <running>     -> :0
 		JOB.CANCEL 1             -> :0
@@ -38,7 +39,7 @@ func TestPauseAndCancel(t *testing.T) {
 		JOB.CANCEL <waiting>     -> :1
 		JOB.ADD q p UNIQUE u     -> $<waiting>
 		JOB.RETRYALL q           -> :0
-		JOB.STATS q              -> [$blocked :0 $waiting :0 $running :0 $done :0 $dead :0 $late_ms :0 $cancelled :2 $paused :1]
+		JOB.STATS q -> [$blocked :0 $waiting :0 $running :0 $done :0 $dead :0 $late_ms :0 $cancelled :2 $paused :1]
 		JOB.RETRY <waiting>      -> +OK`, "<running>", running, "<held>", held, "<child>", child, "<waiting>", waiting)
 
 	worker := n.dial()
@@ -55,10 +56,14 @@ func TestPauseAndCancel(t *testing.T) {
 func TestPriorityAndTimeout(t *testing.T) {
 	t.Parallel()
 	c := startNode(t).dial()
-	for _, job := range []string{"f", "never PRIORITY 100 DELAY 1000000", "d PRIORITY 2", "a PRIORITY 10", "g", "e PRIORITY 2", "b PRIORITY 10"} {
+	for _, job := range []string{
+		"f", "never PRIORITY 100 DELAY 1000000", "d PRIORITY 2", "a PRIORITY 10", "g", "e PRIORITY 2", "b PRIORITY 10",
+	} {
 		addJob(c, "q "+job)
 	}
-	c.Script("JOB.DEL " + addJob(c, "q gone PRIORITY 50") + " -> :1\nJOB.ADD q p PRIORITY 101 -> -ERR PRIORITY must be an integer from 0 to 100…")
+	c.Script(`
+		JOB.DEL ` + addJob(c, "q gone PRIORITY 50") + ` -> :1
+		JOB.ADD q p PRIORITY 101 -> -ERR PRIORITY must be an integer from 0 to 100…`)
 	addJob(c, "q c PRIORITY 9")
 	var order string
 	for _, job := range repeat(c, 8, func(int) string { return "JOB.CLAIM q 1000000" }) {
@@ -107,12 +112,15 @@ func TestScheduleControlsAndGraphs(t *testing.T) {
 	const etl = "CRON.SET etl @yearly extract e PRIORITY 5 THEN a work x etl THEN b work y etl THEN load store z a,b"
 	c.Script(`
 		CRON.RUN etl -> -ERR there is no schedule 'etl'
-		CRON.SET etl @yearly q p THEN a q p b THEN b q p a  -> -ERR the step 'a' must come after the schedule's name or earlier steps, and 'b' is neither
+		CRON.SET etl @yearly q p THEN a q p b THEN b q p a -> -ERR the step 'a' must come after the schedule's name ` +
+		`or earlier steps, and 'b' is neither
 		CRON.SET etl @yearly q p THEN etl q p etl           -> -ERR each step needs a name of its own…
 		` + etl + ` -> +OK
 		CRON.PAUSE etl -> +OK
 		` + etl + ` -> +OK
-		CRON.LIST -> [[… $paused :1 $priority :5 $timeout_ms $-1 $then [[$step $a $queue $work $after [$etl] $last_job $…] … [$step $load $queue $store $after [$a $b] $last_job $…]]]]
+		CRON.LIST -> [[… $paused :1 $priority :5 $timeout_ms $-1 $then ` +
+		`[[$step $a $queue $work $after [$etl] $last_job $…] … ` +
+		`[$step $load $queue $store $after [$a $b] $last_job $…]]]]
 		CRON.RUN etl -> $…`)
 	for _, step := range []string{"extract e", "work x", "work y", "store z"} {
 		queue, payload, _ := strings.Cut(step, " ")
@@ -131,18 +139,24 @@ func TestScheduleControlsAndGraphs(t *testing.T) {
 	}
 	expectReply(t, c.Do(append(wide, "THEN", "20", "q", "p", "wide")...), "-ERR THEN may be given at most 19 times")
 	expectReply(t, c.Do(wide...), "+OK")
-	testkit.Eventually(t, "ticks are skipped", func() bool { return len(c.Do("CRON.LIST").Items[1].Field("skips").Text) > 1 })
+	testkit.Eventually(t, "ticks are skipped", func() bool {
+		return len(c.Do("CRON.LIST").Items[1].Field("skips").Text) > 1
+	})
 	c.Script("CRON.PAUSE wide -> +OK\nJOB.STATS -> [$blocked :19 $waiting :1 …]")
 
 	// Under a cancelled job the graph cannot go on, so it no longer holds the ticks up.
-	c.Script("JOB.CANCEL " + c.Do("CRON.LIST").Items[1].Field("last_job").Text + " -> :1\nJOB.CLAIM q0 1000 WAIT 100 -> $-1\nCRON.RESUME wide -> +OK")
+	c.Script(`
+		JOB.CANCEL ` + c.Do("CRON.LIST").Items[1].Field("last_job").Text + ` -> :1
+		JOB.CLAIM q0 1000 WAIT 100 -> $-1
+		CRON.RESUME wide -> +OK`)
 	claimJob(t, c, "q0", long)
 	c.Script("JOB.STATS -> [$blocked :38 …]")
 }
 
 // visitedToday is the options of a LINK.RESTORE.
 func visitedToday() string {
-	return fmt.Sprintf("LASTVISIT %d DAYS %s=7", time.Now().UnixMilli(), time.Now().UTC().Add(-time.Minute).Format(time.DateOnly))
+	today := time.Now().UTC().Add(-time.Minute).Format(time.DateOnly)
+	return fmt.Sprintf("LASTVISIT %d DAYS %s=7", time.Now().UnixMilli(), today)
 }
 
 func TestLinkEditsAndTags(t *testing.T) {
@@ -170,9 +184,11 @@ func TestLinkEditsAndTags(t *testing.T) {
 		LINK.SCAN 0 TAG sale           -> [$0 [$old]]
 		LINK.ADD http://c TAGS 1,2,3,4,5,6,7,8,9,10,11 -> -ERR a link may have at most 10 tags
 		LINK.ADD mailto:a@b PASSQUERY  -> -ERR PASSQUERY is only for http and https…
-		LINK.SET old mailto:a@b        -> -ERR PASSQUERY is only for http and https…`, "<shared>", shared, "<days>", visitedToday())
+		LINK.SET old mailto:a@b        -> -ERR PASSQUERY is only for http and https…`,
+		"<shared>", shared, "<days>", visitedToday())
 
-	n.expect(http.MethodGet, "old?utm=a+b&ID=8&x=%0d%0aSet-Cookie:1", http.StatusFound, "http://a?id=7&utm=a+b&x=%0D%0ASet-Cookie%3A1#top", "no-store")
+	n.expect(http.MethodGet, "old?utm=a+b&ID=8&x=%0d%0aSet-Cookie:1", http.StatusFound,
+		"http://a?id=7&utm=a+b&x=%0D%0ASet-Cookie%3A1#top", "no-store")
 	n.expect(http.MethodGet, "old", http.StatusGone, "", "no-store")
 	c.Script("LINK.EDIT old MAXVISITS 0 DROPQUERY -> +OK")
 	n.expect(http.MethodGet, "old?utm=a", http.StatusFound, "http://a?id=7#top", "no-store")
@@ -190,13 +206,17 @@ func TestWorkerPostsJobs(t *testing.T) {
 		case "moved":
 			http.Redirect(w, r, "/", http.StatusFound)
 		case "bad":
-			http.Error(w, r.Header.Get("Idempotency-Key")+" "+r.Header.Get("Nextid-Job-Attempt")+" "+r.Header.Get("X-Team"), http.StatusTeapot)
+			told := []string{
+				r.Header.Get("Idempotency-Key"), r.Header.Get("Nextid-Job-Attempt"), r.Header.Get("X-Team"),
+			}
+			http.Error(w, strings.Join(told, " "), http.StatusTeapot)
 		}
 	}))
 	t.Cleanup(endpoint.Close)
 	n := startNode(t)
 	c := n.dial()
-	n.launch("work", "q", "--server", n.address(), "--url", endpoint.URL, "--header", "X-Team: blue", "--lease", "3s", "-c", "4")
+	n.launch("work", "q", "--server", n.address(), "--url", endpoint.URL,
+		"--header", "X-Team: blue", "--lease", "3s", "-c", "4")
 	good, moved, bad := addJob(c, "q good"), addJob(c, "q moved ATTEMPTS 1"), addJob(c, "q bad ATTEMPTS 2 BACKOFF 0")
 	awaitState(t, c, good, "done")
 	awaitState(t, c, moved, "dead")

@@ -21,18 +21,22 @@ func TestEverySubcommandHasHelpAndCompletions(t *testing.T) {
 		n.exits(0, "Usage:\n  nextid "+name[1], name[1], "--help")
 		n.exits(2, "See nextid "+name[1]+" --help.", name[1], "--no-such-flag")
 	}
-	const ask = `try() { COMP_WORDS=(nextid "$@") COMP_CWORD=$# COMPREPLY=(); _nextid; echo "${COMPREPLY[*]}"; }; try ba; try --node; try link ex; try work q --conc`
-	if got := runTool(t, completions.Output()+ask, "bash"); got != "backup\n--node-id\nexport\n--concurrency\n" || len(names) < 10 {
+	const ask = `try() { COMP_WORDS=(nextid "$@") COMP_CWORD=$# COMPREPLY=(); _nextid; echo "${COMPREPLY[*]}"; }; ` +
+		`try ba; try --node; try link ex; try work q --conc`
+	got := runTool(t, completions.Output()+ask, "bash")
+	if got != "backup\n--node-id\nexport\n--concurrency\n" || len(names) < 10 {
 		t.Errorf("%d subcommands, and bash completes:\n%s", len(names), got)
 	}
 }
 
 func TestPackagedSettingsAreValid(t *testing.T) {
-	config, err := conf.Load([]string{"--config", filepath.Join(testkit.Root(), "deploy", "debian", "nextid.conf")}, nil)
+	path := filepath.Join(testkit.Root(), "deploy", "debian", "nextid.conf")
+	config, err := conf.Load([]string{"--config", path}, nil)
 	if err != nil || config.Dir != "/var/lib/nextid" {
 		t.Errorf("got %+v, %v", config, err)
 	}
-	for _, source := range regexp.MustCompile(`(?:src|postinstall|preremove): ((?:deploy|conf|LICENSE)[\w/.]*)`).FindAllStringSubmatch(readProjectFile(t, ".goreleaser.yaml"), -1) {
+	sources := regexp.MustCompile(`(?:src|postinstall|preremove): ((?:deploy|conf|LICENSE)[\w/.]*)`)
+	for _, source := range sources.FindAllStringSubmatch(readProjectFile(t, ".goreleaser.yaml"), -1) {
 		_, err := os.Stat(filepath.Join(testkit.Root(), source[1]))
 		testkit.Must(t, err)
 	}

@@ -52,9 +52,12 @@ var collectionTests = []func(*testing.T){
 	TestLinkCommands, TestLinkPipelinesAndScan, TestRedirects, TestLinksAndMaxVisitsSurviveKills,
 	TestAliasesThatArePaths, TestLinkImportFromBitly,
 
-	TestJobCommands, TestTwoFailuresThenSuccessIsDoneAtAttemptThree, TestDeadParentBlocksItsChildUntilRetried, TestWideFansAndLargePayloads,
-	TestDueJobIsNeverEarlyAndWakesAWorker, TestJobsSurviveAKillAndClockSteps, TestScheduleCommands, TestMissedTicksAndOverlap,
-	TestPauseAndCancel, TestPriorityAndTimeout, TestRetryAllAndPurge, TestScheduleControlsAndGraphs, TestLinkEditsAndTags,
+	TestJobCommands, TestTwoFailuresThenSuccessIsDoneAtAttemptThree, TestDeadParentBlocksItsChildUntilRetried,
+	TestWideFansAndLargePayloads,
+	TestDueJobIsNeverEarlyAndWakesAWorker, TestJobsSurviveAKillAndClockSteps, TestScheduleCommands,
+	TestMissedTicksAndOverlap,
+	TestPauseAndCancel, TestPriorityAndTimeout, TestRetryAllAndPurge, TestScheduleControlsAndGraphs,
+	TestLinkEditsAndTags,
 	TestListingsRunInOrderInATransaction, TestNothingWaitsInsideExec,
 }
 
@@ -82,7 +85,11 @@ func TestServersStartTogetherAndShareADatabase(t *testing.T) {
 	name, url := newDatabase(t)
 	pooled := testpg.URLAt(sharedPostgres.Pool(t), name)
 	cluster := newCluster(t)
-	nodes := []*node{cluster.node("--postgres", url), cluster.node("--postgres", url), cluster.node("--postgres", pooled)}
+	nodes := []*node{
+		cluster.node("--postgres", url),
+		cluster.node("--postgres", url),
+		cluster.node("--postgres", pooled),
+	}
 	for _, n := range nodes {
 		n.Process = n.launch(n.flags()...)
 	}
@@ -99,7 +106,8 @@ func TestServersStartTogetherAndShareADatabase(t *testing.T) {
 	for i, c := range conns {
 		racers.Go(func() {
 			for n := range 40 {
-				replies[i] += fmt.Sprint(c.Do("LINK.ADD", fmt.Sprint("http://a/", n)), c.Do("JOB.ADD", "q", "p", "UNIQUE", fmt.Sprint(n)))
+				link := c.Do("LINK.ADD", fmt.Sprint("http://a/", n))
+				replies[i] += fmt.Sprint(link, c.Do("JOB.ADD", "q", "p", "UNIQUE", fmt.Sprint(n)))
 			}
 		})
 	}
@@ -108,7 +116,8 @@ func TestServersStartTogetherAndShareADatabase(t *testing.T) {
 		t.Errorf("the servers answered %q", replies)
 	}
 	expectRows(t, url, "SELECT count(*), count(DISTINCT url) FROM nextid.links", "40|40")
-	expectRows(t, url, "SELECT queue, state, convert_from(payload, 'UTF8'), count(*) FROM nextid.jobs GROUP BY 1, 2, 3", "q|waiting|p|40")
+	expectRows(t, url, "SELECT queue, state, convert_from(payload, 'UTF8'), count(*) FROM nextid.jobs GROUP BY 1, 2, 3",
+		"q|waiting|p|40")
 
 	// A worker wakes at another server's job, with a notification and without. Tokens rise across servers.
 	var last int64
@@ -123,7 +132,9 @@ func TestServersStartTogetherAndShareADatabase(t *testing.T) {
 		}
 		last = token
 	}
-	cluster.start().dial().Script("JOB.STATS -> -TRYAGAIN the jobs are in PostgreSQL; start this server with --postgres\nNEXTID -> $…")
+	cluster.start().dial().Script(`
+		JOB.STATS -> -TRYAGAIN the jobs are in PostgreSQL; start this server with --postgres
+		NEXTID    -> $…`)
 }
 
 func TestTransactionWithKeysAndADatabase(t *testing.T) {
@@ -138,7 +149,7 @@ func TestTransactionWithKeysAndADatabase(t *testing.T) {
 		JOB.ADD q p AFTER 1       -> +QUEUED
 		JOB.STATS                 -> +QUEUED
 		GET k                     -> +QUEUED
-		EXEC                      -> [$… +OK $a -ERR the parent 1 is unknown… [$blocked :0 $waiting :1 … $queues [$q […]] …] $v]
+		EXEC -> [$… +OK $a -ERR the parent 1 is unknown… [$blocked :0 $waiting :1 … $queues [$q […]] …] $v]
 		WATCH k                   -> +OK`)
 	n.dial().Do("SET", "k", "w")
 	c.Script("MULTI -> +OK\nLINK.DEL a -> +QUEUED\nEXEC -> *-1\nLINK.GET a -> $http://a")
@@ -155,7 +166,9 @@ func TestWrongDatabasesAreRefused(t *testing.T) {
 	other.refusesToStart("belongs to another server or cluster")
 
 	testkit.Must(t, testpg.Exec(url, "UPDATE nextid.meta SET version = version + 1"))
-	awaitReply(t, c, "-TRYAGAIN the store is unavailable: PostgreSQL: the database cannot be used: its schema has version", "JOB.STATS")
+	const refusal = "-TRYAGAIN the store is unavailable: PostgreSQL: " +
+		"the database cannot be used: its schema has version"
+	awaitReply(t, c, refusal, "JOB.STATS")
 	owner.stop()
 	owner.refusesToStart("from a newer nextid")
 	testkit.Must(t, testpg.Exec(url, "UPDATE nextid.meta SET version = version - 1"))
@@ -176,11 +189,15 @@ func TestPasswordOfTheDatabaseIsNeverShown(t *testing.T) {
 	t.Parallel()
 	const password = "s3cr@t/word"
 	name, url := newDatabase(t)
-	testkit.Must(t, testpg.Exec(url, "CREATE USER guarded PASSWORD '"+password+"'; CREATE SCHEMA nextid AUTHORIZATION guarded"))
+	setUp := "CREATE USER guarded PASSWORD '" + password + "'; CREATE SCHEMA nextid AUTHORIZATION guarded"
+	testkit.Must(t, testpg.Exec(url, setUp))
 	file, at := filepath.Join(t.TempDir(), "password"), "@"+sharedPostgres.Address+"/"+name
 	testkit.Must(t, os.WriteFile(file, []byte("\ufeff"+password+"\r\n"), 0o600))
 
-	for url, says := range map[string]string{"postgres://guarded:s3cr" + at: "password authentication failed", "postgres://guarded:" + password + "%" + at: "cannot be read"} {
+	for url, says := range map[string]string{
+		"postgres://guarded:s3cr" + at:              "password authentication failed",
+		"postgres://guarded:" + password + "%" + at: "cannot be read",
+	} {
 		n := newNode(t, "--postgres", url)
 		n.Process = n.launch(n.flags()...)
 		if code := n.Wait(); code != 1 || !strings.Contains(n.Output(), says) || strings.Contains(n.Output(), "s3cr") {
@@ -197,7 +214,10 @@ func TestOutageOfTheDatabase(t *testing.T) {
 	network := newProxy(t, sharedPostgres.Address)
 	n := withLinks(newNode(t, "--postgres", testpg.URLAt(network.Address, name), "--link-stale", "1h"))
 	c := n.dial()
-	c.Script("LINK.ADD http://a ALIAS hot -> $hot\nLINK.ADD http://a ALIAS cold -> $cold\nLINK.ADD http://a ALIAS few MAXVISITS 9 -> $few")
+	c.Script(`
+		LINK.ADD http://a ALIAS hot             -> $hot
+		LINK.ADD http://a ALIAS cold            -> $cold
+		LINK.ADD http://a ALIAS few MAXVISITS 9 -> $few`)
 	n.expectStatuses(map[string]int{"hot": http.StatusFound, "few": http.StatusFound})
 
 	network.LoseRepliesAfter("farewell")
@@ -244,7 +264,8 @@ func TestRestoredDatabaseGivesNoTokenTwice(t *testing.T) {
 
 	c := n.start("--postgres", earlier).dial()
 	again, _ := claimJob(t, c, "q", long)
-	if again.Field("id").Text != lost.Field("id").Text || c.Int("ECHO", again.Field("token").Text) <= c.Int("ECHO", lost.Field("token").Text) {
+	if again.Field("id").Text != lost.Field("id").Text ||
+		c.Int("ECHO", again.Field("token").Text) <= c.Int("ECHO", lost.Field("token").Text) {
 		t.Errorf("%v follows %v", again, lost)
 	}
 	c.Script("JOB.DONE " + held + " -> -NOTHELD…")
@@ -296,7 +317,8 @@ func repliesTo(c *testkit.Conn, requests [][]string) (replies string) {
 func TestMoveIntoPostgres(t *testing.T) {
 	t.Parallel()
 	for home, flags := range map[string]func(*testing.T) []string{
-		"folder": func(*testing.T) []string { return nil }, "etcd": func(t *testing.T) []string { return newCluster(t).flags },
+		"folder": func(*testing.T) []string { return nil },
+		"etcd":   func(t *testing.T) []string { return newCluster(t).flags },
 	} {
 		t.Run(home, func(t *testing.T) {
 			t.Parallel()
@@ -323,7 +345,10 @@ func checkMove(t *testing.T, n *node) {
 		t.Errorf("before the move:\n%s\nafter it:\n%s", before, after)
 	}
 	_, held := claimJob(t, c, "q", long)
-	c.Script("JOB.DONE " + held + " -> +OK\nJOB.CLAIM q 1000 -> […$payload $child …]\nLINK.ADD http://new ALIAS new -> $new")
+	c.Script(`
+		JOB.DONE ` + held + ` -> +OK
+		JOB.CLAIM q 1000 -> […$payload $child …]
+		LINK.ADD http://new ALIAS new -> $new`)
 	n.stop()
 	n.postgres(0, "Done", "move", "--postgres", url)
 	n.start("--postgres", url).dial().Script("LINK.GET new -> $http://new")
@@ -343,7 +368,8 @@ func TestServerWithADatabaseMovesIntoACluster(t *testing.T) {
 	c = n.start().dial()
 	c.Script("JOB.CLAIM q 1000 -> $-1\nJOB.DONE " + held + " -> +OK")
 	addJob(c, "q next")
-	if next, _ := claimJob(t, c, "q", long); c.Int("ECHO", next.Field("token").Text) <= c.Int("ECHO", first.Field("token").Text) {
+	next, _ := claimJob(t, c, "q", long)
+	if c.Int("ECHO", next.Field("token").Text) <= c.Int("ECHO", first.Field("token").Text) {
 		t.Errorf("%v follows %v", next, first)
 	}
 }

@@ -95,7 +95,8 @@ func TestPubSubAnswersAsRedisDoes(t *testing.T) {
 			}
 			for i := range ours {
 				c := (actor + i) % len(ours)
-				if got, want := heard(ours[c], requests), heard(redis[c], requests); !slices.Equal(got, want) {
+				got, want := heard(ours[c], requests), heard(redis[c], requests)
+				if !slices.Equal(got, want) {
 					t.Fatalf("step %d, connection %d, after %q:\n got %q\nwant %q", step, c, requests, got, want)
 				}
 				requests = nil

@@ -21,7 +21,8 @@ func (n *node) peakMemoryIsUnder(megabytes int64) {
 	n.t.Helper()
 	_, peak, err := n.Memory()
 	testkit.Must(n.t, err)
-	if n.t.Logf("peak memory: %d MB", peak/megabyte); peak > megabytes*megabyte {
+	n.t.Logf("peak memory: %d MB", peak/megabyte)
+	if peak > megabytes*megabyte {
 		n.t.Errorf("that is over %d MB", megabytes)
 	}
 }
@@ -108,7 +109,8 @@ func TestFailingDiskServesWhatIsReserved(t *testing.T) {
 		last++
 		expectReply(t, reply, ":"+strconv.FormatInt(last, 10))
 	}
-	if expectReply(t, reply, "-TRYAGAIN"); last != 33 {
+	expectReply(t, reply, "-TRYAGAIN")
+	if last != 33 {
 		t.Errorf("it gave values up to %d, of 33 reserved", last)
 	}
 	n.setDiskFull(false)
@@ -158,7 +160,8 @@ func TestClientThatAsksForGigabytesAndReadsNothing(t *testing.T) {
 		"transaction":      "MULTI\r\n" + strings.Repeat("NEXTIDS 100000\r\n", 2000) + "EXEC\r\n",
 		"long transaction": "MULTI\r\n" + strings.Repeat("NEXTIDS 100000\r\n", 150_000) + "EXEC\r\n",
 		"everything": "MULTI\r\n" + testkit.Request("ECHO", strings.Repeat("x", 30*megabyte)) +
-			strings.Repeat("NEXTIDS 100000\r\n", 1000) + "EXEC\r\n" + testkit.Request("ECHO", strings.Repeat("x", 60*megabyte)),
+			strings.Repeat("NEXTIDS 100000\r\n", 1000) + "EXEC\r\n" +
+			testkit.Request("ECHO", strings.Repeat("x", 60*megabyte)),
 	}
 	eachDriver(t, func(t *testing.T, driver string) {
 		for name, flood := range floods {
@@ -166,7 +169,8 @@ func TestClientThatAsksForGigabytesAndReadsNothing(t *testing.T) {
 				n := startShippedNode(t, driver, "--client-stall-timeout", "500ms")
 				greedy, other := n.dial(), n.dial()
 				for sent, began := 0, time.Now(); greedy.TrySend(flood) == nil; sent += len(flood) {
-					if other.Int("NEXTID"); sent > 2000*megabyte || time.Since(began) > testkit.Patience {
+					other.Int("NEXTID")
+					if sent > 2000*megabyte || time.Since(began) > testkit.Patience {
 						t.Fatal("the server never stopped reading")
 					}
 				}

@@ -15,8 +15,10 @@ import (
 
 // An object here has one pair, since Redis gives them in no order.
 var libraryScripts = strings.Split(strings.TrimSpace(`
-return cjson.encode({1, 2.5, -0.0, 1e14, 1e15, 2^53, 1/3, 1e-5, 1e100, "s", true, false, cjson.null, {}, {{}}, {a={b={1}}}})
-return {cjson.encode("a/\"\\\b\f\n\r\t\0\1\127\255é"), cjson.encode(nil), cjson.encode(5), cjson.encode({[1.5]=1}), cjson.encode({[0]=1})}
+return cjson.encode({1, 2.5, -0.0, 1e14, 1e15, 2^53, 1/3, 1e-5, 1e100, "s", `+
+	`true, false, cjson.null, {}, {{}}, {a={b={1}}}})
+return {cjson.encode("a/\"\\\b\f\n\r\t\0\1\127\255é"), cjson.encode(nil), cjson.encode(5), `+
+	`cjson.encode({[1.5]=1}), cjson.encode({[0]=1})}
 return {cjson.encode({1, nil, 3}), cjson.encode({[10]=1}), cjson.encode({[-1]=1}), cjson.encode({["1"]=1})}
 return cjson.encode({[11]=1})
 return cjson.encode({[1e9]=1})
@@ -31,19 +33,24 @@ local t = {} for i = 1, 999 do t = {t} end return #cjson.encode(t)
 return #cjson.encode(cjson.decode(("["):rep(1000) .. ("]"):rep(1000)))
 return cjson.decode(("["):rep(1001))
 return cjson.decode('[1, 2.9, "a", true, false, null, [[]], {"a": 1}, 3]')
-local t = cjson.decode('{"a": null, "b": {"c": [1]}, "b": 2, "1": 3}') return {t.a == cjson.null, type(t.a), t.b, t["1"], t[1] == nil}
-return {cjson.decode(12), cjson.decode('"\\u00e9\\ud83d\\ude00\\u0000\\/"'), cjson.decode("1\n\0x"), tostring(cjson.decode("9007199254740993"))}
+local t = cjson.decode('{"a": null, "b": {"c": [1]}, "b": 2, "1": 3}') `+
+	`return {t.a == cjson.null, type(t.a), t.b, t["1"], t[1] == nil}
+return {cjson.decode(12), cjson.decode('"\\u00e9\\ud83d\\ude00\\u0000\\/"'), `+
+	`cjson.decode("1\n\0x"), tostring(cjson.decode("9007199254740993"))}
 return cjson.decode("1\0")
 return cjson.decode({})
 return cjson.decode("")
 return {pcall(function() return cjson.decode("{") end)}
 return {pcall(cjson.decode, "{")}
-local text = {cjson.encode_number_precision(3), cjson.encode({1/3, 12345})} cjson.encode_number_precision(14) return text
+local text = {cjson.encode_number_precision(3), cjson.encode({1/3, 12345})} `+
+	`cjson.encode_number_precision(14) return text
 return cjson.encode_number_precision(15)
 local text = {{cjson.encode_sparse_array(true)}, cjson.encode({[11]=1})} cjson.encode_sparse_array(false) return text
-cjson.decode_array_with_array_mt(true) local t = cjson.decode('[[], {}]') cjson.decode_array_with_array_mt(false) return cjson.encode(t)
+cjson.decode_array_with_array_mt(true) local t = cjson.decode('[[], {}]') `+
+	`cjson.decode_array_with_array_mt(false) return cjson.encode(t)
 cjson.encode = nil
-return {bit.band(7, "6", 12), bit.bor(1), bit.tohex(-1), bit.tohex(255, -4), bit.tohex(1, 0), bit.tohex(1, -2^31), bit.tobit(2^40 + 5.5)}
+return {bit.band(7, "6", 12), bit.bor(1), bit.tohex(-1), bit.tohex(255, -4), `+
+	`bit.tohex(1, 0), bit.tohex(1, -2^31), bit.tobit(2^40 + 5.5)}
 return bit.band()
 return bit.band(1, "x")
 return bit.lshift(1)
@@ -53,7 +60,8 @@ return redis.call("time", 1)
 `), "\n")
 
 var shebangs = []string{
-	"#!lua\nreturn 1", "#!lua\r\nreturn 1", "#!lua\n\nerror('third line')", "#!lua", "#!js\nreturn 1", "#! lua\nreturn 1",
+	"#!lua\nreturn 1", "#!lua\r\nreturn 1", "#!lua\n\nerror('third line')", "#!lua",
+	"#!js\nreturn 1", "#! lua\nreturn 1",
 	"#!lua name=x\nreturn 1", "#!lua flags=\nreturn 1", "#!lua flags=fast\nreturn 1",
 	"#!lua flags=allow-oom,allow-stale flags=no-cluster,allow-cross-slot-keys\nreturn redis.call('set', 'k', 'v')",
 	"#!lua flags=no-writes\nreturn redis.call('get', 'k')", "#!lua flags=no-writes\nreturn redis.call('del', 'k')",
@@ -63,7 +71,8 @@ func TestScriptLibrariesAnswerAsInRedis(t *testing.T) {
 	redis, ours, random := startRedis(t), startNode(t).dial(), rand.New(rand.NewPCG(9, 10))
 	both := func(words ...string) {
 		t.Helper()
-		if got, want := ours.Do(words...), redis.Do(words...); !reflect.DeepEqual(got, want) {
+		got, want := ours.Do(words...), redis.Do(words...)
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%q\n got %.500q\nwant %.500q", words, got, want)
 		}
 	}
@@ -92,7 +101,8 @@ func randomNumber(random *rand.Rand) string {
 
 // randomJSON damages two documents in three, by one piece.
 func randomJSON(random *rand.Rand) string {
-	oddities := strings.Fields(`[ ] { } , : " \ \u \ud800 \udc00 \u12 \x - + . e E 0 0x 0x1p4 inf -Infinity nan nul true ' é`)
+	oddities := strings.Fields(`[ ] { } , : " \ \u \ud800 \udc00 \u12 \x - + . e E 0 ` +
+		`0x 0x1p4 inf -Infinity nan nul true ' é`)
 	var value func(depth int) string
 	value = func(depth int) string {
 		switch random.IntN(4 + 3*min(depth, 1)) {

@@ -57,10 +57,13 @@ func TestTLS(t *testing.T) {
 	}{
 		"no authority": {nil, []bool{true, true, true}},
 		"required":     {[]string{"--tls-ca-cert-file", caFile}, []bool{false, false, true}},
-		"optional":     {[]string{"--tls-ca-cert-file", caFile, "--tls-auth-clients", "optional"}, []bool{true, false, true}},
+		"optional": {
+			[]string{"--tls-ca-cert-file", caFile, "--tls-auth-clients", "optional"}, []bool{true, false, true},
+		},
 	} {
 		port := harness.FreePort()
-		n := startNode(t, append(test.flags, "--tls-port", port, "--tls-cert-file", certFile, "--tls-key-file", keyFile)...)
+		flags := append(test.flags, "--tls-port", port, "--tls-cert-file", certFile, "--tls-key-file", keyFile)
+		n := startNode(t, flags...)
 		var admitted []bool
 		for _, shown := range []*tls.Certificate{{}, &stranger, &trusted} {
 			conn, err := tls.Dial("tcp", harness.Loopback(port), &tls.Config{
@@ -88,7 +91,8 @@ func TestPasswordStaysSecret(t *testing.T) {
 		NEXTID         -> $…`)
 	_, metrics := n.get("/metrics")
 	shown := c.Do("CONFIG", "GET", "*").String() + c.Do("INFO").Text + metrics
-	if n.stop(); strings.Contains(shown+n.Output(), "hunter2") {
+	n.stop()
+	if strings.Contains(shown+n.Output(), "hunter2") {
 		t.Error("the password was shown or logged")
 	}
 }

@@ -107,7 +107,8 @@ func startSentinelClients(t *testing.T, password string, sentinels []string) map
 	}
 	t.Cleanup(func() {
 		for name, printed := range clients {
-			if text := printed(); t.Failed() {
+			if t.Failed() {
+				text := printed()
 				t.Logf("%s ended with:\n%s", name, text[max(0, len(text)-300):])
 			}
 		}
@@ -182,7 +183,8 @@ func TestClientsFailOverBySentinel(t *testing.T) {
 				}
 				delete(waiting, name)
 				took := time.Since(began).Round(10 * time.Millisecond)
-				if t.Logf("after %s, %s took %v", fault.name, name, took); took > failoverLimit {
+				t.Logf("after %s, %s took %v", fault.name, name, took)
+				if took > failoverLimit {
 					t.Errorf("%s took longer than %v", name, failoverLimit)
 				}
 			}

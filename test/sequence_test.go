@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -53,11 +54,13 @@ func TestSequenceCommands(t *testing.T) {
 		seq.create s start 2 step 3 max 15 cache 2 -> +OK
 		INCR s                       -> :2
 		INCRBY s 2                   -> :8
-		INCRBY s 3                   -> -ERR increment or decrement would overflow: the sequence has 2 values left before its MAX, 15
+		INCRBY s 3 -> -ERR increment or decrement would overflow: the sequence has 2 values left ` +
+		`before its MAX, 15
 		INCRBY s 0                   -> :8`)
 	c.Script(byBackend(t, `
 		MGET a b   -> [$103 $1001]
-		SEQ.INFO b -> [$start $1001 $step :1 $max $9223372036854775807 $cache :0 $last $1001 $reserved $1033 $left $9223372036854774806 $kind $plain]
+		SEQ.INFO b -> [$start $1001 $step :1 $max $9223372036854775807 $cache :0 $last $1001 `+
+		`$reserved $1033 $left $9223372036854774806 $kind $plain]
 		SEQ.INFO s -> [$start $2 $step :3 $max $15 $cache :2 $last $8 $reserved $11 $left $2 $kind $ranged]`, `
 		MGET a b   -> [$103 $1001]
 		SEQ.INFO s -> [$start $2 $step :3 $max $15 $cache :2 $last $11 $reserved $11 $left $1 $kind $ranged]`))
@@ -80,7 +83,8 @@ func TestCrashSkipsFewValues(t *testing.T) {
 	}
 	n.Kill()
 	c := n.start().dial()
-	if short, seeded := c.Int("INCR", "short"), c.Int("INCR", "seeded"); short != 2 || seeded <= 2000001 || seeded > 2003000 {
+	short, seeded := c.Int("INCR", "short"), c.Int("INCR", "seeded")
+	if short != 2 || seeded <= 2000001 || seeded > 2003000 {
 		t.Errorf("got %d and %d", short, seeded)
 	}
 }
@@ -89,8 +93,10 @@ func TestPipelinedRepeats(t *testing.T) {
 	n := startNode(t)
 	c := n.dial()
 	c.Script("SEQ.CREATE s START 1 STEP 3 MAX 45 CACHE 100 -> +OK\nINCR s -> :1")
-	c.Send(strings.Repeat("INCRBY s 2\r\n", 3) + "INCR other\r\nMULTI\r\nINCR s\r\nEXEC\r\nEXEC\r\n" + strings.Repeat("INCRBY s 3\r\n", 4))
-	c.Expect(":7", ":13", ":19", ":1", "+OK", "+QUEUED", "[:22]", "-ERR EXEC without MULTI", ":31", ":40", "-ERR increment…", "-ERR increment…")
+	c.Send(strings.Repeat("INCRBY s 2\r\n", 3) + "INCR other\r\nMULTI\r\nINCR s\r\nEXEC\r\nEXEC\r\n" +
+		strings.Repeat("INCRBY s 3\r\n", 4))
+	c.Expect(":7", ":13", ":19", ":1", "+OK", "+QUEUED", "[:22]", "-ERR EXEC without MULTI",
+		":31", ":40", "-ERR increment…", "-ERR increment…")
 	if counted := n.metric(`nextid_commands_total{command="incrby"}`); counted != 7 {
 		t.Errorf("%v INCRBYs were counted", counted)
 	}
@@ -115,17 +121,23 @@ func TestOneGuardCoversEveryWrite(t *testing.T) {
 		BF.ADD f x                           -> :1`)
 	for range 2 { // First with the sequence loaded, and then not.
 		for request, reason := range map[string]string{
-			"SET s 7": "7 is lower", "SET s 7 XX GET KEEPTTL": "7 is lower", "SETEX s 100 7": "7 is lower", "PSETEX s 100 7": "7 is lower",
-			"SET s 7 PXAT 1": "7 is lower", "DECR s": "9 is lower", "DECRBY s 3": "7 is lower", "INCRBY s -3": "7 is lower",
-			"RENAME low s": "7 is lower", "RENAME lowseq s": "1 is lower", "RENAME otherstep s": "another STEP", "RENAME f s": "not an integer",
-			"SET s ten": "not an integer", "SET s 13.0": "not an integer", "SET s 11": "off that STEP", "SET s 1003": "above its MAX",
+			"SET s 7": "7 is lower", "SET s 7 XX GET KEEPTTL": "7 is lower",
+			"SETEX s 100 7": "7 is lower", "PSETEX s 100 7": "7 is lower",
+			"SET s 7 PXAT 1": "7 is lower", "DECR s": "9 is lower",
+			"DECRBY s 3": "7 is lower", "INCRBY s -3": "7 is lower",
+			"RENAME low s": "7 is lower", "RENAME lowseq s": "1 is lower",
+			"RENAME otherstep s": "another STEP", "RENAME f s": "not an integer",
+			"SET s ten": "not an integer", "SET s 13.0": "not an integer",
+			"SET s 11": "off that STEP", "SET s 1003": "above its MAX",
 			"GETSET s 7": "7 is lower", "GETSET s ten": "not an integer", "RENAME h s": "not an integer",
 			"APPEND s x": "not an integer", "APPEND s 1": "off that STEP", "APPEND s 03": "above its MAX",
-			"INCRBYFLOAT s -3": "7 is lower", "INCRBYFLOAT s 0.5": "not an integer", "INCRBYFLOAT s 1e30": "not an integer",
+			"INCRBYFLOAT s -3": "7 is lower", "INCRBYFLOAT s 0.5": "not an integer",
+			"INCRBYFLOAT s 1e30":                              "not an integer",
 			"EVAL return(redis.call(unpack(ARGV))) 0 SET s 7": "7 is lower",
 		} {
 			c.Script(request + " -> -ERR the key is a sequence…" + reason + "…")
-			if reply, _ := transact(c, request, "GET s"); !strings.Contains(reply.String(), reason) || reply.Items[1].Text != "10" {
+			reply, _ := transact(c, request, "GET s")
+			if !strings.Contains(reply.String(), reason) || reply.Items[1].Text != "10" {
 				t.Errorf("%s in a transaction: %v", request, reply)
 			}
 		}
@@ -181,9 +193,13 @@ func TestSequenceAcrossStopsAndKills(t *testing.T) {
 			var progress atomic.Int64
 			var clients sync.WaitGroup
 			taken, clean := make([][]int64, 4), life%3 == 0
+			enough := math.MaxInt
+			if clean {
+				enough = 2000
+			}
 			for i := range taken {
 				c := n.dial()
-				clients.Go(func() { taken[i] = takeValues(c, "s", 1+i*20, map[bool]int{true: 2000, false: 1e9}[clean], &progress) })
+				clients.Go(func() { taken[i] = takeValues(c, "s", 1+i*20, enough, &progress) })
 			}
 			if clean {
 				clients.Wait()
@@ -197,10 +213,14 @@ func TestSequenceAcrossStopsAndKills(t *testing.T) {
 
 			values := slices.Sorted(slices.Values(slices.Concat(taken...)))
 			first, last, count := values[0], values[len(values)-1], len(values)
-			if len(slices.Compact(values)) != count || first <= highest || clean && last-first+1 != int64(count) || stopped && life > 0 && first > highest+250 {
+			repeats := len(slices.Compact(values)) != count || first <= highest
+			hasGap := clean && last-first+1 != int64(count)
+			skipsTooMany := stopped && life > 0 && first > highest+250
+			if repeats || hasGap || skipsTooMany {
 				t.Fatalf("life %d gave %d values from %d to %d, after %d", life, count, first, last, highest)
 			}
-			if highest, stopped = last, clean; clean {
+			highest, stopped = last, clean
+			if clean {
 				n.start().dial().Script(fmt.Sprint("GET s -> $", last))
 				n.stop()
 			}
@@ -248,7 +268,10 @@ func TestSequenceIsLinearizable(t *testing.T) {
 				for range 1500 {
 					op := sequenceOp{"INCRBY", 1 + random.Int64N(3)}
 					if roll := random.IntN(100); roll < 25 {
-						op = []sequenceOp{{"GET", 0}, {"TWICE", 0}, {"SET", random.Int64N(900)}, {"INCRBY", 70}, {"DEL", 0}}[roll/6]
+						rare := []sequenceOp{
+							{"GET", 0}, {"TWICE", 0}, {"SET", random.Int64N(900)}, {"INCRBY", 70}, {"DEL", 0},
+						}
+						op = rare[roll/6]
 					}
 					called := time.Since(began)
 					var reply testkit.Value
@@ -263,7 +286,8 @@ func TestSequenceIsLinearizable(t *testing.T) {
 						reply, _ = c.Try(op.name, "s")
 					}
 					histories[client] = append(histories[client], porcupine.Operation{
-						ClientId: client, Input: op, Output: reply.String(), Call: int64(called), Return: int64(time.Since(began)),
+						ClientId: client, Input: op, Output: reply.String(),
+						Call: int64(called), Return: int64(time.Since(began)),
 					})
 				}
 			})
@@ -286,15 +310,19 @@ func TestIdleSequencesUnloadWithNoGap(t *testing.T) {
 	c.Send(strings.Join(each("INCR s#", 1000), "\r\n") + "\r\n")
 	c.Expect(slices.Repeat([]string{":1"}, 1000)...)
 	takeValues(c, "hot", 100, 5000, new(atomic.Int64))
-	if loaded, refills := n.metric("nextid_sequences_loaded"), n.metric("nextid_sequence_refills_total"); loaded != 1002 || refills == 0 {
+	loaded, refills := n.metric("nextid_sequences_loaded"), n.metric("nextid_sequence_refills_total")
+	if loaded != 1002 || refills == 0 {
 		t.Errorf("%v are loaded, after %v refills", loaded, refills)
 	}
 	testkit.Eventually(t, "all are unloaded", func() bool { return c.Info("sequences_loaded") == "0" })
 	n.Kill()
 	c = n.start().dial()
-	if c.Script("INCR s7 -> :2\nINCR hot -> :5001"); n.metric("nextid_sequence_max_used_ratio") != 0.9 {
+	c.Script("INCR s7 -> :2\nINCR hot -> :5001")
+	if n.metric("nextid_sequence_max_used_ratio") != 0.9 {
 		t.Errorf("the fullest has used %v", n.metric("nextid_sequence_max_used_ratio"))
 	}
 	c.Script("DEL short -> :1")
-	testkit.Eventually(t, "the fullest is forgotten", func() bool { return n.metric("nextid_sequence_max_used_ratio") < 0.001 })
+	testkit.Eventually(t, "the fullest is forgotten", func() bool {
+		return n.metric("nextid_sequence_max_used_ratio") < 0.001
+	})
 }

@@ -41,7 +41,8 @@ func TestSeriesAcrossStopsKillsAndClockSteps(t *testing.T) {
 		SERIES.NEXT o -> $SO-20310301-000036
 		SERIES.NEXT o ONCE t -> $SO-20310301-000002
 		SERIES.NEXT i -> $INV-0283
-		SERIES.LIST i 0 FROM INV-0281 -> [$0 [[$number $INV-0281 $state $void …] [$number $INV-0282 …] [$number $INV-0283 …]]]`)
+		SERIES.LIST i 0 FROM INV-0281 -> [$0 [[$number $INV-0281 $state $void …] [$number $INV-0282 …] ` +
+		`[$number $INV-0283 …]]]`)
 }
 
 func TestSeriesAndTokensAreRestoredAndMovedIntoACluster(t *testing.T) {
@@ -84,7 +85,8 @@ func TestSeriesAndTokensAreRestoredAndMovedIntoACluster(t *testing.T) {
 	c.Script("NEXTID ONCE id -> " + id + `
 		SERIES.CREATE since {CODE:8} -> -ERR the data has been restored…
 		SERIES.NEXT i -> $INV-0103
-		SERIES.LIST i 0 FROM INV-0101 -> [$0 [[$number $INV-0101 $state $issued $token $t …] […$skipped…] [$number $INV-0103 …]]]`)
+		SERIES.LIST i 0 FROM INV-0101 -> [$0 [[$number $INV-0101 $state $issued $token $t …] ` +
+		`[…$skipped…] [$number $INV-0103 …]]]`)
 	given = append(given, c.Do("SERIES.NEXT", "o", "SCOPE", "newer", "COUNT", "1000").Items...)
 	slices.SortFunc(given, func(a, b testkit.Value) int { return strings.Compare(a.Text, b.Text) })
 	testkit.Equal(t, len(slices.CompactFunc(given, func(a, b testkit.Value) bool { return a.Text == b.Text })), 3000)

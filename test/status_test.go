@@ -30,7 +30,8 @@ func TestStatusPageIsGuarded(t *testing.T) {
 	}
 	for _, path := range []string{"/", "/page.js", "/status/info", "/status/links"} {
 		got := [...]int{
-			guarded.statusOf("GET", path, func(*http.Request) {}), guarded.statusOf("GET", path, as("wrong")), guarded.statusOf("GET", path, as("secret")),
+			guarded.statusOf("GET", path, func(*http.Request) {}),
+			guarded.statusOf("GET", path, as("wrong")), guarded.statusOf("GET", path, as("secret")),
 			guarded.statusOf("POST", path, as("secret")), open.statusOf("GET", path, as("")),
 			open.statusOf("GET", path, func(r *http.Request) { r.Host = "rebound.example" }),
 		}
@@ -71,7 +72,8 @@ func TestJobMetricsHaveBoundedLabels(t *testing.T) {
 		return strings.Contains(page, `nextid_jobs{queue="other queues",state="waiting"} 50`)
 	})
 	for _, series := range []string{
-		`nextid_job_attempts_total{outcome="failed",queue="q\"}"}`, `nextid_jobs_died_total{queue="q\"}"}`, `nextid_jobs{queue="q\"}",state="dead"}`,
+		`nextid_job_attempts_total{outcome="failed",queue="q\"}"}`, `nextid_jobs_died_total{queue="q\"}"}`,
+		`nextid_jobs{queue="q\"}",state="dead"}`,
 		`nextid_job_duration_seconds_count{queue="q\"}"}`, `nextid_job_lateness_seconds_count{queue="q\"}"}`,
 	} {
 		if n.metric(series) != 1 {
@@ -96,7 +98,9 @@ func TestDashboardAndAlertsUseRealMetrics(t *testing.T) {
 func TestMonitoringFilesWithPromtool(t *testing.T) {
 	const folder = "../../deploy/monitoring/"
 	contains(t, runTool(t, "", "promtool", "test", "rules", folder+"alerts_test.yml"), "SUCCESS")
-	contains(t, runTool(t, "", "amtool", "config", "routes", "test", "--config.file", folder+"alertmanager.yml", "alertname=NextidJobsDead"), "chat")
+	routed := runTool(t, "", "amtool", "config", "routes", "test", "--config.file", folder+"alertmanager.yml",
+		"alertname=NextidJobsDead")
+	contains(t, routed, "chat")
 
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
@@ -105,8 +109,10 @@ func TestMonitoringFilesWithPromtool(t *testing.T) {
 	rules := []string{"groups:\n- name: panels\n  rules:"}
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			rules = append(rules, "  - {alert: Panel, expr: '"+strings.ReplaceAll(target.Expr, "$__rate_interval", "1m")+"'}")
+			expr := strings.ReplaceAll(target.Expr, "$__rate_interval", "1m")
+			rules = append(rules, "  - {alert: Panel, expr: '"+expr+"'}")
 		}
 	}
-	contains(t, runTool(t, "", "promtool", "check", "rules", "--lint=none", tempFile(t, strings.Join(rules, "\n"))), "SUCCESS: 20 rules")
+	file := tempFile(t, strings.Join(rules, "\n"))
+	contains(t, runTool(t, "", "promtool", "check", "rules", "--lint=none", file), "SUCCESS: 20 rules")
 }

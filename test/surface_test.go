@@ -57,14 +57,22 @@ func (s surface) addServer(n linkNode) {
 	s.addCommands(c.Do("COMMAND", "DOCS"))
 
 	parent := addJob(c, "q p")
-	c.Script("INCR s -> :1\nBF.ADD f x -> #t\nLOCK.ACQUIRE l ann 1000000 -> :…\nLINK.ADD http://a ALIAS a -> $a\nCRON.SET c @yearly q p -> +OK")
+	c.Script(`
+		INCR s                     -> :1
+		BF.ADD f x                 -> #t
+		LOCK.ACQUIRE l ann 1000000 -> :…
+		LINK.ADD http://a ALIAS a  -> $a
+		CRON.SET c @yearly q p     -> +OK`)
 	for _, request := range []string{
-		"HELLO 3", "DECODEID 1 LAYOUT instagram", "DECODEID " + c.Do("NEXTUUID").Text, "NODES", "SEQ.INFO s", "BF.INFO f", "BF.STATS f", "LOCK.INFO l", "LINK.INFO a",
-		"JOB.CLAIM q 1000000", "JOB.INFO " + parent, "JOB.INFO " + addJob(c, "q p AFTER "+parent), "JOB.STATS", "CRON.LIST",
+		"HELLO 3", "DECODEID 1 LAYOUT instagram", "DECODEID " + c.Do("NEXTUUID").Text, "NODES",
+		"SEQ.INFO s", "BF.INFO f", "BF.STATS f", "LOCK.INFO l", "LINK.INFO a",
+		"JOB.CLAIM q 1000000", "JOB.INFO " + parent, "JOB.INFO " + addJob(c, "q p AFTER "+parent),
+		"JOB.STATS", "CRON.LIST",
 	} {
 		s.addFields("reply "+strings.Fields(request)[0], c.Do(strings.Fields(request)...))
 	}
-	for _, name := range regexp.MustCompile(`(?m)^(\w+|# \w+)[:\r]`).FindAllStringSubmatch(strings.TrimPrefix(c.Do("INFO").Text, "txt:"), -1) {
+	info := strings.TrimPrefix(c.Do("INFO").Text, "txt:")
+	for _, name := range regexp.MustCompile(`(?m)^(\w+|# \w+)[:\r]`).FindAllStringSubmatch(info, -1) {
 		if !strings.HasPrefix(name[1], "cmdstat_") {
 			s.add("info", name[1])
 		}
@@ -84,11 +92,16 @@ func (s surface) addServer(n linkNode) {
 		s.add("csv", column)
 	}
 	var page string
-	testkit.Eventually(n.t, "the queue is measured", func() bool { _, page = n.get("/metrics"); return strings.Contains(page, "\nnextid_jobs{") })
+	testkit.Eventually(n.t, "the queue is measured", func() bool {
+		_, page = n.get("/metrics")
+		return strings.Contains(page, "\nnextid_jobs{")
+	})
 	for _, series := range regexp.MustCompile(`(?m)^(nextid_\w+)(\{.*\})? `).FindAllStringSubmatch(page, -1) {
 		s.add("metric", series[1])
 		for _, label := range regexp.MustCompile(`(\w+)="(.*?)"`).FindAllStringSubmatch(series[2], -1) {
-			if s.add("metric", series[1], label[1]); !slices.Contains([]string{"command", "queue", "le", "version"}, label[1]) && series[1] != "nextid_errors_total" {
+			s.add("metric", series[1], label[1])
+			varies := slices.Contains([]string{"command", "queue", "le", "version"}, label[1])
+			if !varies && series[1] != "nextid_errors_total" {
 				s.add("metric", series[1], label[1], label[2])
 			}
 		}
@@ -117,7 +130,8 @@ func (s surface) addFields(path string, reply testkit.Value) {
 			s.addFields(path, item)
 		case i%2 == 1:
 			field := strings.Replace(path+" "+reply.Items[i-1].Text, "JOB.STATS q", "JOB.STATS {queue}", 1)
-			if s.add(field); item.Kind != '_' {
+			s.add(field)
+			if item.Kind != '_' {
 				s.add(field, string(item.Kind))
 			}
 			s.addFields(field, item)
@@ -129,13 +143,16 @@ func (s surface) addFields(path string, reply testkit.Value) {
 func (s surface) addCommandLine(n *node) {
 	script := n.launch("completion", "bash")
 	script.Wait()
-	for _, line := range regexp.MustCompile(`(\S+)\) place=\d first='(.*)' flags='(.*)'`).FindAllStringSubmatch(script.Output(), -1) {
+	subcommand := regexp.MustCompile(`(\S+)\) place=\d first='(.*)' flags='(.*)'`)
+	for _, line := range subcommand.FindAllStringSubmatch(script.Output(), -1) {
 		for word := range strings.FieldsSeq(line[2] + " " + line[3]) {
 			s.add(strings.TrimSpace("nextid "+strings.Trim(line[1], "*")), word)
 		}
 	}
 	for line := range s { // The settings that a subcommand shares with the server are listed once.
-		if words := strings.Fields(line); len(words) == 3 && words[0] == "nextid" && s["nextid "+words[1]+" --config"] && s["nextid "+words[2]] && words[2] != "--config" {
+		words := strings.Fields(line)
+		if len(words) == 3 && words[0] == "nextid" && s["nextid "+words[1]+" --config"] &&
+			s["nextid "+words[2]] && words[2] != "--config" {
 			delete(s, line)
 		}
 	}
@@ -161,7 +178,8 @@ func (s surface) addWordsInSource(t *testing.T) {
 
 func sourcesIn(t *testing.T, folder string) (sources [][]byte) {
 	files, _ := filepath.Glob(filepath.Join(testkit.Root(), folder, "*.go"))
-	for _, path := range slices.DeleteFunc(files, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
+	isTest := func(path string) bool { return strings.HasSuffix(path, "_test.go") }
+	for _, path := range slices.DeleteFunc(files, isTest) {
 		source, err := os.ReadFile(path)
 		testkit.Must(t, err)
 		sources = append(sources, source)
@@ -183,7 +201,7 @@ func (s surface) addDeclaration(prefix string, node ast.Node) (goesOn bool) {
 	case *ast.FuncDecl:
 		if node.Recv == nil {
 			s.add(prefix, node.Name.Name, signature(node.Type))
-		} else if receiver := types.ExprString(node.Recv.List[0].Type); ast.IsExported(strings.TrimPrefix(receiver, "*")) {
+		} else if receiver := types.ExprString(node.Recv.List[0].Type); isExportedType(receiver) {
 			s.add(prefix, receiver+"."+node.Name.Name, signature(node.Type))
 		}
 	case *ast.ValueSpec:
@@ -205,6 +223,8 @@ func (s surface) addDeclaration(prefix string, node ast.Node) (goesOn bool) {
 	return false
 }
 
+func isExportedType(receiver string) bool { return ast.IsExported(strings.TrimPrefix(receiver, "*")) }
+
 // signature leaves out the names of parameters, on which nothing can depend.
 func signature(expression ast.Expr) string {
 	function, isFunction := expression.(*ast.FuncType)
@@ -215,7 +235,8 @@ func signature(expression ast.Expr) string {
 	for _, list := range []*ast.FieldList{function.Params, function.Results} {
 		var each []string
 		for i := 0; list != nil && i < len(list.List); i++ {
-			each = append(each, slices.Repeat([]string{signature(list.List[i].Type)}, max(1, len(list.List[i].Names)))...)
+			count := max(1, len(list.List[i].Names))
+			each = append(each, slices.Repeat([]string{signature(list.List[i].Type)}, count)...)
 		}
 		lists = append(lists, "("+strings.Join(each, ", ")+")")
 	}

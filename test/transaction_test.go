@@ -33,7 +33,8 @@ func TestTransactionRunsInOrder(t *testing.T) {
 	reply, err := transact(c, "BF.ADD f a", "TYPE f", "RENAME f g", "BF.EXISTS g a", "BF.EXISTS f a", "PING", "GET g",
 		"DEL g", "BF.ADD g a", "EXPIRE g 100", "SET f v", "BF.ADD f a", "BF.MERGE h g", "BF.CARD h")
 	want := "[:1 +MBbloom-- +OK :1 :0 +PONG -WRONGTYPE :1 :1 :1 +OK -WRONGTYPE +OK :1]"
-	if got := strings.ReplaceAll(reply.String(), " Operation against a key holding the wrong kind of value", ""); got != want || err != nil {
+	got := strings.ReplaceAll(reply.String(), " Operation against a key holding the wrong kind of value", "")
+	if got != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
 	expectTTL(t, c, "g", 100, began)
@@ -55,15 +56,18 @@ func TestTransactionIsOneCommitOrRefused(t *testing.T) {
 			c.Int(append([]string{"DEL", "f"}, items("k", len(commands))...)...)
 			continue
 		}
-		if expectReply(t, reply, "-EXECABORT"); !strings.Contains(reply.Text, want) {
+		expectReply(t, reply, "-EXECABORT")
+		if !strings.Contains(reply.Text, want) {
 			t.Errorf("got %v", reply)
 		}
-		if c.Script("DBSIZE -> :0"); c.Info("filters") != "0" || c.Info("ids_issued") != "0" {
+		c.Script("DBSIZE -> :0")
+		if c.Info("filters") != "0" || c.Info("ids_issued") != "0" {
 			t.Error("part of a refused transaction ran")
 		}
 	}
 
-	// In a cluster the commit also compares the strings that were read, and the records of the filters' group and owner.
+	// In a cluster the commit also compares the strings that were read, and the records of the filters'
+	// group and owner.
 	written, read := byBackend(t, 128, 100), byBackend(t, 500, 26)
 	commands := slices.Concat(each("SET k# v EX 100", written), each("GET other#", read), each("NEXTID", 3000),
 		each("BF.ADD one #", 3000), each("BF.ADD f# a", 1000), each("EXPIRE f# 100", 1000))
@@ -144,7 +148,8 @@ func TestPipelinedWritesStayInOrder(t *testing.T) {
 		}
 	})
 	for range 50 {
-		c.Send("BF.RESERVE new 0.01 9000\r\nBF.MADD new " + strings.Join(items("", 2000), " ") + " item\r\nRENAME new live\r\n")
+		added := strings.Join(items("", 2000), " ")
+		c.Send("BF.RESERVE new 0.01 9000\r\nBF.MADD new " + added + " item\r\nRENAME new live\r\n")
 		c.Expect("+OK", "[…]", "+OK")
 	}
 	done.Store(true)
@@ -160,6 +165,7 @@ func TestCommandsSeeWhatEarlierOnesLeft(t *testing.T) {
 	expectReply(t, reply, "-OOM")
 	c.Script("BF.MEXISTS big x y -> [:1 :0]")
 
-	reply, _ = transact(c, "BF.RESERVE a 1e-9 2", "BF.MADD a 1 2 3 4", "BF.MERGE b a", "BF.MERGE c b", "DEL a b", "BF.MEXISTS c 1 4 5")
+	reply, _ = transact(c, "BF.RESERVE a 1e-9 2", "BF.MADD a 1 2 3 4", "BF.MERGE b a", "BF.MERGE c b",
+		"DEL a b", "BF.MEXISTS c 1 4 5")
 	expectReply(t, reply, "[+OK [:1 :1 :1 :1] +OK +OK :2 [:1 :1 :0]]")
 }

@@ -66,11 +66,11 @@ func TestUsersOfTheManual(t *testing.T) {
 		JOB.INFO ` + theirs + `                            -> -NOPERM…
 		JOB.INFO ` + ours + `                              -> […$children [] …
 		JOB.ADD billing:mail x AFTER ` + theirs + `        -> -NOPERM…
-		JOB.STATS                                          -> [$blocked :0 $waiting :1 … $queues [$billing:mail […]] $cancelled :0]
+		JOB.STATS -> [$blocked :0 $waiting :1 … $queues [$billing:mail […]] $cancelled :0]
 		CRON.SET billing:shared @daily billing:mail x      -> -NOPERM…
 		CRON.DEL billing:shared                            -> -NOPERM…
 		CRON.SET billing:own @daily billing:mail x         -> +OK
-		LINK.ADD http://b.example                          -> -NOPERM User billing has no permissions to access all keys…
+		LINK.ADD http://b.example -> -NOPERM User billing has no permissions to access all keys…
 		ACL LIST                                           -> -NOPERM…`)
 
 	cli := func(user, password string) string { return "redis://" + user + ":" + password + "@" + n.address() }
@@ -78,14 +78,16 @@ func TestUsersOfTheManual(t *testing.T) {
 	n.exits(0, "", "backup", file, "--server", cli("backup", "backup-secret"))
 	n.exits(1, "NOPERM", "backup", file+"2", "--server", cli("billing", "billing-secret"))
 	password := writeFile(t, []byte("billing-secret\n"))
-	n.exits(0, "", "lock", "billing:job", "--server", n.address(), "--user", "billing", "--requirepass-file", password, "--", "true")
+	n.exits(0, "", "lock", "billing:job", "--server", n.address(),
+		"--user", "billing", "--requirepass-file", password, "--", "true")
 	testkit.Equal(t, n.metric(`nextid_acl_denials_total{reason="auth"}`), 2)
 }
 
 // A pattern is matched against a name as the command will use it, and no listing spells a name that it leaves out.
 func TestPatternsHoldForEverySpelling(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, "--link-base-url", "https://go.example", "--aclfile", writeFile(t, []byte("user u on nopass ~[^s]* +@all")))
+	users := writeFile(t, []byte("user u on nopass ~[^s]* +@all"))
+	n := startNode(t, "--link-base-url", "https://go.example", "--aclfile", users)
 	admin, c := n.dial(), n.dialAs("u", "any")
 	for _, alias := range []string{"a", "shop", "shop2", "t"} {
 		admin.Do("LINK.ADD", "http://a.example", "ALIAS", alias)
@@ -112,10 +114,11 @@ func TestBadACLFileStopsTheStart(t *testing.T) {
 
 func TestReload(t *testing.T) {
 	t.Parallel()
-	users, password := writeFile(t, []byte("user a on >one ~* +@all\nuser b on >two +@all")), writeFile(t, []byte("first"))
+	users, password := tempFile(t, "user a on >one ~* +@all\nuser b on >two +@all"), tempFile(t, "first")
 	config := writeFile(t, []byte("log-level info"))
 	n := startNode(t, "--aclfile", users, "--requirepass-file", password, "--config", config)
-	a, b, byDefault, worker := n.dialAs("a", "one"), n.dialAs("b", "two"), n.dialAs("default", "first"), n.dialAs("a", "one")
+	a, b := n.dialAs("a", "one"), n.dialAs("b", "two")
+	byDefault, worker := n.dialAs("default", "first"), n.dialAs("a", "one")
 	worker.Send("JOB.CLAIM taken 1000 WAIT 60000\r\n")
 	testkit.Eventually(t, "the worker waits", func() bool { return a.Info("job_waiters") == "1" })
 
@@ -174,7 +177,8 @@ func TestCertificatesAreReloaded(t *testing.T) {
 	dial := func(port string, pair tls.Certificate) (*testkit.Conn, error) {
 		roots := x509.NewCertPool()
 		roots.AddCert(pair.Leaf)
-		conn, err := tls.Dial("tcp", harness.Loopback(port), &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}})
+		config := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}
+		conn, err := tls.Dial("tcp", harness.Loopback(port), config)
 		if err != nil {
 			return nil, err
 		}
@@ -214,18 +218,22 @@ func TestForwardedRequestsHaveTheirCallersPermissions(t *testing.T) {
 	const common = "user default off\nuser admin on nopass ~* &* +@all\n"
 	cluster := newCluster(t)
 	owner := cluster.start("--aclfile", writeFile(t, []byte(common+"user u on nopass ~* +@all")))
-	away := cluster.start("--aclfile", writeFile(t, []byte(common+"user u on nopass ~mine* +@all\nuser new on nopass ~mine* +@all")))
+	rules := common + "user u on nopass ~mine* +@all\nuser new on nopass ~mine* +@all"
+	away := cluster.start("--aclfile", writeFile(t, []byte(rules)))
 	admin := owner.dialAs("admin", "any")
 	admin.Script("BF.ADD mine x -> :1\nBF.ADD theirs x -> :1\nSET secret s -> +OK")
 	job := admin.Do("JOB.ADD", "theirs", "x").Text
-	away.dialAs("admin", "any").Script("BF.ADD theirs x -> :0\nBF.ADD mine x -> :0") // It now knows where to send those.
+	// It now knows where to send those.
+	away.dialAs("admin", "any").Script("BF.ADD theirs x -> :0\nBF.ADD mine x -> :0")
 
 	for _, user := range []string{"u", "new"} {
 		c := away.dialAs(user, "any")
 		c.Script("BF.EXISTS mine x -> :1")
-		reply, _ := transact(c, "BF.EXISTS mine x", "JOB.DEL "+job, "KEYS *", "EVAL return(redis.pcall([[get]],[[secret]])) 0")
+		reply, _ := transact(c, "BF.EXISTS mine x", "JOB.DEL "+job, "KEYS *",
+			"EVAL return(redis.pcall([[get]],[[secret]])) 0")
 		testkit.Equal(t, reply.String(),
-			"[:1 -NOPERM No permissions to access a key [$mine] -ERR ACL failure in script: No permissions to access a key]")
+			"[:1 -NOPERM No permissions to access a key [$mine] "+
+				"-ERR ACL failure in script: No permissions to access a key]")
 		c.Send("BF.EXISTS mine x\r\nBF.ADD theirs y\r\nBF.EXISTS mine x\r\n")
 		c.Expect(":1", "-NOPERM…", ":1")
 		// A request of this size is not relayed by itself, but forwarded along with those that follow it.
@@ -236,12 +244,16 @@ func TestForwardedRequestsHaveTheirCallersPermissions(t *testing.T) {
 }
 
 var (
-	randomRules = strings.Split("on|off|>a|>b|nopass|resetpass|~a*|~b?|%R~a*|%W~a*|%W~c|%R~*|resetkeys|&a*|&b|resetchannels|"+
-		"+@all|-@all|+@read|-@read|+@write|+@write|-@write|+@string|-@string|+@keyspace|+@fast|-@slow|-@dangerous|+@admin|-@connection|"+
+	randomRules = strings.Split("on|off|>a|>b|nopass|resetpass|~a*|~b?|%R~a*|%W~a*|%W~c|%R~*|"+
+		"resetkeys|&a*|&b|resetchannels|"+
+		"+@all|-@all|+@read|-@read|+@write|+@write|-@write|+@string|-@string|"+
+		"+@keyspace|+@fast|-@slow|-@dangerous|+@admin|-@connection|"+
 		"+@pubsub|+@scripting|+@list|+get|-GET|+set|-del|+lpush|+acl|-acl/list|+config/get|skip-sanitize-payload|"+
 		"(+@write ~c)|(~b? +get +mget &c +publish)|clearselectors", "|")
-	randomRequests = strings.Split("GET k|SET k v|SET k v GET|MGET k k|MSET k v k v|DEL k k|EXISTS k|TYPE k|TTL k|EXPIRE k 1|INCR k|"+
-		"RENAME k k|SETNX k v|WATCH k|EVAL s 1 k x|PUBLISH k m|SUBSCRIBE k k|PSUBSCRIBE a*|PSUBSCRIBE a1|KEYS *|DBSIZE|PING|AUTH x|"+
+	randomRequests = strings.Split("GET k|SET k v|SET k v GET|MGET k k|MSET k v k v|DEL k k|"+
+		"EXISTS k|TYPE k|TTL k|EXPIRE k 1|INCR k|"+
+		"RENAME k k|SETNX k v|WATCH k|EVAL s 1 k x|PUBLISH k m|SUBSCRIBE k k|PSUBSCRIBE a*|"+
+		"PSUBSCRIBE a1|KEYS *|DBSIZE|PING|AUTH x|"+
 		"INFO|ACL LIST|ACL WHOAMI|CONFIG GET x|CLIENT ID|SLOWLOG GET", "|")
 )
 
@@ -266,7 +278,8 @@ func TestUsersAnswerAsRedisDoes(t *testing.T) {
 	same := func(words ...string) {
 		t.Helper()
 		got, want := ours.Do(words...).String(), redis.Do(words...).String()
-		if got, want = varying.ReplaceAllString(got, ""), varying.ReplaceAllString(want, ""); got != want {
+		got, want = varying.ReplaceAllString(got, ""), varying.ReplaceAllString(want, "")
+		if got != want {
 			t.Errorf("%q:\n got %.1200s\nwant %.1200s", words, got, want)
 		}
 	}
@@ -288,11 +301,15 @@ func TestUsersAnswerAsRedisDoes(t *testing.T) {
 			same(append([]string{"ACL", "DRYRUN", name}, words...)...)
 		}
 	}
-	for request := range strings.SplitSeq("ACL GETUSER x|ACL DRYRUN x GET a|ACL DRYRUN u1 x|ACL DRYRUN u1 GET|ACL CAT x|ACL LOG x|ACL LOG -1|"+
-		"SLOWLOG GET -2|SLOWLOG GET x|CLIENT KILL 127.0.0.1:1|CLIENT KILL ID 0|CLIENT KILL ID 999999|CLIENT KILL USER x|CLIENT KILL TYPE x|"+
-		"CLIENT KILL TYPE master|CLIENT KILL SKIPME x|CLIENT KILL MAXAGE x|CLIENT KILL MAXAGE 0|CLIENT KILL a b|CLIENT KILL ID 1 TYPE|"+
+	for request := range strings.SplitSeq("ACL GETUSER x|ACL DRYRUN x GET a|ACL DRYRUN u1 x|ACL DRYRUN u1 GET|"+
+		"ACL CAT x|ACL LOG x|ACL LOG -1|"+
+		"SLOWLOG GET -2|SLOWLOG GET x|CLIENT KILL 127.0.0.1:1|CLIENT KILL ID 0|"+
+		"CLIENT KILL ID 999999|CLIENT KILL USER x|CLIENT KILL TYPE x|"+
+		"CLIENT KILL TYPE master|CLIENT KILL SKIPME x|CLIENT KILL MAXAGE x|CLIENT KILL MAXAGE 0|"+
+		"CLIENT KILL a b|CLIENT KILL ID 1 TYPE|"+
 		"AUTH limited x|AUTH limited p|ACL WHOAMI|GET b|GET b|INCR a|PUBLISH b m|MULTI|GET c|EXEC|EVAL return(1) 1 d|"+
-		"EVAL return(redis.pcall('incr',KEYS[1])) 1 a|EVAL return(redis.call('publish','c','m')) 0|ACL LOG|ACL LOG 1|ACL LOG RESET", "|") {
+		"EVAL return(redis.pcall('incr',KEYS[1])) 1 a|EVAL return(redis.call('publish','c','m')) 0|"+
+		"ACL LOG|ACL LOG 1|ACL LOG RESET", "|") {
 		same(strings.Fields(request)...)
 	}
 }
@@ -318,7 +335,8 @@ func TestCategoriesAreRedisOwn(t *testing.T) {
 		if len(theirs.Items) == 0 || len(subcommands) > 0 {
 			continue
 		}
-		if compared++; !slices.Equal(categories(commands[i]), categories(theirs)) {
+		compared++
+		if !slices.Equal(categories(commands[i]), categories(theirs)) {
 			t.Errorf("%s is in %v, and in Redis in %v", name, categories(commands[i]), categories(theirs))
 		}
 	}
@@ -329,7 +347,8 @@ func TestCategoriesAreRedisOwn(t *testing.T) {
 
 func TestStatusPageShowsAUserOnlyItsOwn(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, "--aclfile", writeFile(t, []byte("user default on nopass +@id\nuser u on >p ~mine* +@all\nuser all on >p ~* +@all")))
+	users := "user default on nopass +@id\nuser u on >p ~mine* +@all\nuser all on >p ~* +@all"
+	n := startNode(t, "--aclfile", writeFile(t, []byte(users)))
 	admin := n.dialAs("all", "p")
 	for _, name := range []string{"mine", "theirs"} {
 		admin.Script(strings.ReplaceAll(`

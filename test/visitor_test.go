@@ -57,7 +57,8 @@ func (v *visitor) hangUp() {
 	}
 }
 
-// spendVisits has many visitors open a link until it has ended, and counts the redirects, and the requests whose answer was lost.
+// spendVisits has many visitors open a link until it has ended, and counts the redirects, and the
+// requests whose answer was lost.
 // A visitor's later failures in one outage do not count, since those requests reached no server.
 func spendVisits(nodes []linkNode, key string, meanwhile func(redirects *atomic.Int64)) (redirects, lost int64) {
 	var served, cutOff atomic.Int64

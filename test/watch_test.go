@@ -33,7 +33,8 @@ func TestWatch(t *testing.T) {
 		for request := range strings.SplitSeq(test.between, ";") {
 			other.Do(strings.Fields(request)...)
 		}
-		if reply, _ := transact(c, "SET out v"); reply.String() != test.want || (c.Int("EXISTS", "out") == 1) != (test.want != "*-1") {
+		reply, _ := transact(c, "SET out v")
+		if reply.String() != test.want || (c.Int("EXISTS", "out") == 1) != (test.want != "*-1") {
 			t.Errorf("%+v gave %v", test, reply)
 		}
 	}
@@ -56,7 +57,8 @@ func TestWatch(t *testing.T) {
 		EXEC       -> []
 		INCR s     -> :1
 		WATCH s    -> -WRONGTYPE WATCH is for plain strings…`)
-	expectReply(t, c.Do(append([]string{"WATCH"}, items("k", 129)...)...), "-ERR a connection may watch at most 128 keys")
+	tooMany := append([]string{"WATCH"}, items("k", 129)...)
+	expectReply(t, c.Do(tooMany...), "-ERR a connection may watch at most 128 keys")
 }
 
 func TestWatchedCounterLosesNoUpdate(t *testing.T) {

@@ -21,7 +21,10 @@ func TestWindowOutlastsKillsAndClockStepsAndThenForgets(t *testing.T) {
 	const window = 2 * time.Second
 	n := startNode(t)
 	c := n.dial()
-	c.Script("BF.RESERVE w 1e-9 10 WINDOW 2000 -> +OK\nBF.RESERVE day 1e-9 10 WINDOW 86400000 -> +OK\nBF.ADD day x -> :1")
+	c.Script(`
+		BF.RESERVE w 1e-9 10 WINDOW 2000       -> +OK
+		BF.RESERVE day 1e-9 10 WINDOW 86400000 -> +OK
+		BF.ADD day x                           -> :1`)
 	sent := time.Now()
 	c.Script("BF.ADD w x -> :1")
 	answered := time.Now()

@@ -15,7 +15,8 @@ import (
 )
 
 func (n *node) worker(flags string, command ...string) *harness.Process {
-	return n.launch(slices.Concat([]string{"work", "q", "--server", n.address()}, strings.Fields(flags), []string{"--"}, command)...)
+	own := []string{"work", "q", "--server", n.address()}
+	return n.launch(slices.Concat(own, strings.Fields(flags), []string{"--"}, command)...)
 }
 
 func TestWorkerRunsCommands(t *testing.T) {
@@ -25,12 +26,15 @@ func TestWorkerRunsCommands(t *testing.T) {
 	w := n.worker("--concurrency 2 --timeout 4s --lease 1500ms", "sh", "-c", `
 		read -r payload; echo "$NEXTID_JOB_ID $NEXTID_JOB_ATTEMPT $payload $1"
 		case $payload in slow) sleep 2;; hang) sleep 60;; bad) echo "no such user" >&2; exit 3;; esac`, "sh", "$HOME *")
-	hanging, slow, bad := addJob(c, "q hang ATTEMPTS 1"), addJob(c, "q slow ATTEMPTS 1"), addJob(c, "q bad ATTEMPTS 2 BACKOFF 0")
+	hanging, slow := addJob(c, "q hang ATTEMPTS 1"), addJob(c, "q slow ATTEMPTS 1")
+	bad := addJob(c, "q bad ATTEMPTS 2 BACKOFF 0")
 	awaitState(t, c, slow, "done") // That is past the lease, so it was renewed.
 	awaitState(t, c, bad, "dead")
 	awaitState(t, c, hanging, "dead")
 	said(t, w, bad+" 2 bad $HOME *")
-	c.Script("JOB.INFO " + bad + " -> …$reason $exit code 3: no such user]] …]\nJOB.INFO " + hanging + " -> …$reason $timed out after 4s]] …]")
+	c.Script(`
+		JOB.INFO ` + bad + ` -> …$reason $exit code 3: no such user]] …]
+		JOB.INFO ` + hanging + ` -> …$reason $timed out after 4s]] …]`)
 
 	n.Kill()
 	c = n.start().dial()
@@ -61,11 +65,13 @@ func TestWorkerDrainsAndStops(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
-	// A job runs until the file that it names exists. One that ended before the signal would free a place for the fourth.
+	// A job runs until the file that it names exists.
+	// One that ended before the signal would free a place for the fourth.
 	// The shell would report a sleep in the foreground as "Terminated", which would join the reason.
 	const obeys = `trap "echo stopped; exit 1" TERM; echo "running $NEXTID_JOB_ID"; file=$1/$(cat)
 		for i in $(seq 600); do test -e "$file" && exit; sleep 0.1 & wait; done`
-	quick, endless, deleted, untouched := addJob(c, "q soon"), addJob(c, "q never"), addJob(c, "q never"), addJob(c, "q soon")
+	quick, endless := addJob(c, "q soon"), addJob(c, "q never")
+	deleted, untouched := addJob(c, "q never"), addJob(c, "q soon")
 	dir := t.TempDir()
 	w := n.worker("-c 3 --lease 3s", "sh", "-c", obeys, "sh", dir)
 	for _, id := range []string{quick, endless, deleted} {
@@ -80,7 +86,9 @@ func TestWorkerDrainsAndStops(t *testing.T) {
 	if code := w.Wait(); code != 0 {
 		t.Errorf("exit code %d:\n%s", code, w.Output())
 	}
-	c.Script("JOB.INFO " + endless + " -> …$state $waiting…$reason $the worker was stopped]] …]\nJOB.INFO " + untouched + " -> …$attempt :0 …")
+	c.Script(`
+		JOB.INFO ` + endless + ` -> …$state $waiting…$reason $the worker was stopped]] …]
+		JOB.INFO ` + untouched + ` -> …$attempt :0 …`)
 }
 
 func TestPythonWorkerInTheManual(t *testing.T) {

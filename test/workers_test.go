@@ -65,7 +65,8 @@ func TestWorkerCommands(t *testing.T) {
 	n := startNode(t)
 	c, before := n.dial(), time.Now().UnixMilli()
 	ann, bob := askLease(t, c, "WORKER.LEASE p ann 600000 MAX 1"), askLease(t, c, "WORKER.LEASE p bob 600000 MAX 1")
-	if ann.worker != 0 || bob.worker != 1 || ann.from < before || ann.from > time.Now().UnixMilli() || ann.until != ann.from+600_000 {
+	if ann.worker != 0 || bob.worker != 1 ||
+		ann.from < before || ann.from > time.Now().UnixMilli() || ann.until != ann.from+600_000 {
 		t.Errorf("got %+v and %+v", ann, bob)
 	}
 	n.Kill()
@@ -97,7 +98,8 @@ func TestWorkerCommands(t *testing.T) {
 	n.setClock(day)
 	ahead := askLease(t, c, "WORKER.LEASE wild ann 1000")
 	n.setClock(0)
-	if mended := askLease(t, c, "WORKER.LEASE wild ann 1000"); mended.worker == ahead.worker || mended.from > time.Now().UnixMilli() {
+	mended := askLease(t, c, "WORKER.LEASE wild ann 1000")
+	if mended.worker == ahead.worker || mended.from > time.Now().UnixMilli() {
 		t.Errorf("%+v follows %+v", mended, ahead)
 	}
 }
@@ -194,6 +196,7 @@ func TestRestoreRepeatsNoSpanAndNoBackfill(t *testing.T) {
 	refusal := restored.start("--backfill-node-id=1022").dial().Do("NEXTID", "AT", "2024-05-17").Text
 	_, advice, _ := strings.Cut(refusal, "also start the server with ")
 	restored.stop()
-	restored.start(append(strings.Fields(advice), "--backfill-node-id=1022")...).dial().Int("NEXTID", "AT", "2024-05-17")
+	flags := append(strings.Fields(advice), "--backfill-node-id=1022")
+	restored.start(flags...).dial().Int("NEXTID", "AT", "2024-05-17")
 	testkit.Equal(t, len(strings.Fields(advice)), 2)
 }

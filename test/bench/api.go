@@ -13,5 +13,6 @@ func apiSuite(b *bench) error {
 	if _, err := b.nextid("--api-addr", site)(); err != nil {
 		return err
 	}
-	return b.compareWithNginx(title, 0.8, site, "/v1/id", `default_type application/json; return 200 '{"id":"924220497409867787"}\n'`)
+	const fixedReply = `default_type application/json; return 200 '{"id":"924220497409867787"}\n'`
+	return b.compareWithNginx(title, 0.8, site, "/v1/id", fixedReply)
 }

@@ -46,7 +46,8 @@ func bitmapSuite(b *bench) error {
 			}
 			ours, peer := results[0], results[1]
 			ratio := ours.ratio(peer, rate)
-			b.under("| random bits of 2^30 | nextid /s | peer /s | ratio | CPU µs | target |\n|---|--:|--:|--:|--:|---|")
+			b.under("| random bits of 2^30 | nextid /s | peer /s | ratio | CPU µs | target |\n" +
+				"|---|--:|--:|--:|--:|---|")
 			fmt.Printf("| %s | %s | %s | %.2f× | %.2f / %.2f | 1× %s |\n", title, thousands(ours.median(rate)),
 				thousands(peer.median(rate)), ratio, ours.median(cpu), peer.median(cpu), met(ratio >= 1))
 		}
@@ -125,7 +126,8 @@ func windowSuite(b *bench) error {
 	run := func(server lazy, options, command string, l load) trial {
 		return server.trial(func(t target) trial {
 			return func() (float64, error) {
-				if err := t.ask("DEL filter", fmt.Sprintf("BF.RESERVE filter 0.01 %d %s", 4*items, options)); err != nil {
+				reserve := fmt.Sprintf("BF.RESERVE filter 0.01 %d %s", 4*items, options)
+				if err := t.ask("DEL filter", reserve); err != nil {
 					return 0, err
 				}
 				for range 4 {
@@ -148,7 +150,8 @@ func windowSuite(b *bench) error {
 		command := randomItems + name + " filter item:__rand_int__"
 		for _, l := range []load{{pipelined.options, 1_600_000}, {deeplyPipelined.options, 1_920_000}} {
 			title := name + " on a window beside a plain filter, " + l.options
-			if err := b.compareRates(title, 0.6, run(nextid, window, command, l), run(nextid, "", command, l)); err != nil {
+			ours, plain := run(nextid, window, command, l), run(nextid, "", command, l)
+			if err := b.compareRates(title, 0.6, ours, plain); err != nil {
 				return err
 			}
 		}

@@ -75,7 +75,8 @@ func largeFilterSuite(b *bench) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("\nA filter of 1,000 MB: the server takes %d MB.\n\n| `-c 50` | p99 ms | during a snapshot |\n|---|--:|--:|\n", resident/1e6)
+	fmt.Printf("\nA filter of 1,000 MB: the server takes %d MB.\n", resident/1e6)
+	fmt.Print("\n| `-c 50` | p99 ms | during a snapshot |\n|---|--:|--:|\n")
 	for name, c := range map[string]contender{"BF.ADD": add, "NEXTID": {target: nextid, command: "NEXTID"}} {
 		calm, during, err := b.measureAroundSnapshot(c)
 		if err != nil {
@@ -102,7 +103,8 @@ func (b *bench) measureAroundSnapshot(c contender) (calm, during sample, err err
 	for !saving() && b.ctx.Err() == nil {
 		time.Sleep(time.Millisecond)
 	}
-	if during, err = b.measure(short, c); err == nil && !saving() {
+	during, err = b.measure(short, c)
+	if err == nil && !saving() {
 		fmt.Println("(The snapshot ended before the next row's run did.)")
 	}
 	for saving() {
@@ -116,7 +118,8 @@ func (b *bench) reportRestart(killed target, args ...string) error {
 	size := harness.DiskUse(killed.dir)
 	began := time.Now()
 	_, err := b.startNextidIn(killed.dir, args...)
-	fmt.Printf("\nAfter kill -9 it starts in %.1f s, from %d MB of files in the page cache.\n", time.Since(began).Seconds(), size/1e6)
+	fmt.Printf("\nAfter kill -9 it starts in %.1f s, from %d MB of files in the page cache.\n",
+		time.Since(began).Seconds(), size/1e6)
 	return err
 }
 

@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// claimCostSuite adds jobs to a new queue, and then claims them all. Each request is one commit, so they should cost about the same.
+// claimCostSuite adds jobs to a new queue, and then claims them all.
+// Each request is one commit, so they should cost about the same.
 func claimCostSuite(b *bench) error {
 	const title, goal = "CPU of JOB.CLAIM beside JOB.ADD", 2
 	payload := strings.Repeat("x", len(jobPayload)) // Quotes would break redis-benchmark's CSV.
@@ -34,7 +35,8 @@ func claimCostSuite(b *bench) error {
 		}
 		ratio := claims.ratio(adds, cpu)
 		b.under(title + "\n\n| load | JOB.CLAIM µs | JOB.ADD µs | ratio | target |\n|---|--:|--:|--:|---|")
-		fmt.Printf("| `%s` | %.1f | %.1f | %.2f× | at most %d× %s |\n", l.options, claims.median(cpu), adds.median(cpu), ratio, goal, met(ratio <= goal))
+		fmt.Printf("| `%s` | %.1f | %.1f | %.2f× | at most %d× %s |\n",
+			l.options, claims.median(cpu), adds.median(cpu), ratio, goal, met(ratio <= goal))
 	}
 	return nil
 }

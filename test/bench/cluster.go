@@ -36,6 +36,7 @@ func clusterSuite(b *bench) error {
 	lookups := []row{{load: fiftyClients, ratio: 0.9}, {load: pipelined, ratio: 0.9}}
 	hot := []row{{load: oneClient, ratio: 0.95}, {load: fiftyClients, ratio: 0.95}, {load: pipelined, ratio: 0.95}}
 	stored := []row{{load: load{oneClient.options, 2000}}, {load: load{fiftyClients.options, 30_000}}}
+	plain := []row{stored[0], {load: load{fiftyClients.options, 100_000}, ratio: 0.5}}
 	for _, table := range []struct {
 		name, command string
 		ours, peer    lazy
@@ -43,7 +44,7 @@ func clusterSuite(b *bench) error {
 	}{
 		{"NEXTID", "NEXTID", member, single, hot},
 		{"INCR on a ranged sequence", "INCR ranged", member.asked(create), single.asked(create), hot},
-		{"INCR on a plain key", "INCR plain", member, single, []row{stored[0], {load: load{fiftyClients.options, 100_000}, ratio: 0.5}}},
+		{"INCR on a plain key", "INCR plain", member, single, plain},
 		{"SET", "-r 100000 SET key:__rand_int__ value", member, single, stored},
 		{"GET", "-r 100000 GET key:__rand_int__", member, single, stored},
 		{"BF.ADD with 2 copies, at the owner,", add, owner, alone, adds},

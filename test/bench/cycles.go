@@ -123,6 +123,7 @@ func (b *bench) compareRates(title string, goal float64, ours trial, peers ...tr
 	}
 	b.under("| a second | nextid | peer | ratio | beside Valkey | target |\n|---|--:|--:|--:|--:|---|")
 	fmt.Printf("| %s | %s | %s | %.2f× | %s | %s |\n",
-		title, thousands(results[0].median(rate)), thousands(results[1].median(rate)), ratio, besideValkey(results[0], results[2:]), verdict)
+		title, thousands(results[0].median(rate)), thousands(results[1].median(rate)), ratio,
+		besideValkey(results[0], results[2:]), verdict)
 	return nil
 }

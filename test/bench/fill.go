@@ -25,7 +25,8 @@ func (t target) fill(count int, request func(i int) []string, use func(reply str
 		_, err = c.Write(pipeline)
 		for i := first; i < min(count, first+atOnce) && err == nil; i++ {
 			var reply testkit.Value
-			if reply, err = c.receive(); err == nil {
+			reply, err = c.receive()
+			if err == nil {
 				use(reply.Text)
 			}
 		}

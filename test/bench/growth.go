@@ -44,13 +44,17 @@ func (b *bench) reportGrowth(request string, count int) error {
 		return err
 	}
 	began := time.Now()
-	err = server.fill(count, func(i int) []string { return strings.Fields(strings.ReplaceAll(request, "#", strconv.Itoa(i))) }, func(string) {})
+	numberedRequest := func(i int) []string {
+		return strings.Fields(strings.ReplaceAll(request, "#", strconv.Itoa(i)))
+	}
+	err = server.fill(count, numberedRequest, func(string) {})
 	each := time.Since(began).Seconds() * 1e6 / float64(count)
 	_, peak, memoryErr := server.Memory()
 	server.Kill()
 	disk, began := harness.DiskUse(server.dir), time.Now()
 	_, startErr := b.startNextidIn(server.dir)
 	fmt.Printf("| `%s` | %s | %.0f | %d | %d | %d |\n",
-		strings.Fields(request)[0], thousands(float64(count)), each, peak/1e6, disk/1e6, time.Since(began).Milliseconds())
+		strings.Fields(request)[0], thousands(float64(count)), each, peak/1e6, disk/1e6,
+		time.Since(began).Milliseconds())
 	return errors.Join(err, memoryErr, startErr)
 }

@@ -60,13 +60,15 @@ func compareBatches(b *bench, peerSide side) error {
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
-	results, err := b.alternate(load{"-c 50", 40_000}, contender{target: wide, command: fmt.Sprint("NEXTIDS ", batch)}, incr)
+	batches := contender{target: wide, command: fmt.Sprint("NEXTIDS ", batch)}
+	results, err := b.alternate(load{"-c 50", 40_000}, batches, incr)
 	if err != nil {
 		return err
 	}
 	ours, peer := results[0], results[1]
 	fraction := batch * peer.ratio(ours, cpu)
-	fmt.Printf("\n`NEXTIDS %d` with a 20-bit seq: %s IDs a second, at %.0f ns of CPU each, which is 1/%.0f of an INCR's (target 1/%d %s).\n",
+	fmt.Printf("\n`NEXTIDS %d` with a 20-bit seq: %s IDs a second, at %.0f ns of CPU each, "+
+		"which is 1/%.0f of an INCR's (target 1/%d %s).\n",
 		batch, thousands(batch*ours.median(rate)), ours.median(cpu)*1000/batch, fraction, goal, met(fraction >= goal))
 	return nil
 }

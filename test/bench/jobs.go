@@ -56,7 +56,8 @@ func (t target) startWorkers(queue string, claimed func(payload string), done fu
 				if err != nil {
 					return
 				}
-				if claimed(job.Field("payload").Text); c.try("JOB.DONE", job.Field("id").Text, job.Field("token").Text) == nil {
+				claimed(job.Field("payload").Text)
+				if c.try("JOB.DONE", job.Field("id").Text, job.Field("token").Text) == nil {
 					done()
 				}
 			}
@@ -83,11 +84,14 @@ func (a asynqJobs) producer() (func() error, func() error, error) {
 
 // work counts a job before asynq has stored its completion, and polls far more often than by default. Both favour it.
 func (a asynqJobs) work(done func()) (func() error, error) {
-	server := asynq.NewServer(a.redis, asynq.Config{Concurrency: jobWorkers, LogLevel: asynq.ErrorLevel, TaskCheckInterval: time.Millisecond})
-	return func() error { server.Shutdown(); return nil }, server.Start(asynq.HandlerFunc(func(context.Context, *asynq.Task) error {
+	server := asynq.NewServer(a.redis, asynq.Config{
+		Concurrency: jobWorkers, LogLevel: asynq.ErrorLevel, TaskCheckInterval: time.Millisecond,
+	})
+	handler := asynq.HandlerFunc(func(context.Context, *asynq.Task) error {
 		done()
 		return nil
-	}))
+	})
+	return func() error { server.Shutdown(); return nil }, server.Start(handler)
 }
 
 // jobsPerSecond times 50 producers and 50 workers, from the first add to the last completion.
@@ -104,7 +108,8 @@ func (b *bench) jobsPerSecond(system jobSystem, count int) trial {
 		for i := range errs {
 			producers.Go(func() {
 				add, closer, err := system.producer()
-				if errs[i] = err; err != nil {
+				errs[i] = err
+				if err != nil {
 					return
 				}
 				for n := 0; n < each && errs[i] == nil; n++ {
@@ -114,7 +119,8 @@ func (b *bench) jobsPerSecond(system jobSystem, count int) trial {
 			})
 		}
 		producers.Wait()
-		if err = errors.Join(errs...); err == nil {
+		err = errors.Join(errs...)
+		if err == nil {
 			_, err = receive(b.ctx, completions, cap(completions))
 		}
 		rate := float64(cap(completions)) / time.Since(began).Seconds()
@@ -136,7 +142,8 @@ func receive[T any](ctx context.Context, from <-chan T, count int) (all []T, err
 	return all, nil
 }
 
-// reportLateness times jobs from when they are due, or with no delay from when JOB.ADD is sent, until a waiting worker has them.
+// reportLateness times jobs from when they are due, or with no delay from when JOB.ADD is sent, until
+// a waiting worker has them.
 func (b *bench) reportLateness(title string, start lazy, hasTarget bool) error {
 	if !b.wants(title) {
 		return nil
@@ -158,7 +165,8 @@ func (b *bench) reportLateness(title string, start lazy, hasTarget bool) error {
 	for _, kind := range []string{"AT", "no delay"} {
 		due := time.Now().UnixMilli() + int64(5*count)
 		for i := 0; i < count && err == nil; i++ {
-			if gap := 3 + rand.Int64N(8); kind == "AT" {
+			gap := 3 + rand.Int64N(8)
+			if kind == "AT" {
 				due += gap
 				err = c.try("JOB.ADD", "q", strconv.FormatInt(1000*due, 10), "AT", strconv.FormatInt(due, 10))
 			} else {
@@ -176,7 +184,8 @@ func (b *bench) reportLateness(title string, start lazy, hasTarget bool) error {
 			verdict = met(all[0] >= 0 && median(all) <= 2 && all[count*99/100] <= 10)
 		}
 		b.under("| ms | least | median | p99 | target |\n|---|--:|--:|--:|---|")
-		fmt.Printf("| %s, %s | %.2f | %.2f | %.2f | %s |\n", title, kind, all[0], median(all), all[count*99/100], verdict)
+		fmt.Printf("| %s, %s | %.2f | %.2f | %.2f | %s |\n",
+			title, kind, all[0], median(all), all[count*99/100], verdict)
 	}
 	return errors.Join(err, stop())
 }
@@ -199,13 +208,15 @@ func jobSuite(b *bench) error {
 		return server.trial(func(server target) trial { return b.jobsPerSecond(nextidJobs{server}, count) })
 	}
 	peers := b.onPeers(b.durableRedis(), func(peer target) trial {
-		return b.jobsPerSecond(asynqJobs{asynq.RedisClientOpt{Addr: harness.Loopback(peer.port), PoolSize: 2 * jobWorkers}}, 4000)
+		redis := asynq.RedisClientOpt{Addr: harness.Loopback(peer.port), PoolSize: 2 * jobWorkers}
+		return b.jobsPerSecond(asynqJobs{redis}, 4000)
 	})
 	return errors.Join(
 		b.compareRates("Jobs beside asynq", 1, jobs(single, 10_000), peers...),
 		b.compareRates("Jobs on etcd, beside asynq", 0, jobs(member, 3000), peers[0]),
 		b.compareRates("Jobs over a million delayed ones, beside none", 0, jobs(crowded, 10_000), jobs(single, 10_000)),
-		b.compareRates("Jobs over a million: NEXTID, beside none", 0, crowded.trial(b.nextidRate), single.trial(b.nextidRate)),
+		b.compareRates("Jobs over a million: NEXTID, beside none", 0,
+			crowded.trial(b.nextidRate), single.trial(b.nextidRate)),
 		b.reportLateness("Lateness", single, true),
 		b.reportLateness("Lateness with Jobs over a million", crowded, true),
 		b.reportLateness("Lateness on etcd", member, false))

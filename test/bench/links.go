@@ -30,12 +30,17 @@ http {
 func linkSuite(b *bench) error {
 	site := harness.Loopback(harness.FreePort())
 	nextid := b.nextid("--link-addr", site)
-	return errors.Join(b.compareRedirects("Hot redirects under wrk, beside nginx's fixed 302", nextid, site), b.compare(comparison{
-		title:  "LINK.ADD of new URLs, beside SET with appendfsync always",
-		ours:   side{server: nextid, command: "-r 2000000000 LINK.ADD " + longURL + "__rand_int__"},
-		peer:   side{server: b.durableRedis(), command: "-r 2000000000 SET link:__rand_int__ " + longURL + "__rand_int__"},
-		reply:  "$7\r\nabcdefg\r\n",
-		rows:   []row{{load: load{oneClient.options, 3000}, ratio: 0.9}, {load: load{fiftyClients.options, 50_000}, ratio: 0.9}},
+	redirectsErr := b.compareRedirects("Hot redirects under wrk, beside nginx's fixed 302", nextid, site)
+	const newURL = longURL + "__rand_int__"
+	return errors.Join(redirectsErr, b.compare(comparison{
+		title: "LINK.ADD of new URLs, beside SET with appendfsync always",
+		ours:  side{server: nextid, command: randomItems + "LINK.ADD " + newURL},
+		peer:  side{server: b.durableRedis(), command: randomItems + "SET link:__rand_int__ " + newURL},
+		reply: "$7\r\nabcdefg\r\n",
+		rows: []row{
+			{load: load{oneClient.options, 3000}, ratio: 0.9},
+			{load: load{fiftyClients.options, 50_000}, ratio: 0.9},
+		},
 		strict: true,
 	}))
 }
@@ -74,9 +79,11 @@ var wrkRate = regexp.MustCompile(`Requests/sec:\s*(\S+)`)
 func (b *bench) wrk(address string) trial {
 	return func() (float64, error) {
 		seconds := strconv.Itoa(max(1, int(3*b.scale)))
-		output, err := exec.CommandContext(b.ctx, "wrk", "-t1", "-c50", "-d"+seconds, "http://"+address).CombinedOutput()
+		wrk := exec.CommandContext(b.ctx, "wrk", "-t1", "-c50", "-d"+seconds, "http://"+address)
+		output, err := wrk.CombinedOutput()
 		found := wrkRate.FindSubmatch(output)
-		if err != nil || found == nil || strings.Contains(string(output), "Non-2xx") || strings.Contains(string(output), "errors") {
+		hasErrors := strings.Contains(string(output), "Non-2xx") || strings.Contains(string(output), "errors")
+		if err != nil || found == nil || hasErrors {
 			return 0, errors.Join(err, fmt.Errorf("wrk printed %q", output))
 		}
 		return strconv.ParseFloat(string(found[1]), 64)
@@ -89,14 +96,17 @@ func manyLinksSuite(b *bench) error {
 		return nil
 	}
 	server, err := b.startNextid()
-	fmt.Print("\n| links | added /s | peak MB while adding | disk MB | cold LINK.GET µs | at -c 50 /s | then MB |\n|--:|--:|--:|--:|--:|--:|--:|\n")
+	fmt.Print("\n| links | added /s | peak MB while adding | disk MB | cold LINK.GET µs | at -c 50 /s | then MB |\n" +
+		"|--:|--:|--:|--:|--:|--:|--:|\n")
 	var keys [][7]byte
 	for _, total := range []int{int(1e6 * b.scale), int(1e7 * b.scale)} {
 		if err != nil {
 			return err
 		}
 		began, first := time.Now(), len(keys)
-		err := server.fill(total-first, func(i int) []string { return []string{"LINK.ADD", longURL + strconv.Itoa(first+i)} }, func(key string) { keys = append(keys, [7]byte([]byte(key))) })
+		add := func(i int) []string { return []string{"LINK.ADD", longURL + strconv.Itoa(first+i)} }
+		keep := func(key string) { keys = append(keys, [7]byte([]byte(key))) }
+		err := server.fill(total-first, add, keep)
 		addRate, count := float64(total-first)/time.Since(began).Seconds(), len(keys)
 		_, peak, memoryErr := server.Memory()
 		if err = errors.Join(err, memoryErr); err != nil {
@@ -106,7 +116,9 @@ func manyLinksSuite(b *bench) error {
 		if server, err = b.startNextidIn(server.dir); err != nil {
 			return err
 		}
-		lookUp := server.cycler(func(c conn, _ string) error { return c.try("LINK.GET", string(keys[rand.N(count)][:])) })
+		lookUp := server.cycler(func(c conn, _ string) error {
+			return c.try("LINK.GET", string(keys[rand.N(count)][:]))
+		})
 		alone, err1 := b.cyclesPerSecond(1, lookUp)()
 		together, err2 := b.cyclesPerSecond(50, lookUp)()
 		memory, _, err3 := server.Memory()
@@ -114,7 +126,8 @@ func manyLinksSuite(b *bench) error {
 			return err
 		}
 		fmt.Printf("| %s | %s | %d | %d | %.0f | %s | %d |\n",
-			thousands(float64(count)), thousands(addRate), peak/1e6, harness.DiskUse(server.dir)/1e6, 1e6/alone, thousands(together), memory/1e6)
+			thousands(float64(count)), thousands(addRate), peak/1e6, harness.DiskUse(server.dir)/1e6,
+			1e6/alone, thousands(together), memory/1e6)
 	}
 	return nil
 }

@@ -17,7 +17,8 @@ import (
 	"github.com/nextid-project/nextid/internal/feature/script/sandbox"
 )
 
-const releaseScript = `if redis.call("get", KEYS[1]) == ARGV[1] then return redis.call("del", KEYS[1]) else return 0 end`
+const releaseScript = `if redis.call("get", KEYS[1]) == ARGV[1] ` +
+	`then return redis.call("del", KEYS[1]) else return 0 end`
 
 func fencedCycle(c conn, name string) error {
 	token, err := c.do("LOCK.ACQUIRE", name, "owner-of-"+name, "30000")
@@ -84,7 +85,8 @@ func (b *bench) reportHandOver(title string, start lazy) error {
 	began := time.Now()
 	for i := 0; i < waiters && err == nil; i++ {
 		var c conn
-		if c, err = server.dial(); err == nil {
+		c, err = server.dial()
+		if err == nil {
 			running.Go(func() {
 				defer c.Close()
 				token, err := c.do("LOCK.ACQUIRE", "queue", strconv.Itoa(i), "600000", "WAIT", "600000")
@@ -103,7 +105,8 @@ func (b *bench) reportHandOver(title string, start lazy) error {
 		gaps = append(gaps, granted[i+1]-granted[i])
 	}
 	slices.Sort(gaps)
-	fmt.Printf("\n%s: %.2f ms from one grant to the next, and %.2f ms at p99.\n", title, median(gaps), gaps[len(gaps)*99/100])
+	fmt.Printf("\n%s: %.2f ms from one grant to the next, and %.2f ms at p99.\n",
+		title, median(gaps), gaps[len(gaps)*99/100])
 	return errors.Join(append(errs, err, released)...)
 }
 

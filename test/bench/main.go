@@ -39,7 +39,8 @@ type bench struct {
 }
 
 var suites = []func(*bench) error{
-	idSuite, userSuite, sequenceSuite, manySequencesSuite, getSuite, setSuite, memorySuite, bloomSuite, largeFilterSuite, smallFiltersSuite,
+	idSuite, userSuite, sequenceSuite, manySequencesSuite, getSuite, setSuite, memorySuite,
+	bloomSuite, largeFilterSuite, smallFiltersSuite,
 	clusterSuite, lockSuite, linkSuite, apiSuite, manyLinksSuite, jobSuite, claimCostSuite,
 	seriesSuite, onceSuite,
 	messageSuite, hashSuite,

@@ -98,7 +98,8 @@ func (b *bench) measure(l load, c contender) (sample, error) {
 		return sample{}, fmt.Errorf("%v: %w\n%s", run, err, &complaints)
 	}
 	table, err := csv.NewReader(strings.NewReader(string(output))).ReadAll()
-	if err != nil || len(table) != 2 || !slices.Contains(table[0], "rps") || !slices.Contains(table[0], "p99_latency_ms") {
+	if err != nil || len(table) != 2 ||
+		!slices.Contains(table[0], "rps") || !slices.Contains(table[0], "p99_latency_ms") {
 		return sample{}, fmt.Errorf("%v printed %q", run, output)
 	}
 	s := sample{cpuMicros: float64((after - before).Microseconds()) / float64(requests)}

@@ -62,14 +62,17 @@ func (b *bench) startMembers(count int) (members []clusterMember, err error) {
 	for range count {
 		list = append(list, harness.Loopback(harness.FreePort()))
 	}
-	shared := slices.Concat([]string{"--cluster", strings.Join(list, ","), "--cluster-secret", rand.Text()}, b.serverArgs)
+	clusterFlags := []string{"--cluster", strings.Join(list, ","), "--cluster-secret", rand.Text()}
+	shared := slices.Concat(clusterFlags, b.serverArgs)
 	for _, address := range list {
 		member := clusterMember{target: target{port: harness.FreePort(), web: harness.Loopback(harness.FreePort())}}
 		member.dir, err = os.MkdirTemp(b.dir, "member")
 		if err != nil {
 			return nil, err
 		}
-		own := []string{"--cluster-addr", address, "--port", member.port, "--http-addr", member.web, "--dir", member.dir}
+		own := []string{
+			"--cluster-addr", address, "--port", member.port, "--http-addr", member.web, "--dir", member.dir,
+		}
 		member.args = slices.Concat(own, shared)
 		if err := b.launch(&member); err != nil {
 			return nil, err
@@ -105,7 +108,8 @@ func (b *bench) reportIdleMembers() error {
 		if err := errors.Join(err1, err2, err3, err4); err != nil {
 			return err
 		}
-		fmt.Printf("| %d | %d | %d | %.2f |\n", i+1, server/1e6, etcd/1e6, 100*(after-before).Seconds()/(period/3).Seconds())
+		percent := 100 * (after - before).Seconds() / (period / 3).Seconds()
+		fmt.Printf("| %d | %d | %d | %.2f |\n", i+1, server/1e6, etcd/1e6, percent)
 	}
 	return nil
 }

@@ -39,8 +39,10 @@ func neighbourSuite(b *bench) error {
 			return err
 		}
 		ratio := together.ratio(apart, p99)
-		b.under("| NEXTID's p99 in ms, beside | on the same server | on another | ratio | target |\n|---|--:|--:|--:|---|")
-		fmt.Printf("| `%s` | %.2f | %.2f | %.2f× | at most %g× %s |\n", name, together.median(p99), apart.median(p99), ratio, goal, met(ratio <= goal))
+		b.under("| NEXTID's p99 in ms, beside | on the same server | on another | ratio | target |\n" +
+			"|---|--:|--:|--:|---|")
+		fmt.Printf("| `%s` | %.2f | %.2f | %.2f× | at most %g× %s |\n",
+			name, together.median(p99), apart.median(p99), ratio, goal, met(ratio <= goal))
 	}
 	return nil
 }

@@ -25,7 +25,8 @@ import (
 	"github.com/nextid-project/nextid/test/harness"
 )
 
-// postgresSuite has one PostgreSQL for nextid and its peers, with synchronous_commit on, and each in a database of its own.
+// postgresSuite has one PostgreSQL for nextid and its peers, with synchronous_commit on, and each in a
+// database of its own.
 func postgresSuite(b *bench) error {
 	var server *testpg.Server
 	start := sync.OnceValue(func() (err error) {
@@ -87,22 +88,27 @@ func (b *bench) crowd(server target, url func() (string, error)) error {
 			job := func(i int) []string {
 				return []string{"JOB.ADD", "q", jobPayload, "DELAY", strconv.Itoa(86_400_000 + i*7919%86_400_000)}
 			}
-			errs[part] = errors.Join(server.fill(links/len(errs), link, func(string) {}), server.fill(jobs/len(errs), job, func(string) {}))
+			ignore := func(string) {}
+			linksErr := server.fill(links/len(errs), link, ignore)
+			errs[part] = errors.Join(linksErr, server.fill(jobs/len(errs), job, ignore))
 		})
 	}
 	fillers.Wait()
 	database, _ := url()
-	sizes, err := testpg.Query(database, fmt.Sprintf(`CHECKPOINT; SELECT pg_table_size('nextid.links') / %d, pg_indexes_size('nextid.links') / %[1]d,
+	sizes, err := testpg.Query(database, fmt.Sprintf(`CHECKPOINT;
+		SELECT pg_table_size('nextid.links') / %d, pg_indexes_size('nextid.links') / %[1]d,
 		pg_table_size('nextid.jobs') / %d, pg_indexes_size('nextid.jobs') / %[2]d`, links, jobs))
 	_, peak, memoryErr := server.Memory()
-	b.under("| links | jobs | bytes a link | and in indexes | bytes a job | and in indexes | nextid's peak MB |\n|--:|--:|--:|--:|--:|--:|--:|")
+	b.under("| links | jobs | bytes a link | and in indexes | bytes a job | and in indexes | nextid's peak MB |\n" +
+		"|--:|--:|--:|--:|--:|--:|--:|")
 	fmt.Printf("| %s | %s | %s | %d |\n", thousands(float64(links)), thousands(float64(jobs)), sizes, peak/1e6)
 	return errors.Join(append(errs[:], err, memoryErr)...)
 }
 
 func (b *bench) linkRate(server target) trial {
 	return func() (float64, error) {
-		s, err := b.measure(load{fiftyClients.options, 60_000}, contender{target: server, command: "-r 2000000000 LINK.ADD " + longURL + "__rand_int__"})
+		command := randomItems + "LINK.ADD " + longURL + "__rand_int__"
+		s, err := b.measure(load{fiftyClients.options, 60_000}, contender{target: server, command: command})
 		return s.rate, err
 	}
 }
@@ -117,14 +123,16 @@ func (b *bench) pgbenchRate(database func() (string, error)) trial {
 			return 0, err
 		}
 		script := filepath.Join(b.dir, "insert.sql")
+		const create = "CREATE TABLE IF NOT EXISTS urls (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, url text)"
 		err = errors.Join(
-			testpg.Exec(url, "CREATE TABLE IF NOT EXISTS urls (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, url text)"),
+			testpg.Exec(url, create),
 			os.WriteFile(script, []byte("INSERT INTO urls (url) VALUES ('"+longURL+"000000000000');\n"), 0o600))
 		if err != nil {
 			return 0, err
 		}
 		seconds := strconv.Itoa(max(1, int(3*b.scale)))
-		output, err := exec.CommandContext(b.ctx, testpg.Find("pgbench"), "-n", "-M", "prepared", "-c", "50", "-T", seconds, "-f", script, url).CombinedOutput()
+		args := []string{"-n", "-M", "prepared", "-c", "50", "-T", seconds, "-f", script, url}
+		output, err := exec.CommandContext(b.ctx, testpg.Find("pgbench"), args...).CombinedOutput()
 		found := pgbenchTPS.FindSubmatch(output)
 		if err != nil || found == nil {
 			return 0, errors.Join(err, fmt.Errorf("pgbench printed %q", output))
@@ -155,7 +163,8 @@ func (b *bench) riverRate(database func() (string, error)) trial {
 			return 0, err
 		}
 		defer pool.Close()
-		migrator, err := rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
+		quiet := &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)}
+		migrator, err := rivermigrate.New(riverpgxv5.New(pool), quiet)
 		if err == nil {
 			_, err = migrator.Migrate(b.ctx, rivermigrate.DirectionUp, nil)
 		}

@@ -37,7 +37,8 @@ func (b *bench) probeBeside(server target, request string, busy target, work str
 	defer c.Close()
 	ctx, stop := context.WithCancel(b.ctx)
 	defer stop()
-	neighbour := exec.CommandContext(ctx, "redis-benchmark", slices.Concat([]string{"-n", "100000000", "-p", busy.port}, words(work))...)
+	args := slices.Concat([]string{"-n", "100000000", "-p", busy.port}, words(work))
+	neighbour := exec.CommandContext(ctx, "redis-benchmark", args...)
 	if err = neighbour.Start(); err != nil {
 		return sample{}, err
 	}
@@ -67,7 +68,8 @@ func words(line string) (all []string) {
 func (b *bench) inTurn(first, second func() (sample, error)) (firsts, seconds samples, err error) {
 	firsts, seconds = make(samples, b.rounds), make(samples, b.rounds)
 	for round := 0; round < b.rounds && err == nil; round++ {
-		if firsts[round], err = first(); err == nil {
+		firsts[round], err = first()
+		if err == nil {
 			seconds[round], err = second()
 		}
 	}

@@ -47,7 +47,8 @@ func manySequencesSuite(b *bench) error {
 		{"made beforehand", b.scaled(all), b.scaled(all)},
 	} {
 		c := incrementing("INCR on 10 million random keys, "+table.state+", beside Redis with appendfsync always",
-			fmt.Sprint("-r ", table.keys, " ", request), b.nextid().filled(table.filled, request), b.durableRedis().filled(table.filled, request),
+			fmt.Sprint("-r ", table.keys, " ", request),
+			b.nextid().filled(table.filled, request), b.durableRedis().filled(table.filled, request),
 			row{load: load{fiftyClients.options, 100_000}, ratio: 0.9},
 			row{load: load{pipelined.options, 400_000}, ratio: 0.9})
 		if table.keys != all {

@@ -4,7 +4,8 @@ package main
 
 func seriesSuite(b *bench) error {
 	redis := b.redis()
-	nextid := b.nextid().asked("SERIES.CREATE orders SO-{YYYY}{MM}{DD}-{SEQ:12} TZ Asia/Shanghai", "SERIES.CREATE hidden SO-{HIDDEN:12}",
+	nextid := b.nextid().asked(
+		"SERIES.CREATE orders SO-{YYYY}{MM}{DD}-{SEQ:12} TZ Asia/Shanghai", "SERIES.CREATE hidden SO-{HIDDEN:12}",
 		"SERIES.CREATE shops {SCOPE}-{YYYY}{MM}{DD}-{SEQ:9}", "SERIES.CREATE invoices INV-{YYYY}-{SEQ:9} LEDGER")
 	beside := func(title, ours, incr string, peer lazy, rows ...row) comparison {
 		return comparison{
@@ -13,14 +14,20 @@ func seriesSuite(b *bench) error {
 		}
 	}
 	const incr, target = "INCR counter", 0.8
-	fast := []row{{load: oneClient, ratio: target}, {load: fiftyClients, ratio: target}, {load: pipelined, ratio: target}}
+	fast := []row{
+		{load: oneClient, ratio: target},
+		{load: fiftyClients, ratio: target},
+		{load: pipelined, ratio: target},
+	}
 	return b.compareEach(
 		beside("SERIES.NEXT, beside INCR on Redis with no persistence", "SERIES.NEXT orders", incr, redis, fast...),
 		beside("SERIES.NEXT, beside nextid's own INCR", "SERIES.NEXT orders", incr, b.nextid(), fast...),
-		beside("SERIES.NEXT of hidden numbers, beside INCR on Redis with no persistence", "SERIES.NEXT hidden", incr, redis, fast[1:]...),
+		beside("SERIES.NEXT of hidden numbers, beside INCR on Redis with no persistence",
+			"SERIES.NEXT hidden", incr, redis, fast[1:]...),
 		beside("SERIES.NEXT on 1,000 scopes, beside INCR on as many keys of Redis with no persistence",
 			"-r 1000 SERIES.NEXT shops SCOPE __rand_int__", "-r 1000 INCR counter:__rand_int__", redis, fast[1:]...),
-		beside("SERIES.NEXT on a ledger, beside INCR on Redis with appendfsync always", "SERIES.NEXT invoices", incr, b.durableRedis(),
+		beside("SERIES.NEXT on a ledger, beside INCR on Redis with appendfsync always",
+			"SERIES.NEXT invoices", incr, b.durableRedis(),
 			row{load: load{fiftyClients.options, 100_000}}))
 }
 

@@ -76,7 +76,8 @@ func (b *bench) startPeer(program string, args []string) (target, error) {
 		return target{}, err
 	}
 	port := harness.FreePort()
-	return b.start(port, nil, program, append([]string{"--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", ""}, args...)...)
+	common := []string{"--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", ""}
+	return b.start(port, nil, program, append(common, args...)...)
 }
 
 func (b *bench) startResponder(reply string) (target, error) {

@@ -64,9 +64,11 @@ func slowDiskSuite(b *bench) error {
 			}
 			ratio := max(onSlow.ratio(onUsual, p50), onSlow.ratio(onUsual, p99))
 			b.under("Slow disk: median / p99 in ms, while other keys are SET\n\n" +
-				"| request | writers | 5 ms more for a sync | this disk | worse ratio | target |\n|---|---|--:|--:|--:|---|")
+				"| request | writers | 5 ms more for a sync | this disk | worse ratio | target |\n" +
+				"|---|---|--:|--:|--:|---|")
 			fmt.Printf("| %s | `%s` | %.2f / %.2f | %.2f / %.2f | %.2f× | at most %g× %s |\n", name, writers,
-				onSlow.median(p50), onSlow.median(p99), onUsual.median(p50), onUsual.median(p99), ratio, goal, met(ratio <= goal))
+				onSlow.median(p50), onSlow.median(p99), onUsual.median(p50), onUsual.median(p99),
+				ratio, goal, met(ratio <= goal))
 		}
 	}
 	return nil

@@ -34,7 +34,8 @@ func largeDeleteSuite(b *bench) error {
 	}
 	b.under(title + "\n\n| keys | longest SET in ms | on Redis with appendfsync always | target |\n|--:|--:|--:|---|")
 	fmt.Printf("| %s | %.1f | %.1f | %d ms %s |\n",
-		thousands(float64(keys)), ours.median(longest), peer.median(longest), goalMs, met(ours.median(longest) <= goalMs))
+		thousands(float64(keys)), ours.median(longest), peer.median(longest),
+		goalMs, met(ours.median(longest) <= goalMs))
 	return nil
 }
 
@@ -72,7 +73,8 @@ func (t target) probeDuringDelete(keys int) (sample, error) {
 }
 
 // floodSuite times NEXTID while many clients pipeline and never read: on the same server, and on another, which shows
-// what the shared cores explain. It judges the longest wait, since the few requests that meet the flood would vanish in a p99.
+// what the shared cores explain.
+// It judges the longest wait, since the few requests that meet the flood would vanish in a p99.
 func floodSuite(b *bench) error {
 	const title, goalMs = "Flood by 300 clients that pipeline and never read", 5
 	const held = "SET held 0123456789abcdef"
@@ -93,9 +95,11 @@ func floodSuite(b *bench) error {
 		if err != nil {
 			return err
 		}
-		b.under(title + ": another client's NEXTID, median / longest in ms\n\n| they send | on the same server | on another | target |\n|---|--:|--:|---|")
+		b.under(title + ": another client's NEXTID, median / longest in ms\n\n" +
+			"| they send | on the same server | on another | target |\n|---|--:|--:|---|")
 		fmt.Printf("| %s | %.2f / %.1f | %.2f / %.1f | %d ms %s |\n", name,
-			together.median(p50), together.median(longest), apart.median(p50), apart.median(longest), goalMs, met(together.median(longest) <= goalMs))
+			together.median(p50), together.median(longest), apart.median(p50), apart.median(longest),
+			goalMs, met(together.median(longest) <= goalMs))
 	}
 	return nil
 }

@@ -70,7 +70,9 @@ func (b *bench) compare(c comparison) error {
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return err
 	}
-	b.under(c.title + "\n\n| load | nextid /s | peer /s | ratio | beside Valkey | of limit | p99 ms | CPU µs | target |\n|---|--:|--:|--:|--:|--:|--:|--:|---|")
+	b.under(c.title + "\n\n" +
+		"| load | nextid /s | peer /s | ratio | beside Valkey | of limit | p99 ms | CPU µs | target |\n" +
+		"|---|--:|--:|--:|--:|--:|--:|--:|---|")
 	contenders := []contender{nextid, redis, {target: responder, command: c.ours.command}}
 	if redis.twin != nil {
 		contenders = append(contenders, contender{*redis.twin, redis.command, redis.before})
@@ -82,8 +84,10 @@ func (b *bench) compare(c comparison) error {
 		}
 		ours, peer, limit := results[0], results[1], results[2]
 		fmt.Printf("| `%s` | %s | %s | %.2f× | %s | %.0f%% | %.2f / %.2f | %.2f / %.2f | %s |\n", r.options,
-			thousands(ours.median(rate)), thousands(peer.median(rate)), ours.ratio(peer, rate), besideValkey(ours, results[3:]), 100*ours.ratio(limit, rate),
-			ours.median(p99), peer.median(p99), ours.median(cpu), peer.median(cpu), r.verdict(ours, peer, limit, c.strict))
+			thousands(ours.median(rate)), thousands(peer.median(rate)), ours.ratio(peer, rate),
+			besideValkey(ours, results[3:]), 100*ours.ratio(limit, rate),
+			ours.median(p99), peer.median(p99), ours.median(cpu), peer.median(cpu),
+			r.verdict(ours, peer, limit, c.strict))
 	}
 	return nil
 }
@@ -110,7 +114,8 @@ func (r row) verdict(ours, peer, limit samples, strict bool) string {
 	}
 	verdicts := []string{fmt.Sprintf("%g× %s", r.ratio, speed)}
 	if r.cpuRatio > 0 {
-		verdicts = append(verdicts, "p99 "+met(ours.ratio(peer, p99) <= 1), "CPU "+met(ours.ratio(peer, cpu) <= r.cpuRatio))
+		verdicts = append(verdicts, "p99 "+met(ours.ratio(peer, p99) <= 1),
+			"CPU "+met(ours.ratio(peer, cpu) <= r.cpuRatio))
 	}
 	return strings.Join(verdicts, ", ")
 }

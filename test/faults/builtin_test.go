@@ -21,7 +21,8 @@ import (
 	"github.com/nextid-project/nextid/test/harness"
 )
 
-var allBuiltIn = flag.Bool("faults.built-in", false, "give the cluster that runs its own etcd all its faults, for the whole duration")
+var allBuiltIn = flag.Bool("faults.built-in", false,
+	"give the cluster that runs its own etcd all its faults, for the whole duration")
 
 const secret = "the fault run's secret"
 
@@ -39,7 +40,9 @@ var builtInFaults = slices.Concat([]fault{
 	{"removed and replaced", func(w *world, _ *rand.Rand, s, _ *server) {
 		w.builtInLeader()
 		used := s.idTime()
-		testkit.Eventually(w.t, "it is removed", func() bool { return s.admin("remove", s.fromPeers.Address).Wait() == 0 })
+		testkit.Eventually(w.t, "it is removed", func() bool {
+			return s.admin("remove", s.fromPeers.Address).Wait() == 0
+		})
 		testkit.Equal(w.t, s.Wait(), 0)
 		s.replace(used)
 	}},
@@ -97,12 +100,14 @@ func newBuiltInWorld(t *testing.T) *world {
 	var list []string
 	for range size {
 		bind := harness.Loopback(harness.FreePort())
-		s := w.newServer(binary, t.TempDir(), "--cluster-bind", bind, "--etcd-lease", lease.String(), "--etcd-grace", "5s")
+		s := w.newServer(binary, t.TempDir(), "--cluster-bind", bind,
+			"--etcd-lease", lease.String(), "--etcd-grace", "5s")
 		s.fromPeers = w.proxy(bind)
 		w.servers, list = append(w.servers, s), append(list, s.fromPeers.Address)
 	}
 	for _, s := range w.servers {
-		s.args = append(s.args, "--cluster", strings.Join(list, ","), "--cluster-addr", s.fromPeers.Address, "--cluster-secret", secret)
+		s.args = append(s.args, "--cluster", strings.Join(list, ","),
+			"--cluster-addr", s.fromPeers.Address, "--cluster-secret", secret)
 		s.start()
 	}
 	for _, s := range w.servers {

@@ -17,7 +17,8 @@ import (
 	"github.com/nextid-project/nextid/test/harness"
 )
 
-var everyCopyFault = flag.Bool("faults.every-copy-fault", false, "make each fault on filters' owners and copies, for faults.duration")
+var everyCopyFault = flag.Bool("faults.every-copy-fault", false,
+	"make each fault on filters' owners and copies, for faults.duration")
 
 // copiedKeys are made once. Each is given items, or bits, that nobody else gives it.
 var copiedKeys = []string{"grown", "window", "bitmap"}
@@ -196,7 +197,8 @@ func (w *copiedFilters) check(t *testing.T, world *world) string {
 			}
 		}
 	}
-	counts := fmt.Sprintf("%d adds acknowledged, %d found under faults, %d false noes, %d new twice, %d lost at the end",
+	counts := fmt.Sprintf("%d adds acknowledged, %d found under faults, %d false noes, %d new twice, "+
+		"%d lost at the end",
 		len(w.added), w.found, w.forgotten, w.twice, lost)
 	if w.forgotten+w.twice+lost > 0 || w.found == 0 {
 		t.Error(counts)

@@ -11,7 +11,8 @@ import (
 )
 
 // takeBlock reads a key and then raises it, and gives what it read, as Redisson's ID generator does.
-const takeBlock = "local start = redis.call('get', KEYS[1]); redis.call('incrby', KEYS[1], ARGV[1]); return tonumber(start) or 0"
+const takeBlock = "local start = redis.call('get', KEYS[1]); redis.call('incrby', KEYS[1], ARGV[1]); " +
+	"return tonumber(start) or 0"
 
 type countRequest struct {
 	name   string
@@ -51,7 +52,8 @@ func (w *counts) step(c *client) bool {
 	amount, isRanged := fmt.Sprint(request.amount), key%2 == 1 && !w.needsDeadline
 	script := takeBlock
 	if w.needsDeadline {
-		script = "local start = (function() " + takeBlock + " end)(); redis.call('expire', KEYS[1], 1000000); return start"
+		script = "local start = (function() " + takeBlock + " end)(); " +
+			"redis.call('expire', KEYS[1], 1000000); return start"
 	} else if isRanged {
 		script = "local start = (function() " + takeBlock + " end)(); redis.call('seq.alter', KEYS[1]); return start"
 	}

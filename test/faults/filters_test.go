@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// filters adds items through any server, and looks for them through any. Some homes lose their folders, so an error is allowed.
+// filters adds items through any server, and looks for them through any.
+// Some owners lose their folders, so an error is allowed.
 type filters struct {
 	mu               sync.Mutex
 	added            [][2]string
@@ -43,7 +44,8 @@ func (w *filters) step(c *client) bool {
 }
 
 func (w *filters) check(t *testing.T, _ *world) string {
-	counts := fmt.Sprintf("%d items added to filters, %d found again, %d false noes", len(w.added), w.found, w.forgotten)
+	counts := fmt.Sprintf("%d items added to filters, %d found again, %d false noes",
+		len(w.added), w.found, w.forgotten)
 	if w.forgotten > 0 || w.found == 0 {
 		t.Error(counts)
 	}

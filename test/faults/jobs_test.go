@@ -48,7 +48,9 @@ func (w *jobs) step(c *client) bool {
 
 func (w *jobs) add(c *client) {
 	unique, parent := fmt.Sprint(c.random.Uint64()), ""
-	request := []string{"JOB.ADD", "q", "p", "UNIQUE", unique, "ATTEMPTS", "2", "BACKOFF", "10", "DELAY", fmt.Sprint(c.random.IntN(20))}
+	request := []string{
+		"JOB.ADD", "q", "p", "UNIQUE", unique, "ATTEMPTS", "2", "BACKOFF", "10", "DELAY", fmt.Sprint(c.random.IntN(20)),
+	}
 	w.mu.Lock()
 	if count := len(w.accepted); count > 0 && c.random.IntN(4) == 0 {
 		parent = w.accepted[count-1]
@@ -120,7 +122,9 @@ func (w *jobs) drain(t *testing.T, c *client) (retried int) {
 			claims = len(w.claims)
 		}
 		stats := c.do("JOB.STATS", "q")
-		return stats.Field("blocked").Text+stats.Field("waiting").Text+stats.Field("running").Text+stats.Field("dead").Text == "0000"
+		return !slices.ContainsFunc([]string{"blocked", "waiting", "running", "dead"}, func(state string) bool {
+			return stats.Field(state).Text != "0"
+		})
 	})
 	return retried
 }
@@ -139,14 +143,18 @@ func (w *jobs) check(t *testing.T, world *world) string {
 	ticks := 0
 	for _, claim := range w.claims {
 		id, token := claim.Field("id").Text, number(claim.Field("token").Text)
-		if parent := w.parents[id]; parent != "" && token <= number(w.completed[parent]) || w.completed[id] != "" && token > number(w.completed[id]) {
+		parent := w.parents[id]
+		isEarly := parent != "" && token <= number(w.completed[parent])
+		isLate := w.completed[id] != "" && token > number(w.completed[id])
+		if isEarly || isLate {
 			t.Errorf("%v came before its parent was done, or after it was itself", claim.Value)
 		}
 		if claim.Field("tick_ms").Kind == ':' {
 			ticks++
 		}
 	}
-	counts := fmt.Sprintf("%d jobs accepted and done once, %d claims, %d of them of ticks, %d stale completions refused, %d dead and retried",
+	counts := fmt.Sprintf("%d jobs accepted and done once, %d claims, %d of them of ticks, "+
+		"%d stale completions refused, %d dead and retried",
 		len(w.parents), len(w.claims), ticks, w.refused, retried)
 	if len(w.parents) == 0 || ticks == 0 {
 		t.Error(counts)

@@ -26,7 +26,8 @@ func (w *links) step(c *client) bool {
 	time.Sleep(10 * time.Millisecond)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if key, other := w.keys[url], w.urls[e.Text]; key != "" && key != e.Text || other != "" && other != url {
+	key, other := w.keys[url], w.urls[e.Text]
+	if key != "" && key != e.Text || other != "" && other != url {
 		c.t.Errorf("%s got %s, which had %q, after %q", url, e.Text, other, key)
 	}
 	w.keys[url], w.urls[e.Text] = e.Text, url

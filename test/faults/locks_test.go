@@ -41,7 +41,8 @@ func (w *locks) step(c *client) bool {
 	do := func(request lockRequest, args ...string) (e exchange) {
 		for range 3 { // As clients do, it sends the same again after a lost reply.
 			e = c.do(append([]string{request.name, name}, args...)...)
-			if w.add(c, key, request, e); e.outcome != unknown {
+			w.add(c, key, request, e)
+			if e.outcome != unknown {
 				break
 			}
 		}
@@ -77,7 +78,8 @@ func (w *locks) useResource(c *client) bool {
 }
 
 func (w *locks) check(t *testing.T, _ *world) string {
-	// The resource accepts a stale holder only if tokens repeat or fall, and two holders overlap only if one is freed early.
+	// The resource accepts a stale holder only if tokens repeat or fall, and two holders overlap only if
+	// one is freed early.
 	var tokens []exchange
 	for _, g := range w.grants {
 		tokens = append(tokens, g.exchange)

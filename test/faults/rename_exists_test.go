@@ -48,7 +48,8 @@ func (w shuttles) step(c *client) bool {
 	served := false
 	for range 10 {
 		e := c.do("EXISTS", from, to)
-		if served = e.outcome == answered; !served {
+		served = e.outcome == answered
+		if !served {
 			break
 		}
 		s.counts.Add(1)
@@ -62,7 +63,8 @@ func (w shuttles) step(c *client) bool {
 func (w shuttles) check(t *testing.T, _ *world) string {
 	var all []string
 	for _, s := range w {
-		counts := fmt.Sprintf("a %s was renamed %d times, and EXISTS was wrong in %d of %d", s.kind, s.moves.Load(), s.wrongs.Load(), s.counts.Load())
+		counts := fmt.Sprintf("a %s was renamed %d times, and EXISTS was wrong in %d of %d",
+			s.kind, s.moves.Load(), s.wrongs.Load(), s.counts.Load())
 		if s.moves.Load() == 0 || s.counts.Load() == 0 {
 			t.Error(counts)
 		}

@@ -96,7 +96,8 @@ func (w *renamedFilters) lookFor(c *client, added stagedItem) {
 }
 
 func (w *renamedFilters) check(t *testing.T, _ *world) string {
-	counts := fmt.Sprintf("%d items added to renamed filters, %d found under the same name, %d under a later one, %d false noes",
+	counts := fmt.Sprintf("%d items added to renamed filters, %d found under the same name, "+
+		"%d under a later one, %d false noes",
 		len(w.added), w.found, w.moved, w.forgotten)
 	if w.forgotten > 0 || w.moved == 0 {
 		t.Error(counts)

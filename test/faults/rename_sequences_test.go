@@ -11,7 +11,8 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
-// travellerStart tells the values of the renamed sequence from those of a stray one, which an INCR of the name that it has left makes.
+// travellerStart tells the values of the renamed sequence from those of a stray one, which an INCR of
+// the name that it has left makes.
 const travellerStart = 1_000_000_000_000
 
 var travellerNames = [2]string{"traveller-a", "traveller-b"}
@@ -25,7 +26,8 @@ type renamedSequence struct {
 }
 
 func newRenamedSequence(w *world) *renamedSequence {
-	testkit.Dial(w.t, w.servers[0].address).Script(fmt.Sprint("SEQ.CREATE ", travellerNames[0], " START ", travellerStart, " -> +OK"))
+	create := fmt.Sprint("SEQ.CREATE ", travellerNames[0], " START ", travellerStart, " -> +OK")
+	testkit.Dial(w.t, w.servers[0].address).Script(create)
 	values := newLedger("values of a renamed sequence")
 	values.unordered = len(w.servers) > 1 // Another server may still serve its range under the old name.
 	return &renamedSequence{ledger: values}
@@ -61,7 +63,8 @@ func (w *renamedSequence) check(t *testing.T, world *world) string {
 	// Had it been lost, the clients would have gone on with strays, and seen no duplicate.
 	marks := testkit.Dial(t, world.servers[0].address).Do("MGET", travellerNames[0], travellerNames[1])
 	counts := w.ledger.check(t)
-	if len(w.values) > 0 && !slices.ContainsFunc(marks.Items, func(v testkit.Value) bool { return number(v.Text) >= slices.Max(w.values) }) {
+	holdsHighest := func(v testkit.Value) bool { return number(v.Text) >= slices.Max(w.values) }
+	if len(w.values) > 0 && !slices.ContainsFunc(marks.Items, holdsHighest) {
 		t.Errorf("the renamed sequence gave %d, and its names now hold %v", slices.Max(w.values), marks)
 	}
 	return fmt.Sprintf("%s, over %d renames", counts, w.moves.Load())

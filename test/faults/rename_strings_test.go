@@ -59,7 +59,10 @@ func (w *renamedStrings) step(c *client) bool {
 	number, unique := w.pick()
 	side, value := c.random.IntN(2), fmt.Sprint(unique)
 	key, other := fmt.Sprint("pair", number, "-", side), fmt.Sprint("pair", number, "-", 1-side)
-	choices := [][]string{{"GET", key}, {"MGET", key, other}, {"SET", key, value, "GET"}, {"RENAME", key, other}, {"RENAMENX", key, other}}
+	choices := [][]string{
+		{"GET", key}, {"MGET", key, other}, {"SET", key, value, "GET"}, {"RENAME", key, other},
+		{"RENAMENX", key, other},
+	}
 	words := choices[c.random.IntN(len(choices))]
 	e := c.doAllowing([]string{noSuchKey}, words...)
 	w.add(c, number, pairRequest{words[0], value, side}, e)

@@ -18,7 +18,8 @@ import (
 	"github.com/nextid-project/nextid/test/harness"
 )
 
-// revokeLease ends a server's lease while it cannot hear of that. Once another has deleted one of its filters, it must not answer from it.
+// revokeLease ends a server's lease while it cannot hear of that.
+// Once another has deleted one of its filters, it must not answer from it.
 func revokeLease(w *world, random *rand.Rand, s, other *server) {
 	home, away := testkit.Dial(w.t, s.address), testkit.Dial(w.t, other.address)
 	defer home.Close()

@@ -65,12 +65,14 @@ func TestCluster(t *testing.T) {
 		t.Fatal(err)
 	}
 	w := newWorld(t)
-	w.run(func(random *rand.Rand) { w.makeFaults(slices.Concat(clusterFaults, diskFaults), random, *duration) }, 1, w.everyWorkload()...)
+	faults := slices.Concat(clusterFaults, diskFaults)
+	w.run(func(random *rand.Rand) { w.makeFaults(faults, random, *duration) }, 1, w.everyWorkload()...)
 }
 
 func TestSingleServer(t *testing.T) {
 	w := newSingleWorld(t)
-	w.run(func(random *rand.Rand) { w.makeFaults(slices.Concat(serverFaults, diskFaults), random, *duration/4) }, 3, w.everyWorkload()...)
+	faults := slices.Concat(serverFaults, diskFaults)
+	w.run(func(random *rand.Rand) { w.makeFaults(faults, random, *duration/4) }, 3, w.everyWorkload()...)
 }
 
 // run gives each workload some clients on each server.
@@ -92,7 +94,9 @@ func (w *world) run(makeFaults func(*rand.Rand), clientsEach int, workloads ...w
 	makeFaults(rand.New(rand.NewPCG(*seed, 0)))
 	for _, c := range clients {
 		served := c.served.Load()
-		testkit.Eventually(t, fmt.Sprintf("client %d is served again", c.id), func() bool { return c.served.Load() > served })
+		testkit.Eventually(t, fmt.Sprintf("client %d is served again", c.id), func() bool {
+			return c.served.Load() > served
+		})
 	}
 	stopClients()
 	running.Wait()

@@ -24,7 +24,11 @@ type series struct {
 
 func newSeries(w *world) *series {
 	c := testkit.Dial(w.t, w.servers[0].address)
-	for _, settings := range []string{"hourly {SCOPE}-{YYYY}{MM}{DD}{HH}-{SEQ:9}", "hidden {SCOPE}/{HIDDEN:7}", "invoices {SEQ} LEDGER"} {
+	for _, settings := range []string{
+		"hourly {SCOPE}-{YYYY}{MM}{DD}{HH}-{SEQ:9}",
+		"hidden {SCOPE}/{HIDDEN:7}",
+		"invoices {SEQ} LEDGER",
+	} {
 		request := strings.Fields("SERIES.CREATE " + settings)
 		testkit.Eventually(w.t, "a series is made", func() bool { return c.Do(request...).Text == "OK" })
 	}
@@ -35,7 +39,8 @@ func (w *series) step(c *client) bool {
 	if c.random.IntN(4) == 0 {
 		return w.takeInvoice(c)
 	}
-	request := []string{"SERIES.NEXT", []string{"hourly", "hidden"}[c.random.IntN(2)], "SCOPE", fmt.Sprint(c.random.IntN(3))}
+	name := []string{"hourly", "hidden"}[c.random.IntN(2)]
+	request := []string{"SERIES.NEXT", name, "SCOPE", fmt.Sprint(c.random.IntN(3))}
 	replies := c.pipeline(append(slices.Repeat([][]string{request}, 5), append(slices.Clip(request), "COUNT", "3"))...)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -89,7 +94,8 @@ func (w *series) check(t *testing.T, world *world) string {
 			}
 			delete(w.invoices, token)
 		}
-		if cursor = page.Items[0].Text; cursor == "0" {
+		cursor = page.Items[0].Text
+		if cursor == "0" {
 			break
 		}
 	}
@@ -113,7 +119,9 @@ type retries struct {
 	sent     atomic.Int64
 }
 
-var retriedRequests = []string{"NEXTID", "NEXTIDS 3", "NEXTUUID", "SEQ.NEXT retried", "SERIES.NEXT hidden SCOPE retried"}
+var retriedRequests = []string{
+	"NEXTID", "NEXTIDS 3", "NEXTUUID", "SEQ.NEXT retried", "SERIES.NEXT hidden SCOPE retried",
+}
 
 // newRetries uses a series that newSeries makes.
 func newRetries() *retries { return &retries{replies: map[int64]string{}, tokens: map[string]int64{}} }
@@ -133,7 +141,8 @@ func (w *retries) step(c *client) bool {
 	reply := e.String()
 	earlier, isRetry := w.replies[token]
 	if other, isTaken := w.tokens[reply]; isRetry && earlier != reply || isTaken && other != token {
-		c.t.Errorf("%s ONCE %d gave %s; it gave %q before, and token %d has that reply", request, token, reply, earlier, other)
+		c.t.Errorf("%s ONCE %d gave %s; it gave %q before, and token %d has that reply",
+			request, token, reply, earlier, other)
 	}
 	if isRetry {
 		w.repeated++

@@ -32,7 +32,8 @@ func TestSoak(t *testing.T) {
 	binary, err := builtBinary()
 	testkit.Must(t, err)
 	w, site := &world{t: t}, harness.Loopback(harness.FreePort())
-	s := w.newServer(binary, t.TempDir(), "--link-addr", site, "--client-stall-timeout", "2s", "--dir", filepath.Join(disk, "data"))
+	s := w.newServer(binary, t.TempDir(), "--link-addr", site, "--client-stall-timeout", "2s",
+		"--dir", filepath.Join(disk, "data"))
 	w.servers = []*server{s}
 	s.serve()
 
@@ -57,7 +58,8 @@ func TestSoak(t *testing.T) {
 	early, late := samples[min(quarter, len(samples)-quarter):][:quarter], samples[len(samples)-quarter:]
 	for i, allowance := range [len(usage{})]int64{32, 20, 128} {
 		before, after := medianOf(early, i), medianOf(late, i)
-		if t.Logf("%s: %d, and then %d", usageNames[i], before, after); after > before+before/10+allowance {
+		t.Logf("%s: %d, and then %d", usageNames[i], before, after)
+		if after > before+before/10+allowance {
 			t.Errorf("%s is not flat: %v", usageNames[i], samples)
 		}
 	}
@@ -68,7 +70,8 @@ type usage [3]int64
 var usageNames = [len(usage{})]string{"memory in MB", "descriptors", "disk in MB"}
 
 func medianOf(samples []usage, i int) int64 {
-	return slices.SortedFunc(slices.Values(samples), func(a, b usage) int { return int(a[i] - b[i]) })[len(samples)/2][i]
+	sorted := slices.SortedFunc(slices.Values(samples), func(a, b usage) int { return int(a[i] - b[i]) })
+	return sorted[len(samples)/2][i]
 }
 
 func (w *world) measure(s *server, disk string) usage {
@@ -123,7 +126,8 @@ func (w *world) storm(address, site string) {
 	for range 3 {
 		resetAll(
 			w.openAll(address, 300, "NEXTID\r\nJOB.CLAIM empty 1000 WAIT 600000\r\n"),
-			w.openAll(address, 300, "LINK.DEL none\r\nLOCK.ACQUIRE storm "+fmt.Sprint(rand.Uint64())+" 50 WAIT 600000\r\n"),
+			w.openAll(address, 300,
+				"LINK.DEL none\r\nLOCK.ACQUIRE storm "+fmt.Sprint(rand.Uint64())+" 50 WAIT 600000\r\n"),
 			w.openAll(site, 300, "GET /unknown HTTP/1.1\r\nHost: a\r\n\r\n"))
 	}
 }
@@ -141,7 +145,8 @@ func (w churn) step(c *client) bool {
 		[]string{"INCR", name + "s"},
 		[]string{"EVAL", "return redis.call('get', KEYS[1]) -- " + name, "1", name})
 	if request, err := http.NewRequest(http.MethodGet, "http://"+w.site+"/"+name, nil); err == nil {
-		if response, err := http.DefaultTransport.RoundTrip(request); err == nil { // A Client would follow the redirect.
+		// A Client would follow the redirect.
+		if response, err := http.DefaultTransport.RoundTrip(request); err == nil {
 			_ = response.Body.Close()
 		}
 	}
@@ -154,5 +159,6 @@ func (w churn) step(c *client) bool {
 
 func (churn) check(t *testing.T, w *world) string {
 	c := testkit.Dial(t, w.servers[0].address)
-	return fmt.Sprintf("the server ends with %s keys, %s links and %s jobs", c.Do("DBSIZE").Text, c.Info("links"), c.Info("jobs"))
+	return fmt.Sprintf("the server ends with %s keys, %s links and %s jobs",
+		c.Do("DBSIZE").Text, c.Info("links"), c.Info("jobs"))
 }

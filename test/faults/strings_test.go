@@ -12,7 +12,8 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
-// A history is the requests on one key after another. Each is short, since requests with no reply make a check exponential.
+// A history is the requests on one key after another.
+// Each is short, since requests with no reply make a check exponential.
 type history[Input any] struct {
 	mu       sync.Mutex
 	picked   int
@@ -36,7 +37,9 @@ func (h *history[Input]) add(c *client, key int, input Input, e exchange) {
 		h.byKey = map[int][]porcupine.Operation{}
 	}
 	if e.outcome != refused {
-		h.byKey[key] = append(h.byKey[key], porcupine.Operation{ClientId: c.id, Input: input, Output: e, Call: e.called, Return: e.done})
+		h.byKey[key] = append(h.byKey[key], porcupine.Operation{
+			ClientId: c.id, Input: input, Output: e, Call: e.called, Return: e.done,
+		})
 	}
 	if e.outcome == unknown {
 		h.unknowns++
@@ -54,7 +57,8 @@ func (h *history[Input]) check(t *testing.T, what string, model porcupine.Model)
 	if count == 0 {
 		t.Errorf("no request on %s was made", what)
 	}
-	return fmt.Sprintf("%d requests on %s, %d with an unknown outcome, in %d histories", count, what, h.unknowns, len(h.byKey))
+	return fmt.Sprintf("%d requests on %s, %d with an unknown outcome, in %d histories",
+		count, what, h.unknowns, len(h.byKey))
 }
 
 type stringRequest struct{ name, value string }
@@ -88,7 +92,10 @@ func newStrings() *stringLoad { return &stringLoad{} }
 func (w *stringLoad) step(c *client) bool {
 	key, unique := w.pick()
 	name, value := fmt.Sprint("string", key), fmt.Sprint(unique)
-	words := [][]string{{"GET", name}, {"GET", name}, {"SET", name, value, "GET"}, {"SETNX", name, value}, {"DEL", name}}[c.random.IntN(5)]
+	choices := [][]string{
+		{"GET", name}, {"GET", name}, {"SET", name, value, "GET"}, {"SETNX", name, value}, {"DEL", name},
+	}
+	words := choices[c.random.IntN(len(choices))]
 	e := c.do(words...)
 	w.add(c, key, stringRequest{words[0], value}, e)
 	return e.outcome == answered

@@ -45,7 +45,8 @@ func (l *ledger) add(c *client, value int64) {
 func (l *ledger) check(t *testing.T) string {
 	count := len(l.values)
 	slices.Sort(l.values)
-	if l.values = slices.Compact(l.values); len(l.values) != count || count == 0 {
+	l.values = slices.Compact(l.values)
+	if len(l.values) != count || count == 0 {
 		t.Errorf("%s: %d duplicates among %d", l.name, count-len(l.values), count)
 	}
 	return fmt.Sprintf("%d %s with %d duplicates", count, l.name, count-len(l.values))
@@ -76,7 +77,10 @@ type sequences struct {
 }
 
 func newSequences(w *world) *sequences {
-	testkit.Dial(w.t, w.servers[0].address).Script("SEQ.CREATE free -> +OK\nSEQ.CREATE small CACHE 10 -> +OK\nSEQ.CREATE ordered CACHE 1 -> +OK")
+	testkit.Dial(w.t, w.servers[0].address).Script(`
+		SEQ.CREATE free            -> +OK
+		SEQ.CREATE small CACHE 10  -> +OK
+		SEQ.CREATE ordered CACHE 1 -> +OK`)
 	s := &sequences{ledgers: map[string]*ledger{}}
 	for _, name := range []string{"free", "small", "ordered"} {
 		s.ledgers[name] = newLedger("values of " + name)
@@ -94,7 +98,8 @@ func (w *sequences) step(c *client) (served bool) {
 		depth = 40
 	}
 	for _, reply := range c.pipeline(slices.Repeat([][]string{{"INCRBY", name, fmt.Sprint(amount)}}, depth)...) {
-		if served = reply.outcome == answered; !served {
+		served = reply.outcome == answered
+		if !served {
 			continue
 		}
 		for before := amount - 1; before >= 0; before-- {
@@ -111,7 +116,8 @@ func (w *sequences) step(c *client) (served bool) {
 
 func (w *sequences) check(t *testing.T, _ *world) string {
 	checkOrder(t, "CACHE 1", w.ordered)
-	return fmt.Sprint(w.ledgers["free"].check(t), "; ", w.ledgers["small"].check(t), "; ", w.ledgers["ordered"].check(t))
+	free, small, ordered := w.ledgers["free"], w.ledgers["small"], w.ledgers["ordered"]
+	return fmt.Sprint(free.check(t), "; ", small.check(t), "; ", ordered.check(t))
 }
 
 // checkOrder fails if a number was asked for after a higher one had been given.

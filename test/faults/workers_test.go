@@ -45,10 +45,13 @@ func (w *workers) step(c *client) bool {
 }
 
 func (w *workers) check(t *testing.T, _ *world) string {
-	slices.SortFunc(w.spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.worker, b.worker), cmp.Compare(a.from, b.from)) })
+	slices.SortFunc(w.spans, func(a, b span) int {
+		return cmp.Or(cmp.Compare(a.worker, b.worker), cmp.Compare(a.from, b.from))
+	})
 	overlaps := 0
 	for i := 1; i < len(w.spans); i++ {
-		if before, s := w.spans[i-1], w.spans[i]; s.worker == before.worker && s.from < before.until {
+		before, s := w.spans[i-1], w.spans[i]
+		if s.worker == before.worker && s.from < before.until {
 			overlaps++
 		}
 	}

@@ -111,7 +111,11 @@ func (w *world) proxy(target string) *harness.Proxy {
 
 func (w *world) newServer(binary, home string, flags ...string) *server {
 	port := harness.FreePort()
-	s := &server{address: harness.Loopback(port), dir: filepath.Join(home, "data"), clockFile: filepath.Join(home, "clock")}
+	s := &server{
+		address:   harness.Loopback(port),
+		dir:       filepath.Join(home, "data"),
+		clockFile: filepath.Join(home, "clock"),
+	}
 	s.fromPeers = w.proxy(s.address)
 	var endpoints []string
 	for _, m := range w.members {
@@ -122,7 +126,8 @@ func (w *world) newServer(binary, home string, flags ...string) *server {
 		"--port", port, "--http-addr", "off", "--dir", s.dir, "--layout", layout, "--busy-poll", "0",
 	}}
 	if len(endpoints) > 0 {
-		s.args = append(s.args, "--etcd", strings.Join(endpoints, ","), "--etcd-lease", lease.String(), "--etcd-grace", "5s", "--advertise", s.fromPeers.Address)
+		s.args = append(s.args, "--etcd", strings.Join(endpoints, ","), "--etcd-lease", lease.String(),
+			"--etcd-grace", "5s", "--advertise", s.fromPeers.Address)
 	}
 	s.args = append(s.args, flags...)
 	return s
@@ -133,7 +138,8 @@ func (s *server) serve() {
 	var err error
 	for range 3 {
 		s.start()
-		if err = s.AwaitAnswer(s.address); err == nil {
+		err = s.AwaitAnswer(s.address)
+		if err == nil {
 			return
 		}
 	}
@@ -151,7 +157,8 @@ func (w *world) startEtcd(dir string) {
 	for i, m := range w.members {
 		config := filepath.Join(dir, fmt.Sprint(i, ".yaml"))
 		testkit.Must(w.t, os.WriteFile(config, fmt.Appendf(nil, memberConfig,
-			i, filepath.Join(dir, fmt.Sprint(i)), m.address, listens[i], m.peers.Address, strings.Join(initial, ","), quota), 0o600))
+			i, filepath.Join(dir, fmt.Sprint(i)), m.address, listens[i], m.peers.Address,
+			strings.Join(initial, ","), quota), 0o600))
 		m.process = process{t: w.t, env: []string{memberVariable + "=" + config}, program: os.Args[0]}
 		if *installed {
 			m.process = process{t: w.t, program: "etcd", args: []string{"--config-file", config}}
@@ -205,7 +212,8 @@ func (w *world) leader() (leader *member) {
 			if err != nil || !testetcd.IsHealthy(m.address) {
 				return false
 			}
-			if m.id = status.Header.MemberId; status.Leader == m.id {
+			m.id = status.Header.MemberId
+			if status.Leader == m.id {
 				leader = m
 			}
 		}
