@@ -52,7 +52,8 @@ func getUser(ctx context.Context, rdb *redis.Client, id string, query func(id st
 	// Whoever had the lock before has usually done the work.
 	user, err := rdb.Get(ctx, "user:"+id).Result()
 	if errors.Is(err, redis.Nil) {
-		if user, err = query(id); err == nil {
+		user, err = query(id)
+		if err == nil {
 			err = rdb.Set(ctx, "user:"+id, user, time.Hour).Err()
 		}
 	}
@@ -89,7 +90,8 @@ func TestCacheGuard(t *testing.T) {
 			}
 		})
 	}
-	if crowd.Wait(); queries.Load() != 1 {
+	crowd.Wait()
+	if queries.Load() != 1 {
 		t.Errorf("the database had %d queries", queries.Load())
 	}
 }
