@@ -2,7 +2,6 @@ package test
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -22,7 +21,7 @@ type apiNode struct {
 }
 
 func withAPI(n *node) apiNode {
-	api := harness.Loopback(harness.FreePort())
+	api := freeAddress()
 	n.args = append(n.args, "--api-addr", api)
 	return apiNode{n.start(), api}
 }
@@ -181,7 +180,7 @@ func TestAPINeedsThePassword(t *testing.T) {
 func TestAPIChecksTheUsersPermissions(t *testing.T) {
 	t.Parallel()
 	users := "user default on >token ~open:* +seq.take\nuser ann on >pw ~ann:* +@all -nextids\n"
-	n := withAPI(newNode(t, "--aclfile", writeFile(t, []byte(users))))
+	n := withAPI(newNode(t, "--aclfile", tempFile(t, users)))
 	n.script(`
 		GET /v1/id                                -> 200 …
 		GET /v1/ids?count=2                       -> 403 …NOPERM…
@@ -200,8 +199,7 @@ func TestAPIChecksTheUsersPermissions(t *testing.T) {
 func TestAPIUsesTheCertificatesOfTheTLSPort(t *testing.T) {
 	t.Parallel()
 	pair, certFile, keyFile := selfSigned(t)
-	roots := x509.NewCertPool()
-	roots.AddCert(pair.Leaf)
+	roots := trusting(pair)
 	n := withAPI(newNode(t, "--tls-port", harness.FreePort(),
 		"--tls-cert-file", certFile, "--tls-key-file", keyFile, "--tls-ca-cert-file", certFile))
 	isServed := func(scheme string, shown ...tls.Certificate) bool {

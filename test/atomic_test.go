@@ -55,8 +55,6 @@ func (with companion) transactUntilCut(t *testing.T, c *testkit.Conn, client str
 	}
 }
 
-func isError(v testkit.Value) bool { return v.Kind == '-' }
-
 func TestTransactionAcrossFamiliesIsOneCommit(t *testing.T) {
 	t.Parallel()
 	for family, with := range companions {

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -30,7 +29,7 @@ func (n *node) restore(code int, says, backup string, flags ...string) {
 func issue(t *testing.T, c *testkit.Conn) [4]int64 {
 	addJob(c, "issued p")
 	job, _ := claimJob(t, c, "issued", long)
-	jobToken, _ := strconv.ParseInt(job.Field("token").Text, 10, 64)
+	jobToken := intField(t, job, "token")
 	lockToken := c.Int("LOCK.ACQUIRE", "l", "ann", "1000000")
 	c.Do("DEL", "l")
 	return [4]int64{c.Int("NEXTID"), c.Int("INCRBY", "s", "5000"), lockToken, jobToken}

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,15 +40,8 @@ func (n *node) onSmallDisk() (leaveFree func(bytes int64)) {
 func (n *node) outlastsCeiling() {
 	n.t.Helper()
 	c := n.dial()
-	now := func() int64 {
-		ms, err := strconv.ParseInt(c.Do("DECODEID", fmt.Sprint(c.Int("NEXTID"))).Field("unix_ms").Text, 10, 64)
-		testkit.Must(n.t, err)
-		return ms
-	}
-	first := now()
-	testkit.Eventually(n.t, "IDs pass the ceiling", func() bool {
-		return now() > first+(3100*time.Millisecond).Milliseconds()
-	})
+	pastCeiling := idTime(n.t, c).Add(3100 * time.Millisecond)
+	testkit.Eventually(n.t, "IDs pass the ceiling", func() bool { return idTime(n.t, c).After(pastCeiling) })
 }
 
 func TestNoWriteTakesTheDiskFromIDs(t *testing.T) {

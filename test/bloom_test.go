@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"math"
 	"regexp"
 	"slices"
@@ -16,14 +15,6 @@ import (
 
 	"github.com/nextid-project/nextid/internal/testkit"
 )
-
-func items(prefix string, count int) []string {
-	all := make([]string, count)
-	for i := range all {
-		all[i] = prefix + strconv.Itoa(i)
-	}
-	return all
-}
 
 // present returns the indexes of the items that a filter seems to have.
 func present(t *testing.T, c *testkit.Conn, key string, all []string) (indexes []int) {
@@ -49,13 +40,6 @@ func hasAll(t *testing.T, c *testkit.Conn, key string, all []string) {
 
 func addAll(c *testkit.Conn, key string, all []string) {
 	c.Do(append([]string{"BF.MADD", key}, all...)...)
-}
-
-func expectReply(t *testing.T, got testkit.Value, prefix string) {
-	t.Helper()
-	if !strings.HasPrefix(got.String(), prefix) {
-		t.Errorf("got %.200q; want %q", got, prefix)
-	}
 }
 
 func latin1(text string) string {

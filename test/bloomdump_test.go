@@ -9,7 +9,6 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/nextid-project/nextid/internal/testkit"
-	"github.com/nextid-project/nextid/test/harness"
 )
 
 // Before 2.2.19, 2.4.8 and 2.6.11, RedisBloom checks only that a header is as long as its count of layers says.
@@ -37,7 +36,7 @@ func TestOldRedisBloomRefusesOurDumps(t *testing.T) {
 
 func TestImportLoadsOnlyIntoNextid(t *testing.T) {
 	t.Parallel()
-	address, listening := harness.Loopback(harness.FreePort()), make(chan error, 1)
+	address, listening := freeAddress(), make(chan error, 1)
 	agreeable := redcon.NewServer(address, func(conn redcon.Conn, request redcon.Command) {
 		if strings.EqualFold(string(request.Args[0]), "HELLO") {
 			conn.WriteError("ERR unknown command")

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
-	"github.com/nextid-project/nextid/test/harness"
 )
 
 const clusterSecret = "a secret that the tests share"
@@ -39,15 +38,8 @@ func newBuiltIn(t *testing.T, flags ...string) *builtIn {
 	return c
 }
 
-func freeAddress() string { return harness.Loopback(harness.FreePort()) }
-
 func (c *builtIn) node(address string) *node {
 	return newNode(c.t, slices.Concat(c.flags, []string{"--cluster-addr", address})...)
-}
-
-// begin does not wait for the server, which may be waiting for others.
-func (n *node) begin(extraArgs ...string) {
-	n.Process = n.launch(slices.Concat(n.flags(), extraArgs)...)
 }
 
 func startTogether(servers ...*node) {

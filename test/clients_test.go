@@ -38,15 +38,6 @@ func needs(t *testing.T, what, program string, args ...string) {
 	}
 }
 
-func contains(t *testing.T, text string, wanted ...string) {
-	t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(text, want) {
-			t.Errorf("%q is missing from:\n%s", want, text)
-		}
-	}
-}
-
 func TestGoRedis(t *testing.T) {
 	n, ctx := startNode(t, "--requirepass", "secret", "--node-id", "5"), t.Context()
 	for _, protocol := range []int{0, 2} {

@@ -2,7 +2,6 @@ package test
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/internal/testkit/testetcd"
-	"github.com/nextid-project/nextid/test/harness"
 )
 
 const blocked = "the cluster is blocked until `nextid cluster repair` is run"
@@ -36,21 +34,21 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 	t.Parallel()
 	etcd := ownEtcd(t)
 	cluster := clusterAt(t, etcd.Address)
-	witness := cluster.start()
-	witness.dial().Script("INCR s -> :1\nEXPIRE s 1000 -> :1\nBF.ADD deleted x -> :1\nSEQ.CREATE short MAX 100 -> +OK")
-	witness.stop()
+	veteran := cluster.start()
+	veteran.dial().Script("INCR s -> :1\nEXPIRE s 1000 -> :1\nBF.ADD deleted x -> :1\nSEQ.CREATE short MAX 100 -> +OK")
+	veteran.stop()
 	etcd.Stop()
 	snapshot := copyFolder(t, etcd.Config.Dir)
 	testkit.Must(t, etcd.Start())
 
-	witness.setClock(time.Hour)
-	c := witness.start().dial()
+	veteran.setClock(time.Hour)
+	c := veteran.start().dial()
 	c.Script("INCRBY s 5000 -> :5001\nINCRBY newer 70 -> :70\nDEL deleted -> :1")
 	testkit.Eventually(t, "its files are gone", func() bool { return c.Info("filters_snapshots") != "0" })
 	addJob(c, "q p")
 	c.Script("JOB.CLAIM q 1000 -> …$token :1 …")
 	lastID := c.Int("NEXTID")
-	witness.stop()
+	veteran.stop()
 
 	// A server with no memory cannot tell, and takes etcd's revisions past the old ones.
 	restartIn(t, etcd, snapshot)
@@ -59,7 +57,7 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 	for _, key := range items("k", 100) {
 		c.Do("SET", key, "v")
 	}
-	witness.refusesToStart(blocked + ": at ")
+	veteran.refusesToStart(blocked + ": at ")
 	c.Script("INCR s -> -TRYAGAIN…")
 	awaitReply(t, c, "-TRYAGAIN "+blocked, "NEXTID")
 	status, why := innocent.get("/readyz")
@@ -86,7 +84,7 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 		t.Error("a job's token was given again")
 	}
 	c.Script("BF.EXISTS deleted x -> -TRYAGAIN the filter's owner…")
-	witness.start().dial().Script(`
+	veteran.start().dial().Script(`
 		BF.EXISTS deleted x -> -ERR the key names a filter that its owner's data folder lacks…
 		DEL deleted         -> :1`)
 }
@@ -182,8 +180,7 @@ func TestEtcdWithTLSAndPassword(t *testing.T) {
 	testkit.Must(t, etcd.Start())
 	t.Cleanup(etcd.Stop)
 
-	roots := x509.NewCertPool()
-	roots.AddCert(pair.Leaf)
+	roots := trusting(pair)
 	admin, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{etcd.Address},
 		TLS:       &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}},
@@ -239,5 +236,5 @@ func errorOf[T any](_ T, err error) error { return err }
 
 func TestStartWithoutEtcdSaysWhy(t *testing.T) {
 	t.Parallel()
-	clusterAt(t, harness.Loopback(harness.FreePort()), "--etcd-lease=2s").node().refusesToStart("connection refused")
+	clusterAt(t, freeAddress(), "--etcd-lease=2s").node().refusesToStart("connection refused")
 }

@@ -86,8 +86,7 @@ func TestEveryKindOfFilterOutlivesItsServers(t *testing.T) {
 
 func TestRollingRestartFailsNoLookup(t *testing.T) {
 	t.Parallel()
-	cluster := newCluster(t)
-	servers := []*node{cluster.start(), cluster.start(), cluster.start()}
+	servers := threeServers(t)
 	for i, n := range servers {
 		n.dial().Script("BF.ADD f" + strconv.Itoa(i) + " x -> :1")
 	}

@@ -16,10 +16,10 @@ func TestRevokedLeaseDoesNotFreeAFiltersKey(t *testing.T) {
 	t.Parallel()
 	const prefix = "/revoked/"
 	toEtcd, admin := newProxy(t, sharedEtcd().Address), dialSharedEtcd(t)
-	home := startNode(t, "--etcd", toEtcd.Address, "--etcd-prefix", prefix, "--etcd-lease=10m")
+	owner := startNode(t, "--etcd", toEtcd.Address, "--etcd-prefix", prefix, "--etcd-lease=10m")
 	contacts, err := admin.Get(t.Context(), prefix+"cluster/homes/", clientv3.WithPrefix())
 	testkit.Must(t, err)
-	// The home's lease counts, and not this shorter one.
+	// The owner's lease counts, and not this shorter one.
 	own := owner.dial()
 	away := startNode(t, "--etcd", sharedEtcd().Address, "--etcd-prefix", prefix, "--etcd-lease=2s").dial()
 	own.Script("BF.ADD f x -> :1\nBF.ADD g x -> :1")
@@ -37,7 +37,7 @@ func TestRevokedLeaseDoesNotFreeAFiltersKey(t *testing.T) {
 	awaitReply(t, away, ":1", "DEL", "f")
 	own.Script("BF.EXISTS f x -> :0")
 
-	home.stop()
+	owner.stop()
 	away.Script("DEL g -> :1") // A clean stop leaves nothing to wait for.
 }
 
@@ -77,8 +77,5 @@ func TestStartWarnsOfKnownFaultsInInstalledEtcd(t *testing.T) {
 	if mendedIn == "" {
 		t.Skipf("etcd %s has no known faults", version)
 	}
-	n := clusterAt(t, address).start()
-	testkit.Eventually(t, "the start warns", func() bool {
-		return strings.Contains(n.Output(), "has known faults; upgrade it to "+mendedIn)
-	})
+	clusterAt(t, address).start().logged("has known faults; upgrade it to " + mendedIn)
 }

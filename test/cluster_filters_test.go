@@ -17,16 +17,16 @@ import (
 
 func awaitFilters(t *testing.T, c *testkit.Conn, count int) {
 	t.Helper()
-	testkit.Eventually(t, "the filters in memory settle", func() bool {
+	testkit.Eventually(t, "so many filters are in memory", func() bool {
 		return c.Info("filters") == strconv.Itoa(count)
 	})
 }
 
-func TestFiltersAreForwardedToTheirHome(t *testing.T) {
+func TestFiltersAreForwardedToTheirOwner(t *testing.T) {
 	t.Parallel()
 	cluster := newCluster(t, "--filter-copies=1")
-	home, away := cluster.start("--requirepass", "one").dial(), cluster.start().dial()
-	home.Script("AUTH one -> +OK\nBF.RESERVE f 1e-9 10000 -> +OK\nBF.ADD f x -> :1")
+	owner, away := cluster.start("--requirepass", "one").dial(), cluster.start().dial()
+	owner.Script("AUTH one -> +OK\nBF.RESERVE f 1e-9 10000 -> +OK\nBF.ADD f x -> :1")
 	away.Script(`
 		BF.MEXISTS f x y       -> [:1 :0]
 		BF.RESERVE f 0.1 10    -> -ERR item exists
@@ -49,23 +49,22 @@ func TestFiltersAreForwardedToTheirHome(t *testing.T) {
 		away.Expect("#t")
 	}
 	away.Expect("$v", "#f")
-	home.Script("BF.CARD f -> :302\nBF.EXISTS g y -> :1\nBF.EXISTS copy x -> :1")
-	awaitFilters(t, home, 2)
+	owner.Script("BF.CARD f -> :302\nBF.EXISTS g y -> :1\nBF.EXISTS copy x -> :1")
+	awaitFilters(t, owner, 2)
 
 	away.Script("RENAME f renamed -> +OK\nEXPIRE renamed 1000 -> :1\nRENAME g copy -> +OK")
-	home.Script("BF.MEXISTS f x -> [:0]\nBF.CARD renamed -> :302\nBF.CARD copy -> :2")
-	awaitFilters(t, home, 1)
-	home.Script("DEL copy -> :1")
+	owner.Script("BF.MEXISTS f x -> [:0]\nBF.CARD renamed -> :302\nBF.CARD copy -> :2")
+	awaitFilters(t, owner, 1)
+	owner.Script("DEL copy -> :1")
 	away.Script("PEXPIRE renamed 1 -> :1")
-	awaitFilters(t, home, 0)
+	awaitFilters(t, owner, 0)
 	awaitFilters(t, away, 0)
 }
 
 // Once RENAME has answered, no server may read the old filter, which lacks the round's item.
 func TestReplacedFilterIsNeverReadAgain(t *testing.T) {
 	t.Parallel()
-	cluster := newCluster(t)
-	servers := []*node{cluster.start(), cluster.start(), cluster.start()}
+	servers := threeServers(t)
 	var round atomic.Int64
 	var readers sync.WaitGroup
 	for _, n := range servers {
@@ -90,32 +89,32 @@ func TestReplacedFilterIsNeverReadAgain(t *testing.T) {
 	readers.Wait()
 }
 
-func TestHomeThatIsDownNeverSaysNo(t *testing.T) {
+func TestOwnerThatIsDownNeverSaysNo(t *testing.T) {
 	t.Parallel()
 	cluster := newCluster(t, "--etcd-lease=2s", "--filter-copies=1")
-	home, c := cluster.start(), cluster.start().dial()
-	home.dial().Script("BF.ADD f x -> :1\nBF.ADD deleted x -> :1")
+	owner, c := cluster.start(), cluster.start().dial()
+	owner.dial().Script("BF.ADD f x -> :1\nBF.ADD deleted x -> :1")
 	c.Script("BF.EXISTS f x -> :1")
-	home.Kill()
+	owner.Kill()
 	c.Script("BF.EXISTS f x -> -TRYAGAIN the filter's owner…\nBF.ADD f y -> -TRYAGAIN the filter's owner…")
 
 	impostor := cluster.node()
-	impostor.port = home.port
+	impostor.port = owner.port
 	impostor.start().dial().Script("BF.EXISTS f x -> -TRYAGAIN the filter's owner…")
 	c.Script("BF.EXISTS f x -> -TRYAGAIN the filter's owner…")
 	awaitReply(t, c, ":1", "DEL", "deleted")
 	c.Script("RENAME f g -> -TRYAGAIN the filter's owner, the server with the data folder … is down…")
 	impostor.stop()
 
-	awaitFilters(t, home.start().dial(), 1)
+	awaitFilters(t, owner.start().dial(), 1)
 	c.Script("BF.EXISTS f x -> :1")
 
-	own := home.dial()
-	home.Signal(syscall.SIGSTOP)
+	own := owner.dial()
+	owner.Signal(syscall.SIGSTOP)
 	awaitReply(t, c, ":1", "DEL", "f")
 	c.Script("BF.ADD f new -> :1")
 	own.Send("BF.EXISTS f new\r\n")
-	home.Signal(syscall.SIGCONT)
+	owner.Signal(syscall.SIGCONT)
 	own.Expect(":1")
 	awaitFilters(t, own, 0)
 }

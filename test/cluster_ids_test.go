@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -17,19 +17,14 @@ const twoNodes = "--layout=time:41,node:1,seq:12"
 
 func (n *node) nodeID() string { return n.dial().Info("node_id") }
 
-// lead is how far ahead of the true time a new ID is dated.
-func lead(c *testkit.Conn) time.Duration {
-	var ms int64
-	_, _ = fmt.Sscan(c.Do("DECODEID", c.Do("NEXTID").Text).Field("unix_ms").Text, &ms)
-	return time.Until(time.UnixMilli(ms))
+// idTime is the time in a new ID.
+func idTime(t *testing.T, c *testkit.Conn) time.Time {
+	t.Helper()
+	return time.UnixMilli(intField(t, c.Do("DECODEID", strconv.FormatInt(c.Int("NEXTID"), 10)), "unix_ms"))
 }
 
-func awaitReply(t *testing.T, c *testkit.Conn, prefix string, words ...string) {
-	t.Helper()
-	testkit.Eventually(t, fmt.Sprint(words, " gives ", prefix), func() bool {
-		return strings.HasPrefix(c.Do(words...).String(), prefix)
-	})
-}
+// lead is how far ahead of the true time a new ID is dated.
+func (n *node) lead() time.Duration { return time.Until(idTime(n.t, n.dial())) }
 
 func TestNodeIDsAreLeasedAndGivenBack(t *testing.T) {
 	t.Parallel()
@@ -51,16 +46,16 @@ func TestNodeIDsAreLeasedAndGivenBack(t *testing.T) {
 	a.stop()
 	b.stop()
 	b.start()
-	if b.nodeID() != "1" || b.dial().Int("NEXTID") <= last || lead(b.dial()) > time.Second {
-		t.Errorf("after a clean stop it is node %s, and %v ahead", b.nodeID(), lead(b.dial()))
+	if b.nodeID() != "1" || b.dial().Int("NEXTID") <= last || b.lead() > time.Second {
+		t.Errorf("after a clean stop it is node %s, and %v ahead", b.nodeID(), b.lead())
 	}
 	if fresh := cluster.start(); fresh.nodeID() != "0" || fresh.metric("nextid_cluster_lease_seconds") == 0 {
 		t.Errorf("a new server is node %s", fresh.nodeID())
 	}
 	b.Kill() // Its own lease does not keep it waiting, and its ceiling is one window ahead, and an eighth when idle.
 	b.start()
-	if b.nodeID() != "1" || lead(b.dial()) < 20*time.Second || lead(b.dial()) > 37*time.Second {
-		t.Errorf("after a crash it is node %s, and %v ahead", b.nodeID(), lead(b.dial()))
+	if b.nodeID() != "1" || b.lead() < 20*time.Second || b.lead() > 37*time.Second {
+		t.Errorf("after a crash it is node %s, and %v ahead", b.nodeID(), b.lead())
 	}
 }
 

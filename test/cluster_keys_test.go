@@ -20,8 +20,7 @@ func TestAnyServerAnswersAsRedisDoes(t *testing.T) {
 
 func TestServersAgreeOnStrings(t *testing.T) {
 	t.Parallel()
-	cluster := newCluster(t)
-	servers := []*node{cluster.start(), cluster.start(), cluster.start()}
+	servers := threeServers(t)
 	var wins, both atomic.Int64
 	var clients sync.WaitGroup
 	for i := range 6 {
@@ -79,8 +78,7 @@ func TestExpiryIgnoresWallClocks(t *testing.T) {
 
 func TestSequencesAcrossServers(t *testing.T) {
 	t.Parallel()
-	cluster := newCluster(t)
-	servers := []*node{cluster.start(), cluster.start(), cluster.start()}
+	servers := threeServers(t)
 	taken := make([][]int64, len(servers))
 	servers[0].dial().Script("SEQ.CREATE s -> +OK")
 	var clients sync.WaitGroup

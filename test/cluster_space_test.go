@@ -10,7 +10,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/internal/testkit/testetcd"
@@ -38,13 +37,6 @@ func eachSmallEtcd(t *testing.T, test func(t *testing.T, admin *clientv3.Client)
 		t.Cleanup(func() { etcd.Kill() })
 		test(t, dialAdmin(t, etcd.Address))
 	})
-}
-
-func dialAdmin(t *testing.T, address string) *clientv3.Client {
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{address}, Logger: zap.NewNop()})
-	testkit.Must(t, err)
-	t.Cleanup(func() { _ = client.Close() })
-	return client
 }
 
 func addHistory(t *testing.T, admin *clientv3.Client, bytes int) {
@@ -191,8 +183,7 @@ func TestIdleServerWritesLittle(t *testing.T) {
 		// The saves that it skips must be covered by the ceiling in etcd.
 		now := time.Now()
 		inUse := now.Add(time.Duration(n.metric("nextid_ceiling_headroom_seconds")*1000-2) * time.Millisecond)
-		stored, err := strconv.ParseInt(c.Do("NODES").Items[0].Field("ceiling_ms").Text, 10, 64)
-		testkit.Must(t, err)
+		stored := intField(t, c.Do("NODES").Items[0], "ceiling_ms")
 		if stored < inUse.UnixMilli() {
 			t.Fatalf("IDs may reach %v, but etcd has %v", inUse, time.UnixMilli(stored))
 		}

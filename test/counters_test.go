@@ -9,11 +9,6 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
-func threeServers(t *testing.T, flags ...string) []*node {
-	cluster := newCluster(t)
-	return []*node{cluster.start(flags...), cluster.start(flags...), cluster.start(flags...)}
-}
-
 func TestINCRIsConsecutiveThroughAllServers(t *testing.T) {
 	t.Parallel()
 	servers := threeServers(t)

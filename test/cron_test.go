@@ -67,7 +67,7 @@ func TestTwoServersAndOneTriggerGiveOneRun(t *testing.T) {
 		c := conns[i%len(conns)]
 		expectReply(t, c.Do("CRON.SET", "s", "@every 50ms", "q", "p", "MISFIRE", "ALL", "OVERLAP", "ALLOW"), "+OK")
 		job, held := claimJob(t, c, "q", long)
-		tick, _ := strconv.ParseInt(job.Field("tick_ms").Text, 10, 64)
+		tick := intField(t, job, "tick_ms")
 		if last != 0 && tick != last+50 {
 			t.Fatalf("the tick %d followed %d", tick, last)
 		}

@@ -25,10 +25,9 @@ func TestManifestsHoldValidSettings(t *testing.T) {
 		"compose.yaml":    `(?m)^ +(NEXTID_\w+): (.+)$`,
 		"kubernetes.yaml": `name: (NEXTID_\w+)(?:, value: "?([^"}]+))?`,
 	} {
-		text, err := os.ReadFile(filepath.Join(testkit.Root(), "deploy", name))
-		testkit.Must(t, err)
+		text := readProjectFile(t, "deploy/"+name)
 		var environ []string
-		for _, match := range regexp.MustCompile(setting).FindAllStringSubmatch(string(text), -1) {
+		for _, match := range regexp.MustCompile(setting).FindAllStringSubmatch(text, -1) {
 			if match[2] == "" { // It comes from a secret.
 				match[2] = "the value of a secret"
 			}
@@ -89,8 +88,7 @@ func balance(t *testing.T, servers []*node) (address string) {
 
 func TestRollingRestartFailsNoRequest(t *testing.T) {
 	t.Parallel()
-	cluster := newCluster(t)
-	servers := []*node{cluster.start(), cluster.start(), cluster.start()}
+	servers := threeServers(t)
 	client := redis.NewClient(&redis.Options{
 		Addr: balance(t, servers), MaxRetries: 100, MaxRetryBackoff: 100 * time.Millisecond,
 	})

@@ -41,7 +41,7 @@ func TestDockerfile(t *testing.T) {
 
 	port := harness.FreePort()
 	env := append(strings.Fields(strings.ReplaceAll(instruction(`ENV (.*)`), instruction(`VOLUME (.*)`), out+"/data")),
-		"NEXTID_BIND=127.0.0.1", "NEXTID_PORT="+port, "NEXTID_HTTP_ADDR="+harness.Loopback(harness.FreePort()))
+		"NEXTID_BIND=127.0.0.1", "NEXTID_PORT="+port, "NEXTID_HTTP_ADDR="+freeAddress())
 	run := func(list string) *harness.Process {
 		var words []string
 		list = strings.ReplaceAll(list, instruction(`COPY --from=build /out/nextid (.*)`), out+"/nextid")

@@ -28,12 +28,14 @@ var sharedEtcd = sync.OnceValue(func() *testetcd.Server {
 	return etcd
 })
 
-func dialSharedEtcd(t *testing.T) *clientv3.Client {
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{sharedEtcd().Address}, Logger: zap.NewNop()})
+func dialAdmin(t *testing.T, address string) *clientv3.Client {
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{address}, Logger: zap.NewNop()})
 	testkit.Must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
+
+func dialSharedEtcd(t *testing.T) *clientv3.Client { return dialAdmin(t, sharedEtcd().Address) }
 
 var prefixes atomic.Int64
 
@@ -59,6 +61,12 @@ func (c testCluster) node(flags ...string) *node {
 func (c testCluster) start(flags ...string) *node {
 	c.t.Helper()
 	return c.node(flags...).start()
+}
+
+// threeServers starts a cluster.
+func threeServers(t *testing.T, flags ...string) []*node {
+	cluster := newCluster(t)
+	return []*node{cluster.start(flags...), cluster.start(flags...), cluster.start(flags...)}
 }
 
 // ownEtcd is for a test that stops or replaces it.

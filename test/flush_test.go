@@ -24,7 +24,7 @@ func TestFlushIsRefusedUnlessAllowed(t *testing.T) {
 func fillForFlush(t *testing.T, c *testkit.Conn, count int) {
 	pipeline(c, "SET %s v", items("key", count))
 	addLinks(c, count)
-	for _, reply := range doAll(c, each("JOB.ADD many p UNIQUE u#", count)) {
+	for _, reply := range repeat(c, count, numbered("JOB.ADD many p UNIQUE u%d")) {
 		expectReply(t, reply, "$")
 	}
 	parent := addJob(c, "q parent")
@@ -46,14 +46,6 @@ func fillForFlush(t *testing.T, c *testkit.Conn, count int) {
 		SERIES.NEXT bill ONCE token      -> $B001`)
 }
 
-func doAll(c *testkit.Conn, commands []string) (replies []testkit.Value) {
-	c.Send(strings.Join(commands, "\r\n") + "\r\n")
-	for range commands {
-		replies = append(replies, c.Receive())
-	}
-	return replies
-}
-
 const flushed = `
 	DBSIZE             -> :0
 	BF.EXISTS filter x -> :0
@@ -70,17 +62,12 @@ type marks struct{ id, lock, job, worker, from, until int64 }
 
 // takeMarks leaves the lock, the job and the worker held.
 func takeMarks(t *testing.T, c *testkit.Conn, owner string) marks {
-	number := func(v testkit.Value, field string) int64 {
-		n, err := strconv.ParseInt(v.Field(field).Text, 10, 64)
-		testkit.Must(t, err)
-		return n
-	}
 	addJob(c, "held p")
 	job, _ := claimJob(t, c, "held", long)
 	lease := c.Do("WORKER.LEASE", "pool", owner, "1000000", "MAX", "0")
 	return marks{
-		c.Int("NEXTID"), c.Int("LOCK.ACQUIRE", "lock", owner, "1000000"), number(job, "token"),
-		number(lease, "token"), number(lease, "from_ms"), number(lease, "until_ms"),
+		c.Int("NEXTID"), c.Int("LOCK.ACQUIRE", "lock", owner, "1000000"), intField(t, job, "token"),
+		intField(t, lease, "token"), intField(t, lease, "from_ms"), intField(t, lease, "until_ms"),
 	}
 }
 

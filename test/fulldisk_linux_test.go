@@ -9,7 +9,7 @@ import (
 
 const durableState = `
 	SET text durable                -> +OK
-	SET doubted durable             -> +OK
+	SET uncertain durable           -> +OK
 	SET timed v EX 1000000          -> +OK
 	SEQ.CREATE unused START 5       -> +OK
 	INCRBY counter 7                -> :7
@@ -20,7 +20,7 @@ const durableState = `
 
 const everyRead = `
 	GET text                   -> $durable
-	GET doubted                -> $durable
+	GET uncertain              -> $durable
 	GET absent                 -> $-1
 	GETRANGE text 0 2          -> $dur
 	MGET text counter absent   -> [$durable $7 $-1]
@@ -77,7 +77,7 @@ func TestEveryReadWorksOnAFullDisk(t *testing.T) {
 			}
 			c.Script("SET brief v PX 500 -> +OK")
 			n.setDiskFull(true)
-			c.Script("SET doubted lost -> -…\nSET refused v -> -TRYAGAIN…")
+			c.Script("SET uncertain lost -> -…\nSET refused v -> -TRYAGAIN…")
 
 			// An expired key cannot be removed now, and must be absent all the same.
 			testkit.Eventually(t, "a key expires", func() bool { return c.Do("GET", "brief").Text != "v" })

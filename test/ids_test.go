@@ -12,13 +12,6 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
-func texts(reply testkit.Value) (all []string) {
-	for _, item := range reply.Items {
-		all = append(all, item.Text)
-	}
-	return all
-}
-
 func increases(all []string) bool {
 	return slices.IsSorted(all) && len(slices.Compact(slices.Clone(all))) == len(all)
 }
@@ -28,7 +21,7 @@ func TestNextID(t *testing.T) {
 	before := time.Now().UnixMilli()
 	id := c.Do("NEXTID")
 	parts := c.Do("DECODEID", id.Text)
-	made, _ := strconv.ParseInt(parts.Field("unix_ms").Text, 10, 64)
+	made := intField(t, parts, "unix_ms")
 	if id.Kind != '$' || parts.Field("node").Text != "7" || made < before || made > time.Now().UnixMilli() {
 		t.Errorf("%v, made after %d, decodes to %v", id, before, parts)
 	}
@@ -164,7 +157,7 @@ func TestNarrowLayoutMakesCallersWait(t *testing.T) {
 		c := n.dial()
 		c.Send("NEXTIDS 1000\r\nNEXTIDS 2000\r\nNEXTID\r\n")
 		ids := slices.Concat(texts(c.Receive()), texts(c.Receive()), []string{c.Receive().Text})
-		made, _ := strconv.ParseInt(c.Do("DECODEID", ids[3000]).Field("unix_ms").Text, 10, 64)
+		made := intField(t, c.Do("DECODEID", ids[3000]), "unix_ms")
 		if !increases(ids) || made > time.Now().UnixMilli() {
 			t.Errorf("the IDs do not increase, or the last is from the future: %d", made)
 		}

@@ -32,10 +32,6 @@ func awaitState(t *testing.T, c *testkit.Conn, id, state string) {
 	})
 }
 
-func script(c *testkit.Conn, lines string, namesAndValues ...string) {
-	c.Script(strings.NewReplacer(namesAndValues...).Replace(lines))
-}
-
 const long = 1_000_000
 
 func TestJobCommands(t *testing.T) {
@@ -101,14 +97,15 @@ func TestDeadParentBlocksItsChildUntilRetried(t *testing.T) {
 	t.Parallel()
 	c := startNode(t, "--job-retention", "1s").dial()
 	early, parent := addJob(c, "early p"), addJob(c, "q p ATTEMPTS 1")
-	child, witness := addJob(c, "next p AFTER "+early+" AFTER "+parent+" AFTER "+parent), addJob(c, "early p UNIQUE u")
+	child := addJob(c, "next p AFTER "+early+" AFTER "+parent+" AFTER "+parent)
+	childless := addJob(c, "early p UNIQUE u")
 	for range 2 {
 		_, held := claimJob(t, c, "early", long)
 		c.Script("JOB.DONE " + held + " -> +OK")
 	}
 	claimJob(t, c, "q", 1)
 	awaitState(t, c, parent, "dead")
-	awaitState(t, c, witness, "")
+	awaitState(t, c, childless, "")
 	script(c, `
 		JOB.INFO <child> -> …$state $blocked $why $its parent <parent> is dead…`+
 		`$parents [[$id $<early> $state $done] [$id $<parent> $state $dead]]…
@@ -121,23 +118,6 @@ func TestDeadParentBlocksItsChildUntilRetried(t *testing.T) {
 	_, held := claimJob(t, c, "q", long)
 	c.Script("JOB.DONE " + held + " -> +OK\nJOB.CLAIM next 1000000 -> [$id $" + child + " …")
 	awaitState(t, c, early, "")
-}
-
-// repeat pipelines requests, and returns their replies.
-func repeat(c *testkit.Conn, count int, request func(i int) string) (replies []testkit.Value) {
-	var pipeline strings.Builder
-	for i := range count {
-		pipeline.WriteString(testkit.Request(strings.Fields(request(i))...))
-	}
-	c.Send(pipeline.String())
-	for range count {
-		replies = append(replies, c.Receive())
-	}
-	return replies
-}
-
-func numbered(format string) func(int) string {
-	return func(i int) string { return fmt.Sprintf(format, i) }
 }
 
 func TestWideFansAndLargePayloads(t *testing.T) {
@@ -216,7 +196,7 @@ func TestJobsSurviveAKillAndClockSteps(t *testing.T) {
 	c = n.start().dial()
 	c.Script("JOB.CLAIM q 1000 -> $-1\nJOB.DONE " + held + " -> +OK\nJOB.DEL " + id + " -> :1")
 	addJob(c, "q p")
-	if next, _ := claimJob(t, c, "q", long); next.Field("token").Text <= job.Field("token").Text {
+	if next, _ := claimJob(t, c, "q", long); intField(t, next, "token") <= intField(t, job, "token") {
 		t.Errorf("%v came after %v", next, job)
 	}
 }

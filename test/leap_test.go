@@ -1,7 +1,6 @@
 package test
 
 import (
-	"strconv"
 	"testing"
 	"time"
 
@@ -15,17 +14,12 @@ const decade = 3650 * day
 // datesOf gives the times in a new ID and a new UUID, and the schedule's next tick.
 func datesOf(t *testing.T, c *testkit.Conn) map[string]time.Time {
 	t.Helper()
-	date := func(field testkit.Value) time.Time {
-		ms, err := strconv.ParseInt(field.Text, 10, 64)
-		testkit.Must(t, err)
-		return time.UnixMilli(ms)
-	}
 	id, err := uuid.Parse(c.Do("NEXTUUID").Text)
 	testkit.Must(t, err)
 	return map[string]time.Time{
-		"an ID":         date(c.Do("DECODEID", c.Do("NEXTID").Text).Field("unix_ms")),
+		"an ID":         idTime(t, c),
 		"a UUID":        time.Unix(id.Time().UnixTime()),
-		"the next tick": date(c.Do("CRON.LIST").Items[0].Field("next_ms")),
+		"the next tick": time.UnixMilli(intField(t, c.Do("CRON.LIST").Items[0], "next_ms")),
 	}
 }
 

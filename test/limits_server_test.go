@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -113,9 +111,7 @@ func TestLimitsOfAFiltersSize(t *testing.T) {
 func TestLimitsOfSettings(t *testing.T) {
 	t.Parallel()
 	write := func(text string, size int) string {
-		path := filepath.Join(t.TempDir(), "file")
-		testkit.Must(t, os.WriteFile(path, []byte(text+strings.Repeat("x", size-len(text))), 0o600))
-		return path
+		return tempFile(t, text+strings.Repeat("x", size-len(text)))
 	}
 	for refusal, flags := range map[string]func(extra int) []string{
 		"larger than 1048576 bytes": func(extra int) []string { return []string{"--config", write("# ", 1<<20+extra)} },
@@ -142,9 +138,9 @@ func TestLimitOfServersInACluster(t *testing.T) {
 	cluster := newCluster(t)
 	cluster.start()
 	etcd := dialSharedEtcd(t)
-	homes := cluster.flags[slices.Index(cluster.flags, "--etcd-prefix")+1] + "/cluster/homes/"
+	contacts := cluster.flags[slices.Index(cluster.flags, "--etcd-prefix")+1] + "/cluster/homes/"
 	for range 254 {
-		_, err := etcd.Put(t.Context(), homes+uuid.NewString(), "{}")
+		_, err := etcd.Put(t.Context(), contacts+uuid.NewString(), "{}")
 		testkit.Must(t, err)
 	}
 	cluster.start().dial().Script("NEXTID -> $…")

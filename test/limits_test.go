@@ -75,7 +75,8 @@ func TestEachLimitJustInsideAndOutside(t *testing.T) {
 		{"a script's calls", 200, evaluating(`(function() local function f(n) return n == 0 or f(n - 1) and 1 end ` +
 			`return f(ARGV[1] - 2) end)()`), "stack overflow"},
 		{"a script's pcalls", 20, evaluating(`(function() ` +
-			`local function f(n) return n == 0 or assert(pcall(f, n - 1)) end return f(ARGV[1] + 0) end)()`), "20 deep"},
+			`local function f(n) return n == 0 or assert(pcall(f, n - 1)) end return f(ARGV[1] + 0) ` +
+			`end)()`), "20 deep"},
 		{"a script's stack, in hundreds", 79, evaluating(`unpack({}, 1, ARGV[1] * 100)`), "overflow"},
 		{"a script's reply", 200, func(size int) []string {
 			return []string{"EVAL", "local t = 1 for i = 1, ARGV[1] do t = {t} end return t", "0", strconv.Itoa(size)}

@@ -83,15 +83,14 @@ func TestAliasThatIsAPathRaisesTheFormat(t *testing.T) {
 	n.Kill()
 	expectFormat(t, n, "2")
 
-	file, restored := filepath.Join(t.TempDir(), "backup"), newNode(t)
-	n.start().exits(0, "Backed up", "backup", file, "--server", n.address())
+	file, restored := n.start().backUp(), newNode(t)
 	restored.restore(0, "Restored", file, "--skip", "1000", "--yes")
 	expectFormat(t, restored, "2")
 	restored.start().dial().Script("LINK.GET menu.pdf -> $http://a")
 
 	n.stop()
 	n.args = newCluster(t).flags
-	n.exits(0, "2 links", append([]string{"cluster", "move"}, n.flags()...)...)
+	n.admin(0, "2 links", "move")
 	config, err := dialSharedEtcd(t).Get(t.Context(), n.args[3]+"/cluster/charter")
 	testkit.Must(t, err)
 	if len(config.Kvs) != 1 || !strings.Contains(string(config.Kvs[0].Value), `"nextid_format":2`) {

@@ -2,18 +2,11 @@ package test
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/nextid-project/nextid/internal/testkit"
 )
-
-func tempFile(t *testing.T, content string) string {
-	path := filepath.Join(t.TempDir(), "file")
-	testkit.Must(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
 
 func TestLinkExportAndImport(t *testing.T) {
 	t.Parallel()

@@ -22,7 +22,7 @@ type linkNode struct {
 }
 
 func withLinks(n *node) linkNode {
-	site := harness.Loopback(harness.FreePort())
+	site := freeAddress()
 	n.args = append(n.args, "--link-addr", site)
 	return linkNode{n.start(), site}
 }

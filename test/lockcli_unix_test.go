@@ -7,19 +7,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/nextid-project/nextid/internal/testkit"
-	"github.com/nextid-project/nextid/test/harness"
 )
 
 func (n *node) lockArgs(flags string, command ...string) []string {
 	own := []string{"lock", "job", "--server", n.address()}
 	return slices.Concat(own, strings.Fields(flags), []string{"--"}, command)
-}
-
-func said(t *testing.T, p *harness.Process, text string) {
-	t.Helper()
-	testkit.Eventually(t, "it says "+text, func() bool { return strings.Contains(p.Output(), text) })
 }
 
 func TestLockRunsACommand(t *testing.T) {

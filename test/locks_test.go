@@ -16,7 +16,9 @@ func acquire(c *testkit.Conn, name, owner string) string {
 
 func awaitWaiters(t *testing.T, c *testkit.Conn, count int) {
 	t.Helper()
-	testkit.Eventually(t, "the waiters settle", func() bool { return c.Info("lock_waiters") == strconv.Itoa(count) })
+	testkit.Eventually(t, "so many wait for a lock", func() bool {
+		return c.Info("lock_waiters") == strconv.Itoa(count)
+	})
 }
 
 func TestLockCommands(t *testing.T) {

@@ -64,7 +64,7 @@ type node struct {
 }
 
 func newNode(t *testing.T, args ...string) *node {
-	home := t.TempDir()
+	parent := t.TempDir()
 	if onEtcd(t) {
 		args = append(newCluster(t).flags, args...)
 	}
@@ -73,7 +73,7 @@ func newNode(t *testing.T, args ...string) *node {
 	}
 	return &node{
 		t: t, binary: steppedBinary, args: args,
-		dir: filepath.Join(home, "data"), clockFile: filepath.Join(home, "clock"),
+		dir: filepath.Join(parent, "data"), clockFile: filepath.Join(parent, "clock"),
 		port: harness.FreePort(), httpPort: harness.FreePort(),
 	}
 }
@@ -92,9 +92,15 @@ func startShippedNode(t *testing.T, args ...string) *node {
 
 func (n *node) start(extraArgs ...string) *node {
 	n.t.Helper()
-	n.Process = n.launch(slices.Concat(n.flags(), extraArgs)...)
+	n.begin(extraArgs...)
 	testkit.Must(n.t, n.AwaitAnswer(n.address()))
 	return n
+}
+
+// begin does not wait for the server, which may be waiting for others.
+func (n *node) begin(extraArgs ...string) {
+	n.t.Helper()
+	n.Process = n.launch(slices.Concat(n.flags(), extraArgs)...)
 }
 
 func (n *node) flags() []string {
@@ -142,7 +148,13 @@ func (n *node) stop() {
 
 func (n *node) logged(text string) {
 	n.t.Helper()
-	testkit.Eventually(n.t, "the log says "+text, func() bool { return strings.Contains(n.Output(), text) })
+	said(n.t, n.Process, text)
+}
+
+// said waits until a process has printed a text.
+func said(t *testing.T, p *harness.Process, text string) {
+	t.Helper()
+	testkit.Eventually(t, "it says "+text, func() bool { return strings.Contains(p.Output(), text) })
 }
 
 // setClock puts the node's wall clock at an offset from the true time.

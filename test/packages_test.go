@@ -35,8 +35,12 @@ func TestPackagedSettingsAreValid(t *testing.T) {
 	if err != nil || config.Dir != "/var/lib/nextid" {
 		t.Errorf("got %+v, %v", config, err)
 	}
-	sources := regexp.MustCompile(`(?:src|postinstall|preremove): ((?:deploy|conf|LICENSE)[\w/.]*)`)
-	for _, source := range sources.FindAllStringSubmatch(readProjectFile(t, ".goreleaser.yaml"), -1) {
+	pattern := regexp.MustCompile(`(?:src|postinstall|preremove): ((?:deploy|conf|LICENSE)[\w/.]*)`)
+	sources := pattern.FindAllStringSubmatch(readProjectFile(t, ".goreleaser.yaml"), -1)
+	if len(sources) == 0 {
+		t.Error("the package names no files")
+	}
+	for _, source := range sources {
 		_, err := os.Stat(filepath.Join(testkit.Root(), source[1]))
 		testkit.Must(t, err)
 	}

@@ -3,7 +3,6 @@ package test
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"reflect"
 	"runtime"
@@ -91,7 +90,7 @@ func TestServersStartTogetherAndShareADatabase(t *testing.T) {
 		cluster.node("--postgres", pooled),
 	}
 	for _, n := range nodes {
-		n.Process = n.launch(n.flags()...)
+		n.begin()
 	}
 	var conns []*testkit.Conn
 	for _, n := range nodes {
@@ -126,7 +125,7 @@ func TestServersStartTogetherAndShareADatabase(t *testing.T) {
 		worker.Send("JOB.CLAIM wake 100000 WAIT 20000\r\n")
 		testkit.Eventually(t, "the worker waits", func() bool { return nodes[i%3].dial().Info("job_waiters") == "1" })
 		id, claim := addJob(adder, "wake p"), worker.Receive()
-		token := adder.Int("ECHO", claim.Field("token").Text)
+		token := intField(t, claim, "token")
 		if claim.Field("id").Text != id || token <= last {
 			t.Errorf("after the token %d, %s was added and %v claimed", last, id, claim)
 		}
@@ -191,15 +190,14 @@ func TestPasswordOfTheDatabaseIsNeverShown(t *testing.T) {
 	name, url := newDatabase(t)
 	setUp := "CREATE USER guarded PASSWORD '" + password + "'; CREATE SCHEMA nextid AUTHORIZATION guarded"
 	testkit.Must(t, testpg.Exec(url, setUp))
-	file, at := filepath.Join(t.TempDir(), "password"), "@"+sharedPostgres.Address+"/"+name
-	testkit.Must(t, os.WriteFile(file, []byte("\ufeff"+password+"\r\n"), 0o600))
+	file, at := tempFile(t, "\ufeff"+password+"\r\n"), "@"+sharedPostgres.Address+"/"+name
 
 	for url, says := range map[string]string{
 		"postgres://guarded:s3cr" + at:              "password authentication failed",
 		"postgres://guarded:" + password + "%" + at: "cannot be read",
 	} {
 		n := newNode(t, "--postgres", url)
-		n.Process = n.launch(n.flags()...)
+		n.begin()
 		if code := n.Wait(); code != 1 || !strings.Contains(n.Output(), says) || strings.Contains(n.Output(), "s3cr") {
 			t.Errorf("exit code %d, and:\n%s", code, n.Output())
 		}
@@ -243,12 +241,7 @@ func TestOutageOfTheDatabase(t *testing.T) {
 func (n linkNode) expectStatuses(byKey map[string]int) {
 	n.t.Helper()
 	for key, want := range byKey {
-		request, err := http.NewRequest(http.MethodGet, "http://"+n.site+"/"+key, nil)
-		testkit.Must(n.t, err)
-		response, err := browser.RoundTrip(request)
-		testkit.Must(n.t, err)
-		testkit.Must(n.t, response.Body.Close())
-		testkit.Equal(n.t, fmt.Sprint(key, response.StatusCode), fmt.Sprint(key, want))
+		testkit.Equal(n.t, fmt.Sprint(key, n.open(key).status), fmt.Sprint(key, want))
 	}
 }
 
@@ -265,7 +258,7 @@ func TestRestoredDatabaseGivesNoTokenTwice(t *testing.T) {
 	c := n.start("--postgres", earlier).dial()
 	again, _ := claimJob(t, c, "q", long)
 	if again.Field("id").Text != lost.Field("id").Text ||
-		c.Int("ECHO", again.Field("token").Text) <= c.Int("ECHO", lost.Field("token").Text) {
+		intField(t, again, "token") <= intField(t, lost, "token") {
 		t.Errorf("%v follows %v", again, lost)
 	}
 	c.Script("JOB.DONE " + held + " -> -NOTHELD…")
@@ -316,11 +309,11 @@ func repliesTo(c *testkit.Conn, requests [][]string) (replies string) {
 
 func TestMoveIntoPostgres(t *testing.T) {
 	t.Parallel()
-	for home, flags := range map[string]func(*testing.T) []string{
+	for source, flags := range map[string]func(*testing.T) []string{
 		"folder": func(*testing.T) []string { return nil },
 		"etcd":   func(t *testing.T) []string { return newCluster(t).flags },
 	} {
-		t.Run(home, func(t *testing.T) {
+		t.Run(source, func(t *testing.T) {
 			t.Parallel()
 			checkMove(t, startNode(t, flags(t)...))
 		})
@@ -369,7 +362,7 @@ func TestServerWithADatabaseMovesIntoACluster(t *testing.T) {
 	c.Script("JOB.CLAIM q 1000 -> $-1\nJOB.DONE " + held + " -> +OK")
 	addJob(c, "q next")
 	next, _ := claimJob(t, c, "q", long)
-	if c.Int("ECHO", next.Field("token").Text) <= c.Int("ECHO", first.Field("token").Text) {
+	if intField(t, next, "token") <= intField(t, first, "token") {
 		t.Errorf("%v follows %v", next, first)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,8 +44,7 @@ func TestDeletedFolderRefusesWritesAndCanBeBackedUp(t *testing.T) {
 		BF.ADD f refused -> -TRYAGAIN…has been deleted…
 		GET s            -> $before`)
 
-	backup := filepath.Join(t.TempDir(), "backup")
-	n.exits(0, "Backed up", "backup", backup, "--server", n.address())
+	backup := n.backUp()
 	n.Kill()
 	n.restore(0, "", backup, "--skip=1000", "--yes")
 	n.start().dial().Script("GET s -> $before\nBF.EXISTS f before -> :1")

@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"net"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -21,12 +20,6 @@ import (
 	"github.com/nextid-project/nextid/test/harness"
 )
 
-func writeFile(t *testing.T, content []byte) string {
-	path := filepath.Join(t.TempDir(), "file")
-	testkit.Must(t, os.WriteFile(path, content, 0o600))
-	return path
-}
-
 // selfSigned makes a certificate for 127.0.0.1 that is its own authority.
 func selfSigned(t *testing.T) (pair tls.Certificate, certFile, keyFile string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -36,11 +29,18 @@ func selfSigned(t *testing.T) (pair tls.Certificate, certFile, keyFile string) {
 	testkit.Must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	testkit.Must(t, err)
-	certFile = writeFile(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}))
-	keyFile = writeFile(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
+	certFile = tempFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})))
+	keyFile = tempFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})))
 	pair, err = tls.LoadX509KeyPair(certFile, keyFile)
 	testkit.Must(t, err)
 	return pair, certFile, keyFile
+}
+
+// trusting makes a certificate the only authority.
+func trusting(pair tls.Certificate) *x509.CertPool {
+	roots := x509.NewCertPool()
+	roots.AddCert(pair.Leaf)
+	return roots
 }
 
 func TestTLS(t *testing.T) {
@@ -48,8 +48,7 @@ func TestTLS(t *testing.T) {
 	serverPair, certFile, keyFile := selfSigned(t)
 	trusted, caFile, _ := selfSigned(t)
 	stranger, _, _ := selfSigned(t)
-	roots := x509.NewCertPool()
-	roots.AddCert(serverPair.Leaf)
+	roots := trusting(serverPair)
 
 	for name, test := range map[string]struct {
 		flags    []string
@@ -82,7 +81,7 @@ func TestTLS(t *testing.T) {
 }
 
 func TestPasswordStaysSecret(t *testing.T) {
-	n := startNode(t, "--log-level", "debug", "--requirepass-file", writeFile(t, []byte("hunter2\r\n")))
+	n := startNode(t, "--log-level", "debug", "--requirepass-file", tempFile(t, "hunter2\r\n"))
 	c := n.dial()
 	c.Script(`
 		NEXTID         -> -NOAUTH…
@@ -114,6 +113,9 @@ func TestNoCommandRunsWithoutThePassword(t *testing.T) {
 	admin := n.dial()
 	admin.Script("AUTH secret -> +OK")
 	commands := admin.Do("COMMAND").Items
+	if len(commands) == 0 {
+		t.Fatal("COMMAND lists nothing")
+	}
 	for i := 0; i < len(commands); i++ {
 		name, arity := commands[i].Items[0].Text, commands[i].Items[1].Text
 		commands = append(commands, commands[i].Items[9].Items...)

@@ -2,9 +2,7 @@ package test
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -55,9 +53,8 @@ func TestSentinelPortHasTheUsersAndTLSOfTheMainPort(t *testing.T) {
 	t.Parallel()
 	const rules = "user default off\nuser web on >%s +@connection +@id\n"
 	pair, certFile, keyFile := selfSigned(t)
-	secure := &tls.Config{RootCAs: x509.NewCertPool()}
-	secure.RootCAs.AddCert(pair.Leaf)
-	port, tlsPort, users := harness.FreePort(), harness.FreePort(), writeFile(t, fmt.Appendf(nil, rules, "one"))
+	secure := &tls.Config{RootCAs: trusting(pair)}
+	port, tlsPort, users := harness.FreePort(), harness.FreePort(), tempFile(t, fmt.Sprintf(rules, "one"))
 	n := startNode(t, "--sentinel-port", port, "--aclfile", users,
 		"--tls-port", tlsPort, "--tls-cert-file", certFile, "--tls-key-file", keyFile)
 
@@ -76,7 +73,7 @@ func TestSentinelPortHasTheUsersAndTLSOfTheMainPort(t *testing.T) {
 		SENTINEL GET-MASTER-ADDR-BY-NAME nextid -> [$127.0.0.1 $PORT]
 		SUBSCRIBE +sdown                        -> >[$subscribe $+sdown :1]`, "PORT", tlsPort)
 
-	testkit.Must(t, os.WriteFile(users, fmt.Appendf(nil, rules, "two"), 0o600))
+	rewrite(t, users, fmt.Sprintf(rules, "two"))
 	n.Signal(syscall.SIGHUP)
 	awaitReply(t, c, "+OK", "AUTH", "web", "two")
 	client := redis.NewFailoverClient(&redis.FailoverOptions{

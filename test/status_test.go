@@ -87,7 +87,11 @@ func TestDashboardAndAlertsUseRealMetrics(t *testing.T) {
 	n := newCluster(t).start()
 	addJob(n.dial(), "q p")
 	texts := readProjectFile(t, "deploy/monitoring/grafana.json") + readProjectFile(t, "deploy/monitoring/alerts.yml")
-	for _, name := range regexp.MustCompile(`\b(nextid|process)_\w+`).FindAllString(texts, -1) {
+	names := regexp.MustCompile(`\b(nextid|process)_\w+`).FindAllString(texts, -1)
+	if len(names) == 0 {
+		t.Error("they name no metrics")
+	}
+	for _, name := range names {
 		testkit.Eventually(t, "there is a metric "+name, func() bool {
 			_, page := n.get("/metrics")
 			return strings.Contains(page, "\n"+name+"{") || strings.Contains(page, "\n"+name+" ")

@@ -12,22 +12,6 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
-// transact runs inline commands between MULTI and EXEC, and returns EXEC's reply.
-func transact(c *testkit.Conn, commands ...string) (reply testkit.Value, err error) {
-	err = c.TrySend("MULTI\r\n" + strings.Join(commands, "\r\n") + "\r\nEXEC\r\n")
-	for i := 0; i < len(commands)+2 && err == nil; i++ {
-		reply, err = c.TryReceive()
-	}
-	return reply, err
-}
-
-func each(template string, count int) (commands []string) {
-	for i := range count {
-		commands = append(commands, strings.ReplaceAll(template, "#", strconv.Itoa(i)))
-	}
-	return commands
-}
-
 func TestTransactionRunsInOrder(t *testing.T) {
 	c, began := startNode(t).dial(), time.Now()
 	reply, err := transact(c, "BF.ADD f a", "TYPE f", "RENAME f g", "BF.EXISTS g a", "BF.EXISTS f a", "PING", "GET g",

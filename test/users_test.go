@@ -2,7 +2,6 @@ package test
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"math/big"
 	"math/rand/v2"
 	"net/http"
@@ -24,10 +23,6 @@ func (n *node) dialAs(user, password string) *testkit.Conn {
 	return c
 }
 
-func rewrite(t *testing.T, file, text string) {
-	testkit.Must(t, os.WriteFile(file, []byte(text), 0o600))
-}
-
 // reload sends SIGHUP, and waits for the log to say a text once more.
 func (n *node) reload(says string) {
 	n.t.Helper()
@@ -40,7 +35,7 @@ const reloaded = "msg=reloaded"
 
 func TestUsersOfTheManual(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, "--aclfile", writeFile(t, []byte(codeBlock(t, "docs/users.md", "acl"))))
+	n := startNode(t, "--aclfile", tempFile(t, codeBlock(t, "docs/users.md", "acl")))
 	admin, billing := n.dialAs("admin", "admin-secret"), n.dialAs("billing", "billing-secret")
 	n.dial().Script("NEXTID -> -NOAUTH…\nAUTH any -> -WRONGPASS…\nAUTH web billing-secret -> -WRONGPASS…")
 	n.dialAs("web", "web-secret").Script(`
@@ -77,7 +72,7 @@ func TestUsersOfTheManual(t *testing.T) {
 	file := t.TempDir() + "/backup"
 	n.exits(0, "", "backup", file, "--server", cli("backup", "backup-secret"))
 	n.exits(1, "NOPERM", "backup", file+"2", "--server", cli("billing", "billing-secret"))
-	password := writeFile(t, []byte("billing-secret\n"))
+	password := tempFile(t, "billing-secret\n")
 	n.exits(0, "", "lock", "billing:job", "--server", n.address(),
 		"--user", "billing", "--requirepass-file", password, "--", "true")
 	testkit.Equal(t, n.metric(`nextid_acl_denials_total{reason="auth"}`), 2)
@@ -86,7 +81,7 @@ func TestUsersOfTheManual(t *testing.T) {
 // A pattern is matched against a name as the command will use it, and no listing spells a name that it leaves out.
 func TestPatternsHoldForEverySpelling(t *testing.T) {
 	t.Parallel()
-	users := writeFile(t, []byte("user u on nopass ~[^s]* +@all"))
+	users := tempFile(t, "user u on nopass ~[^s]* +@all")
 	n := startNode(t, "--link-base-url", "https://go.example", "--aclfile", users)
 	admin, c := n.dial(), n.dialAs("u", "any")
 	for _, alias := range []string{"a", "shop", "shop2", "t"} {
@@ -108,14 +103,14 @@ func TestPatternsHoldForEverySpelling(t *testing.T) {
 func TestBadACLFileStopsTheStart(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.refusesToStart("line 2: rule 1 after the name", "--aclfile", writeFile(t, []byte("user a on\nuser b enabled\n")))
-	n.refusesToStart("line 1: the rule '-flushal'", "--aclfile", writeFile(t, []byte("user a on +@all -flushal\n")))
+	n.refusesToStart("line 2: rule 1 after the name", "--aclfile", tempFile(t, "user a on\nuser b enabled\n"))
+	n.refusesToStart("line 1: the rule '-flushal'", "--aclfile", tempFile(t, "user a on +@all -flushal\n"))
 }
 
 func TestReload(t *testing.T) {
 	t.Parallel()
 	users, password := tempFile(t, "user a on >one ~* +@all\nuser b on >two +@all"), tempFile(t, "first")
-	config := writeFile(t, []byte("log-level info"))
+	config := tempFile(t, "log-level info")
 	n := startNode(t, "--aclfile", users, "--requirepass-file", password, "--config", config)
 	a, b := n.dialAs("a", "one"), n.dialAs("b", "two")
 	byDefault, worker := n.dialAs("default", "first"), n.dialAs("a", "one")
@@ -152,7 +147,7 @@ func TestReload(t *testing.T) {
 
 func TestEmptiedFileDoesNotOpenTheServer(t *testing.T) {
 	t.Parallel()
-	users := writeFile(t, []byte("user default off"))
+	users := tempFile(t, "user default off")
 	n := startNode(t, "--aclfile", users)
 	rewrite(t, users, "")
 	n.reload("holds no users")
@@ -175,8 +170,7 @@ func TestCertificatesAreReloaded(t *testing.T) {
 	first, certFile, keyFile := selfSigned(t)
 	second, newCertFile, newKeyFile := selfSigned(t)
 	dial := func(port string, pair tls.Certificate) (*testkit.Conn, error) {
-		roots := x509.NewCertPool()
-		roots.AddCert(pair.Leaf)
+		roots := trusting(pair)
 		config := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}
 		conn, err := tls.Dial("tcp", harness.Loopback(port), config)
 		if err != nil {
@@ -217,9 +211,9 @@ func TestForwardedRequestsHaveTheirCallersPermissions(t *testing.T) {
 	t.Parallel()
 	const common = "user default off\nuser admin on nopass ~* &* +@all\n"
 	cluster := newCluster(t)
-	owner := cluster.start("--aclfile", writeFile(t, []byte(common+"user u on nopass ~* +@all")))
+	owner := cluster.start("--aclfile", tempFile(t, common+"user u on nopass ~* +@all"))
 	rules := common + "user u on nopass ~mine* +@all\nuser new on nopass ~mine* +@all"
-	away := cluster.start("--aclfile", writeFile(t, []byte(rules)))
+	away := cluster.start("--aclfile", tempFile(t, rules))
 	admin := owner.dialAs("admin", "any")
 	admin.Script("BF.ADD mine x -> :1\nBF.ADD theirs x -> :1\nSET secret s -> +OK")
 	job := admin.Do("JOB.ADD", "theirs", "x").Text
@@ -271,7 +265,7 @@ func randomUsers(random *rand.Rand, names []string) (file string) {
 func TestUsersAnswerAsRedisDoes(t *testing.T) {
 	t.Parallel()
 	random, names := rand.New(rand.NewPCG(1, 2)), each("u#", 100)
-	file := writeFile(t, []byte(randomUsers(random, names)+"user limited on >p ~a* &a* +@all -incr\n"))
+	file := tempFile(t, randomUsers(random, names)+"user limited on >p ~a* &a* +@all -incr\n")
 	redis, ours := startRedis(t, "--aclfile", file), startNode(t, "--aclfile", file).dial()
 	// These vary from run to run.
 	varying := regexp.MustCompile(`\$age-seconds .*? \$entry-id|:\d{13}| script: .*`)
@@ -348,7 +342,7 @@ func TestCategoriesAreRedisOwn(t *testing.T) {
 func TestStatusPageShowsAUserOnlyItsOwn(t *testing.T) {
 	t.Parallel()
 	users := "user default on nopass +@id\nuser u on >p ~mine* +@all\nuser all on >p ~* +@all"
-	n := startNode(t, "--aclfile", writeFile(t, []byte(users)))
+	n := startNode(t, "--aclfile", tempFile(t, users))
 	admin := n.dialAs("all", "p")
 	for _, name := range []string{"mine", "theirs"} {
 		admin.Script(strings.ReplaceAll(`

@@ -2,8 +2,6 @@ package test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -77,15 +75,10 @@ func TestBitmapsWindowsAndMirrorsRaiseTheFormat(t *testing.T) {
 	t.Parallel()
 	for _, request := range []string{"SETBIT b 1 1", "BF.RESERVE w 0.1 9 WINDOW 1000", "BF.RESERVE m 0.1 9 MIRROR f"} {
 		n := startNode(t)
-		format := func() string {
-			text, err := os.ReadFile(filepath.Join(n.dir, "FORMAT"))
-			testkit.Must(t, err)
-			return string(text)
-		}
 		n.dial().Script("BF.ADD f x -> :1\nGETBIT b 1 -> :0")
-		contains(t, format(), `"nextid_format":1`)
+		expectFormat(t, n, "1")
 		n.dial().Do(strings.Fields(request)...)
-		contains(t, format(), `"nextid_format":2`)
+		expectFormat(t, n, "2")
 	}
 }
 

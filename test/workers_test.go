@@ -49,15 +49,12 @@ type workerLease struct{ worker, token, from, until int64 }
 func askLease(t *testing.T, c *testkit.Conn, request string, args ...any) workerLease {
 	t.Helper()
 	reply := c.Do(strings.Fields(fmt.Sprintf(request, args...))...)
-	field := func(name string) int64 {
-		t.Helper()
-		n, err := strconv.ParseInt(reply.Field(name).Text, 10, 64)
-		if err != nil {
-			t.Fatalf("%s gave %v", request, reply)
-		}
-		return n
+	return workerLease{
+		worker: intField(t, reply, "worker"),
+		token:  intField(t, reply, "token"),
+		from:   intField(t, reply, "from_ms"),
+		until:  intField(t, reply, "until_ms"),
 	}
-	return workerLease{field("worker"), field("token"), field("from_ms"), field("until_ms")}
 }
 
 func TestWorkerCommands(t *testing.T) {
@@ -106,8 +103,7 @@ func TestWorkerCommands(t *testing.T) {
 
 func TestRacingOwnersGetDifferentWorkers(t *testing.T) {
 	t.Parallel()
-	cluster := newCluster(t)
-	nodes := []*node{cluster.start(), cluster.start(), cluster.start()}
+	nodes := threeServers(t)
 	workers := make([]int64, 48)
 	var racers sync.WaitGroup
 	for i := range workers {

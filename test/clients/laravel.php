@@ -1,5 +1,6 @@
 <?php
-// Prints what Laravel's RateLimiter, locks and throttle answer. The arguments are a driver, and the ports to use in turn.
+// Prints what Laravel's RateLimiter, locks and throttle answer.
+// The arguments are a driver, and the ports to use in turn.
 
 use Illuminate\Cache\{RateLimiter, RedisStore, Repository};
 use Illuminate\Redis\RedisManager;
@@ -58,7 +59,8 @@ show('force', fn () => $cache()->lock('report')->forceRelease());
 show('lock after force', fn () => $cache()->lock('report')->get());
 
 for ($i = 1; $i <= 4; $i++) {
-    show("throttle $i", fn () => $redis()->throttle('api')->allow(3)->every(3600)->block(0)->then(fn () => 'ran', fn () => 'refused'));
+    show("throttle $i", fn () => $redis()->throttle('api')->allow(3)->every(3600)->block(0)
+        ->then(fn () => 'ran', fn () => 'refused'));
 }
 show('throttle hours', fn () => round($redis()->ttl('api') / 3600));
 $funnel = function (int $depth) use ($redis, &$funnel) {

@@ -4,15 +4,19 @@ import { RateLimiterRedis, RateLimiterRes } from "rate-limiter-flexible";
 
 const clients = process.argv.slice(2).map((port) => new Redis(Number(port), "127.0.0.1"));
 const inTurn = (options) => {
-  const limiters = clients.map((storeClient) => new RateLimiterRedis({ storeClient, points: 10, duration: 3600, ...options }));
+  const limiters = clients.map((storeClient) =>
+    new RateLimiterRedis({ storeClient, points: 10, duration: 3600, ...options }));
   let turn = 0;
   return () => limiters[turn++ % limiters.length];
 };
 
 // Time is in whole hours, so that the two runs agree however slow they are.
 const describe = (result) =>
-  result instanceof RateLimiterRes ? `${result.consumedPoints} used, for ${Math.round(result.msBeforeNext / 3.6e6)} h` : String(result);
-const show = async (what, call) => console.log(`${what}: ${await call.then(describe, (refusal) => `refused, ${describe(refusal)}`)}`);
+  result instanceof RateLimiterRes
+    ? `${result.consumedPoints} used, for ${Math.round(result.msBeforeNext / 3.6e6)} h`
+    : String(result);
+const show = async (what, call) =>
+  console.log(`${what}: ${await call.then(describe, (refusal) => `refused, ${describe(refusal)}`)}`);
 
 const limiter = inTurn({});
 for (let i = 1; i <= 12; i++) await show(`consume ${i}`, limiter().consume("steady"));

@@ -21,7 +21,7 @@ func newFilters() *filters { return &filters{} }
 
 func (w *filters) step(c *client) bool {
 	name, item := fmt.Sprint("filter", time.Since(began)/time.Second), fmt.Sprint(c.random.Uint64())
-	if c.random.IntN(20) == 0 { // This recalls the filter from its owner.
+	if c.random.IntN(20) == 0 { // This has the owner invalidate the filter.
 		c.do("EXPIRE", name, fmt.Sprint(100_000+c.random.IntN(1000)))
 	}
 	if c.do("BF.ADD", name, item).outcome != answered {

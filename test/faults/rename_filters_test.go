@@ -71,7 +71,7 @@ func addToStaged(c *client, filter int) (added stagedItem, ok bool) {
 	return stagedItem{}, false
 }
 
-// lookFor allows an error, since some homes lose their folders.
+// lookFor allows an error, since some owners lose their folders.
 func (w *renamedFilters) lookFor(c *client, added stagedItem) {
 	stage := added.stage
 	for ; stage < stages; stage++ {

@@ -21,17 +21,17 @@ import (
 // revokeLease ends a server's lease while it cannot hear of that.
 // Once another has deleted one of its filters, it must not answer from it.
 func revokeLease(w *world, random *rand.Rand, s, other *server) {
-	home, away := testkit.Dial(w.t, s.address), testkit.Dial(w.t, other.address)
-	defer home.Close()
+	owner, away := testkit.Dial(w.t, s.address), testkit.Dial(w.t, other.address)
+	defer owner.Close()
 	defer away.Close()
 	var name string
 	testkit.Eventually(w.t, "a filter is made", func() bool {
 		name = fmt.Sprint("revoked", time.Since(began))
-		return home.Do("BF.ADD", name, "x").Text == "1"
+		return owner.Do("BF.ADD", name, "x").Text == "1"
 	})
 	heal := during(harness.Stall, s.toEtcd...)
 	testkit.Eventually(w.t, "the lease is revoked", func() bool { return w.revoke(s) == nil })
-	if away.Do("DEL", name).Text == "1" && home.Do("BF.EXISTS", name, "x").Text == "1" {
+	if away.Do("DEL", name).Text == "1" && owner.Do("BF.EXISTS", name, "x").Text == "1" {
 		w.t.Errorf("%s still answers from the deleted filter %s", s.address, name)
 	}
 	time.Sleep(time.Duration(random.IntN(500)) * time.Millisecond)

@@ -109,12 +109,12 @@ func (w *world) proxy(target string) *harness.Proxy {
 	return proxy
 }
 
-func (w *world) newServer(binary, home string, flags ...string) *server {
+func (w *world) newServer(binary, parent string, flags ...string) *server {
 	port := harness.FreePort()
 	s := &server{
 		address:   harness.Loopback(port),
-		dir:       filepath.Join(home, "data"),
-		clockFile: filepath.Join(home, "clock"),
+		dir:       filepath.Join(parent, "data"),
+		clockFile: filepath.Join(parent, "clock"),
 	}
 	s.fromPeers = w.proxy(s.address)
 	var endpoints []string
