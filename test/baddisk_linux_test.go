@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,13 +40,8 @@ func (n *node) onSmallDisk() (leaveFree func(bytes int64)) {
 func (n *node) outlastsCeiling() {
 	n.t.Helper()
 	c := n.dial()
-	now := func() int64 {
-		ms, err := strconv.ParseInt(c.Do("DECODEID", fmt.Sprint(c.Int("NEXTID"))).Field("unix_ms").Text, 10, 64)
-		testkit.Must(n.t, err)
-		return ms
-	}
-	first := now()
-	testkit.Eventually(n.t, "IDs pass the ceiling", func() bool { return now() > first+(3100*time.Millisecond).Milliseconds() })
+	pastCeiling := idTime(n.t, c).Add(3100 * time.Millisecond)
+	testkit.Eventually(n.t, "IDs pass the ceiling", func() bool { return idTime(n.t, c).After(pastCeiling) })
 }
 
 func TestNoWriteTakesTheDiskFromIDs(t *testing.T) {
@@ -69,7 +63,8 @@ func TestNoWriteTakesTheDiskFromIDs(t *testing.T) {
 	}
 	leaveFree(0)
 	n.outlastsCeiling()
-	script(c, strings.Replace(everyRead, "SCAN 0 MATCH text COUNT 99", "SCAN 0 MATCH text COUNT 9999", 1), "<job>", job, "<link>", link)
+	reads := strings.Replace(everyRead, "SCAN 0 MATCH text COUNT 99", "SCAN 0 MATCH text COUNT 9999", 1)
+	script(c, reads, "<job>", job, "<link>", link)
 	status, _ := n.get("/readyz")
 	testkit.Equal(t, status, http.StatusOK)
 
@@ -100,9 +95,12 @@ func TestStartOnAFullDiskSaysSoOnce(t *testing.T) {
 	n.stop()
 	binary, err := n.binary()
 	testkit.Must(t, err)
-	process, err := harness.Start(nil, "sh", append([]string{"-c", `ulimit -f 0 && exec "$@"`, "sh", binary}, n.flags()...)...)
+	args := append([]string{"-c", `ulimit -f 0 && exec "$@"`, "sh", binary}, n.flags()...)
+	process, err := harness.Start(nil, "sh", args...)
 	testkit.Must(t, err)
-	if code, said := process.Wait(), process.Output(); code != 1 || len(said) > 1000 || !strings.Contains(said, "free some space") || strings.Contains(said, "backup") {
+	code, said := process.Wait(), process.Output()
+	advisesWell := strings.Contains(said, "free some space") && !strings.Contains(said, "backup")
+	if code != 1 || len(said) > 1000 || !advisesWell {
 		t.Errorf("exit code %d, and %d bytes: %.1000s", code, len(said), said)
 	}
 	n.start().dial().Script("GET k -> $v")

@@ -32,14 +32,15 @@ func TestBloomImportAndExport(t *testing.T) {
 		hasAll(t, c, key, all)
 	}
 	written, err := os.ReadFile(guavaFile)
-	if err != nil || string(written) != c.Do("BF.EXPORT", "large").Text || (c.Int("BF.CARD", "from-guava")+50)/100 != 50 {
+	if err != nil || string(written) != c.Do("BF.EXPORT", "large").Text ||
+		(c.Int("BF.CARD", "from-guava")+50)/100 != 50 {
 		t.Errorf("the Guava file differs from BF.EXPORT, or its count is off: %v", err)
 	}
 
 	n.bloom(1, "already holds a filter", "import", "grown", file)
 	n.bloom(1, "not found", "export", "none", file)
 	n.bloom(1, "Guava reads one", "export", "grown", file, "--guava")
-	n.bloom(1, "not a whole Guava filter", "import", "k", writeFile(t, written[:100]))
+	n.bloom(1, "not a whole Guava filter", "import", "k", tempFile(t, string(written[:100])))
 	n.bloom(2, "expected export KEY FILE", "export", "grown")
 	n.bloom(0, "--from-key", "--help")
 	n.exits(1, "NOAUTH", "bloom", "export", "grown", file, "--server", n.address())
@@ -48,8 +49,9 @@ func TestBloomImportAndExport(t *testing.T) {
 	testkit.Must(t, err)
 	flipped := slices.Clone(exported)
 	flipped[len(flipped)-100] ^= 1
-	n.bloom(1, "the file is cut short; the key is partly loaded", "import", "k", writeFile(t, exported[:len(exported)-1]))
-	n.bloom(1, "the file is damaged", "import", "k", writeFile(t, flipped))
+	cutShort := tempFile(t, string(exported[:len(exported)-1]))
+	n.bloom(1, "the file is cut short; the key is partly loaded", "import", "k", cutShort)
+	n.bloom(1, "the file is damaged", "import", "k", tempFile(t, string(flipped)))
 	c.Script("BF.EXISTS k item1 -> -ERR the filter is only partly loaded…")
 	n.bloom(0, "100%", "import", "k", file)
 	hasAll(t, c, "k", all)

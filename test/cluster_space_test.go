@@ -10,7 +10,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/internal/testkit/testetcd"
@@ -40,13 +39,6 @@ func eachSmallEtcd(t *testing.T, test func(t *testing.T, admin *clientv3.Client)
 	})
 }
 
-func dialAdmin(t *testing.T, address string) *clientv3.Client {
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{address}, Logger: zap.NewNop()})
-	testkit.Must(t, err)
-	t.Cleanup(func() { _ = client.Close() })
-	return client
-}
-
 func addHistory(t *testing.T, admin *clientv3.Client, bytes int) {
 	for value := strings.Repeat("x", 60_000); bytes > 0; bytes -= len(value) {
 		_, err := admin.Put(t.Context(), "/other", value)
@@ -60,7 +52,13 @@ func TestHistoryOfOneKeyCannotStopIDs(t *testing.T) {
 		cluster := clusterAt(t, admin.Endpoints()[0])
 		n := cluster.start()
 		c := n.dial()
-		c.Script("SET a 1 -> +OK\nSET b 1 -> +OK\nINCR seq -> :1\nSEQ.CREATE ranged CACHE 100 -> +OK\nINCR ranged -> :1\nBF.ADD filter x -> :1")
+		c.Script(`
+			SET a 1                     -> +OK
+			SET b 1                     -> +OK
+			INCR seq                    -> :1
+			SEQ.CREATE ranged CACHE 100 -> +OK
+			INCR ranged                 -> :1
+			BF.ADD filter x             -> :1`)
 		link, job := c.Do("LINK.ADD", "http://example.com").Text, c.Do("JOB.ADD", "q", "p").Text
 
 		value, reply := strings.Repeat("v", 60_000), testkit.Value{}
@@ -72,7 +70,9 @@ func TestHistoryOfOneKeyCannotStopIDs(t *testing.T) {
 		}
 		// At the very limit, the pages that etcd frees let another write in now and then.
 		addHistory(t, admin, 1<<20)
-		testkit.Eventually(t, "the server has measured it", func() bool { return n.metric("nextid_etcd_in_use_bytes") > smallQuota/2+512<<10 })
+		testkit.Eventually(t, "the server has measured it", func() bool {
+			return n.metric("nextid_etcd_in_use_bytes") > smallQuota/2+512<<10
+		})
 		c.Script(fmt.Sprintf(`
 			LINK.ADD http://example.org -> -OOM…
 			JOB.ADD q p                 -> -OOM…
@@ -130,7 +130,9 @@ func TestRecoveryFromAFullQuota(t *testing.T) {
 		testkit.Must(t, testetcd.Compact(t.Context(), admin))
 		testkit.Must(t, testetcd.Defragment(t.Context(), admin))
 		for _, words := range [][]string{{"NEXTID"}, {"SET", "a", "1"}} {
-			testkit.Eventually(t, words[0]+" names the last step", func() bool { return strings.Contains(c.Do(words...).Text, "etcdctl alarm disarm") })
+			testkit.Eventually(t, words[0]+" names the last step", func() bool {
+				return strings.Contains(c.Do(words...).Text, "etcdctl alarm disarm")
+			})
 		}
 
 		testkit.Must(t, testetcd.Disarm(t.Context(), admin))
@@ -181,14 +183,14 @@ func TestIdleServerWritesLittle(t *testing.T) {
 		// The saves that it skips must be covered by the ceiling in etcd.
 		now := time.Now()
 		inUse := now.Add(time.Duration(n.metric("nextid_ceiling_headroom_seconds")*1000-2) * time.Millisecond)
-		stored, err := strconv.ParseInt(c.Do("NODES").Items[0].Field("ceiling_ms").Text, 10, 64)
-		testkit.Must(t, err)
+		stored := intField(t, c.Do("NODES").Items[0], "ceiling_ms")
 		if stored < inUse.UnixMilli() {
 			t.Fatalf("IDs may reach %v, but etcd has %v", inUse, time.UnixMilli(stored))
 		}
 		time.Sleep(200 * time.Millisecond)
 	}
-	if writes, took := revision()-first, time.Since(began); writes > 2+int64(took/(2*time.Second)) {
+	writes, took := revision()-first, time.Since(began)
+	if writes > 2+int64(took/(2*time.Second)) {
 		t.Errorf("an idle server wrote %d times in %v", writes, took)
 	}
 	c.Script("NEXTID -> $…")

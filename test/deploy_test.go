@@ -25,17 +25,17 @@ func TestManifestsHoldValidSettings(t *testing.T) {
 		"compose.yaml":    `(?m)^ +(NEXTID_\w+): (.+)$`,
 		"kubernetes.yaml": `name: (NEXTID_\w+)(?:, value: "?([^"}]+))?`,
 	} {
-		text, err := os.ReadFile(filepath.Join(testkit.Root(), "deploy", name))
-		testkit.Must(t, err)
+		text := readProjectFile(t, "deploy/"+name)
 		var environ []string
-		for _, match := range regexp.MustCompile(setting).FindAllStringSubmatch(string(text), -1) {
+		for _, match := range regexp.MustCompile(setting).FindAllStringSubmatch(text, -1) {
 			if match[2] == "" { // It comes from a secret.
 				match[2] = "the value of a secret"
 			}
 			environ = append(environ, match[1]+"="+strings.ReplaceAll(match[2], "$(POD_NAME)", "nextid-0"))
 		}
 		config, err := conf.Load(nil, environ)
-		if err != nil || len(config.Warnings) > 0 || len(config.Cluster.List) != 3 || config.ShutdownDelay == 0 || config.Password == "" {
+		if err != nil || len(config.Warnings) > 0 || len(config.Cluster.List) != 3 ||
+			config.ShutdownDelay == 0 || config.Password == "" {
 			t.Errorf("%s: %q gives %+v, %v", name, environ, config, err)
 		}
 	}
@@ -88,9 +88,10 @@ func balance(t *testing.T, servers []*node) (address string) {
 
 func TestRollingRestartFailsNoRequest(t *testing.T) {
 	t.Parallel()
-	cluster := newCluster(t)
-	servers := []*node{cluster.start(), cluster.start(), cluster.start()}
-	client := redis.NewClient(&redis.Options{Addr: balance(t, servers), MaxRetries: 100, MaxRetryBackoff: 100 * time.Millisecond})
+	servers := threeServers(t)
+	client := redis.NewClient(&redis.Options{
+		Addr: balance(t, servers), MaxRetries: 100, MaxRetryBackoff: 100 * time.Millisecond,
+	})
 	defer client.Close()
 
 	var done atomic.Bool
@@ -110,7 +111,8 @@ func TestRollingRestartFailsNoRequest(t *testing.T) {
 				_, idRepeats := seen.LoadOrStore(id, true)
 				_, valueRepeats := seen.LoadOrStore(value, true)
 				if err1 != nil || err2 != nil || err3 != nil || err4 != nil || idRepeats || valueRepeats ||
-					client.Get(ctx, key).Val() != strconv.FormatInt(id, 10) || !client.BFExists(ctx, "filter"+key, id).Val() {
+					client.Get(ctx, key).Val() != strconv.FormatInt(id, 10) ||
+					!client.BFExists(ctx, "filter"+key, id).Val() {
 					t.Errorf("ID %d and value %d: %v, %v, %v, %v", id, value, err1, err2, err3, err4)
 					done.Store(true)
 				}
@@ -119,7 +121,8 @@ func TestRollingRestartFailsNoRequest(t *testing.T) {
 	}
 	for _, n := range append(servers, nil) {
 		goal := rounds.Load() + 100
-		if testkit.Eventually(t, "requests flow", func() bool { return rounds.Load() > goal || done.Load() }); n != nil {
+		testkit.Eventually(t, "requests flow", func() bool { return rounds.Load() > goal || done.Load() })
+		if n != nil {
 			n.stop()
 			n.start()
 		}

@@ -28,12 +28,14 @@ var sharedEtcd = sync.OnceValue(func() *testetcd.Server {
 	return etcd
 })
 
-func dialSharedEtcd(t *testing.T) *clientv3.Client {
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{sharedEtcd().Address}, Logger: zap.NewNop()})
+func dialAdmin(t *testing.T, address string) *clientv3.Client {
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{address}, Logger: zap.NewNop()})
 	testkit.Must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
+
+func dialSharedEtcd(t *testing.T) *clientv3.Client { return dialAdmin(t, sharedEtcd().Address) }
 
 var prefixes atomic.Int64
 
@@ -48,7 +50,8 @@ func newCluster(t *testing.T, flags ...string) testCluster {
 }
 
 func clusterAt(t *testing.T, etcd string, flags ...string) testCluster {
-	return testCluster{t, append([]string{"--etcd", etcd, "--etcd-prefix", fmt.Sprint("/test", prefixes.Add(1))}, flags...)}
+	prefix := fmt.Sprint("/test", prefixes.Add(1))
+	return testCluster{t, append([]string{"--etcd", etcd, "--etcd-prefix", prefix}, flags...)}
 }
 
 func (c testCluster) node(flags ...string) *node {
@@ -58,6 +61,12 @@ func (c testCluster) node(flags ...string) *node {
 func (c testCluster) start(flags ...string) *node {
 	c.t.Helper()
 	return c.node(flags...).start()
+}
+
+// threeServers starts a cluster.
+func threeServers(t *testing.T, flags ...string) []*node {
+	cluster := newCluster(t)
+	return []*node{cluster.start(flags...), cluster.start(flags...), cluster.start(flags...)}
 }
 
 // ownEtcd is for a test that stops or replaces it.
@@ -96,22 +105,26 @@ func byBackend[T any](t *testing.T, alone, inCluster T) T {
 // Each node that these tests start is a cluster of one.
 func TestFamiliesOnEtcd(t *testing.T) {
 	for _, test := range append([]func(*testing.T){
-		TestNextID, TestFormatsSortLikeTheNumbers, TestShards, TestDecodeAndTimeID, TestNextUUID, TestNarrowLayoutMakesCallersWait, TestMinID,
+		TestNextID, TestFormatsSortLikeTheNumbers, TestShards, TestDecodeAndTimeID, TestNextUUID,
+		TestNarrowLayoutMakesCallersWait, TestMinID,
 
 		TestRepliesAreRedisBlooms, TestFilterCommands, TestAtMostOneClientIsToldNew, TestLimitsOfFilters, TestMerge,
 		TestHalfLoadedFilterNeverSaysNo, TestRedisBloomDumpLoads, TestGuavaFileBothWays, TestImportAndExportRefusals,
 		TestBloomImportAndExport, TestKillLoopForgetsNoItem, TestCacheGuard,
 
-		TestKeyCommandsAnswerAsRedisDoes, TestStrings, TestHashes, TestSetNXHasOneWinner, TestScanAndKeys, TestExpiredKeysAreFreedUntouched,
+		TestKeyCommandsAnswerAsRedisDoes, TestStrings, TestHashes, TestSetNXHasOneWinner, TestScanAndKeys,
+		TestExpiredKeysAreFreedUntouched,
 		TestPersistedKeyNeverSeemsExpired, TestClockStepExpiresNothing,
 
 		TestSequenceCommands, TestCrashSkipsFewValues, TestPipelinedRepeats, TestOneGuardCoversEveryWrite,
 		TestSequenceAcrossStopsAndKills, TestOnce, TestSeriesAcrossStopsKillsAndClockSteps,
 
-		TestTransactionRunsInOrder, TestTransactionIsOneCommitOrRefused, TestTransactionsAreIsolated, TestPipelinedWritesStayInOrder,
+		TestTransactionRunsInOrder, TestTransactionIsOneCommitOrRefused, TestTransactionsAreIsolated,
+		TestPipelinedWritesStayInOrder,
 		TestCommandsSeeWhatEarlierOnesLeft, TestTransactionAcrossFamiliesIsOneCommit,
 
-		TestLockCommands, TestTokensRiseForEver, TestWaitersAreServedInOrder, TestWaiterThatLeavesOrResends, TestLockIsFreedAtItsDeadline,
+		TestLockCommands, TestTokensRiseForEver, TestWaitersAreServedInOrder, TestWaiterThatLeavesOrResends,
+		TestLockIsFreedAtItsDeadline,
 		TestScriptsAnswerAsRedisDoes, TestScriptIsOneCommit, TestWatch, TestWatchedCounterLosesNoUpdate,
 		TestReplyTablesConvertAsInRedis, TestScriptsDoNotRoundLargeIntegers, TestScriptsUseUndeclaredKeys,
 		TestRedsync, TestRedislock, TestRedisPyLock, TestNodeRedlock,

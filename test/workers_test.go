@@ -49,15 +49,12 @@ type workerLease struct{ worker, token, from, until int64 }
 func askLease(t *testing.T, c *testkit.Conn, request string, args ...any) workerLease {
 	t.Helper()
 	reply := c.Do(strings.Fields(fmt.Sprintf(request, args...))...)
-	field := func(name string) int64 {
-		t.Helper()
-		n, err := strconv.ParseInt(reply.Field(name).Text, 10, 64)
-		if err != nil {
-			t.Fatalf("%s gave %v", request, reply)
-		}
-		return n
+	return workerLease{
+		worker: intField(t, reply, "worker"),
+		token:  intField(t, reply, "token"),
+		from:   intField(t, reply, "from_ms"),
+		until:  intField(t, reply, "until_ms"),
 	}
-	return workerLease{field("worker"), field("token"), field("from_ms"), field("until_ms")}
 }
 
 func TestWorkerCommands(t *testing.T) {
@@ -65,7 +62,8 @@ func TestWorkerCommands(t *testing.T) {
 	n := startNode(t)
 	c, before := n.dial(), time.Now().UnixMilli()
 	ann, bob := askLease(t, c, "WORKER.LEASE p ann 600000 MAX 1"), askLease(t, c, "WORKER.LEASE p bob 600000 MAX 1")
-	if ann.worker != 0 || bob.worker != 1 || ann.from < before || ann.from > time.Now().UnixMilli() || ann.until != ann.from+600_000 {
+	if ann.worker != 0 || bob.worker != 1 ||
+		ann.from < before || ann.from > time.Now().UnixMilli() || ann.until != ann.from+600_000 {
 		t.Errorf("got %+v and %+v", ann, bob)
 	}
 	n.Kill()
@@ -97,15 +95,15 @@ func TestWorkerCommands(t *testing.T) {
 	n.setClock(day)
 	ahead := askLease(t, c, "WORKER.LEASE wild ann 1000")
 	n.setClock(0)
-	if mended := askLease(t, c, "WORKER.LEASE wild ann 1000"); mended.worker == ahead.worker || mended.from > time.Now().UnixMilli() {
+	mended := askLease(t, c, "WORKER.LEASE wild ann 1000")
+	if mended.worker == ahead.worker || mended.from > time.Now().UnixMilli() {
 		t.Errorf("%+v follows %+v", mended, ahead)
 	}
 }
 
 func TestRacingOwnersGetDifferentWorkers(t *testing.T) {
 	t.Parallel()
-	cluster := newCluster(t)
-	nodes := []*node{cluster.start(), cluster.start(), cluster.start()}
+	nodes := threeServers(t)
 	workers := make([]int64, 48)
 	var racers sync.WaitGroup
 	for i := range workers {
@@ -194,6 +192,7 @@ func TestRestoreRepeatsNoSpanAndNoBackfill(t *testing.T) {
 	refusal := restored.start("--backfill-node-id=1022").dial().Do("NEXTID", "AT", "2024-05-17").Text
 	_, advice, _ := strings.Cut(refusal, "also start the server with ")
 	restored.stop()
-	restored.start(append(strings.Fields(advice), "--backfill-node-id=1022")...).dial().Int("NEXTID", "AT", "2024-05-17")
+	flags := append(strings.Fields(advice), "--backfill-node-id=1022")
+	restored.start(flags...).dial().Int("NEXTID", "AT", "2024-05-17")
 	testkit.Equal(t, len(strings.Fields(advice)), 2)
 }

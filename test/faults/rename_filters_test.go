@@ -71,7 +71,7 @@ func addToStaged(c *client, filter int) (added stagedItem, ok bool) {
 	return stagedItem{}, false
 }
 
-// lookFor allows an error, since some homes lose their folders.
+// lookFor allows an error, since some owners lose their folders.
 func (w *renamedFilters) lookFor(c *client, added stagedItem) {
 	stage := added.stage
 	for ; stage < stages; stage++ {
@@ -96,7 +96,8 @@ func (w *renamedFilters) lookFor(c *client, added stagedItem) {
 }
 
 func (w *renamedFilters) check(t *testing.T, _ *world) string {
-	counts := fmt.Sprintf("%d items added to renamed filters, %d found under the same name, %d under a later one, %d false noes",
+	counts := fmt.Sprintf("%d items added to renamed filters, %d found under the same name, "+
+		"%d under a later one, %d false noes",
 		len(w.added), w.found, w.moved, w.forgotten)
 	if w.forgotten > 0 || w.moved == 0 {
 		t.Error(counts)
