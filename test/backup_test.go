@@ -123,7 +123,7 @@ func TestDamageIsFound(t *testing.T) {
 	n, restored := startNode(t), newNode(t)
 	n.dial().Script("BF.ADD f x -> :1\nSET k v -> +OK")
 	backup := n.backUp()
-	n.exits(0, "is whole: 4 records", "check", backup)
+	n.exits(0, "is whole: 5 records", "check", backup)
 	whole, err := os.ReadFile(backup)
 	testkit.Must(t, err)
 	flipped := slices.Clone(whole)

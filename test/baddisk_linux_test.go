@@ -71,6 +71,8 @@ func TestNoWriteTakesTheDiskFromIDs(t *testing.T) {
 	leaveFree(12 << 20)
 	testkit.Eventually(t, "a key can be deleted", func() bool { return c.Do("DEL", "big0").Kind == ':' })
 	n.stop()
+	leaveFree(40 << 20) // A start turns the store's log into tables, which takes as much room as that has.
+	n.start().stop()
 	leaveFree(6 << 20)
 	n.start().dial().Script("NEXTID -> $…\nGET text -> $durable")
 }

@@ -44,7 +44,8 @@ func TestAllBudgetsFullAtOnceFitTheMemoryLimit(t *testing.T) {
 	}
 	buffers := float64(budget("client-buffers"))
 	testkit.Eventually(t, "the buffers are full", func() bool {
-		return n.metric("nextid_client_buffer_bytes") > buffers*3/4
+		isCutOff := n.metric("nextid_connections") <= buffers/float64(len(request))+1
+		return isCutOff && n.metric("nextid_client_buffer_bytes") > buffers*3/4
 	})
 
 	// Twice the keys that fit in memory, so that reading them fills the store's cache and makes garbage.

@@ -118,7 +118,9 @@ func (n *node) launch(args ...string) *harness.Process {
 	testkit.Must(n.t, err)
 	n.t.Cleanup(func() {
 		process.Kill()
-		if output := process.Output(); strings.Contains(output, "DATA RACE") || strings.Contains(output, "panic") {
+		// A member of etcd may end in this way when it is removed, which its server passes on.
+		output := strings.ReplaceAll(process.Output(), "panic: failed to find local ID in cluster members", "")
+		if strings.Contains(output, "DATA RACE") || strings.Contains(output, "panic") {
 			n.t.Errorf("the server said:\n%s", output)
 		}
 	})

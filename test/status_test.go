@@ -84,7 +84,7 @@ func TestJobMetricsHaveBoundedLabels(t *testing.T) {
 
 func TestDashboardAndAlertsUseRealMetrics(t *testing.T) {
 	t.Parallel()
-	n := newCluster(t).start()
+	n := newCluster(t).start(postgresFlag(t))
 	addJob(n.dial(), "q p")
 	texts := readProjectFile(t, "deploy/monitoring/grafana.json") + readProjectFile(t, "deploy/monitoring/alerts.yml")
 	names := regexp.MustCompile(`\b(nextid|process)_\w+`).FindAllString(texts, -1)

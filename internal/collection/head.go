@@ -1,6 +1,7 @@
 package collection
 
 import (
+	"encoding/json"
 	"strings"
 
 	"github.com/nextid-project/nextid/internal/clock"
@@ -58,9 +59,6 @@ func decodeHead(entry engine.Entry) (h head, err error) {
 // IsInDatabase reports whether an entry is the head of a collection whose records are in a database.
 func IsInDatabase(entry engine.Entry) bool {
 	name, _, _ := strings.Cut(entry.Key, "/")
-	if entry.Key != engine.HeadKey(name) {
-		return false
-	}
-	h, err := engine.Decode[head](entry)
-	return err == nil && h.Database != ""
+	var h head
+	return entry.Key == engine.HeadKey(name) && json.Unmarshal(entry.Value, &h) == nil && h.Database != ""
 }

@@ -3,6 +3,7 @@ package nodeid
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/cluster"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 )
 
@@ -43,7 +45,8 @@ func HighWaterMark(ctx context.Context, client *etcd.Client, layout generator.La
 	return mark, errors.Join(err, r.Err)
 }
 
-var errConfigChanged = errors.New("the cluster's config has changed, and this server is checking why")
+var errConfigChanged = fmt.Errorf("%w: the cluster's config has changed, and this server is checking why",
+	engine.ErrUnavailable)
 
 // A ceilingStore keeps a generator's ceiling under its node ID, for as long as this server owns that.
 type ceilingStore struct {
