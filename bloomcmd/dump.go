@@ -150,8 +150,9 @@ func (b *Filters) importGuava(call *command.Call) error {
 		if err := tx.Exclusive(); err != nil { // Setting the bits may wait for the disk.
 			return err
 		}
+		ones := uint64(bloom.CountBits(words, 0, 8*int64(len(words))))
 		// Nobody can see the filter before the commit, by which time its bits are durable.
-		f, err := b.catalog.Create(tx, call.Bytes(keyArg), design.WithOnes(bloom.CountOnes(words)), false)
+		f, err := b.catalog.Create(tx, call.Bytes(keyArg), design.WithOnes(ones), false)
 		for offset := 0; offset < len(words) && err == nil; offset += wal.ChunkSize {
 			chunk := bytes.Clone(words[offset:min(offset+wal.ChunkSize, len(words))])
 			bloom.SwapWords(chunk)

@@ -35,7 +35,7 @@ func bindingOf(own engine.Engine, format transact.Format) collection.Binding {
 		}
 		return format.RaiseFormat(ctx, databaseFormat)
 	}
-	return collection.Binding{Home: own, Names: []string{job.Collection, link.Collection}, RaiseFormat: raise}
+	return collection.Binding{Own: own, Names: []string{job.Collection, link.Collection}, RaiseFormat: raise}
 }
 
 // openDatabase starts an engine, which the caller must close.
@@ -63,7 +63,7 @@ func (a *app) startDatabase(ctx context.Context, b backend) (backend, error) {
 		return b, nil
 	}
 	own := cmp.Or(b.engines[job.Collection], b.engine)
-	tokens := &job.Tokens{Home: own}
+	tokens := &job.Tokens{Own: own}
 	if !b.isShared {
 		tokens.Ahead = tokensAhead
 	}

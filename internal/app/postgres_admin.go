@@ -92,7 +92,7 @@ func MoveToPostgres(ctx context.Context, config *conf.Config, out io.Writer) err
 			return err
 		}
 		fmt.Fprintln(out, "PostgreSQL has everything. Start each server with --postgres. Removing the old records...")
-		if err := move.RemoveOld(ctx, job.HomeKey); err != nil {
+		if err := move.RemoveOld(ctx, job.UnmovedKey); err != nil {
 			return fmt.Errorf("%w; run the command again to remove the rest", err)
 		}
 		fmt.Fprintln(out, "Done.")
@@ -143,10 +143,10 @@ func copyCollection(
 func AdoptPostgres(ctx context.Context, config *conf.Config, out io.Writer) error {
 	a := newQuietApp(config)
 	return a.withBinding(ctx, func(binding collection.Binding) error {
-		if err := offline.ResumeClock(ctx, binding.Home, a.clock); err != nil {
+		if err := offline.ResumeClock(ctx, binding.Own, a.clock); err != nil {
 			return err
 		}
-		if err := job.SkipTokens(ctx, binding.Home, restore.Raise{}.Token); err != nil {
+		if err := job.SkipTokens(ctx, binding.Own, restore.Raise{}.Token); err != nil {
 			return err
 		}
 		if err := a.withDatabase(ctx, collection.Adoption{Binding: binding, Clock: a.clock}, doNothing); err != nil {

@@ -50,10 +50,10 @@ func (a *app) startAlone(ctx context.Context, dir *datadir.Dir, ids *id.IDs) (ba
 		return b, fmt.Errorf("cannot use %s: %w", a.config.Dir, err)
 	}
 	config := a.generatorConfig()
-	if err := id.NoteNode(ctx, dir.Engine.Aside(), config.Node); err != nil {
+	if err := id.NoteNode(ctx, dir.Engine.Urgent(), config.Node); err != nil {
 		return b, fmt.Errorf("cannot issue IDs from %s: %w", a.config.Dir, err)
 	}
-	config.Store = id.MarkStore(dir.Engine.Aside())
+	config.Store = id.MarkStore(dir.Engine.Urgent())
 	b.highWaterMark = config.Store.Load
 	g, err := generator.New(ctx, config)
 	if err != nil {

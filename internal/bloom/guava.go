@@ -69,9 +69,6 @@ func SwapWords(data []byte) {
 	}
 }
 
-// CountOnes counts the set bits in data.
-func CountOnes(data []byte) uint64 { return uint64(CountBits(data, 0, 8*int64(len(data)))) }
-
 // WithOnes returns a one-layer design with the item count that so many set bits suggest.
 func (d Design) WithOnes(ones uint64) Design {
 	shape := d.Layers[0]

@@ -100,7 +100,7 @@ func (s *guavaSource) header(ctx context.Context) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		ones += bloom.CountOnes(chunk)
+		ones += uint64(bloom.CountBits(chunk, 0, 8*int64(len(chunk))))
 	}
 	_, err := s.words.Seek(0, io.SeekStart)
 	return s.design.WithOnes(ones).AppendHeader(nil), err

@@ -13,16 +13,17 @@ import (
 
 // A Binding ties the collections of a single server or a cluster to one database. The invariants are these.
 //
-//   - The collections' heads stay in the home engine, and name the database.
+//   - The collections' heads stay in the server's own engine, and name the database.
 //     From then on no server uses their records there.
 //   - The heads name a database before it names its owner.
-//     So a database is never claimed by a home that has forgotten it.
+//     So a database is never claimed by a server that has forgotten it.
 //   - Once both agree, an empty database is known to be a lost one, and is not taken for a new one.
 type Binding struct {
-	Home engine.Engine
+	// Own is the server's own engine, which is its data folder or etcd.
+	Own engine.Engine
 	// Names are those of the collections. The first one's time is the database's.
 	Names []string
-	// RaiseFormat shuts out the releases that would go on using the home engine.
+	// RaiseFormat shuts out the releases that would go on using the server's own engine.
 	RaiseFormat func(context.Context) error
 }
 
@@ -40,7 +41,7 @@ var (
 
 // change applies a function to each head in one commit, and returns the first.
 func (b Binding) change(ctx context.Context, apply func(*head) error) (first head, err error) {
-	err = b.Home.Update(ctx, func(tx *engine.Tx) error {
+	err = b.Own.Update(ctx, func(tx *engine.Tx) error {
 		heads := make([]head, len(b.Names))
 		for i, name := range b.Names {
 			heads[i] = engine.Read[head](tx, engine.HeadKey(name))

@@ -31,8 +31,8 @@ import (
 type Options struct {
 	// Engine runs the work that no command has asked for.
 	Engine engine.Engine
-	// Home is set if the Engine is a database. It has the head: see [Binding].
-	Home  engine.Engine
+	// Own is the server's own engine, and is set if the Engine is a database. It has the head: see [Binding].
+	Own   engine.Engine
 	Clock *clock.Clock
 	// Space bounds what [Tx.CheckSpace] allows, unless it is 0.
 	Space int64
@@ -68,12 +68,12 @@ type Usage struct {
 // Open reads the head, and moves the clock on to its time.
 func Open(ctx context.Context, name string, options Options) (*Collection, error) {
 	c := &Collection{Options: options, name: name, headKey: engine.HeadKey(name)}
-	h, _, err := engine.Load[head](ctx, cmp.Or(c.Home, c.Engine), c.headKey)
+	h, _, err := engine.Load[head](ctx, cmp.Or(c.Own, c.Engine), c.headKey)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the %s: %w", name, err)
 	}
 	c.Clock.CatchUp(h.Time - h.Shift)
-	c.usage, c.isElsewhere = h.Usage, h.Database != "" && c.Home == nil
+	c.usage, c.isElsewhere = h.Usage, h.Database != "" && c.Own == nil
 	c.shift.Store(int64(h.Shift))
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if c.RefreshPeriod > 0 {
@@ -140,8 +140,8 @@ func (c *Collection) refreshUsage(ctx context.Context) {
 }
 
 func (c *Collection) loadUsage(ctx context.Context) (Usage, error) {
-	h, _, err := engine.Load[head](ctx, cmp.Or(c.Home, c.Engine), c.headKey)
-	if err != nil || c.Home == nil {
+	h, _, err := engine.Load[head](ctx, cmp.Or(c.Own, c.Engine), c.headKey)
+	if err != nil || c.Own == nil {
 		return h.Usage, err
 	}
 	c.shift.Store(int64(h.Shift)) // An Adoption changes it.

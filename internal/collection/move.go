@@ -94,7 +94,8 @@ type Part struct {
 	Prefix string
 	// IsCounted says that each record is one of the collection's items.
 	IsCounted bool
-	// Row, if set, gives the records that must be written together in the place of one. It reads the home engine.
+	// Row, if set, gives the records that must be written together in the place of one.
+	// It reads the server's own engine.
 	Row func(tx *engine.Tx, entry engine.Entry) []engine.Entry
 }
 
@@ -107,8 +108,8 @@ const (
 
 // Copy writes a Part to a database, and reports the records that it has copied.
 func (m *Move) Copy(ctx context.Context, to engine.Engine, part Part, copied func(records int)) error {
-	return eachPage(ctx, m.Home, engine.Prefix(part.Prefix), pageSize, func(page []engine.Entry) error {
-		rows, err := part.rowsOf(ctx, m.Home, page)
+	return eachPage(ctx, m.Own, engine.Prefix(part.Prefix), pageSize, func(page []engine.Entry) error {
+		rows, err := part.rowsOf(ctx, m.Own, page)
 		for err == nil && len(rows) > 0 {
 			var count int
 			err = to.Update(ctx, func(tx *engine.Tx) error {
@@ -135,11 +136,11 @@ func putSome(tx *engine.Tx, rows [][]engine.Entry) (count int) {
 	return count
 }
 
-func (p Part) rowsOf(ctx context.Context, home engine.Engine, page []engine.Entry) (rows [][]engine.Entry, err error) {
+func (p Part) rowsOf(ctx context.Context, own engine.Engine, page []engine.Entry) (rows [][]engine.Entry, err error) {
 	if p.Row == nil {
 		return slices.Collect(slices.Chunk(page, 1)), nil
 	}
-	err = home.View(ctx, func(tx *engine.Tx) error {
+	err = own.View(ctx, func(tx *engine.Tx) error {
 		rows = nil
 		for _, entry := range page {
 			rows = append(rows, p.Row(tx, entry))
@@ -149,12 +150,12 @@ func (p Part) rowsOf(ctx context.Context, home engine.Engine, page []engine.Entr
 	return rows, err
 }
 
-// RemoveOld deletes the collections' records from the home engine, but for their heads and some keys.
+// RemoveOld deletes the collections' records from the server's own engine, but for their heads and some keys.
 func (m *Move) RemoveOld(ctx context.Context, kept ...string) (err error) {
 	for _, name := range m.Names {
 		kept := append(slices.Clip(kept), engine.HeadKey(name), engine.TurnKey(name))
 		remove := func(page []engine.Entry) error {
-			return m.Home.Update(ctx, func(tx *engine.Tx) error {
+			return m.Own.Update(ctx, func(tx *engine.Tx) error {
 				for _, entry := range page {
 					if !slices.Contains(kept, entry.Key) {
 						tx.Delete(entry.Key)
@@ -163,7 +164,7 @@ func (m *Move) RemoveOld(ctx context.Context, kept ...string) (err error) {
 				return nil
 			})
 		}
-		err = errors.Join(err, eachPage(ctx, m.Home, engine.Prefix(name+"/"), pageSize, remove))
+		err = errors.Join(err, eachPage(ctx, m.Own, engine.Prefix(name+"/"), pageSize, remove))
 	}
 	return err
 }

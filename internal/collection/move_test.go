@@ -16,7 +16,7 @@ import (
 // A database that fails over just after a move may have lost the commit that ended it.
 func TestMoveThatHasEndedDoesNotCopyAgain(t *testing.T) {
 	ctx, raise := t.Context(), func(context.Context) error { return nil }
-	binding := collection.Binding{Home: collectiontest.Local(t, "x").Engine, Names: []string{"x"}, RaiseFormat: raise}
+	binding := collection.Binding{Own: collectiontest.Local(t, "x").Engine, Names: []string{"x"}, RaiseFormat: raise}
 	move := &collection.Move{Binding: binding}
 	draft, err := move.Claim(ctx, table.Stamp{})
 	testkit.Must(t, err)
@@ -31,15 +31,15 @@ func TestMoveThatHasEndedDoesNotCopyAgain(t *testing.T) {
 }
 
 func TestMoveCopiesLargeRecordsInSmallCommits(t *testing.T) {
-	home, to := collectiontest.Local(t, "x").Engine, collectiontest.Local(t, "x").Engine
-	testkit.Must(t, home.Update(t.Context(), func(tx *engine.Tx) error {
+	own, to := collectiontest.Local(t, "x").Engine, collectiontest.Local(t, "x").Engine
+	testkit.Must(t, own.Update(t.Context(), func(tx *engine.Tx) error {
 		for i := range 5 {
 			tx.Put(fmt.Sprint("x/k/", i), make([]byte, 512<<10))
 		}
 		return nil
 	}))
 	var commits []int
-	move := &collection.Move{Binding: collection.Binding{Home: home}}
+	move := &collection.Move{Binding: collection.Binding{Own: own}}
 	copied := func(records int) { commits = append(commits, records) }
 	testkit.Must(t, move.Copy(t.Context(), to, collection.Part{Prefix: "x/k/"}, copied))
 	testkit.Equal(t, fmt.Sprint(commits), "[2 2 1]")

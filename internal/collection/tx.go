@@ -43,7 +43,7 @@ func (c *Collection) Run(inner *engine.Tx, body Body) error {
 		return tx.err
 	}
 	usage := tx.head.Usage
-	if c.Home != nil {
+	if c.Own != nil {
 		inner.OnCommit(func() { c.noteGrowth(usage.Items) })
 		return nil
 	}
@@ -58,7 +58,7 @@ func (c *Collection) Run(inner *engine.Tx, body Body) error {
 // readHead fails if the collection may not be used here. In a database it makes up a head,
 // which is never stored, and counts only the Body's own charges.
 func (c *Collection) readHead(tx *engine.Tx) (head, error) {
-	if c.Home != nil {
+	if c.Own != nil {
 		return head{Shift: clock.Time(c.shift.Load())}, nil
 	}
 	h, err := decodeHead(tx.Get(c.headKey))

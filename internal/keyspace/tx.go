@@ -91,13 +91,13 @@ func (tx *Tx) Get(name []byte) Record {
 		}
 		return Record{}
 	case record.Kind == Filter:
-		tx.Loosen(name)
+		tx.RelyOnlyIfWritten(name)
 	}
 	return record
 }
 
-// Loosen says that the commit does not rest on a key that has been read, unless it writes it.
-func (tx *Tx) Loosen(name []byte) {
+// RelyOnlyIfWritten says that the commit does not rest on a key that has been read, unless it writes it.
+func (tx *Tx) RelyOnlyIfWritten(name []byte) {
 	if !tx.isAtomic {
 		tx.Engine.Rely(tx.keyOf(name), engine.OnlyIfWritten)
 	}

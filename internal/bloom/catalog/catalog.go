@@ -38,7 +38,7 @@ type Filter struct {
 	listing   atomic.Pointer[listing] // it changes under Catalog.mu
 	isInvalid bool                    // guarded by Catalog.mu, as are the next two
 	announced *listing                // the one that its copies have
-	unsettled uint64                  // if not 0, the number of the Unsettle since which its key has not been seen
+	forgotten uint64                  // if not 0, the number of the ForgetKeys since which its key has not been seen
 	claims    *claims                 // on a bitmap, or nil; guarded by the Lock's mutex
 }
 
@@ -80,7 +80,7 @@ type Catalog struct {
 	mu          sync.Mutex
 	filters     map[wal.ID]*Filter // with those that are not yet committed
 	groups      map[*Group]bool
-	unsettlings uint64
+	forgettings uint64
 	retentions  []*Retention
 }
 
@@ -166,7 +166,7 @@ func (c *Catalog) setListing(f *Filter, l *listing) {
 	if old := f.listing.Swap(l); old != nil {
 		c.listings.CompareAndDelete(old.name, old)
 	}
-	f.unsettled = 0
+	f.forgotten = 0
 	f.announce()
 }
 

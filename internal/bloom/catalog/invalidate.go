@@ -61,16 +61,16 @@ func (c *Catalog) Drop(id wal.ID) {
 	}
 }
 
-// Unsettle notes that the keys of a Group's filters are unknown, and leaves it to Settle to find them.
+// ForgetKeys notes that the keys of a Group's filters are unknown, and leaves it to FindKeys to find them.
 // Unless all is set, it passes over the filters that have a listing.
-func (c *Catalog) Unsettle(g *Group, all bool) {
+func (c *Catalog) ForgetKeys(g *Group, all bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.unsettlings++
+	c.forgettings++
 	for _, f := range c.filters {
 		if f.Group == g && !f.isInvalid && (all || f.listing.Load() == nil) {
 			c.setListing(f, nil)
-			f.unsettled = c.unsettlings
+			f.forgotten = c.forgettings
 		}
 	}
 }
@@ -83,22 +83,22 @@ func (c *Catalog) Disown(g *Group) {
 		if f.Group != g {
 			continue
 		}
-		f.isInvalid, f.unsettled = false, 0
+		f.isInvalid, f.forgotten = false, 0
 		if f.announced == nil { // The next owner will not take back a listing that it does not know of.
 			c.setListing(f, nil)
 		}
 	}
 }
 
-// Settle reads all the keys. It lists the filters that Unsettle has left, and drops those that have no key.
-// No commit that was begun before Unsettle may still be on its way. A later one is safe, since it lists or
-// invalidates its own filter, which Settle then leaves alone.
-func (c *Catalog) Settle(ctx context.Context) error {
+// FindKeys reads all the keys. It lists the filters that ForgetKeys has left, and drops those that have no key.
+// No commit that was begun before ForgetKeys may still be on its way. A later one is safe, since it lists or
+// invalidates its own filter, which FindKeys then leaves alone.
+func (c *Catalog) FindKeys(ctx context.Context) error {
 	wanted, found := map[wal.ID]bool{}, map[wal.ID]Key{}
 	c.mu.Lock()
-	latest := c.unsettlings
+	latest := c.forgettings
 	for id, f := range c.filters {
-		if f.unsettled != 0 {
+		if f.forgotten != 0 {
 			wanted[id] = true
 		}
 	}
@@ -120,7 +120,7 @@ func (c *Catalog) Settle(ctx context.Context) error {
 	defer c.mu.Unlock()
 	for id := range wanted {
 		switch f := c.owned(id); {
-		case f == nil || f.unsettled == 0 || f.unsettled > latest:
+		case f == nil || f.forgotten == 0 || f.forgotten > latest:
 		case found[id].Exists():
 			c.list(f, found[id])
 		default:

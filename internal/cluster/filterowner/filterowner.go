@@ -316,7 +316,7 @@ func (o *Owner) followEpoch() {
 		o.trustedUntil.Store(0)
 		err := o.inTurn(func() {
 			for _, g := range o.owned() {
-				o.catalog.Load().Unsettle(g, true)
+				o.catalog.Load().ForgetKeys(g, true)
 			}
 		})
 		if err != nil {
@@ -336,7 +336,7 @@ func (o *Owner) keepListed() {
 		case <-o.ctx.Done():
 			return
 		}
-		if o.catalog.Load().Settle(o.ctx) != nil && syncx.Sleep(o.ctx, reviewPeriod) {
+		if o.catalog.Load().FindKeys(o.ctx) != nil && syncx.Sleep(o.ctx, reviewPeriod) {
 			o.mustRelist.Send()
 		}
 	}

@@ -160,7 +160,7 @@ func (h *holding) stepUp(v *view, g group) {
 	err := o.inTurn(func() {
 		h.epoch.Store(g.Epoch)
 		inherited = r.Lead(len(g.InSync) - 1)
-		o.catalog.Load().Unsettle(r.Group, !isRecent)
+		o.catalog.Load().ForgetKeys(r.Group, !isRecent)
 		r.Resume()
 	})
 	if err != nil {

@@ -68,26 +68,26 @@ func Cluster(t testing.TB, name string) (join func() *World) {
 	}
 }
 
-// Postgres is a single server whose collection is in a real PostgreSQL. tables is given the home engine.
-func Postgres(t testing.TB, name string, tables func(home engine.Engine) table.Set) *World {
+// Postgres is a single server whose collection is in a real PostgreSQL. tables is given the server's own engine.
+func Postgres(t testing.TB, name string, tables func(own engine.Engine) table.Set) *World {
 	c, url := NewClock(), testpg.Start(t, "fsync=off").URL("postgres")
-	home := enginetest.Local(t, c)
+	own := enginetest.Local(t, c)
 	database, err := postgres.New(postgres.Options{
-		URL: url, Writers: 2, Sets: []table.Set{tables(home)}, Clock: c, Logger: testkit.Quiet,
+		URL: url, Writers: 2, Sets: []table.Set{tables(own)}, Clock: c, Logger: testkit.Quiet,
 		Owner: collection.Binding{
-			Home: home, Names: []string{name}, RaiseFormat: func(context.Context) error { return nil },
+			Own: own, Names: []string{name}, RaiseFormat: func(context.Context) error { return nil },
 		},
 	})
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, database.Close()) })
 	testkit.Must(t, errors.Join(database.Start(t.Context()), database.Status()))
 	w := NewWorld(t, name, database, c)
-	w.Home, w.URL = home, url
+	w.Own, w.URL = own, url
 	return w
 }
 
 // EachEngine runs a test as a single server does, as one in a cluster, and if there are tables, on PostgreSQL.
-func EachEngine(t *testing.T, name string, tables func(home engine.Engine) table.Set, test func(*testing.T, *World)) {
+func EachEngine(t *testing.T, name string, tables func(own engine.Engine) table.Set, test func(*testing.T, *World)) {
 	t.Run("local", func(t *testing.T) { test(t, Local(t, name)) })
 	t.Run("etcd", func(t *testing.T) { test(t, Cluster(t, name)()) })
 	if tables != nil {

@@ -243,7 +243,7 @@ func TestCloseGivesUpOnAFailingDisk(t *testing.T) {
 	})
 }
 
-func TestAnUpdateAsideDoesNotWaitForAnExclusiveOne(t *testing.T) {
+func TestAnUrgentUpdateDoesNotWaitForAnExclusiveOne(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		goOn := make(chan struct{})
 		exclusive := f.start(func(tx *engine.Tx) error {
@@ -254,7 +254,7 @@ func TestAnUpdateAsideDoesNotWaitForAnExclusiveOne(t *testing.T) {
 			tx.Put("long", []byte("1"))
 			return nil
 		})
-		testkit.Must(t, f.local.Aside().Update(t.Context(), enginetest.Puts("ceiling", "1")))
+		testkit.Must(t, f.local.Urgent().Update(t.Context(), enginetest.Puts("ceiling", "1")))
 		f.afterPowerCut().Holds("ceiling=1", "ceiling", "long")
 		close(goOn)
 		testkit.Must(t, <-exclusive)

@@ -39,13 +39,13 @@ func (e *Engine) Update(ctx context.Context, fn engine.Func) error {
 	return e.run(ctx, engine.ReadWrite, fn).Err
 }
 
-// Aside is the Engine for keys that no other update reads or writes, such as the IDs' ceiling. Its updates
+// Urgent is the Engine for keys that no other update reads or writes, such as the IDs' ceiling. Its updates
 // do not wait for exclusive ones, or for room in the batch. They may only write.
-func (e *Engine) Aside() engine.Engine { return aside{e} }
+func (e *Engine) Urgent() engine.Engine { return urgent{e} }
 
-type aside struct{ *Engine }
+type urgent struct{ *Engine }
 
-func (e aside) Update(ctx context.Context, fn engine.Func) error {
+func (e urgent) Update(ctx context.Context, fn engine.Func) error {
 	e.mu.Lock()
 	a := e.runInMemory(engine.ReadWrite, fn, false)
 	e.mu.Unlock()

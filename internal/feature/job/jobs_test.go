@@ -23,7 +23,7 @@ func start(t testing.TB, world *collectiontest.World, amend ...func(*Options)) *
 	options := Options{
 		Runner: world.Runner, NewID: next, TryID: next, Retention: 10 * time.Minute, Logger: testkit.Quiet,
 	}
-	if world.Home != nil {
+	if world.Own != nil {
 		options.Index = InTables{}
 	}
 	for _, change := range amend {
@@ -34,7 +34,7 @@ func start(t testing.TB, world *collectiontest.World, amend ...func(*Options)) *
 	return js
 }
 
-func tablesAt(home engine.Engine) table.Set { return Tables(&Tokens{Home: home}) }
+func tablesAt(own engine.Engine) table.Set { return Tables(&Tokens{Own: own}) }
 
 // inBubble runs a test on a fake clock, where a sleep takes no time.
 func inBubble(t *testing.T, test func(*testing.T, *collectiontest.World)) {

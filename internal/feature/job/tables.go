@@ -63,8 +63,8 @@ var Parts = []collection.Part{
 	}},
 }
 
-// HomeKey is the one record that stays in the server's own engine.
-const HomeKey = totalsKey
+// UnmovedKey is the one record that stays in the server's own engine.
+const UnmovedKey = totalsKey
 
 func (t *Tokens) scan(r table.Scanner, _ engine.Range, limit int) {
 	r.Do(func(ctx context.Context) error {

@@ -10,7 +10,7 @@ import (
 // Tokens counts the tokens of jobs that are in a database. The counter stays in the server's own
 // engine, so that a database which is restored, or loses commits, cannot give one again.
 type Tokens struct {
-	Home engine.Engine
+	Own engine.Engine
 	// Ahead is how many more tokens are reserved than are needed. It must be 0 where several servers count, or
 	// their tokens would not rise together.
 	Ahead int64
@@ -22,13 +22,13 @@ type Tokens struct {
 // take gives out count tokens in a row, and returns the first.
 func (t *Tokens) take(ctx context.Context, count int64) (first int64, err error) {
 	if t.Ahead == 0 {
-		highWater, err := raiseTokens(ctx, t.Home, func(last int64) int64 { return last + count })
+		highWater, err := raiseTokens(ctx, t.Own, func(last int64) int64 { return last + count })
 		return highWater - count + 1, err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.last+count > t.highWater {
-		highWater, err := raiseTokens(ctx, t.Home, func(last int64) int64 { return last + count + t.Ahead })
+		highWater, err := raiseTokens(ctx, t.Own, func(last int64) int64 { return last + count + t.Ahead })
 		if err != nil {
 			return 0, err
 		}

@@ -71,7 +71,7 @@ func (s *Sequences) addInTx(tx *keyspace.Tx, name []byte, amount int64, isIsolat
 		tx.Engine.Fail(err)
 		return 0, err
 	}
-	tx.Loosen(name)
+	tx.RelyOnlyIfWritten(name)
 	state := stored(tx, name, record)
 	// A script's values must follow what it has read, and this server's range may be below other servers'.
 	if !s.usesRanges(state, record) || isIsolated && !s.leases.AreExclusive() {
