@@ -7,6 +7,7 @@ import (
 	"github.com/nextid-project/nextid/internal/bloom/catalog"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/command/category"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/transact"
 )
@@ -96,7 +97,7 @@ func (b *Filters) openOrCreateBitmap(tx *transact.Tx, key []byte) (catalog.Bitma
 	case !tx.Keys.HasText(record):
 		return catalog.Bitmap{}, keyspace.ErrWrongType
 	}
-	if err := b.runner.NeedFormat(secondFormat, "a bitmap"); err != nil {
+	if err := b.runner.NeedFormat(engine.SecondFormat, "a bitmap"); err != nil {
 		return catalog.Bitmap{}, err
 	}
 	return b.catalog.CreateBitmap(tx, key, record)

@@ -14,9 +14,6 @@ import (
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
-// secondFormat is the version of the stored data that has bitmaps, windows and mirrors.
-const secondFormat = 2
-
 var (
 	errNotFound = command.Errorf("not found")
 	errExists   = command.Errorf("item exists")

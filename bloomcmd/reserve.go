@@ -6,6 +6,7 @@ import (
 	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/bloom/catalog"
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -25,7 +26,7 @@ func (b *Filters) reserve(call *command.Call) error {
 			return err
 		}
 		if design.IsWindow() || call.Has(mirrorArg) {
-			if err := b.runner.NeedFormat(secondFormat, "a filter with WINDOW or MIRROR"); err != nil {
+			if err := b.runner.NeedFormat(engine.SecondFormat, "a filter with WINDOW or MIRROR"); err != nil {
 				return err
 			}
 		}

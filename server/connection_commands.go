@@ -13,9 +13,9 @@ import (
 const redisVersion = "7.2.0"
 
 var (
-	errWrongPass = command.Code("WRONGPASS").Errorf("invalid username-password pair or user is disabled.")
+	errWrongPass = command.WrongPassword.Errorf("invalid username-password pair or user is disabled.")
 	errNoProto   = command.Code("NOPROTO").Errorf("unsupported protocol version")
-	errHelloAuth = command.Code("NOAUTH").Errorf("HELLO must be called with the client already authenticated, " +
+	errHelloAuth = command.NotLoggedIn.Errorf("HELLO must be called with the client already authenticated, " +
 		"or with its option AUTH <user> <pass>")
 	errNoPassword = command.Errorf("AUTH <password> called without any password configured for the default user. " +
 		"Are you sure your configuration is correct?")

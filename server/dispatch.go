@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	errNoAuth        = command.Code("NOAUTH").Errorf("Authentication required.")
+	errNoAuth        = command.NotLoggedIn.Errorf("Authentication required.")
 	errReplyTooLarge = command.Errorf("the reply would be over the limit of %d MiB, or with its transaction %d MiB",
 		maxReply/mib, maxTransaction/mib)
 	errReplyDropped = command.Errorf("the command ran, but its reply was dropped: %v", errOverBudget)

@@ -15,7 +15,7 @@ const (
 	longestAcceptPause  = 500 * time.Millisecond
 )
 
-var errProtected = command.Code("DENIED").Errorf("nextid is in protected mode: with no password set, " +
+var errProtected = command.Denied.Errorf("nextid is in protected mode: with no password set, " +
 	"it accepts connections only from the same machine. Set --requirepass (or NEXTID_REQUIREPASS), " +
 	"or `user default off` in the --aclfile, or, on a network that you trust, --protected-mode no.")
 

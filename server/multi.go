@@ -12,7 +12,7 @@ import (
 const bytesPerStep = 256
 
 var (
-	errExecAbort   = command.Code("EXECABORT").Errorf("Transaction discarded because of previous errors.")
+	errExecAbort   = command.ExecAborted.Errorf("Transaction discarded because of previous errors.")
 	errQueueFull   = command.Errorf("the transaction is larger than the limit of %d MiB", maxQueued/mib)
 	errNotInMulti  = command.Errorf("Command not allowed inside a transaction")
 	errExecTooLong = command.Errorf("not run: the reply is too large")
@@ -123,7 +123,7 @@ func (s *session) denial(cmd *command.Command, words [][]byte) error {
 }
 
 func abortedBy(denial error) error {
-	return command.Code("EXECABORT").Errorf("Transaction discarded because of: %s %v", command.NoPermission, denial)
+	return command.ExecAborted.Errorf("Transaction discarded because of: %s %v", command.NoPermission, denial)
 }
 
 // runInMulti runs a command that is not queued. If the user may not run EXEC, that ends the

@@ -12,13 +12,11 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/cluster/builtin"
 	"github.com/nextid-project/nextid/internal/cluster/member"
+	"github.com/nextid-project/nextid/internal/engine"
 )
 
 // etcd's quota follows the spaces that the settings allow, within these bounds. The largest is etcd's own advice.
 const leastQuota, mostQuota = 128 << 20, 8 << 30
-
-// builtInFormat is the first in which a data folder may hold a member of etcd.
-const builtInFormat = 2
 
 // A clusterPort is where a server with --cluster meets the others.
 type clusterPort struct {
@@ -58,7 +56,7 @@ func (a *app) bindClusterPort(ctx context.Context) (err error) {
 // startBuiltInEtcd returns once the cluster has a majority.
 func (a *app) startBuiltInEtcd(ctx context.Context, dir *datadir.Dir) error {
 	// An older release would not know that the folder has a vote.
-	if err := dir.RaiseFormat(ctx, builtInFormat); err != nil {
+	if err := dir.RaiseFormat(ctx, engine.SecondFormat); err != nil {
 		return err
 	}
 	options := a.builtInOptions(dir)

@@ -116,9 +116,7 @@ func moveFiltersOff(ctx context.Context, options etcd.Options, folder uuid.UUID)
 
 // withEngine works on an engine of its own in etcd, and closes it afterwards.
 func withEngine(options etcd.Options, work func(engine.Engine) error) error {
-	client := etcd.NewClient(options)
-	defer client.Close()
-	e := etcd.New(client, etcd.EngineOptions{})
+	e := etcd.Open(options, etcd.EngineOptions{})
 	defer e.Close()
 	return work(e)
 }

@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// databaseFormat is the first in which a collection may be in a database.
-	databaseFormat = 2
 	// tokensAhead spares a single server a commit of its own for each claim.
 	tokensAhead = 10_000
 	// databaseRereadPeriod is how soon a worker wakes if a notification is lost, as all are through a pooler.
@@ -30,10 +28,10 @@ const (
 // bindingOf ties the collections in a database to the server's or cluster's own engine.
 func bindingOf(own engine.Engine, format transact.Format) collection.Binding {
 	raise := func(ctx context.Context) error {
-		if format.Format() >= databaseFormat {
+		if format.Format() >= engine.SecondFormat {
 			return nil
 		}
-		return format.RaiseFormat(ctx, databaseFormat)
+		return format.RaiseFormat(ctx, engine.SecondFormat)
 	}
 	return collection.Binding{Own: own, Names: []string{job.Collection, link.Collection}, RaiseFormat: raise}
 }

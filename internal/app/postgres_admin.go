@@ -39,9 +39,7 @@ func (a *app) withBinding(ctx context.Context, work func(collection.Binding) err
 		return work(bindingOf(dir.Engine, dir))
 	}
 	return withEtcd(ctx, a.config, func(options etcd.Options) error {
-		client := etcd.NewClient(options)
-		defer client.Close()
-		e := etcd.New(client, etcd.EngineOptions{Collections: collections})
+		e := etcd.Open(options, etcd.EngineOptions{Collections: collections})
 		defer e.Close()
 		config, exists, err := engine.Load[cluster.Config](ctx, e, cluster.ConfigKey)
 		if err != nil || !exists {
@@ -53,7 +51,7 @@ func (a *app) withBinding(ctx context.Context, work func(collection.Binding) err
 		}
 		binding := bindingOf(e, nil)
 		binding.RaiseFormat = func(ctx context.Context) error {
-			return member.RaiseFormat(ctx, e, layout, databaseFormat)
+			return member.RaiseFormat(ctx, e, layout, engine.SecondFormat)
 		}
 		return work(binding)
 	})

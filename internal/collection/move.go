@@ -3,6 +3,7 @@ package collection
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 
@@ -71,22 +72,10 @@ func (m *Move) Confirm(ctx context.Context) error {
 	return err
 }
 
-// eachPage visits the entries of a range, a few at a time.
-func eachPage(ctx context.Context, e engine.Engine, span engine.Range, size int, use func([]engine.Entry) error) error {
-	var page []engine.Entry
-	err := engine.Visit(ctx, e, span, func(entry engine.Entry) error {
-		page = append(page, entry)
-		if len(page) < size {
-			return nil
-		}
-		full := page
-		page = nil
-		return use(full)
-	})
-	if err != nil || len(page) == 0 {
-		return err
-	}
-	return use(page)
+// eachPage visits the records under a prefix in the server's own engine, a few at a time.
+func (m *Move) eachPage(ctx context.Context, prefix string, use func([]engine.Entry) error) error {
+	full := engine.Limits{Operations: pageSize, Bytes: math.MaxInt}
+	return engine.InPages(ctx, m.Own, engine.Prefix(prefix), full, use)
 }
 
 // A Part is some of a collection's records, as a Move copies them.
@@ -108,7 +97,7 @@ const (
 
 // Copy writes a Part to a database, and reports the records that it has copied.
 func (m *Move) Copy(ctx context.Context, to engine.Engine, part Part, copied func(records int)) error {
-	return eachPage(ctx, m.Own, engine.Prefix(part.Prefix), pageSize, func(page []engine.Entry) error {
+	return m.eachPage(ctx, part.Prefix, func(page []engine.Entry) error {
 		rows, err := part.rowsOf(ctx, m.Own, page)
 		for err == nil && len(rows) > 0 {
 			var count int
@@ -164,7 +153,7 @@ func (m *Move) RemoveOld(ctx context.Context, kept ...string) (err error) {
 				return nil
 			})
 		}
-		err = errors.Join(err, eachPage(ctx, m.Own, engine.Prefix(name+"/"), pageSize, remove))
+		err = errors.Join(err, m.eachPage(ctx, name+"/", remove))
 	}
 	return err
 }

@@ -24,6 +24,20 @@ const (
 	Bare Code = ""
 	// OutOfMemory says that a limit on memory is in the way.
 	OutOfMemory Code = "OOM"
+	// NotLoggedIn says that the client must log in first.
+	NotLoggedIn Code = "NOAUTH"
+	// WrongPassword says that a login was refused.
+	WrongPassword Code = "WRONGPASS"
+	// Denied says that the server takes no requests from where this one came.
+	Denied Code = "DENIED"
+	// UnknownScript says that the script must be sent in full.
+	UnknownScript Code = "NOSCRIPT"
+	// BadClock says that no ID can be issued until the clock is right.
+	BadClock Code = "CLOCK"
+	// WrongType says that a key holds another kind of value.
+	WrongType Code = "WRONGTYPE"
+	// ExecAborted says that none of a MULTI's commands ran.
+	ExecAborted Code = "EXECABORT"
 )
 
 // Errors in Redis's exact words.

@@ -140,6 +140,12 @@ func (r *Reply) IntField(name string, value int64) {
 	r.Int(value)
 }
 
+// FlagField writes a map's field whose value is 1 or 0.
+func (r *Reply) FlagField(name string, value bool) {
+	r.Text(name)
+	r.Flag(value)
+}
+
 // TextOrNull writes Null for the empty string.
 func (r *Reply) TextOrNull(text string) {
 	if text == "" {

@@ -21,10 +21,13 @@ func Decode[T any](entry Entry) (record T, err error) {
 		return record, nil
 	}
 	if err := json.Unmarshal(entry.Value, &record); err != nil {
-		return record, fmt.Errorf("the record %s is damaged: %w", entry.Key, err)
+		return record, fmt.Errorf("%w: %w", Damaged(entry.Key), err)
 	}
 	return record, nil
 }
+
+// Damaged is the error for a record that cannot be decoded.
+func Damaged(key string) error { return fmt.Errorf("the record %.120q is damaged", key) }
 
 // Get reads one key in a transaction of its own.
 func Get(ctx context.Context, e Engine, key string) (entry Entry, err error) {

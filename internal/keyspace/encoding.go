@@ -51,11 +51,14 @@ func (r Record) Encode() []byte {
 	return append(append(append(data, head...), sharing...), r.Value...)
 }
 
+// Damaged is the error for a key whose record, or the value in it, cannot be decoded.
+func Damaged(name string) error { return fmt.Errorf("the record of the key %.80q is damaged", name) }
+
 // Decode undoes Encode.
 func Decode(entry engine.Entry) (Record, error) {
 	r := Record{Revision: entry.Revision}
 	if entry.Exists() && !r.decode(entry.Value) {
-		return Record{}, fmt.Errorf("the record of the key %.80q is damaged", NameOf(entry.Key))
+		return Record{}, Damaged(NameOf(entry.Key))
 	}
 	return r, nil
 }

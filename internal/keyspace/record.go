@@ -12,7 +12,7 @@ const MaxName = 4096
 
 var (
 	// ErrWrongType is for a command on a key of another kind.
-	ErrWrongType = command.Code("WRONGTYPE").Errorf("Operation against a key holding the wrong kind of value")
+	ErrWrongType = command.WrongType.Errorf("Operation against a key holding the wrong kind of value")
 	// ErrNameTooLong is for a name over MaxName.
 	ErrNameTooLong = command.Errorf("a key may have at most %d bytes", MaxName)
 )

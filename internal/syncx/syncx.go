@@ -17,6 +17,16 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// Poll checks a condition once a period, and reports whether it comes to hold before patience or the context ends.
+func Poll(ctx context.Context, period, patience time.Duration, holds func() bool) bool {
+	for began := time.Now(); !holds(); {
+		if time.Since(began) > patience || !Sleep(ctx, period) {
+			return false
+		}
+	}
+	return true
+}
+
 // A Signal remembers that it was sent, until it is received.
 type Signal chan struct{}
 

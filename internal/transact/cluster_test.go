@@ -32,17 +32,10 @@ func beforeNextCommit(event func()) engine.Syncer {
 }
 
 func TestOnEtcd(t *testing.T) {
-	server := testetcd.New(t.TempDir())
-	server.Config.UnsafeNoFsync = true
-	testkit.Must(t, server.Start())
-	t.Cleanup(server.Stop)
+	server := testetcd.Start(t)
 	open := func(t *testing.T) *fixture {
-		client := etcd.NewClient(etcd.Options{Endpoints: []string{server.Address}, Prefix: t.Name() + "/"})
-		e := etcd.New(client, etcd.EngineOptions{})
-		t.Cleanup(func() {
-			testkit.Must(t, e.Close())
-			testkit.Must(t, client.Close())
-		})
+		e := etcd.Open(etcd.Options{Endpoints: []string{server.Address}, Prefix: t.Name() + "/"}, etcd.EngineOptions{})
+		t.Cleanup(func() { testkit.Must(t, e.Close()) })
 		return newFixture(t, e)
 	}
 	for name, test := range map[string]func(f, other *fixture){

@@ -58,7 +58,7 @@ func (r *Runner) Transact(call *command.Call, steps []command.Step, watches []co
 		err = r.transactApart(call, steps, watches)
 	}
 	if errors.Is(err, engine.ErrTooLarge) {
-		return command.Code("EXECABORT").Errorf(
+		return command.ExecAborted.Errorf(
 			"Transaction discarded, because its strings must be one commit, and %v", err)
 	}
 	return err

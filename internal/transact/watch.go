@@ -7,7 +7,7 @@ import (
 	"github.com/nextid-project/nextid/internal/command"
 )
 
-var errWatchesStrings = command.Code("WRONGTYPE").Errorf(
+var errWatchesStrings = command.WrongType.Errorf(
 	"WATCH is for plain strings and hashes: a sequence or a filter changes without a commit")
 
 // A watch is a key as WATCH found it.

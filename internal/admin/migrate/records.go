@@ -63,22 +63,9 @@ func (carry carrier) all(tx *engine.Tx, page []engine.Entry) error {
 }
 
 func (t recordTransfer) eachPage(ctx context.Context, use func([]engine.Entry) error) error {
+	full := engine.Limits{Operations: pageRecords, Bytes: pageBytes}
 	for _, span := range t.ranges {
-		var page []engine.Entry
-		size := 0
-		err := engine.Visit(ctx, t.from, span, func(entry engine.Entry) error {
-			page, size = append(page, entry), size+engine.Write{Entry: entry}.Size()
-			if len(page) < pageRecords && size < pageBytes {
-				return nil
-			}
-			full := page
-			page, size = nil, 0
-			return use(full)
-		})
-		if err == nil && len(page) > 0 {
-			err = use(page)
-		}
-		if err != nil {
+		if err := engine.InPages(ctx, t.from, span, full, use); err != nil {
 			return err
 		}
 	}

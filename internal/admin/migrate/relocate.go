@@ -27,17 +27,13 @@ const (
 
 // An etcdStore is one of a relocation's two etcds.
 type etcdStore struct {
-	client *etcd.Client
-	engine *etcd.Engine
+	etcd.Standalone
 	config cluster.Config
 }
 
 func openEtcdStore(options etcd.Options) *etcdStore {
-	client := etcd.NewClient(options)
-	return &etcdStore{client: client, engine: etcd.New(client, etcd.EngineOptions{})}
+	return &etcdStore{Standalone: etcd.Open(options, etcd.EngineOptions{})}
 }
-
-func (s *etcdStore) close() { _, _ = s.engine.Close(), s.client.Close() }
 
 // Relocate copies a cluster whose servers are stopped to an etcd that has no data, and returns the number of records.
 // The old etcd is blocked for good before anything is read, and the new one until all is there.
@@ -45,8 +41,8 @@ func Relocate(
 	ctx context.Context, fromOptions, toOptions etcd.Options, layout generator.Layout,
 ) (records int, err error) {
 	from, to := openEtcdStore(fromOptions), openEtcdStore(toOptions)
-	defer from.close()
-	defer to.close()
+	defer from.Close()
+	defer to.Close()
 	if err := checkRelocation(ctx, from, to, layout); err != nil {
 		return 0, fmt.Errorf("%w; nothing was moved", err)
 	}
@@ -59,7 +55,7 @@ func Relocate(
 
 func checkRelocation(ctx context.Context, from, to *etcdStore, layout generator.Layout) (err error) {
 	for _, s := range []*etcdStore{from, to} {
-		s.config, _, err = engine.Load[cluster.Config](ctx, s.engine, cluster.ConfigKey)
+		s.config, _, err = engine.Load[cluster.Config](ctx, s.Engine, cluster.ConfigKey)
 		if err != nil {
 			return err
 		}
@@ -76,7 +72,7 @@ func checkRelocation(ctx context.Context, from, to *etcdStore, layout generator.
 	if err := cmp.Or(from.config.Suits(layout), from.checkStopped(ctx)); err != nil || isResumed {
 		return err
 	}
-	return engine.Visit(ctx, to.engine, engine.Everything, func(entry engine.Entry) error {
+	return engine.Visit(ctx, to.Engine, engine.Everything, func(entry engine.Entry) error {
 		if cluster.Owns(entry.Key) || entry.Key == clock.Key {
 			return nil
 		}
@@ -85,7 +81,7 @@ func checkRelocation(ctx context.Context, from, to *etcdStore, layout generator.
 }
 
 func (s *etcdStore) checkStopped(ctx context.Context) error {
-	return engine.Visit(ctx, s.engine, engine.Prefix(peer.Prefix), func(entry engine.Entry) error {
+	return engine.Visit(ctx, s.Engine, engine.Prefix(peer.Prefix), func(entry engine.Entry) error {
 		contact, err := engine.Decode[peer.Contact](entry)
 		return cmp.Or(err, fmt.Errorf("the server at %s still uses --etcd; "+
 			"stop it, or if it is dead, wait for its lease to end", contact.Address))
@@ -106,16 +102,16 @@ func relocate(ctx context.Context, from, to *etcdStore, layout generator.Layout)
 		return 0, err
 	}
 	for _, s := range []*etcdStore{from, to} {
-		mark, err := nodeid.HighWaterMark(ctx, s.client, layout)
+		mark, err := nodeid.HighWaterMark(ctx, s.Client, layout)
 		if err == nil {
-			err = cluster.RaiseFloor(ctx, to.engine, cluster.IDAt(layout, mark.Ceiling))
+			err = cluster.RaiseFloor(ctx, to.Engine, cluster.IDAt(layout, mark.Ceiling))
 		}
 		if err != nil {
 			return 0, err
 		}
 	}
 	// The data folders know the old etcd's revisions. A new generation tells them that those no longer count.
-	_, err = cluster.Amend(ctx, to.engine, layout, func(c *cluster.Config) error {
+	_, err = cluster.Amend(ctx, to.Engine, layout, func(c *cluster.Config) error {
 		latest := max(c.LatestSeen, c.Generations.Last(), from.config.LatestSeen)
 		*c = from.config
 		c.LatestSeen = latest
@@ -126,7 +122,7 @@ func relocate(ctx context.Context, from, to *etcdStore, layout generator.Layout)
 }
 
 func (s *etcdStore) block(ctx context.Context, layout generator.Layout, reason string) (err error) {
-	s.config, err = cluster.Amend(ctx, s.engine, layout, func(c *cluster.Config) error {
+	s.config, err = cluster.Amend(ctx, s.Engine, layout, func(c *cluster.Config) error {
 		c.Blocked = reason
 		return nil
 	})
@@ -138,11 +134,11 @@ func copyRecords(ctx context.Context, from, to *etcdStore) (records int, err err
 	var page []clientv3.Op
 	size := 0
 	flush := func() error {
-		_, err := to.client.Write(ctx, nil, page)
+		_, err := to.Client.Write(ctx, nil, page)
 		records, page, size = records+len(page), nil, 0
 		return err
 	}
-	err = engine.Visit(ctx, from.engine, engine.Everything, func(entry engine.Entry) (err error) {
+	err = engine.Visit(ctx, from.Engine, engine.Everything, func(entry engine.Entry) (err error) {
 		isCeiling := strings.HasPrefix(entry.Key, nodeid.CeilingsPrefix)
 		if entry.Key == cluster.ConfigKey || entry.Key == cluster.FloorKey || isCeiling {
 			return nil

@@ -4,7 +4,6 @@ package offline
 import (
 	"bytes"
 	"context"
-	"fmt"
 
 	"github.com/nextid-project/nextid/internal/cluster/rangelease"
 	"github.com/nextid-project/nextid/internal/engine"
@@ -93,7 +92,7 @@ func decode(entry engine.Entry) (keyspace.Record, error) {
 		return record, err
 	}
 	if _, isSound := ranges.Decode(record.Value); !isSound {
-		return record, fmt.Errorf("the record of the key %.80q is damaged", keyspace.NameOf(entry.Key))
+		return record, keyspace.Damaged(keyspace.NameOf(entry.Key))
 	}
 	return record, nil
 }

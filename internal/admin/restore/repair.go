@@ -34,11 +34,9 @@ type Repair struct {
 
 // Run returns the ID that all new ones are above, and the number of sequences raised.
 func (r Repair) Run(ctx context.Context, options etcd.Options) (minID int64, sequences int, err error) {
-	client := etcd.NewClient(options)
-	defer client.Close()
-	e := etcd.New(client, etcd.EngineOptions{Collections: r.Collections})
+	e := etcd.Open(options, etcd.EngineOptions{Collections: r.Collections})
 	defer e.Close()
-	minID, err = r.plan(ctx, client, e, options.Prefix)
+	minID, err = r.plan(ctx, e.Client, e, options.Prefix)
 	if err != nil {
 		return 0, 0, fmt.Errorf("%w; nothing was changed", err)
 	}

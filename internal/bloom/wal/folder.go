@@ -64,7 +64,10 @@ func (f folder) create(path string, fill func(vfs.File) error) (vfs.File, error)
 	return file, nil
 }
 
-func (f folder) sync() error { return syncAndClose(f.fs.OpenDir(f.dir)) }
+func (f folder) sync() error { return SyncFolder(f.fs, f.dir) }
+
+// SyncFolder makes the names in a folder durable.
+func SyncFolder(fs vfs.FS, dir string) error { return syncAndClose(fs.OpenDir(dir)) }
 
 func syncAndClose(file vfs.File, err error) error {
 	if err != nil {

@@ -22,7 +22,7 @@ func (w *WAL) restore(live Live) (end logEnd, err error) {
 	if err := folder.fs.MkdirAll(folder.dir, 0o700); err != nil {
 		return end, err
 	}
-	if err := syncAndClose(folder.fs.OpenDir(folder.fs.PathDir(folder.dir))); err != nil {
+	if err := SyncFolder(folder.fs, folder.fs.PathDir(folder.dir)); err != nil {
 		return end, err
 	}
 	numbers, err := folder.list()

@@ -293,12 +293,7 @@ func (o *Owner) owned() []*catalog.Group {
 
 // await reports whether a condition comes to hold in time.
 func await(ctx context.Context, patience time.Duration, holds func() bool) bool {
-	for began := time.Now(); !holds(); {
-		if time.Since(began) > patience || !syncx.Sleep(ctx, awaitPoll) {
-			return false
-		}
-	}
-	return true
+	return syncx.Poll(ctx, awaitPoll, patience, holds)
 }
 
 // inTurn runs some work among the updates of the keys, so that none which began earlier ends later.

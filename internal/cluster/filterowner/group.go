@@ -17,8 +17,6 @@ const (
 	groupsPrefix = "cluster/groups/"
 	// leavingPrefix starts the keys that ask for a folder's filters to be moved off it.
 	leavingPrefix = "cluster/leaving/"
-	// groupsFormat is the version of the cluster's records that has groups.
-	groupsFormat = 2
 	// mostRecords is more than there are groups or servers.
 	mostRecords = 1 << 16
 )

@@ -187,7 +187,7 @@ func (w *ownership) isFull() bool {
 	if w.record.IsFull {
 		limit /= 2
 	}
-	isFull := held > limit && w.o.Member.Format() >= groupsFormat
+	isFull := held > limit && w.o.Member.Format() >= engine.SecondFormat
 	if isFull {
 		w.o.open.CompareAndSwap(w.holding, nil)
 	}

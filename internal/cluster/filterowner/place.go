@@ -121,13 +121,13 @@ type failedRaise struct {
 
 // raiseFormat comes before a group's first record.
 func (o *Owner) raiseFormat(ctx context.Context) error {
-	if o.Member.Format() >= groupsFormat {
+	if o.Member.Format() >= engine.SecondFormat {
 		return nil
 	}
 	if last := o.lastRaise.Load(); last != nil && time.Since(last.at) < raisePause {
 		return last.err
 	}
-	err := o.Member.RaiseFormat(ctx, groupsFormat)
+	err := o.Member.RaiseFormat(ctx, engine.SecondFormat)
 	if err != nil && o.lastRaise.Swap(&failedRaise{time.Now(), err}) == nil {
 		o.Logger.Warn("filters have no copies yet", "reason", err)
 	}

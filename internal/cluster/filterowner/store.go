@@ -43,15 +43,7 @@ func (s store) createEmpty(dir, name string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Close(), s.syncDir(dir))
-}
-
-func (s store) syncDir(dir string) error {
-	file, err := s.options.FS.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return errors.Join(file.Sync(), file.Close(), wal.SyncFolder(s.options.FS, dir))
 }
 
 // remove deletes the file wholeName first, so that a crash cannot leave a part that passes for the whole.
@@ -59,7 +51,7 @@ func (s store) remove(id uuid.UUID) error {
 	disk, dir := s.options.FS, s.dirOf(id)
 	isWhole, err := s.has(dir, wholeName)
 	if isWhole {
-		err = errors.Join(disk.Remove(disk.PathJoin(dir, wholeName)), s.syncDir(dir))
+		err = errors.Join(disk.Remove(disk.PathJoin(dir, wholeName)), wal.SyncFolder(disk, dir))
 	}
 	if err != nil {
 		return err

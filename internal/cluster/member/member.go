@@ -234,15 +234,9 @@ func (m *Member) awaitRound(ctx context.Context, wait time.Duration) bool {
 // recheck starts a round now, and waits a while for its end. That is why clients see no error when
 // the format is raised.
 func (m *Member) recheck(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 2*m.period)
-	defer cancel()
 	before := m.roundsBegun.Load()
 	m.rechecks.Send()
-	for m.roundsEnded.Load() <= before {
-		if !syncx.Sleep(ctx, time.Millisecond) {
-			return
-		}
-	}
+	syncx.Poll(ctx, time.Millisecond, 2*m.period, func() bool { return m.roundsEnded.Load() > before })
 }
 
 // round checks etcd, and then renews or regains all that the server holds there.

@@ -159,13 +159,10 @@ func (r *Relay) trim() {
 
 // Flush waits until the servers that answer have all the messages so far.
 func (r *Relay) Flush(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, flushPatience)
-	defer cancel()
 	r.mu.Lock()
 	end := r.backlog.end
 	r.mu.Unlock()
-	for r.isSending(end) && syncx.Sleep(ctx, flushPoll) {
-	}
+	syncx.Poll(ctx, flushPoll, flushPatience, func() bool { return !r.isSending(end) })
 }
 
 func (r *Relay) isSending(end int64) bool {

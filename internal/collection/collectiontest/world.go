@@ -53,18 +53,12 @@ func Local(t testing.TB, name string) *World {
 
 // Cluster starts an etcd, and returns a function that adds a server.
 func Cluster(t testing.TB, name string) (join func() *World) {
-	server := testetcd.New(t.TempDir())
-	server.Config.UnsafeNoFsync = true
-	testkit.Must(t, server.Start())
-	t.Cleanup(server.Stop)
+	server := testetcd.Start(t)
 	return func() *World {
-		c, client := NewClock(), etcd.NewClient(etcd.Options{Endpoints: []string{server.Address}, Prefix: "test/"})
-		e := etcd.New(client, etcd.EngineOptions{Clock: c, Collections: []string{name}})
-		t.Cleanup(func() {
-			testkit.Must(t, e.Close())
-			testkit.Must(t, client.Close())
-		})
-		return NewWorld(t, name, e, c)
+		c, options := NewClock(), etcd.Options{Endpoints: []string{server.Address}, Prefix: "test/"}
+		e := etcd.Open(options, etcd.EngineOptions{Clock: c, Collections: []string{name}})
+		t.Cleanup(func() { testkit.Must(t, e.Close()) })
+		return NewWorld(t, name, e.Engine, c)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/testkit/testetcd"
 	"github.com/nextid-project/nextid/test/harness"
 )
 
@@ -15,7 +16,7 @@ func TestDeadAndSilentMembersAreLeft(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
 	defer silent.Close()
-	e := open(t, nil, harness.Loopback(harness.FreePort()), silent.Addr().String(), startEtcd(t).Address)
+	e := open(t, nil, harness.Loopback(harness.FreePort()), silent.Addr().String(), testetcd.Start(t).Address)
 	e.client.turn.Load().member = e.client.options.Endpoints[0]
 
 	s := enginetest.Subject{Engine: e, T: t}
@@ -35,7 +36,7 @@ func TestCommitThatWasNeverSentIsNotUncertain(t *testing.T) {
 }
 
 func TestRevisionsThatGoBackAreNotBelieved(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	e := open(t, nil, etcd.Address)
 	testkit.Must(t, e.Update(t.Context(), enginetest.Puts("a", "1")))
 

@@ -16,7 +16,7 @@ import (
 var errNoAnswer = errors.New("no answer came")
 
 func TestSuite(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	enginetest.Run(t, func(t *testing.T) engine.Engine { return open(t, nil, etcd.Address) })
 }
 
@@ -26,7 +26,7 @@ func TestSuiteOnInstalledEtcd(t *testing.T) {
 }
 
 func TestServersAreSerializable(t *testing.T) {
-	address := startEtcd(t).Address
+	address := testetcd.Start(t).Address
 	a, b := open(t, nil, address), open(t, nil, address)
 	enginetest.Transfers(t, a, b, b.Fork())
 	enginetest.Appends(t, a, b, b.Fork())
@@ -34,7 +34,7 @@ func TestServersAreSerializable(t *testing.T) {
 
 // Another server writes a key between an update's reads and its commit.
 func TestWhatACommitRestsOn(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	peek := func(tx *engine.Tx, key string) {
 		tx.Get(key)
 		tx.Rely(key, engine.OnlyIfWritten)
@@ -75,7 +75,7 @@ func TestWhatACommitRestsOn(t *testing.T) {
 }
 
 func TestLargestCommit(t *testing.T) {
-	s := newServer(t, startEtcd(t))
+	s := newServer(t, testetcd.Start(t))
 	puts := func(prefix string, count, size int) engine.Func {
 		return func(tx *engine.Tx) error {
 			for i := range count {
@@ -101,7 +101,7 @@ func TestLargestCommit(t *testing.T) {
 }
 
 func TestLargeUpdatesDoNotOverfillABatch(t *testing.T) {
-	s := newServer(t, startEtcd(t))
+	s := newServer(t, testetcd.Start(t))
 	var outcomes []<-chan error
 	for i := range 12 {
 		outcomes = append(outcomes, testkit.Background(func() error {
@@ -122,7 +122,7 @@ func TestLargeUpdatesDoNotOverfillABatch(t *testing.T) {
 }
 
 func TestUnknownCommitIsNotSentAgain(t *testing.T) {
-	s := newServer(t, startEtcd(t))
+	s := newServer(t, testetcd.Start(t))
 	s.onCommits(func(_ int, send func() error) error { return errors.Join(send(), errNoAnswer) })
 	var last engine.Outcome
 	s.Refuses(engine.ErrUncertain, func(tx *engine.Tx) error {
@@ -136,7 +136,7 @@ func TestUnknownCommitIsNotSentAgain(t *testing.T) {
 }
 
 func TestFailingLogKeepsTheCommitBack(t *testing.T) {
-	s := newServer(t, startEtcd(t))
+	s := newServer(t, testetcd.Start(t))
 	s.Refuses(errNoAnswer, func(tx *engine.Tx) error {
 		tx.SyncFirst(&enginetest.Log{Sync: func() error { return errNoAnswer }})
 		return enginetest.Puts("a", "1")(tx)
@@ -155,7 +155,7 @@ func wideChange(tx *engine.Tx) error {
 }
 
 func TestWideChangeIsWholeOrHarmless(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	for name, fault := range map[string]func(send func() error) error{
 		"refused":    func(func() error) error { return rpctypes.ErrTooManyRequests },
 		"lost":       func(func() error) error { return errNoAnswer },
@@ -187,7 +187,7 @@ func TestWideChangeIsWholeOrHarmless(t *testing.T) {
 }
 
 func TestFenceGuardsEveryCommit(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	s, other := newServer(t, etcd), newServer(t, etcd)
 	s.beforeCommit(2, func() { other.Put("owner", "other") })
 	s.Refuses(engine.ErrUncertain, func(tx *engine.Tx) error {
@@ -203,7 +203,7 @@ func TestFenceGuardsEveryCommit(t *testing.T) {
 }
 
 func TestGuard(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	e, refusal := openGuarded(t, etcd)
 	expect := func(want error) {
 		t.Helper()
@@ -229,7 +229,7 @@ func TestGuard(t *testing.T) {
 }
 
 func TestClosedEngineAndItsForksRefuse(t *testing.T) {
-	e := open(t, nil, startEtcd(t).Address)
+	e := open(t, nil, testetcd.Start(t).Address)
 	fork := e.Fork()
 	testkit.Must(t, e.Close())
 	testkit.Is(t, e.Update(t.Context(), enginetest.Puts("a", "")), engine.ErrUnavailable)

@@ -16,14 +16,6 @@ import (
 
 var head, turnKey = engine.HeadKey(enginetest.Collection), engine.TurnKey(enginetest.Collection)
 
-func startEtcd(t *testing.T) *testetcd.Server {
-	etcd := testetcd.New(t.TempDir())
-	etcd.Config.UnsafeNoFsync = true
-	testkit.Must(t, etcd.Start())
-	t.Cleanup(etcd.Stop)
-	return etcd
-}
-
 // open uses the longest prefix that the settings allow, for which the limits must leave room. Each test has its own.
 func open(t *testing.T, guard Guard, endpoints ...string) *Engine {
 	prefix := strings.Repeat("/", 96) + t.Name() + "/"

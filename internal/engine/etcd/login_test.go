@@ -8,6 +8,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
@@ -20,11 +21,7 @@ func errorOf[T any](_ T, err error) error { return err }
 
 // startWithLogin returns a Client whose user has only its prefix, and a way to set that user's password.
 func startWithLogin(t *testing.T, options ...grpc.ServerOption) (client *Client, setPassword func(string)) {
-	server := testetcd.New(t.TempDir())
-	server.Config.UnsafeNoFsync, server.Config.BcryptCost = true, 4
-	server.Config.GRPCAdditionalServerOptions = options
-	testkit.Must(t, server.Start())
-	t.Cleanup(server.Stop)
+	server := testetcd.Start(t, func(c *embed.Config) { c.BcryptCost, c.GRPCAdditionalServerOptions = 4, options })
 	admin, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{server.Address}, Username: "root", Password: "root", Logger: zap.NewNop(),
 	})

@@ -7,6 +7,7 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/testkit/testetcd"
 )
 
 // keepRecent makes the last batch's entries count as fresh, however slow the machine is. No update may be running.
@@ -15,7 +16,7 @@ func keepRecent(e *Engine) {
 }
 
 func TestAHotKeyIsReadOnlyOnceInAStreak(t *testing.T) {
-	s := newServer(t, startEtcd(t))
+	s := newServer(t, testetcd.Start(t))
 	var runs int
 	for range 2 * (longestStreak + 1) {
 		s.Do(func(tx *engine.Tx) {
@@ -29,7 +30,7 @@ func TestAHotKeyIsReadOnlyOnceInAStreak(t *testing.T) {
 }
 
 func TestNoOutcomeRestsOnAnEntryThatWasOnlyAssumed(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	s, other := newServer(t, etcd), newServer(t, etcd)
 	for name, use := range map[string]func(*engine.Tx){
 		"a read":             func(*engine.Tx) {},
@@ -52,7 +53,7 @@ func TestNoOutcomeRestsOnAnEntryThatWasOnlyAssumed(t *testing.T) {
 }
 
 func TestACommitWithNoReadChecksTheGuard(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	e, refusal := openGuarded(t, etcd)
 	add := func() error {
 		keepRecent(e)

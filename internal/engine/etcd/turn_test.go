@@ -11,6 +11,7 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/testkit/testetcd"
 )
 
 // appendTo adds a letter to a key of the collection, which so shows the order of the updates.
@@ -43,7 +44,7 @@ func startAndWait(t *testing.T, address string, fn engine.Func) <-chan error {
 
 // The busy server has an update ready before each of the other's commits.
 func TestBusyServerCannotStarveAnother(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	s := newServer(t, etcd)
 	var busy []<-chan error
 	s.onCommits(func(number int, send func() error) error {
@@ -60,7 +61,7 @@ func TestBusyServerCannotStarveAnother(t *testing.T) {
 }
 
 func TestAnotherServerDoesNotBreakIntoAWideChange(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	s := newServer(t, etcd)
 	var other <-chan error
 	s.beforeCommit(2, func() { other = startAndWait(t, etcd.Address, appendTo("b")) })
@@ -70,7 +71,7 @@ func TestAnotherServerDoesNotBreakIntoAWideChange(t *testing.T) {
 }
 
 func TestTurnsOfADeadServerLapse(t *testing.T) {
-	s := newServer(t, startEtcd(t))
+	s := newServer(t, testetcd.Start(t))
 	turns := []engine.Entry{{Key: turnKey, Value: []byte("dead")}, {Key: engine.TurnKey("d"), Value: []byte("dead")}}
 	for _, turn := range turns {
 		_, err := s.engine.send(t.Context(), nil, []engine.Entry{turn})
@@ -95,7 +96,7 @@ func releasedCommit(s *server, seen engine.Entry, newHead string, writes ...engi
 }
 
 func TestCollectionIsSharedWithTheFirstRelease(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := testetcd.Start(t)
 	s, old := newServer(t, etcd), newServer(t, etcd)
 	const oldHead = `{"time_ms":1,"items":0,"bytes":0}`
 

@@ -16,8 +16,6 @@ const (
 	restoredKey = "backfill/restored"
 	usesPrefix  = "backfill/nodes/"
 	pagesPrefix = "backfill/counters/"
-	// backfillFormat is the first that has counters.
-	backfillFormat = 2
 )
 
 // BackfillRange is where AT keeps its records.
@@ -39,7 +37,7 @@ func pageKey(node, page int64) string { return fmt.Sprintf("%s%d/%d", pagesPrefi
 func decodePage(entry engine.Entry) ([]byte, error) {
 	page := make([]byte, countersPerPage*counterSize)
 	if entry.Exists() && len(entry.Value) != len(page) {
-		return page, fmt.Errorf("the record %s is damaged", entry.Key)
+		return page, engine.Damaged(entry.Key)
 	}
 	copy(page, entry.Value)
 	return page, nil
@@ -62,7 +60,7 @@ func (b *Backfill) claim(tx *engine.Tx) error {
 			"if --backfill-node-id %d is new, also start the server with --backfill-after-restore %s",
 			b.Node, restored.Format(timeFormat))
 	}
-	if err := b.Runner.NeedFormat(backfillFormat, "an ID with AT"); err != nil {
+	if err := b.Runner.NeedFormat(engine.SecondFormat, "an ID with AT"); err != nil {
 		return err
 	}
 	tx.Put(useKey(b.Node), engine.Encode(nodeUse{Node: b.Node, IsBackfill: true}))

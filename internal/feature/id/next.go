@@ -115,7 +115,7 @@ func withCode(err error) error {
 	case err == nil, errors.Is(err, generator.ErrExhausted):
 		return err
 	case errors.Is(err, generator.ErrClock):
-		return command.Code("CLOCK").Errorf("%w", err)
+		return command.BadClock.Errorf("%w", err)
 	}
 	return command.TryAgain.Errorf("%w", err)
 }

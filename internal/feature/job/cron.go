@@ -309,8 +309,7 @@ func (tx *jobTx) listSchedules(call *command.Call) error {
 		if expression.Dialect != timetable.Native {
 			reply.TextField("dialect", strings.ToLower(string(expression.Dialect)))
 		}
-		reply.Text("paused")
-		reply.Flag(s.IsPaused)
+		reply.FlagField("paused", s.IsPaused)
 		reply.IntField("priority", s.Priority)
 		reply.IntOrNullField("timeout_ms", s.Timeout)
 		reply.Text("then")

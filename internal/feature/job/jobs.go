@@ -32,10 +32,6 @@ const (
 	mostSchedules   = 10_000
 	highestPriority = 100
 
-	// controlsFormat is the first format with pauses, priorities, timeouts, graphs, cancelled jobs and the UNIQUE
-	// keys of evicted jobs.
-	controlsFormat = 2
-
 	dayMs = 24 * 60 * 60 * 1000
 )
 
@@ -124,7 +120,7 @@ func (js *Jobs) background(work func(*jobTx)) error {
 
 // needFormat comes after a write that the first release would misread.
 func (tx *jobTx) needFormat(what string) error {
-	return tx.jobs.Runner.NeedFormat(controlsFormat, what)
+	return tx.jobs.Runner.NeedFormat(engine.SecondFormat, what)
 }
 
 // newID waits only in an exclusive transaction. Even there the wait may be in vain, since the generator

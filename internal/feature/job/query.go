@@ -215,6 +215,5 @@ func (tx *jobTx) describeCounts(reply *command.Reply, q queue) {
 func (tx *jobTx) describeQueue(reply *command.Reply, q queue, isPaused bool) {
 	tx.describeCounts(reply, q)
 	reply.IntField(cancelled.String(), q[cancelled].Count)
-	reply.Text("paused")
-	reply.Flag(isPaused)
+	reply.FlagField("paused", isPaused)
 }

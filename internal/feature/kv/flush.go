@@ -3,18 +3,13 @@ package kv
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/command/category"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
-	"github.com/nextid-project/nextid/internal/syncx"
 	"github.com/nextid-project/nextid/internal/transact"
 )
-
-// longestReservation is above any lease on a range. Only a wild clock makes a longer one.
-const longestReservation = 4 * time.Second
 
 var errFlushIsOff = command.Errorf("FLUSHALL and FLUSHDB are refused, since sequences and series would then " +
 	"repeat their values; a server for tests can be started with --allow-flush")
@@ -65,7 +60,7 @@ func (k *Keys) flush(call *command.Call, others []Flusher) error {
 		}
 	}
 	if reserved != keyspace.Never { // Until then another server may serve its range of a sequence that has gone.
-		syncx.Sleep(ctx, min(k.runner.Keys.Clock.Until(reserved+1), longestReservation))
+		keyspace.AwaitReservation(ctx, k.runner.Keys.Clock, reserved)
 	}
 	call.Reply.OK()
 	return nil

@@ -3,10 +3,10 @@ package kv
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"slices"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/transact"
 )
@@ -16,8 +16,6 @@ const (
 	maxFields = 1024
 	// maxHash counts the fields' names and values.
 	maxHash = 64 << 10
-	// hashFormat is the first format that may hold one.
-	hashFormat = 2
 	// fewSearches is how many searches go through the fields one by one, before an index is worth making.
 	fewSearches = 8
 )
@@ -46,7 +44,7 @@ func loadHash(tx *transact.Tx, key []byte) (hash, error) {
 	}
 	fields, ok := decodeFields(record.Value)
 	if !ok {
-		return hash{}, fmt.Errorf("the record of the key %.80q is damaged", key)
+		return hash{}, keyspace.Damaged(string(key))
 	}
 	return hash{key: key, deadline: record.Deadline, fields: fields}, nil
 }
@@ -147,7 +145,7 @@ func (k *Keys) saveHash(tx *transact.Tx, h *hash) error {
 	case len(fields) > maxFields || size > maxHash:
 		return errHashTooLarge
 	}
-	if err := k.runner.NeedFormat(hashFormat, "a hash"); err != nil {
+	if err := k.runner.NeedFormat(engine.SecondFormat, "a hash"); err != nil {
 		return err
 	}
 	record := keyspace.Record{Kind: keyspace.Hash, Value: encodeFields(fields, size), Deadline: h.deadline}

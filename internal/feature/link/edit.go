@@ -78,9 +78,9 @@ func errNoLink(key string) error {
 func (l *Links) checkFormat(key string, k link) error {
 	switch {
 	case !isPlainKey(key):
-		return l.Runner.NeedFormat(laterFormat, "a key with more than ASCII letters, digits, - and _")
+		return l.Runner.NeedFormat(engine.SecondFormat, "a key with more than ASCII letters, digits, - and _")
 	case k.tags != "" || k.passesQuery:
-		return l.Runner.NeedFormat(laterFormat, "a link with TAGS or PASSQUERY")
+		return l.Runner.NeedFormat(engine.SecondFormat, "a link with TAGS or PASSQUERY")
 	}
 	return nil
 }

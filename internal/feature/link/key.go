@@ -19,8 +19,6 @@ const (
 	// An alias is measured in characters.
 	longestAlias      = 64
 	longestAliasBytes = longestAlias * utf8.UTFMax
-	// laterFormat is the first that may hold keys that are not plain, tags, and links that pass a query on.
-	laterFormat = 2
 )
 
 // randomKey cannot be predicted. Taking 42 bits' worth from 64 favours no key by as much as a millionth.

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"fmt"
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/collection"
@@ -104,7 +103,7 @@ func decodeLink(entry engine.Entry) (k link, err error) {
 	}
 	rest := entry.Value
 	if len(rest) == 0 || kind(rest[0]&kindMask) > shared {
-		return link{}, errDamaged(entry)
+		return link{}, engine.Damaged(entry.Key)
 	}
 	flags, rest := rest[0], rest[1:]
 	k.kind = kind(flags & kindMask)
@@ -113,22 +112,20 @@ func decodeLink(entry engine.Entry) (k link, err error) {
 		var size int
 		*number, size = binary.Varint(rest)
 		if size <= 0 {
-			return link{}, errDamaged(entry)
+			return link{}, engine.Damaged(entry.Key)
 		}
 		rest = rest[size:]
 	}
 	if flags&tagsFlag != 0 {
 		length, size := binary.Uvarint(rest)
 		if size <= 0 || length > uint64(len(rest)-size) {
-			return link{}, errDamaged(entry)
+			return link{}, engine.Damaged(entry.Key)
 		}
 		k.tags, rest = tags(rest[size:][:length]), rest[size:][length:]
 	}
 	k.url = string(rest)
 	return k, nil
 }
-
-func errDamaged(entry engine.Entry) error { return fmt.Errorf("the record %s is damaged", entry.Key) }
 
 func loadLink(tx *collection.Tx, key string) link {
 	if !isKey(key) {

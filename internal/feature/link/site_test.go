@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/nextid-project/nextid/internal/collection/collectiontest"
+	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
@@ -126,7 +127,7 @@ func TestOnlyAPathKeyNeedsTheNewerFormat(t *testing.T) {
 		}
 		format.refusal = nil
 		c.Do("LINK.RESTORE a.pdf http://a")
-		if got := l.visit("/a.pdf"); got != "http://a" || format.version != laterFormat {
+		if got := l.visit("/a.pdf"); got != "http://a" || format.version != engine.SecondFormat {
 			t.Errorf("the link leads to %s, in format %d", got, format.version)
 		}
 	})

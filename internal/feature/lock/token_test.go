@@ -57,6 +57,6 @@ func TestNoGrantWithoutAnExactToken(t *testing.T) {
 		c.Script("LOCK.ACQUIRE a ann 1000 -> :9007199254740991")
 		c.Script("LOCK.ACQUIRE b ann 1000 -> -ERR the tokens have reached 2^53")
 		testkit.Must(t, engine.Save(t.Context(), e, floorKey, "nonsense"))
-		c.Script("LOCK.ACQUIRE b ann 1000 -> -ERR the record tokens is damaged…\nLOCK.INFO b -> $-1")
+		c.Script("LOCK.ACQUIRE b ann 1000 -> -ERR the record \"tokens\" is damaged…\nLOCK.INFO b -> $-1")
 	})
 }

@@ -64,8 +64,7 @@ func list(call *command.Call, roster Roster) error {
 		reply.TextField("folder", node.Folder.String())
 		reply.IntField("ceiling_ms", node.Ceiling.UnixMilli())
 		reply.IntField("clock_offset_ms", node.ClockOffset.Milliseconds())
-		reply.Text("self")
-		reply.Flag(node.IsSelf)
+		reply.FlagField("self", node.IsSelf)
 	}
 	return err
 }

@@ -16,7 +16,7 @@ const (
 	mostNames   = 1024
 )
 
-var errNoScript = command.Code("NOSCRIPT").Errorf("No matching script. Please use EVAL.")
+var errNoScript = command.UnknownScript.Errorf("No matching script. Please use EVAL.")
 
 // compile finds a script in the cache, or else compiles it off the event loop. It does not add to the cache.
 func (s *Scripts) compile(call *command.Call, source []byte) (script *entry, isCached bool, err error) {

@@ -6,14 +6,12 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/ranges"
-	"github.com/nextid-project/nextid/internal/syncx"
 	"github.com/nextid-project/nextid/internal/transact"
 )
 
@@ -125,13 +123,10 @@ type reserved struct {
 	until keyspace.Time
 }
 
-// longestReservation is above any lease. Only a wild clock makes a longer one.
-const longestReservation = 4 * time.Second
-
 func (reserved) Error() string { return "an earlier sequence of this name may still be served" }
 
 func (r reserved) Meet(ctx context.Context) error {
-	syncx.Sleep(ctx, min(r.clock.Until(r.until+1), longestReservation))
+	keyspace.AwaitReservation(ctx, r.clock, r.until)
 	return ctx.Err()
 }
 

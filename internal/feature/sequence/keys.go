@@ -1,7 +1,6 @@
 package sequence
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -20,7 +19,7 @@ func (s *Sequences) keyType() keyspace.Type {
 func stored(tx *keyspace.Tx, name []byte, record keyspace.Record) ranges.State {
 	state, ok := ranges.Decode(record.Value)
 	if !ok {
-		tx.Engine.Fail(fmt.Errorf("the record of the key %.80q is damaged", name))
+		tx.Engine.Fail(keyspace.Damaged(string(name)))
 		return ranges.After(0)
 	}
 	return state

@@ -3,7 +3,6 @@ package series
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"strings"
 
 	"github.com/nextid-project/nextid/internal/engine"
@@ -56,13 +55,11 @@ func parseKey(key string) (name []byte, n number, err error) {
 	case strings.HasPrefix(key, entryPrefix) && len(rest) == 16:
 		n.count = int64(binary.BigEndian.Uint64(rest[8:]))
 	case !strings.HasPrefix(key, countPrefix) || len(rest) != 8:
-		return nil, n, errDamaged(key)
+		return nil, n, engine.Damaged(key)
 	}
 	n.scope, n.period = scope, period(binary.BigEndian.Uint64(rest))
 	return name, n, nil
 }
-
-func errDamaged(key string) error { return fmt.Errorf("the record %.120q is damaged", key) }
 
 // encodeCount gives a count's record: its high-water mark, and how many of the series' restores that allows for.
 func (s *series) encodeCount(state ranges.State) []byte {
@@ -76,7 +73,7 @@ func (s *series) decodeCount(entry engine.Entry, p period) (ranges.State, error)
 		mark, size := binary.Varint(entry.Value)
 		seen, seenSize := binary.Uvarint(entry.Value[max(size, 0):])
 		if size <= 0 || seenSize <= 0 || mark < state.Mark || mark > state.Max || seen > uint64(len(restores)) {
-			return state, errDamaged(entry.Key)
+			return state, engine.Damaged(entry.Key)
 		}
 		state.Mark, restores = mark, restores[seen:]
 	}

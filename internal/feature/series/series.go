@@ -32,8 +32,6 @@ const (
 	secretSize = 16
 	// sweepPeriod is how often old periods' counts are removed, and other servers' records counted.
 	sweepPeriod = time.Minute
-	// storedFormat is the first that has series.
-	storedFormat = 2
 )
 
 var (
@@ -140,7 +138,7 @@ func (all *Series) create(call *command.Call, tx *transact.Tx) error {
 	if err != nil {
 		return err
 	}
-	if err := all.Runner.NeedFormat(storedFormat, "a series"); err != nil {
+	if err := all.Runner.NeedFormat(engine.SecondFormat, "a series"); err != nil {
 		return err
 	}
 	all.records.Put(tx.Tx, definitionKey(name), engine.Encode(d))
@@ -191,10 +189,8 @@ func (all *Series) info(call *command.Call, tx *transact.Tx) error {
 	reply.TextField("template", s.Template)
 	reply.TextField("zone", s.Zone)
 	reply.TextField("start", strconv.FormatInt(s.Start, 10))
-	reply.Text("ledger")
-	reply.Flag(s.IsLedger)
-	reply.Text("suspended")
-	reply.Flag(s.IsSuspended)
+	reply.FlagField("ledger", s.IsLedger)
+	reply.FlagField("suspended", s.IsSuspended)
 	reply.IntField("created_ms", s.CreatedMs)
 	reply.TextOrNullField("last", last)
 	reply.TextOrNullField("left", left)

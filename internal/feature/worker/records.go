@@ -17,8 +17,6 @@ const (
 	leasesPrefix = "workers/leases/"
 
 	maxLeases = 250_000
-	// storedFormat is the first that has pools.
-	storedFormat = 2
 )
 
 // Range is where the pools are stored.

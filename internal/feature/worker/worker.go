@@ -112,7 +112,7 @@ func (p *Pools) lease(call *command.Call, tx *transact.Tx) error {
 	if !isName(pool) || !isName(owner) {
 		return errName
 	}
-	if err := p.runner.NeedFormat(storedFormat, "a worker lease"); err != nil {
+	if err := p.runner.NeedFormat(engine.SecondFormat, "a worker lease"); err != nil {
 		return err
 	}
 	m, leases := p.momentOf(tx), readPool(tx.Tx, pool)

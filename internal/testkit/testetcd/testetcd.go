@@ -4,11 +4,13 @@ package testetcd
 import (
 	"errors"
 	"net/url"
+	"testing"
 	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
+	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/test/harness"
 )
 
@@ -32,6 +34,19 @@ func New(dir string) *Server {
 	c.InitialCluster = c.InitialClusterFromName(c.Name)
 	c.TickMs, c.ElectionMs = 20, 200
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	return s
+}
+
+// Start runs a server until the test ends. It skips fsync, so it is for tests that cut no power.
+func Start(t testing.TB, configure ...func(*embed.Config)) *Server {
+	t.Helper()
+	s := New(t.TempDir())
+	s.Config.UnsafeNoFsync = true
+	for _, change := range configure {
+		change(s.Config)
+	}
+	testkit.Must(t, s.Start())
+	t.Cleanup(s.Stop)
 	return s
 }
 

@@ -162,16 +162,16 @@ func failInJSON(x *httpwire.Exchange, err error) (contentType string) {
 
 // statuses has 503 only for what surely had no effect, since clients and proxies repeat such a request.
 var statuses = map[command.Code]int{
-	command.Generic:      http.StatusBadRequest,
-	"NOAUTH":             http.StatusUnauthorized,
-	"WRONGPASS":          http.StatusUnauthorized,
-	command.NoPermission: http.StatusForbidden,
-	"DENIED":             http.StatusForbidden,
-	"NOSCRIPT":           http.StatusNotFound,
-	command.Uncertain:    http.StatusInternalServerError,
-	command.TryAgain:     http.StatusServiceUnavailable,
-	"CLOCK":              http.StatusServiceUnavailable,
-	command.OutOfMemory:  http.StatusInsufficientStorage,
+	command.Generic:       http.StatusBadRequest,
+	command.NotLoggedIn:   http.StatusUnauthorized,
+	command.WrongPassword: http.StatusUnauthorized,
+	command.NoPermission:  http.StatusForbidden,
+	command.Denied:        http.StatusForbidden,
+	command.UnknownScript: http.StatusNotFound,
+	command.Uncertain:     http.StatusInternalServerError,
+	command.TryAgain:      http.StatusServiceUnavailable,
+	command.BadClock:      http.StatusServiceUnavailable,
+	command.OutOfMemory:   http.StatusInsufficientStorage,
 }
 
 // statusOf gives 409 to the other codes, such as WRONGTYPE and NOTHELD, which are about the state of the data.

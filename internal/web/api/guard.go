@@ -20,14 +20,14 @@ const (
 var (
 	errLargeBody = httpwire.WithStatus(http.StatusRequestEntityTooLarge,
 		command.Errorf("the body may have at most %d MiB", largestBody>>20))
-	errLoginForm = command.Code("NOAUTH").Errorf("Authorization must be Basic, with a user and a password, " +
+	errLoginForm = command.NotLoggedIn.Errorf("Authorization must be Basic, with a user and a password, " +
 		"or Bearer, with the default user's password")
 	errOtherSite = denied("a browser must show that a request comes from no other site, " +
 		"which it does only over HTTPS or to localhost")
 	errHostName = denied("with no password, the API answers only as localhost or by an IP address; set --requirepass")
 )
 
-func denied(reason string) error { return command.Code("DENIED").Errorf("%s", reason) }
+func denied(reason string) error { return command.Denied.Errorf("%s", reason) }
 
 // CheckBody implements httpwire.Site.
 func (*API) CheckBody(x *httpwire.Exchange, size int) error {

@@ -122,7 +122,7 @@ func tinyidSegment(format string) tinyidHandler {
 
 // isOurRefusal reports whether an error is one that Tinyid leaves to its web server, or does not have.
 func isOurRefusal(err error) bool {
-	return httpwire.StatusOf(err) != 0 || command.CodeOf(err) == "DENIED"
+	return httpwire.StatusOf(err) != 0 || command.CodeOf(err) == command.Denied
 }
 
 func failAsTinyid(x *httpwire.Exchange, err error) (contentType string) {
