@@ -43,6 +43,8 @@ var (
 	windowArg = &command.Arg{
 		Name: "ms", Token: "WINDOW", Kind: command.Integer,
 		Min: bloom.ShortestWindow.Milliseconds(), Max: bloom.LongestWindow.Milliseconds(),
+		Invalid: command.Errorf("%w: WINDOW takes from %d to %d milliseconds",
+			command.ErrNotInteger, bloom.ShortestWindow.Milliseconds(), bloom.LongestWindow.Milliseconds()),
 	}
 	mirrorArg = &command.Arg{Name: "source", Token: "MIRROR", Kind: command.Key}
 

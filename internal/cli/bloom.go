@@ -84,7 +84,11 @@ func load(ctx context.Context, from source, client *redis.Client, key string) er
 	}
 	begun := false
 	err := copyDump(ctx, from, func(iterator int64, chunk []byte) error {
-		if err := client.BFLoadChunk(ctx, key, iterator, chunk).Err(); err != nil {
+		err := client.BFLoadChunk(ctx, key, iterator, chunk).Err()
+		if redis.HasErrorPrefix(err, "received bad data: the key already holds a filter") {
+			return fmt.Errorf("loading %q: the key already holds a filter; DEL it, or import to another key", key)
+		}
+		if err != nil {
 			return fmt.Errorf("loading %q: %w", key, err)
 		}
 		begun = true

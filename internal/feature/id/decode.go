@@ -35,8 +35,21 @@ func (ids *IDs) decodeID(call *command.Call) error {
 	case format > base62:
 		return command.Errorf("'%s' is not a %s", command.Excerpt(call.Bytes(idArg)), formatNames[format])
 	}
-	return command.Errorf("'%s' is neither a UUID nor a 64-bit ID in FORMAT %s, nor a ULID or a TypeID",
-		command.Excerpt(call.Bytes(idArg)), formatNames[format])
+	return command.Errorf("'%s' is neither a UUID nor a 64-bit ID in FORMAT %s, nor a ULID or a TypeID%s",
+		command.Excerpt(call.Bytes(idArg)), formatNames[format], suggestFormat(text))
+}
+
+// suggestFormat ends an error with a FORMAT in which a text is an ID, if there is one.
+func suggestFormat(text string) string {
+	_, isHex := hexadecimal.parse(text)
+	_, isBase62 := base62.parse(text)
+	switch {
+	case isHex && len(text) > base62Length:
+		return "; try FORMAT HEX"
+	case isBase62:
+		return "; try FORMAT BASE62"
+	}
+	return ""
 }
 
 func writeParts(reply *command.Reply, layout generator.Layout, id uint64) error {

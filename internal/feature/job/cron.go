@@ -39,10 +39,10 @@ func (js *Jobs) CronFamily() command.Family {
 			Name:    "CRON.SET",
 			Summary: "Makes or changes a schedule, which adds a job at each tick, and answers OK.",
 			Details: "The expression has five or six fields, or is `@daily` or its kin, or like `@every 250ms`. " +
-				"`DIALECT` reads it as [another scheduler](jobs.md#dialects) does. " +
+				"`DIALECT` reads it as [another scheduler](schedules.md#dialects) does. " +
 				"The next tick stays as it is unless the expression, its meaning or the zone changes. " +
 				"The defaults are UTC, `ONCE` and `SKIP`. " +
-				"Each `THEN` adds another job to the tick's [graph](jobs.md#graphs), " +
+				"Each `THEN` adds another job to the tick's [graph](schedules.md#graphs), " +
 				"after the steps that it names, with commas between them.",
 			Args: []*command.Arg{
 				nameArg, exprArg, queueArg, payloadArg, zoneArg, dialectArg, misfireArg, overlapArg,

@@ -1,6 +1,9 @@
 package job
 
 import (
+	"strings"
+	"time"
+
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
@@ -46,7 +49,8 @@ func (tx *jobTx) addEdges(child *job, ids []int64) error {
 	for i, id := range ids {
 		parents[i] = tx.job(id)
 		if !parents[i].exists() {
-			return command.Errorf("the parent %d is unknown; a job that is done is kept for %v", id, tx.jobs.Retention)
+			return command.Errorf("the parent %d is unknown; a job that is done is kept for %s",
+				id, briefly(tx.jobs.Retention))
 		}
 		if parents[i].State != done {
 			child.Unmet++
@@ -154,4 +158,9 @@ func (tx *jobTx) blockedChild(parent *job) (id int64, has bool) {
 		}
 	}
 	return 0, false
+}
+
+// briefly writes a duration as one would for a flag: 24h, and not 24h0m0s.
+func briefly(d time.Duration) string {
+	return strings.Replace(strings.Replace(d.String(), "m0s", "m", 1), "h0m", "h", 1)
 }

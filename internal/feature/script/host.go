@@ -41,7 +41,7 @@ func (h *host) run(words [][]byte) error {
 	cmd, err := h.scripts.callable.Resolve(words)
 	switch {
 	case cmd == nil || cmd.Flags.Has(command.NoScript):
-		return command.Errorf("Unknown Redis command called from script: '%s'; scripts may call only some",
+		return command.Errorf("Unknown Redis command called from script: '%s' (scripts may call only some commands)",
 			command.Excerpt(words[0]))
 	case err != nil:
 		return command.Errorf("Wrong number of args calling Redis command from script")

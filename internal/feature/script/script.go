@@ -50,7 +50,7 @@ func (s *Scripts) Family() command.Family {
 	return command.Family{
 		Group: "scripting",
 		Title: "Scripts",
-		Intro: "Lua 5.1, on strings, hashes and sequences. See [Scripts](locks.md#scripts).",
+		Intro: "Lua 5.1, on strings, hashes and sequences. See [Scripts](scripts.md).",
 		Scope: transact.KeyScope,
 		Specs: []command.Spec{{
 			Name:    "EVAL",

@@ -101,7 +101,7 @@ func (all *Series) advanceRange(call *command.Call, tx *engine.Tx, s *series, n 
 	c := all.counters.Hold(tx, []byte(key), true)
 	after, err := c.Give(uint64(count), stored, s.isServedBy(c, record), tx.Now())
 	if err != nil {
-		return 0, s.errUsedUp(stored)
+		return 0, s.errTooFew(stored)
 	}
 	if c != nil {
 		c.Incarnation, c.Lease = s.incarnation(), all.leaseAt(tx.Now())
@@ -123,9 +123,13 @@ func (all *Series) storeCount(tx *engine.Tx, key string, old engine.Entry, value
 	}
 }
 
-func (s *series) errUsedUp(stored ranges.State) error {
-	return command.Errorf("the series has used up %v: it has %d numbers left for this date and scope",
-		s.template.count, stored.Left())
+func (s *series) errTooFew(stored ranges.State) error {
+	lack := "has used up"
+	if stored.Left() > 0 {
+		lack = "has too few for this COUNT in"
+	}
+	return command.Errorf("the series %s %v: it has %d numbers left for this date and scope",
+		lack, s.template.count, stored.Left())
 }
 
 // isServedBy reports whether a counter, which may be nil, has a range of a count's record.

@@ -165,7 +165,7 @@ func TestEveryTextOfAFieldIsGivenAndThenItRefuses(t *testing.T) {
 		}
 		a.Script(`
 			SERIES.CREATE day {YY}{MM}{DD}{SEQ:1} START 8 -> +OK
-			SERIES.NEXT day COUNT 3 -> -ERR …it has 2 numbers left…
+			SERIES.NEXT day COUNT 3 -> -ERR the series has too few for this COUNT in {SEQ:1}: it has 2 numbers left…
 			SERIES.NEXT day COUNT 2 -> [$2612268 $2612269]`)
 		a.setClock("2100-01-01 00:00")
 		a.Script("SERIES.NEXT day -> -ERR the template's year ends at 2099…")
