@@ -43,6 +43,19 @@ type Engine interface {
 	Limits() Limits
 }
 
+// A LateWatcher is an Engine that may acknowledge a commit before Watch has hinted at it, or even begun.
+type LateWatcher interface {
+	// SetTripwire watches one key from before it returns.
+	SetTripwire(ctx context.Context, key string) (Tripwire, error)
+}
+
+// A Tripwire tells whether a key has changed, even if that has left no trace. It is for one goroutine at a time.
+type Tripwire interface {
+	// IsTripped is false only if it is sure that no commit which was acknowledged before the call has changed the key.
+	IsTripped(ctx context.Context) (bool, error)
+	Close()
+}
+
 // WarmBatch is about as many cache misses as a processor overlaps.
 const WarmBatch = 16
 

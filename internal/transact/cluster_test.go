@@ -49,6 +49,14 @@ func TestOnEtcd(t *testing.T) {
 			f.expect(f.multi("SET b 1", w), "changed")
 			f.expect(f.multi("SET b 2; GET b", f.watch("a")), "OK 2")
 		},
+		"so does a key that comes and goes": func(f, other *fixture) {
+			for range 20 {
+				disturbed, undisturbed := f.watch("a"), f.watch("z")
+				other.do("SET a 1; DEL a")
+				f.expect(f.multi("SET b 1", disturbed), "changed")
+				f.expect(f.multi("SET b 2", undisturbed), "OK")
+			}
+		},
 		"strings must be one commit": func(f, _ *fixture) {
 			f.expect(f.multi(many("SET k%d 1", 129)), "EXECABORT")
 			f.expect(f.multi("NOTE x; OTHER x;"+many("SET k%d 1", 129)), "EXECABORT")

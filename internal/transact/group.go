@@ -79,6 +79,9 @@ func (r *Runner) transact(call *command.Call, e engine.Engine, steps []command.S
 	if err == nil {
 		err = checkKeyCount(steps...)
 	}
+	if err == nil {
+		err = checkTripwires(ctx, watches)
+	}
 	if err != nil {
 		return err
 	}

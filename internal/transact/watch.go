@@ -1,10 +1,13 @@
 package transact
 
 import (
+	"context"
 	"strconv"
 	"sync/atomic"
 
 	"github.com/nextid-project/nextid/internal/command"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
 var errWatchesStrings = command.WrongType.Errorf(
@@ -14,9 +17,11 @@ var errWatchesStrings = command.WrongType.Errorf(
 type watch struct {
 	name    string
 	version int64
-	// An absent key has no revision to show that it came and went.
-	touched atomic.Bool
-	stop    func()
+	// An absent key has no revision to show that it came and went. So the engine's hints set touched,
+	// or where those may be late, a tripwire is asked before the transaction.
+	touched  atomic.Bool
+	tripwire engine.Tripwire
+	stop     func()
 }
 
 func (w *watch) Close() {
@@ -47,11 +52,53 @@ func (r *Runner) Watch(call *command.Call) ([]command.Watch, error) {
 	opened := make([]command.Watch, len(watches))
 	for i, w := range watches {
 		opened[i] = w
-		if w.version == 0 {
-			w.stop = r.Keys.Notify(w.name, func(isSure bool) { w.touched.CompareAndSwap(false, isSure) })
+		if w.version == 0 && err == nil {
+			err = r.watchAbsent(call, w)
 		}
 	}
+	if err != nil {
+		for _, w := range watches {
+			w.Close()
+		}
+		return nil, err
+	}
 	return opened, nil
+}
+
+// watchAbsent may begin after the key was read, since WATCH has not answered yet.
+func (r *Runner) watchAbsent(call *command.Call, w *watch) error {
+	late, isLate := r.Keys.Engine.(engine.LateWatcher)
+	if !isLate {
+		w.stop = r.Keys.Notify(w.name, func(isSure bool) { w.touched.CompareAndSwap(false, isSure) })
+		return nil
+	}
+	ctx, err := call.Block()
+	if err != nil {
+		return err
+	}
+	w.tripwire, err = late.SetTripwire(ctx, keyspace.KeyOf(w.name))
+	if err == nil {
+		w.stop = w.tripwire.Close
+	}
+	return err
+}
+
+// checkTripwires fails with [command.ErrChanged] if a key that was absent may have been changed since.
+func checkTripwires(ctx context.Context, watches []command.Watch) error {
+	for _, each := range watches {
+		tripwire := each.(*watch).tripwire
+		if tripwire == nil {
+			continue
+		}
+		isTripped, err := tripwire.IsTripped(ctx)
+		if err != nil {
+			return err
+		}
+		if isTripped {
+			return command.ErrChanged
+		}
+	}
+	return nil
 }
 
 // versionOf is a key's revision, 0 if it is absent, or -1 if its last change has yet to be committed.
