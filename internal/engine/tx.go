@@ -51,6 +51,9 @@ func (tx *Tx) Get(key string) Entry {
 	}
 	entry, err := tx.source.Get(key)
 	tx.noteRead(err)
+	if entry.Key == "" { // The source has not found it.
+		entry.Key = key
+	}
 	tx.readBytes += len(entry.Value)
 	if tx.readBytes > MaxReadBytes {
 		tx.Fail(ErrReadTooLarge)

@@ -235,7 +235,7 @@ func (c *Client) ForgetRevisions() {
 	c.wentBack.Store(false)
 }
 
-// attempt makes a call to the member in use, and turns to the next member if it fails.
+// attempt makes a call to the member in use, and turns to the next if that might do better.
 func (c *Client) attempt(ctx context.Context, patience time.Duration, call func(context.Context, *Conn) error) error {
 	current := c.turn.Load()
 	conn, err := c.connect(current.member)
@@ -248,6 +248,9 @@ func (c *Client) attempt(ctx context.Context, patience time.Duration, call func(
 		return err
 	}
 	c.failures.Add(1)
+	if isAny(err, finalErrors) {
+		return err
+	}
 	members := c.options.Members()
 	next := members[(slices.Index(members, current.member)+1)%len(members)]
 	if c.turn.CompareAndSwap(current, newTurn(next)) {

@@ -1,9 +1,12 @@
 package etcd
 
 import (
+	"context"
 	"errors"
 	"net"
 	"testing"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/enginetest"
@@ -50,4 +53,15 @@ func TestRevisionsThatGoBackAreNotBelieved(t *testing.T) {
 		}
 		return errors.Is(err, errUntrusted)
 	})
+}
+
+func TestMemberIsKeptAfterAnErrorThatAnyWouldGive(t *testing.T) {
+	client := open(t, nil, testetcd.Start(t).Address).client
+	before := client.turn.Load()
+	err := client.Retry(t.Context(), func(ctx context.Context, conn *Conn) error {
+		_, err := conn.Revoke(ctx, 1)
+		return err
+	})
+	testkit.Is(t, err, rpctypes.ErrLeaseNotFound)
+	testkit.Equal(t, client.turn.Load(), before)
 }

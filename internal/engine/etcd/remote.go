@@ -24,13 +24,18 @@ type remote struct {
 	guard   Guard
 	recheck func(context.Context) // may be nil
 	reads   gatherer
+	// mostBytes bounds what one fetch holds in memory.
+	mostBytes int
 }
 
 func newRemote(client *Client, guard Guard) *remote {
 	if guard == nil {
 		guard = func() ([]clientv3.Cmp, error) { return nil, nil }
 	}
-	return &remote{client: client, guard: guard, reads: gatherer{turns: make(chan struct{}, readsAtOnce)}}
+	return &remote{
+		client: client, guard: guard, mostBytes: engine.MaxReadBytes,
+		reads: gatherer{turns: make(chan struct{}, readsAtOnce)},
+	}
 }
 
 // A reading is some entries, and the revision at which they were read.
@@ -53,6 +58,9 @@ func (r *remote) getLatest(ctx context.Context, keys []string) (reading, error) 
 func (r *remote) getAt(ctx context.Context, keys []string, revision int64) (reading, error) {
 	got, size := reading{make([]engine.Entry, 0, len(keys)), revision}, 0
 	for some := range slices.Chunk(keys, maxOperations) {
+		if size > r.mostBytes { // One request is never refused, since several transactions may share it.
+			return got, engine.ErrReadTooLarge
+		}
 		reads := make([]clientv3.Op, len(some))
 		for i, key := range some {
 			reads[i] = clientv3.OpGet(key, clientv3.WithRev(got.revision))
@@ -70,9 +78,6 @@ func (r *remote) getAt(ctx context.Context, keys []string, revision int64) (read
 				entry = EntryOf(found[0])
 			}
 			got.entries, size = append(got.entries, entry), size+len(entry.Value)
-		}
-		if size > engine.MaxReadBytes {
-			return got, engine.ErrReadTooLarge
 		}
 	}
 	return got, nil

@@ -36,7 +36,11 @@ type request struct {
 	giveUp  time.Time
 	outcome chan error
 	err     error // the function's own
+	// readsApart is set once a batch that it was in has read too much.
+	readsApart bool
 }
+
+func (r *request) runsAlone() bool { return r.mode == engine.Exclusive || r.readsApart }
 
 func (e *Engine) submit(ctx context.Context, mode engine.Mode, fn engine.Func) error {
 	r := &request{ctx: ctx, fn: fn, mode: mode, giveUp: time.Now().Add(Timeout), outcome: make(chan error, 1)}
@@ -104,6 +108,12 @@ func (e *Engine) commitSome(queue []*request) []*request {
 		e.recent.lostRace = time.Now()
 		e.backOff(ctx, b, time.Since(began))
 		return refuseOverdue(queue, errContended)
+	}
+	if errors.Is(err, engine.ErrReadTooLarge) && len(queue) > 1 && !queue[0].runsAlone() {
+		for _, each := range b.requests { // The limit is for each of them, not for all together.
+			each.readsApart = true
+		}
+		return refuseOverdue(queue, errBehind)
 	}
 	for _, each := range b.requests {
 		if err != nil { // Even a refusal may rest on an earlier update in the batch, so it shares that one's fate.
@@ -182,7 +192,7 @@ func (e *Engine) runOnce(queue []*request, r *reader) *batch {
 	b, tx := &batch{changeSet: changeSet{reads: readSet{}}}, new(engine.Tx)
 	for len(b.requests) < len(queue) && len(r.missing) < largestPrefetch {
 		next, isFirst := queue[len(b.requests)], len(b.requests) == 0
-		if !isFirst && (next.mode == engine.Exclusive || queue[0].mode == engine.Exclusive) {
+		if !isFirst && (next.runsAlone() || queue[0].runsAlone()) {
 			break
 		}
 		if next.mode == engine.Exclusive && r.recent != nil { // It may do what cannot be undone.
