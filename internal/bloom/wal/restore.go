@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/nextid-project/nextid/internal/bloom"
-	"github.com/nextid-project/nextid/internal/diskspace"
 )
 
 // mostLogs bounds the files that a series of restarts leaves.
@@ -71,10 +71,31 @@ type replay struct {
 }
 
 func damaged(path string, cause error) error {
-	if diskspace.IsFull(cause) {
-		return cause
-	}
 	return fmt.Errorf("%s is damaged: %w; restore a backup", path, cause)
+}
+
+// An outsideError stops a replay, but says nothing against the bytes in the file.
+type outsideError struct{ error }
+
+func (e outsideError) Unwrap() error { return e.error }
+
+// A replayedFile makes each failure of the disk an outsideError.
+type replayedFile struct{ vfs.File }
+
+func (f replayedFile) ReadAt(data []byte, offset int64) (int, error) {
+	n, err := f.File.ReadAt(data, offset)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = outsideError{err}
+	}
+	return n, err
+}
+
+func (f replayedFile) WriteAt(data []byte, offset int64) (int, error) {
+	n, err := f.File.WriteAt(data, offset)
+	if err != nil {
+		err = outsideError{err}
+	}
+	return n, err
 }
 
 // withFile lends a file to use. It then syncs it, since after kill -9 its end may be only in the page cache.
@@ -87,7 +108,11 @@ func (r *replay) withFile(path string, use func(file vfs.File, size int64) error
 	if err != nil {
 		return err
 	}
-	if err := use(file, info.Size()); err != nil {
+	err = use(replayedFile{file}, info.Size())
+	if _, isOutside := errors.AsType[outsideError](err); isOutside {
+		return errors.Join(fmt.Errorf("cannot replay %s: %w", path, err), file.Close())
+	}
+	if err != nil {
 		return errors.Join(damaged(path, err), file.Close())
 	}
 	return syncAndClose(file, nil)
@@ -232,7 +257,7 @@ func (r *replay) applyDesign(id ID, tag byte, in *fields) (*Filter, error) {
 // dropDead waits to learn which filters are live.
 func (r *replay) dropDead() (err error) {
 	if r.live, err = r.findLive(true); err != nil {
-		return err
+		return outsideError{err}
 	}
 	for id, f := range r.wal.filters {
 		if !r.live[id] {
