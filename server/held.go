@@ -122,6 +122,10 @@ func (s *session) rewriteHeld() {
 	}
 	s.reply.Buffer = append(s.reply.Buffer, replies[kept:]...)
 	putBuffer(replies)
+	if len(s.held.runs) > 0 {
+		s.replyStart = s.held.runs[0].start
+		s.chargeReply()
+	}
 }
 
 // abandon has the logs written, though nobody is left to answer.

@@ -15,7 +15,7 @@ import (
 	"github.com/nextid-project/nextid/internal/testkit"
 )
 
-// lineProtocol runs each line as a command.
+// lineProtocol runs each line as a command. It then closes the connection, unless the line ends with a space.
 type lineProtocol struct{}
 
 func (lineProtocol) Frame(_ command.Conn, input []byte, isLast bool) (int, error) {
@@ -30,6 +30,8 @@ func (lineProtocol) Answer(conn command.Conn, request []byte) error {
 	reply, err := conn.Call(command.Login{}, bytes.Fields(request))
 	if err == nil {
 		conn.Write(fmt.Appendf(nil, "(%s)", bytes.TrimSpace(reply)))
+	}
+	if err == nil && !bytes.HasSuffix(request, []byte(" \n")) {
 		conn.Quit()
 	}
 	return err

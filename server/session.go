@@ -152,6 +152,9 @@ func (s *session) seal() {
 		}
 		s.releaseHeld()
 	}
+	if s.quitting && s.step == needInput { // A held reply has failed since the turn ended.
+		s.step = needClose
+	}
 	if s.reply.Len() > 0 {
 		s.output, s.reply.Buffer = s.reply.Buffer, nil
 		s.outputCharge, s.replyCharge = s.replyCharge, charge{}
