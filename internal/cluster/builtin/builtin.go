@@ -21,6 +21,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -208,7 +209,19 @@ func (n *Node) discardMember() error {
 	if err := os.RemoveAll(discarded); err != nil {
 		return err
 	}
-	if err := os.Rename(n.Dir, discarded); err != nil && !errors.Is(err, os.ErrNotExist) {
+	err := os.Rename(n.Dir, discarded)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// Without a sync, a power cut could bring the old name back with only some of its files.
+	parent, err := os.Open(filepath.Dir(discarded))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(parent.Sync(), parent.Close()); err != nil {
 		return err
 	}
 	return os.RemoveAll(discarded)

@@ -138,14 +138,16 @@ func RefuseFolder(ctx context.Context, folder engine.Engine) error {
 // keepCheckpoint has its own goroutine, so that a failing disk costs no lease.
 func (m *Member) keepCheckpoint(ctx context.Context) {
 	for syncx.Sleep(ctx, m.period) {
-		_ = m.saveCheckpoint(ctx, m.current().checkpoint) // The engine logs a failing disk.
+		_ = m.saveCheckpoint(ctx) // The engine logs a failing disk.
 	}
 }
 
-func (m *Member) saveCheckpoint(ctx context.Context, local Checkpoint) error {
+// saveCheckpoint reads the Checkpoint under the lock, so that an older one is never saved over a newer.
+func (m *Member) saveCheckpoint(ctx context.Context) error {
 	m.savingCheckpoint.Lock()
 	defer m.savingCheckpoint.Unlock()
-	local.Saves = m.current().checkpoint.Saves + 1
+	local := m.current().checkpoint
+	local.Saves++
 	err := local.Save(ctx, m.Folder)
 	if err == nil {
 		m.change(func(s *standing) { s.checkpoint.Saves = local.Saves })
@@ -156,7 +158,7 @@ func (m *Member) saveCheckpoint(ctx context.Context, local Checkpoint) error {
 // bindFolder saves the checkpoint before a generator starts. Only the first such save must succeed: after it the folder
 // is known to be the cluster's, so a failing disk need not stop IDs.
 func (m *Member) bindFolder(ctx context.Context) error {
-	err := m.saveCheckpoint(ctx, m.current().checkpoint)
+	err := m.saveCheckpoint(ctx)
 	if err != nil && !m.joined {
 		return fmt.Errorf("marking the data folder as the cluster's: %w", err)
 	}

@@ -274,9 +274,9 @@ func (m *Member) Leave() error {
 	}
 	if m.node.IsIssuing() {
 		err = errors.Join(err, m.node.Stop(generator.ErrClosed))
-		checkpoint := m.current().checkpoint
-		checkpoint.Ceiling = m.node.HighWater()
-		err = errors.Join(err, m.saveCheckpoint(ctx, checkpoint))
+		ceiling := m.node.HighWater()
+		m.change(func(s *standing) { s.checkpoint.Ceiling = ceiling })
+		err = errors.Join(err, m.saveCheckpoint(ctx))
 	}
 	m.dropTerm(ctx)
 	return errors.Join(err, m.revoke(ctx, m.current().lease), m.client.Close())

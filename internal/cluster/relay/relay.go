@@ -14,6 +14,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -28,6 +30,8 @@ const (
 	// flushPatience bounds the wait for a server that has just gone silent.
 	flushPatience = time.Second
 	flushPoll     = time.Millisecond
+	// mostStreams is far above the number of servers. Each start of one begins a new stream.
+	mostStreams = 4096
 )
 
 // A Relay is one server's end of all the streams.
@@ -40,8 +44,15 @@ type Relay struct {
 	backlog backlog
 	readers map[*reader]struct{}
 
-	receiving sync.Mutex
-	received  map[string]int64 // how far each stream is delivered
+	receiving    sync.Mutex
+	received     map[string]*place // by stream
+	hasForgotten bool              // some stream
+}
+
+// A place is how far another server's stream is delivered.
+type place struct {
+	offset  int64
+	heardAt time.Time
 }
 
 // A reader is another server's place in this one's stream.
@@ -58,7 +69,7 @@ type sendFunc func(ctx context.Context, stream string, offset int64, messages []
 func New(broker *pubsub.Broker, log *slog.Logger) *Relay {
 	return &Relay{
 		broker: broker, log: log, name: rand.Text(),
-		readers: map[*reader]struct{}{}, received: map[string]int64{},
+		readers: map[*reader]struct{}{}, received: map[string]*place{},
 	}
 }
 
@@ -180,11 +191,15 @@ func (r *Relay) isSending(end int64) bool {
 func (r *Relay) Receive(stream string, offset int64, messages []byte) error {
 	r.receiving.Lock()
 	defer r.receiving.Unlock()
-	delivered, isKnown := r.received[stream]
-	if isKnown && offset > delivered {
+	at, isKnown := r.received[stream]
+	if !isKnown {
+		at = r.addStream(stream)
+	}
+	delivered := at.offset
+	if (isKnown || r.hasForgotten) && offset > delivered {
 		r.broker.CutOffAll("messages from another server were lost")
 	}
-	r.received[stream] = max(delivered, offset)
+	at.offset, at.heardAt = max(delivered, offset), time.Now()
 	for len(messages) > 0 {
 		message, err := firstMessage(messages)
 		if err != nil {
@@ -193,8 +208,21 @@ func (r *Relay) Receive(stream string, offset int64, messages []byte) error {
 		messages, offset = messages[sizeOf(message):], offset+int64(sizeOf(message))
 		if offset > delivered {
 			r.broker.Publish(message)
-			r.received[stream] = offset
+			at.offset = offset
 		}
 	}
 	return nil
+}
+
+// addStream needs receiving. It makes room by forgetting the stream that has been silent longest.
+func (r *Relay) addStream(stream string) *place {
+	if len(r.received) >= mostStreams {
+		oldest := slices.MinFunc(slices.Collect(maps.Keys(r.received)), func(a, b string) int {
+			return r.received[a].heardAt.Compare(r.received[b].heardAt)
+		})
+		delete(r.received, oldest)
+		r.hasForgotten = true
+	}
+	r.received[stream] = new(place)
+	return r.received[stream]
 }

@@ -131,6 +131,21 @@ func TestServerThatWasOutOfTheClusterLearnsWhetherItMissedAny(t *testing.T) {
 	})
 }
 
+func TestOldStreamsAreForgottenButHideNoGap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, in := newRelay(t)
+		for n := range mostStreams + 1 {
+			testkit.Must(t, r.Receive(strconv.Itoa(n), 0, nil))
+			time.Sleep(time.Second)
+		}
+		testkit.Equal(t, len(r.received), mostStreams)
+		testkit.Equal(t, r.received["0"], nil)
+		testkit.Equal(t, in.String(), "")
+		testkit.Must(t, r.Receive("0", 100, nil))
+		testkit.Equal(t, in.String(), "cut")
+	})
+}
+
 func FuzzFirstMessage(f *testing.F) {
 	f.Add(appendMessage(nil, numbered(7, 3)))
 	f.Add(slices.Repeat([]byte{0, 0xff}, headerSize))
