@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -98,6 +99,7 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 
 func newApp(config *conf.Config, logs io.Writer) *app {
 	a := &app{config: config, disk: vfs.Default, clock: clock.New(machine()), metrics: prometheus.NewRegistry()}
+	a.asked = maps.Clone(config.Shown)
 	a.logLevel.Set(config.LogLevel)
 	options := &slog.HandlerOptions{Level: &a.logLevel}
 	var handler slog.Handler = slog.NewTextHandler(logs, options)

@@ -30,6 +30,9 @@ type reloadable struct {
 	clientTLS, etcdTLS tlsfiles.Current
 	reloadFailed       atomic.Bool
 
+	// asked is the settings at the start, before any was adjusted to the machine.
+	asked map[string]string
+
 	reloadMu sync.Mutex
 	reloaded *conf.Config // the last that was good
 }
@@ -159,16 +162,19 @@ func (a *app) showSettings(config *conf.Config) {
 		shown[name] = config.Shown[name]
 	}
 	a.server.SetSettings(shown)
+	if ignored := a.ignoredSettings(config, shown); len(ignored) > 0 {
+		a.log.Warn("these settings differ from those in force, and take effect only at a restart", "settings", ignored)
+	}
+}
 
-	var ignored []string
+// ignoredSettings names those that have been changed since the start, to something that is not in force.
+func (a *app) ignoredSettings(config *conf.Config, inForce map[string]string) (ignored []string) {
 	for name, value := range config.Shown {
 		isSet := config.IsGiven(name) || a.config.IsGiven(name) // A default may follow the machine.
-		if isSet && value != shown[name] {
+		if isSet && value != inForce[name] && value != a.asked[name] {
 			ignored = append(ignored, name)
 		}
 	}
-	if len(ignored) > 0 {
-		slices.Sort(ignored)
-		a.log.Warn("these settings differ from those in force, and take effect only at a restart", "settings", ignored)
-	}
+	slices.Sort(ignored)
+	return ignored
 }

@@ -67,6 +67,9 @@ func exportLinks(ctx context.Context, client *redis.Client, file io.Writer) erro
 		if err != nil {
 			return err
 		}
+		if len(page) != 2 {
+			return fmt.Errorf("LINK.SCAN answered with %d items, and not a cursor and a list", len(page))
+		}
 		links, err := describeLinks(ctx, client, redis.NewCmdResult(page[1], nil))
 		for _, link := range links {
 			rows.Write(link)
