@@ -98,13 +98,15 @@ func (b *Broker) Subscribe(subscriber Subscriber, kind Kind, names []string) err
 	return nil
 }
 
-func countNew(topics map[string]topic, names []string) (count int) {
+// countNew counts the different names that have no topic yet.
+func countNew(topics map[string]topic, names []string) int {
+	added := map[string]bool{}
 	for _, name := range names {
 		if _, exists := topics[name]; !exists {
-			count++
+			added[name] = true
 		}
 	}
-	return count
+	return len(added)
 }
 
 // Unsubscribe ends those of the subscriptions that exist.

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -61,7 +62,9 @@ func (vm *machine) number(value lua.LValue) lua.LValue {
 	if strings.Contains(text, "0x") && !strings.Contains(text, "p") {
 		text += "p0"
 	}
-	if number, err := strconv.ParseFloat(text, 64); err == nil && !strings.Contains(text, "_") {
+	number, err := strconv.ParseFloat(text, 64)
+	isNumber := err == nil || errors.Is(err, strconv.ErrRange) // One that is too large is infinite.
+	if isNumber && !strings.Contains(text, "_") {
 		return lua.LNumber(number)
 	}
 	return value

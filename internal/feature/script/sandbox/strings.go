@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -65,6 +66,8 @@ func shift(text []byte, from, to byte) {
 var (
 	directive = regexp.MustCompile(`^%([-+ #0]{0,5}\d{0,2})(\.\d{0,2})?([%cdiouxXeEfgGqs])`)
 	quoting   = strings.NewReplacer(`"`, `\"`, `\`, `\\`, "\n", "\\\n", "\r", `\r`, "\x00", `\000`)
+	// asUnsigned rewrites a directive for package fmt, which has no %u, and would give any number a sign.
+	asUnsigned = strings.NewReplacer("u", "d", "+", "", " ", "")
 )
 
 func (vm *machine) format(state *lua.LState) int {
@@ -102,15 +105,44 @@ func formatOne(state *lua.LState, argument int, width, precision string, verb by
 		return `"` + quoting.Replace(checkText(state, argument)) + `"`
 	case 'c':
 		return pad(string([]byte{byte(int64(state.CheckNumber(argument)))}), width)
-	case 'd', 'i', 'u':
+	case 'd', 'i':
 		return fmt.Sprintf(spec+"d", int64(state.CheckNumber(argument)))
-	case 'o', 'x', 'X':
-		return fmt.Sprintf(spec+string(verb), uint64(int64(state.CheckNumber(argument))))
+	case 'u', 'o', 'x', 'X':
+		return fmt.Sprintf(asUnsigned.Replace(spec+string(verb)), unsigned(state.CheckNumber(argument)))
+	}
+	number := float64(state.CheckNumber(argument))
+	if math.IsInf(number, 0) || math.IsNaN(number) {
+		return pad(nonFinite(number, width, verb), width)
 	}
 	if precision == "" {
 		spec += ".6"
 	}
-	return fmt.Sprintf(spec+string(verb), float64(state.CheckNumber(argument)))
+	return fmt.Sprintf(spec+string(verb), number)
+}
+
+// unsigned converts a number as C does, where a negative one wraps around.
+func unsigned(number lua.LNumber) uint64 {
+	if number < 0 {
+		return uint64(int64(number))
+	}
+	return uint64(number)
+}
+
+// nonFinite spells an infinity or a NaN as C does.
+func nonFinite(number float64, flags string, verb byte) string {
+	text := formatDouble(math.Abs(number))
+	if verb == 'E' || verb == 'G' {
+		text = strings.ToUpper(text)
+	}
+	switch {
+	case math.Signbit(number):
+		return "-" + text
+	case strings.Contains(flags, "+"):
+		return "+" + text
+	case strings.Contains(flags, " "):
+		return " " + text
+	}
+	return text
 }
 
 // cut applies a directive's precision, such as ".2", to a string. C counts bytes, where package fmt counts runes.
