@@ -38,7 +38,7 @@ func (all *Series) advanceLedger(call *command.Call, tx *engine.Tx, s *series, n
 	}
 	after, err := stored.Advance(uint64(count))
 	if err != nil {
-		return 0, s.errUsedUp(stored)
+		return 0, s.errTooFew(stored)
 	}
 	value := engine.Encode(entry{TimeMs: all.Wall().UnixMilli(), Token: once.Token(call)})
 	for i := range count {
