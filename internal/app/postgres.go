@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// databaseFormat is the first in which a collection may be in a database.
-	databaseFormat = 2
 	// tokensAhead spares a single server a commit of its own for each claim.
 	tokensAhead = 10_000
 	// databaseRereadPeriod is how soon a worker wakes if a notification is lost, as all are through a pooler.
@@ -30,12 +28,12 @@ const (
 // bindingOf ties the collections in a database to the server's or cluster's own engine.
 func bindingOf(own engine.Engine, format transact.Format) collection.Binding {
 	raise := func(ctx context.Context) error {
-		if format.Format() >= databaseFormat {
+		if format.Format() >= engine.SecondFormat {
 			return nil
 		}
-		return format.RaiseFormat(ctx, databaseFormat)
+		return format.RaiseFormat(ctx, engine.SecondFormat)
 	}
-	return collection.Binding{Home: own, Names: []string{job.Collection, link.Collection}, RaiseFormat: raise}
+	return collection.Binding{Own: own, Names: []string{job.Collection, link.Collection}, RaiseFormat: raise}
 }
 
 // openDatabase starts an engine, which the caller must close.
@@ -63,7 +61,7 @@ func (a *app) startDatabase(ctx context.Context, b backend) (backend, error) {
 		return b, nil
 	}
 	own := cmp.Or(b.engines[job.Collection], b.engine)
-	tokens := &job.Tokens{Home: own}
+	tokens := &job.Tokens{Own: own}
 	if !b.isShared {
 		tokens.Ahead = tokensAhead
 	}

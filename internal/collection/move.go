@@ -3,6 +3,7 @@ package collection
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 
@@ -71,22 +72,10 @@ func (m *Move) Confirm(ctx context.Context) error {
 	return err
 }
 
-// eachPage visits the entries of a range, a few at a time.
-func eachPage(ctx context.Context, e engine.Engine, span engine.Range, size int, use func([]engine.Entry) error) error {
-	var page []engine.Entry
-	err := engine.Visit(ctx, e, span, func(entry engine.Entry) error {
-		page = append(page, entry)
-		if len(page) < size {
-			return nil
-		}
-		full := page
-		page = nil
-		return use(full)
-	})
-	if err != nil || len(page) == 0 {
-		return err
-	}
-	return use(page)
+// eachPage visits the records under a prefix in the server's own engine, a few at a time.
+func (m *Move) eachPage(ctx context.Context, prefix string, use func([]engine.Entry) error) error {
+	full := engine.Limits{Operations: pageSize, Bytes: math.MaxInt}
+	return engine.InPages(ctx, m.Own, engine.Prefix(prefix), full, use)
 }
 
 // A Part is some of a collection's records, as a Move copies them.
@@ -94,7 +83,8 @@ type Part struct {
 	Prefix string
 	// IsCounted says that each record is one of the collection's items.
 	IsCounted bool
-	// Row, if set, gives the records that must be written together in the place of one. It reads the home engine.
+	// Row, if set, gives the records that must be written together in the place of one.
+	// It reads the server's own engine.
 	Row func(tx *engine.Tx, entry engine.Entry) []engine.Entry
 }
 
@@ -107,8 +97,8 @@ const (
 
 // Copy writes a Part to a database, and reports the records that it has copied.
 func (m *Move) Copy(ctx context.Context, to engine.Engine, part Part, copied func(records int)) error {
-	return eachPage(ctx, m.Home, engine.Prefix(part.Prefix), pageSize, func(page []engine.Entry) error {
-		rows, err := part.rowsOf(ctx, m.Home, page)
+	return m.eachPage(ctx, part.Prefix, func(page []engine.Entry) error {
+		rows, err := part.rowsOf(ctx, m.Own, page)
 		for err == nil && len(rows) > 0 {
 			var count int
 			err = to.Update(ctx, func(tx *engine.Tx) error {
@@ -135,11 +125,11 @@ func putSome(tx *engine.Tx, rows [][]engine.Entry) (count int) {
 	return count
 }
 
-func (p Part) rowsOf(ctx context.Context, home engine.Engine, page []engine.Entry) (rows [][]engine.Entry, err error) {
+func (p Part) rowsOf(ctx context.Context, own engine.Engine, page []engine.Entry) (rows [][]engine.Entry, err error) {
 	if p.Row == nil {
 		return slices.Collect(slices.Chunk(page, 1)), nil
 	}
-	err = home.View(ctx, func(tx *engine.Tx) error {
+	err = own.View(ctx, func(tx *engine.Tx) error {
 		rows = nil
 		for _, entry := range page {
 			rows = append(rows, p.Row(tx, entry))
@@ -149,12 +139,12 @@ func (p Part) rowsOf(ctx context.Context, home engine.Engine, page []engine.Entr
 	return rows, err
 }
 
-// RemoveOld deletes the collections' records from the home engine, but for their heads and some keys.
+// RemoveOld deletes the collections' records from the server's own engine, but for their heads and some keys.
 func (m *Move) RemoveOld(ctx context.Context, kept ...string) (err error) {
 	for _, name := range m.Names {
 		kept := append(slices.Clip(kept), engine.HeadKey(name), engine.TurnKey(name))
 		remove := func(page []engine.Entry) error {
-			return m.Home.Update(ctx, func(tx *engine.Tx) error {
+			return m.Own.Update(ctx, func(tx *engine.Tx) error {
 				for _, entry := range page {
 					if !slices.Contains(kept, entry.Key) {
 						tx.Delete(entry.Key)
@@ -163,7 +153,7 @@ func (m *Move) RemoveOld(ctx context.Context, kept ...string) (err error) {
 				return nil
 			})
 		}
-		err = errors.Join(err, eachPage(ctx, m.Home, engine.Prefix(name+"/"), pageSize, remove))
+		err = errors.Join(err, m.eachPage(ctx, name+"/", remove))
 	}
 	return err
 }

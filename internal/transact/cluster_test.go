@@ -32,17 +32,10 @@ func beforeNextCommit(event func()) engine.Syncer {
 }
 
 func TestOnEtcd(t *testing.T) {
-	server := testetcd.New(t.TempDir())
-	server.Config.UnsafeNoFsync = true
-	testkit.Must(t, server.Start())
-	t.Cleanup(server.Stop)
+	server := testetcd.Start(t)
 	open := func(t *testing.T) *fixture {
-		client := etcd.NewClient(etcd.Options{Endpoints: []string{server.Address}, Prefix: t.Name() + "/"})
-		e := etcd.New(client, etcd.EngineOptions{})
-		t.Cleanup(func() {
-			testkit.Must(t, e.Close())
-			testkit.Must(t, client.Close())
-		})
+		e := etcd.Open(etcd.Options{Endpoints: []string{server.Address}, Prefix: t.Name() + "/"}, etcd.EngineOptions{})
+		t.Cleanup(func() { testkit.Must(t, e.Close()) })
 		return newFixture(t, e)
 	}
 	for name, test := range map[string]func(f, other *fixture){
@@ -55,6 +48,14 @@ func TestOnEtcd(t *testing.T) {
 			other.do("SET a 1")
 			f.expect(f.multi("SET b 1", w), "changed")
 			f.expect(f.multi("SET b 2; GET b", f.watch("a")), "OK 2")
+		},
+		"so does a key that comes and goes": func(f, other *fixture) {
+			for range 20 {
+				disturbed, undisturbed := f.watch("a"), f.watch("z")
+				other.do("SET a 1; DEL a")
+				f.expect(f.multi("SET b 1", disturbed), "changed")
+				f.expect(f.multi("SET b 2", undisturbed), "OK")
+			}
 		},
 		"strings must be one commit": func(f, _ *fixture) {
 			f.expect(f.multi(many("SET k%d 1", 129)), "EXECABORT")

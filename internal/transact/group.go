@@ -58,7 +58,7 @@ func (r *Runner) Transact(call *command.Call, steps []command.Step, watches []co
 		err = r.transactApart(call, steps, watches)
 	}
 	if errors.Is(err, engine.ErrTooLarge) {
-		return command.Code("EXECABORT").Errorf(
+		return command.ExecAborted.Errorf(
 			"Transaction discarded, because its strings must be one commit, and %v", err)
 	}
 	return err
@@ -78,6 +78,9 @@ func (r *Runner) transact(call *command.Call, e engine.Engine, steps []command.S
 	ctx, err := call.Block()
 	if err == nil {
 		err = checkKeyCount(steps...)
+	}
+	if err == nil {
+		err = checkTripwires(ctx, watches)
 	}
 	if err != nil {
 		return err

@@ -293,12 +293,7 @@ func (o *Owner) owned() []*catalog.Group {
 
 // await reports whether a condition comes to hold in time.
 func await(ctx context.Context, patience time.Duration, holds func() bool) bool {
-	for began := time.Now(); !holds(); {
-		if time.Since(began) > patience || !syncx.Sleep(ctx, awaitPoll) {
-			return false
-		}
-	}
-	return true
+	return syncx.Poll(ctx, awaitPoll, patience, holds)
 }
 
 // inTurn runs some work among the updates of the keys, so that none which began earlier ends later.
@@ -316,7 +311,7 @@ func (o *Owner) followEpoch() {
 		o.trustedUntil.Store(0)
 		err := o.inTurn(func() {
 			for _, g := range o.owned() {
-				o.catalog.Load().Unsettle(g, true)
+				o.catalog.Load().ForgetKeys(g, true)
 			}
 		})
 		if err != nil {
@@ -336,7 +331,7 @@ func (o *Owner) keepListed() {
 		case <-o.ctx.Done():
 			return
 		}
-		if o.catalog.Load().Settle(o.ctx) != nil && syncx.Sleep(o.ctx, reviewPeriod) {
+		if o.catalog.Load().FindKeys(o.ctx) != nil && syncx.Sleep(o.ctx, reviewPeriod) {
 			o.mustRelist.Send()
 		}
 	}

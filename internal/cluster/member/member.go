@@ -234,15 +234,9 @@ func (m *Member) awaitRound(ctx context.Context, wait time.Duration) bool {
 // recheck starts a round now, and waits a while for its end. That is why clients see no error when
 // the format is raised.
 func (m *Member) recheck(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 2*m.period)
-	defer cancel()
 	before := m.roundsBegun.Load()
 	m.rechecks.Send()
-	for m.roundsEnded.Load() <= before {
-		if !syncx.Sleep(ctx, time.Millisecond) {
-			return
-		}
-	}
+	syncx.Poll(ctx, time.Millisecond, 2*m.period, func() bool { return m.roundsEnded.Load() > before })
 }
 
 // round checks etcd, and then renews or regains all that the server holds there.
@@ -280,9 +274,9 @@ func (m *Member) Leave() error {
 	}
 	if m.node.IsIssuing() {
 		err = errors.Join(err, m.node.Stop(generator.ErrClosed))
-		checkpoint := m.current().checkpoint
-		checkpoint.Ceiling = m.node.HighWater()
-		err = errors.Join(err, m.saveCheckpoint(ctx, checkpoint))
+		ceiling := m.node.HighWater()
+		m.change(func(s *standing) { s.checkpoint.Ceiling = ceiling })
+		err = errors.Join(err, m.saveCheckpoint(ctx))
 	}
 	m.dropTerm(ctx)
 	return errors.Join(err, m.revoke(ctx, m.current().lease), m.client.Close())
