@@ -28,8 +28,6 @@ const (
 	maxReply = 512 << 10
 	// sweepPeriod is how often expired tokens are removed, and other servers' counted.
 	sweepPeriod = time.Minute
-	// storedFormat is the first that has tokens.
-	storedFormat = 2
 
 	details = "With `ONCE`, a retry with the same token gets the same reply: see [Safe retries](retries.md)."
 )
@@ -192,7 +190,7 @@ func (r *retriable) answer(call *command.Call, tx *transact.Tx, write func(*comm
 	case r.records.IsFull():
 		return errFull
 	}
-	if err := r.Runner.NeedFormat(storedFormat, "a ONCE token"); err != nil {
+	if err := r.Runner.NeedFormat(engine.SecondFormat, "a ONCE token"); err != nil {
 		return err
 	}
 	start := call.Reply.Len()

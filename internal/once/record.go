@@ -38,7 +38,7 @@ func decode(entry engine.Entry) (r record, err error) {
 	}
 	deadline, size := binary.Uvarint(entry.Value)
 	if size <= 0 || len(entry.Value) <= size+len(r.request) {
-		return r, fmt.Errorf("the record %.80q is damaged", entry.Key)
+		return r, engine.Damaged(entry.Key)
 	}
 	rest := entry.Value[size:]
 	return record{clock.Time(deadline), digest(rest), rest[len(r.request):]}, nil

@@ -136,7 +136,7 @@ func wasNotSent(err error) bool {
 
 func (p *peer) failure(code command.Code, cause error) error {
 	p.failed.Store(true)
-	if redis.HasErrorPrefix(cause, "WRONGPASS") {
+	if redis.HasErrorPrefix(cause, string(command.WrongPassword)) {
 		cause = errors.New("another server has that address; check the owner's --advertise")
 	}
 	return code.Errorf("the filter's owner does not answer at %s: %v", p.Address, cause)
