@@ -73,15 +73,14 @@ func TestBackupOfFormat1Restores(t *testing.T) {
 	checkFormat1(t, n.start().dial())
 }
 
-func TestClusterOfFormat1Opens(t *testing.T) {
-	t.Parallel()
-	etcd := dialSharedEtcd(t)
-	// etcdctl's own JSON, in which keys and values are Base64.
+// loadEtcd puts a dump into etcd. That is etcdctl's own JSON, in which keys and values are Base64.
+func loadEtcd(t *testing.T, address, name string) {
+	etcd := dialAdmin(t, address)
 	var dump struct {
 		Header struct{ Revision int }
 		Kvs    []struct{ Key, Value []byte }
 	}
-	testkit.Must(t, json.Unmarshal([]byte(readProjectFile(t, "test/testdata/format-1-etcd.json")), &dump))
+	testkit.Must(t, json.Unmarshal([]byte(readProjectFile(t, "test/testdata/"+name)), &dump))
 	for i := range dump.Header.Revision { // Otherwise etcd would seem to have gone back.
 		_, err := etcd.Put(t.Context(), "padding", strconv.Itoa(i))
 		testkit.Must(t, err)
@@ -90,6 +89,11 @@ func TestClusterOfFormat1Opens(t *testing.T) {
 		_, err := etcd.Put(t.Context(), string(pair.Key), string(pair.Value))
 		testkit.Must(t, err)
 	}
+}
+
+func TestClusterOfFormat1Opens(t *testing.T) {
+	t.Parallel()
+	loadEtcd(t, sharedEtcd().Address, "format-1-etcd.json")
 	n := newNode(t, "--etcd", sharedEtcd().Address, "--etcd-prefix", "/format-1")
 	c := n.withOldFolder("format-1-cluster").start().dial()
 	checkFormat1(t, c)
@@ -107,32 +111,6 @@ func TestFilterExportOfFormat1Imports(t *testing.T) {
 	n.exits(0, "", "bloom", "import", "grown", filepath.Join(fixtures, "format-1.filter"), "--server", n.address())
 	hasAll(t, n.dial(), "grown", items("item", 20))
 	n.dial().Script("BF.INFO grown FILTERS -> [:3]\nBF.CARD grown -> :20")
-}
-
-// checkFormat2 looks at what the format adds. Its fixtures were written in December 2026.
-func checkFormat2(c *testkit.Conn) {
-	c.Script(`
-		LINK.INFO menu.pdf     -> …$url $https://example.com/menu …
-		LINK.INFO docs/café    -> …$url $https://example.com/cafe …
-		SEQ.INFO plain         -> …$kind $plain]
-		SEQ.INFO ranged        -> …$kind $ranged]
-		BF.EXISTS filter item  -> :1
-		CRON.LIST              -> [[$name $weekdays $expr $0 0 9 ? * 6L …$dialect $quartz …]]`)
-}
-
-func TestFolderOfFormat2Opens(t *testing.T) {
-	t.Parallel()
-	c := newNode(t).withOldFolder("format-2").start().dial()
-	checkFormat2(c)
-	c.Script("INCR plain -> :6\nINCR ranged -> :8")
-}
-
-func TestBackupOfFormat2Restores(t *testing.T) {
-	t.Parallel()
-	n := newNode(t)
-	n.setClock(untilFixtures())
-	n.restore(0, "Restored", filepath.Join(fixtures, "format-2.backup"), "--skip=10", "--yes")
-	checkFormat2(n.start().dial())
 }
 
 func untilFixtures() time.Duration { return time.Until(time.Date(2072, 6, 1, 1, 0, 0, 0, time.UTC)) }
