@@ -1,4 +1,5 @@
-# Prometheus rules. Check a change with: promtool test rules alerts_test.yml
+# Prometheus rules. docs/runbook.md says what to do about each alert, under its name.
+# Check a change with: promtool test rules alerts_test.yml
 groups:
   - name: nextid
     rules:
@@ -109,13 +110,13 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "etcd has used {{ $value | humanizePercentage }} of its quota. See that it compacts itself, and defragment it."
+          summary: "etcd has used {{ $value | humanizePercentage }} of its quota. Delete data; if the etcd is your own, compact and defragment it."
 
       - alert: NextidEtcdFull
         expr: max by (job) (nextid_etcd_full) == 1
         labels: {severity: critical}
         annotations:
-          summary: "Writes are refused for lack of room in etcd. Compact it, defragment it, and disarm its alarm."
+          summary: "Writes are refused for lack of room in etcd. Delete data; if the etcd is your own, also compact it, defragment it, and disarm its alarm."
 
       - alert: NextidPostgresFailing
         expr: nextid_postgres_failing == 1

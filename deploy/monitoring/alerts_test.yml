@@ -132,12 +132,12 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: {severity: warning, job: bad}
-            exp_annotations: {summary: "etcd has used 85% of its quota. See that it compacts itself, and defragment it."}
+            exp_annotations: {summary: "etcd has used 85% of its quota. Delete data; if the etcd is your own, compact and defragment it."}
       - alertname: NextidEtcdFull
         eval_time: 10m
         exp_alerts:
           - exp_labels: {severity: critical, job: bad}
-            exp_annotations: {summary: "Writes are refused for lack of room in etcd. Compact it, defragment it, and disarm its alarm."}
+            exp_annotations: {summary: "Writes are refused for lack of room in etcd. Delete data; if the etcd is your own, also compact it, defragment it, and disarm its alarm."}
 
   - interval: 1m
     input_series:
