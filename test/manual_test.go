@@ -2,10 +2,12 @@ package test
 
 import (
 	"cmp"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +19,12 @@ func readProjectFile(t *testing.T, name string) string {
 	text, err := os.ReadFile(filepath.Join(testkit.Root(), name))
 	testkit.Must(t, err)
 	return string(text)
+}
+
+// manualPages gives the paths of the pages under docs, and of those beside go.mod.
+func manualPages() []string {
+	pages, _ := filepath.Glob(filepath.Join(testkit.Root(), "docs", "*.md"))
+	return append(pages, filepath.Join(testkit.Root(), "README.md"), filepath.Join(testkit.Root(), "CONTRIBUTING.md"))
 }
 
 // codeBlock is a page's first in a language.
@@ -54,11 +62,13 @@ func TestConsoleExamplesInTheManual(t *testing.T) {
 	if _, err := exec.LookPath("redis-cli"); err != nil {
 		testkit.Lacks(t, "redis-cli")
 	}
-	pages, _ := filepath.Glob(filepath.Join(testkit.Root(), "docs", "*.md"))
 	example := regexp.MustCompile(`(?m)^\$ redis-cli (.*)\n((?:[^$\x60\n].*\n)*)`)
 	changing := regexp.MustCompile(`"(\d{18,19}|[0-9a-f]{16}|[0-9A-Za-z]{7})"`)
 	found := 0
-	for _, page := range append(pages, filepath.Join(testkit.Root(), "README.md")) {
+	for _, page := range manualPages() {
+		if filepath.Base(page) == "getting-started.md" { // It starts its own servers, in TestWalkThroughInTheManual.
+			continue
+		}
 		text, err := os.ReadFile(page)
 		testkit.Must(t, err)
 		n := startNode(t)
@@ -74,18 +84,73 @@ func TestConsoleExamplesInTheManual(t *testing.T) {
 	}
 }
 
+// anchors gives the names by which a link can lead to a page's headings.
+func anchors(page string) []string {
+	headings := captures(`(?m)^#+ (.*)`, strings.ToLower(page))
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for i, heading := range headings {
+		headings[i] = strings.ReplaceAll(punctuation.ReplaceAllString(heading, ""), " ", "-")
+	}
+	return headings
+}
+
 func TestLinksInTheManualLeadSomewhere(t *testing.T) {
-	pages, _ := filepath.Glob(filepath.Join(testkit.Root(), "docs", "*.md"))
-	for _, page := range append(pages, filepath.Join(testkit.Root(), "README.md")) {
+	for _, page := range manualPages() {
 		text, err := os.ReadFile(page)
 		testkit.Must(t, err)
 		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(string(text), -1) {
 			path := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
 			_, err := os.Stat(path)
 			target, _ := os.ReadFile(path)
-			if err != nil || link[2] != "" && !strings.Contains(strings.ToLower(string(target)), "# "+strings.ReplaceAll(link[2], "-", " ")+"\n") {
+			if err != nil || link[2] != "" && !slices.Contains(anchors(string(target)), link[2]) {
 				t.Errorf("%s has a broken link: %s", filepath.Base(page), link[0])
 			}
+		}
+	}
+}
+
+// captures gives the first group of each match.
+func captures(pattern, text string) []string {
+	var found []string
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
+
+// errorCodesInTheSource finds constants of the type command.Code, conversions to it, and ReplyCode methods.
+func errorCodesInTheSource(t *testing.T) []string {
+	const code = `(?:\bCode\(|\bCode = |ReplyCode\(\) string\s*\{\s*return )"([A-Z]+)"`
+	var codes []string
+	project := os.DirFS(testkit.Root())
+	testkit.Must(t, fs.WalkDir(project, ".", func(path string, _ fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case path == "test":
+			return fs.SkipDir
+		case strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go"):
+			codes = append(codes, captures(code, readProjectFile(t, path))...)
+		}
+		return nil
+	}))
+	return codes
+}
+
+func TestRunbookHasEachAlertAndErrorCode(t *testing.T) {
+	runbook := readProjectFile(t, "docs/runbook.md")
+	alerts := captures(`- alert: (\w+)`, readProjectFile(t, "deploy/monitoring/alerts.yml"))
+	names := slices.Compact(slices.Sorted(slices.Values(append(alerts, errorCodesInTheSource(t)...))))
+	for _, name := range names {
+		_, entry, _ := strings.Cut(runbook, "\n### "+name+"\n")
+		entry, _, _ = strings.Cut(entry, "\n#")
+		if !slices.Equal(captures(`(?m)^- \*\*(\w+):\*\* \S`, entry), []string{"Meaning", "Check", "Do"}) {
+			t.Errorf("docs/runbook.md needs an entry for %s, with Meaning, Check and Do", name)
+		}
+	}
+	for _, heading := range captures(`(?m)^### (.*)`, runbook) {
+		if !slices.Contains(names, heading) {
+			t.Errorf("docs/runbook.md has %s, which is neither an alert nor an error code", heading)
 		}
 	}
 }
