@@ -161,7 +161,8 @@ func TestPHPLineInTheREADME(t *testing.T) {
 	c := n.dial()
 	before := c.Int("NEXTID")
 	connect := "$redis = new Redis; $redis->connect('127.0.0.1', " + n.port + ");\n"
-	program := connect + "try {\n" + codeBlock(t, "README.md", "php") + "var_export($id); } catch (Exception $e) { echo $e->getMessage(); }"
+	program := connect + "try {\n" + codeBlock(t, "README.md", "php") +
+		"var_export($id); } catch (Exception $e) { echo $e->getMessage(); }"
 	output := runTool(t, "", "php", "-r", program)
 	id, err := strconv.ParseInt(output, 10, 64)
 	if err != nil || id <= before {

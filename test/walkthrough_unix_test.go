@@ -59,7 +59,8 @@ func withFreePorts(page, singlePort string) string {
 	for _, stem := range []string{"638", "738", "938", "2638"} {
 		stems[stem] = freePortStem()
 	}
-	return regexp.MustCompile(`\b(6379|(2638|638|738|938)([123]|\$n))\b`).ReplaceAllStringFunc(page, func(port string) string {
+	printed := regexp.MustCompile(`\b(6379|(2638|638|738|938)([123]|\$n))\b`)
+	return printed.ReplaceAllStringFunc(page, func(port string) string {
 		if port == "6379" {
 			return singlePort
 		}
