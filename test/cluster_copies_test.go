@@ -155,3 +155,24 @@ func TestCopiesKeepWithinMaxmemory(t *testing.T) {
 	cluster.start()
 	awaitCopies(t, owner, "large", 2)
 }
+
+func TestLookupsGoOnThroughEveryServerUntilTheTakeover(t *testing.T) {
+	t.Parallel()
+	cluster := newCluster(t, "--etcd-lease=60s")
+	owner, copied := cluster.start(), cluster.start()
+	owner.dial().Script("BF.ADD f x -> :1")
+	awaitCopies(t, owner.dial(), "f", 2)
+	third := cluster.start().dial()
+	third.Script("BF.EXISTS f x -> :1\nBF.EXISTS f x -> :1")
+	owner.Kill()
+	time.Sleep(2 * time.Second) // The copy's grant ends.
+	const addFails = "BF.ADD f y -> -TRYAGAIN the filter's owner…a copy in sync is about to take over…"
+	for _, c := range []*testkit.Conn{third, copied.dial()} {
+		c.Script("BF.EXISTS f x -> :1\nBF.EXISTS f y -> :0\n" + addFails)
+		c.Send("BF.EXISTS f x\r\nBF.MEXISTS f y x\r\n")
+		c.Expect(":1", "[:0 :1]")
+	}
+	testkit.Must(t, os.RemoveAll(owner.dir))
+	owner.start()
+	third.Script("BF.EXISTS f x -> :1\n" + addFails)
+}

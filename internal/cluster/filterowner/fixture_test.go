@@ -41,7 +41,8 @@ type world struct {
 	format  atomic.Int64
 }
 
-// A node is a server whose lease and network are the test's to end. It forwards no command.
+// A node is a server whose lease and network are the test's to end.
+// It forwards no command, unless the test sets forward.
 type node struct {
 	*testkit.Conn
 	*world
@@ -49,6 +50,8 @@ type node struct {
 	server *transacttest.Server
 	disk   *testkit.Disk
 	engine engine.Engine
+
+	forward func(to uuid.UUID, steps []command.Step) error
 
 	epoch, fences atomic.Uint64
 	isDown        atomic.Bool
@@ -144,7 +147,10 @@ func (n *node) Fence(ctx context.Context) error {
 
 func (*node) Relay(*command.Call, uuid.UUID) bool { return false }
 
-func (*node) Forward(*command.Call, uuid.UUID, []command.Step, bool) error {
+func (n *node) Forward(_ *command.Call, to uuid.UUID, steps []command.Step, _ bool) error {
+	if n.forward != nil {
+		return n.forward(to, steps)
+	}
 	return errors.New("forwarded")
 }
 

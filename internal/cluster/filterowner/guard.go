@@ -71,7 +71,7 @@ func (o *Owner) Guard(tx *keyspace.Tx, moves []catalog.Move) error {
 			// The owner must be told a revision, so the change waits for its own batch.
 			isReady = false
 		case !contact.Exists() && wanted.newName != wanted.name:
-			tx.Engine.Fail(peer.ErrDown(folder))
+			tx.Engine.Fail(server{o, folder}.explain(peer.ErrDown(folder), id))
 		case !contact.Exists():
 			refuseDuringTerm(tx, folder)
 		case toldAt != contact.Revision:
@@ -124,7 +124,7 @@ func (m mustInvalidate) Meet(ctx context.Context) error {
 			continue
 		}
 		if err != nil {
-			return err
+			return server{m.self, folder}.explain(err, all[0].group)
 		}
 		for _, each := range all {
 			m.self.told.Store(each, revision)

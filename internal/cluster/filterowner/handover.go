@@ -114,7 +114,7 @@ func (o *Owner) Gather(ctx context.Context, places []transact.Place) error {
 	for _, place := range places {
 		folder := v.group(place.Group).owner().Folder
 		if !v.isUp(folder) {
-			return peer.ErrDown(folder)
+			return server{o, folder}.explain(peer.ErrDown(folder), place.Group)
 		}
 		if !v.leaving[folder] {
 			targets = append(targets, folder)

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/internal/bloom/catalog"
+	"github.com/nextid-project/nextid/internal/cluster/peer"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
@@ -120,10 +121,16 @@ func (s server) Relay(call *command.Call) bool { return s.self.Peers.Relay(call,
 
 func (s server) Forward(call *command.Call, steps []command.Step, isolated bool) error {
 	err := s.self.Peers.Forward(call, s.folder, steps, isolated)
-	for i := 0; i < len(steps) && err != nil; i++ {
-		for _, name := range steps[i].Command.Keys(steps[i].Words) {
+	if err == nil {
+		return nil
+	}
+	for _, step := range steps {
+		for _, name := range step.Command.Keys(step.Words) {
 			s.self.routes.Delete(string(name))
 		}
+	}
+	if _, isUnreachable := errors.AsType[peer.Unreachable](err); isUnreachable {
+		return s.fallBack(call, steps, isolated, err)
 	}
 	return err
 }

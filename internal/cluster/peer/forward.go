@@ -3,6 +3,7 @@ package peer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 
 	"github.com/google/uuid"
@@ -12,10 +13,26 @@ import (
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 )
 
+// Unreachable is the cause of an error from a server that is down or does not answer.
+type Unreachable struct {
+	Problem string
+	// advice, which may be empty, is good only if no other server can take that one's place.
+	advice string
+}
+
+func (u Unreachable) Error() string {
+	if u.advice == "" {
+		return u.Problem
+	}
+	return u.Problem + "; " + u.advice
+}
+
 // ErrDown is for a filter whose owner has no lease.
 func ErrDown(folder uuid.UUID) error {
-	return command.TryAgain.Errorf("the filter's owner, the server with the data folder %v, is down; "+
-		"if it has no copy in sync and that folder is lost, DEL the filter and fill it again", folder)
+	return command.TryAgain.Errorf("%w", Unreachable{
+		Problem: fmt.Sprintf("the filter's owner, the server with the data folder %v, is down", folder),
+		advice:  "if it has no copy in sync and that folder is lost, DEL the filter and fill it again",
+	})
 }
 
 // Tell sends a folder's server some requests in one pipeline, and fails unless all succeed. It returns the
@@ -59,6 +76,7 @@ func (p *Pool) Forward(call *command.Call, folder uuid.UUID, steps []command.Ste
 	if err != nil {
 		return err
 	}
+	to.failed.CompareAndSwap(true, false)
 	size := 0
 	for i, reply := range replies {
 		steps[i].Reply, steps[i].Err, size = reply, nil, size+len(reply)
@@ -136,8 +154,10 @@ func wasNotSent(err error) bool {
 
 func (p *peer) failure(code command.Code, cause error) error {
 	p.failed.Store(true)
+	advice := ""
 	if redis.HasErrorPrefix(cause, string(command.WrongPassword)) {
-		cause = errors.New("another server has that address; check the owner's --advertise")
+		cause, advice = errors.New("another server has that address"), "check the owner's --advertise"
 	}
-	return code.Errorf("the filter's owner does not answer at %s: %v", p.Address, cause)
+	problem := fmt.Sprintf("the filter's owner does not answer at %s: %v", p.Address, cause)
+	return code.Errorf("%w", Unreachable{problem, advice})
 }

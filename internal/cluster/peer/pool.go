@@ -35,7 +35,7 @@ type Pool struct {
 type peer struct {
 	Contact
 	resp2, resp3 *redis.Client
-	failed       atomic.Bool     // so its Contact may be out of date
+	failed       atomic.Bool     // and has not answered since, so its Contact may be out of date
 	trunks       map[bool]*trunk // by whether they speak RESP3; guarded by Pool.mu
 	ctx          context.Context // of the trunks
 	end          context.CancelCauseFunc
@@ -71,7 +71,6 @@ func (p *Pool) meet(folder uuid.UUID, contact Contact) *peer {
 	defer p.mu.Unlock()
 	old := p.known[folder]
 	if old != nil && old.Password == contact.Password {
-		old.failed.Store(false)
 		return old
 	}
 	old.close()

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -25,6 +26,7 @@ type trunk struct {
 	wake   syncx.Signal
 	ctx    context.Context
 	end    context.CancelCauseFunc
+	isOpen atomic.Bool // it has logged in
 
 	mu      sync.Mutex
 	unsent  []*batch
@@ -33,7 +35,8 @@ type trunk struct {
 	failure error
 }
 
-// trunkTo is nil unless the folder's server is known, and has not failed since it was looked up.
+// trunkTo is nil unless the folder's server is connected and has not failed, since a relayed lookup cannot go on to
+// a copy.
 func (p *Pool) trunkTo(folder uuid.UUID, resp3 bool) *trunk {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -47,6 +50,9 @@ func (p *Pool) trunkTo(folder uuid.UUID, resp3 bool) *trunk {
 		t.ctx, t.end = context.WithCancelCause(to.ctx)
 		to.trunks[resp3] = t
 		go t.run()
+	}
+	if !t.isOpen.Load() {
+		return nil
 	}
 	return t
 }
@@ -67,6 +73,7 @@ func (t *trunk) add(b *batch) {
 func (t *trunk) run() {
 	conn, replies, err := t.connect()
 	if err == nil {
+		t.isOpen.Store(true)
 		context.AfterFunc(t.ctx, func() { _ = conn.Close() })
 		var reading sync.WaitGroup
 		reading.Go(func() { t.end(t.read(replies)) })
