@@ -147,9 +147,20 @@ func TestBuiltInClusterFormsAndMendsItself(t *testing.T) {
 	testkit.Equal(t, d.EtcdChild(), nil)
 	cluster.admin(0, "Removed "+cluster.list[2], "remove", cluster.list[2])
 	testkit.Equal(t, c.Wait(), 0)
+	if strings.Count(c.Output(), "started etcd") != 1 {
+		t.Errorf("the removed member was started again:\n%s", c.Output())
+	}
 	c.refusesToStart("has been removed from the cluster")
 	cluster.awaitStatus(3, 0)
 	awaitReply(t, d.dial(), "$2", "GET", "s")
+
+	t.Log("Without a majority, the status still leaves the removed server out.")
+	a.Kill()
+	d.Kill()
+	lost := b.launch(append([]string{"cluster", "status"}, cluster.flags...)...)
+	testkit.Equal(t, lost.Wait(), 1)
+	contains(t, lost.Output(), cluster.list[0], cluster.list[1])
+	testkit.Equal(t, strings.Contains(lost.Output(), cluster.list[2]), false)
 }
 
 // awaitEnd takes a zombie for ended, since a container may have nothing that reaps it.

@@ -78,7 +78,7 @@ func (a *Admin) Servers(ctx context.Context) (servers []Server, err error) {
 	v, err := readView(ctx, a.roster)
 	addresses, voters := union(v.enrolled(), v.voters()), v.voters()
 	if err != nil {
-		addresses, voters = union(a.List, a.state.Voters), a.state.Voters
+		addresses, voters = union(a.state.Servers, a.state.Voters), a.state.Voters
 		err = errors.New("no majority of the voters is there; " +
 			"start them, or if they are lost for good, see `nextid cluster rebuild`")
 	}
@@ -113,6 +113,7 @@ func (a *Admin) Remove(ctx context.Context, address string, prepare func(folder 
 	if err := prepare(folder); err != nil {
 		return err
 	}
+	v.passLead(ctx, a.roster, address)
 	v, err = a.checkRemoval(ctx, address) // prepare may have taken a long time.
 	if err != nil {
 		return err

@@ -161,9 +161,11 @@ func (own hello) judge(answers []answer) findings {
 		case a.err != nil:
 			f.silent = append(f.silent, a.asked)
 		case len(a.Lineage) > len(f.latest.Lineage):
-			f.latest = state{Lineage: a.Lineage, Voters: a.Voters, Known: union(f.latest.Known, a.Known)}
+			known := union(f.latest.Known, a.Known)
+			f.latest = state{Lineage: a.Lineage, Voters: a.Voters, Servers: a.Servers, Known: known}
 		case len(a.Lineage) == len(f.latest.Lineage):
 			f.latest.Voters, f.latest.Known = union(f.latest.Voters, a.Voters), union(f.latest.Known, a.Known)
+			f.latest.Servers = union(f.latest.Servers, a.Servers)
 		}
 	}
 	return f

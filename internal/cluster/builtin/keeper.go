@@ -119,7 +119,7 @@ func (k *keeper) round(ctx context.Context) (outcome, error) {
 		}
 	}
 	k.setEndpoints(v.voters())
-	own.Voters, own.Known = v.voters(), union(own.Known, v.enrolled())
+	own.Voters, own.Servers, own.Known = v.voters(), v.enrolled(), union(own.Known, v.enrolled())
 	_ = k.save(ctx, own) // The folder's engine logs a failing disk, and the next round tries again.
 
 	if v.servers[k.Address].Value.Folder != k.FolderID {

@@ -102,10 +102,7 @@ func (m *maintainer) tendFiles(ctx context.Context, own etcd.Usage) error {
 	}
 	switch isDue := needsDefragmenting(own, time.Since(m.defragmented[m.Address])); {
 	case isDue && successor != nil: // A leader that pauses stops all writes, so the next one does it.
-		return m.work(ctx, m.Address, func(ctx context.Context, conn *etcd.Conn) error {
-			_, err := conn.Maintenance.MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: successor.Header.MemberId})
-			return err
-		})
+		return m.work(ctx, m.Address, moveLeadTo(successor))
 	case isDue:
 		return m.defragment(ctx, m.Address, own)
 	case own.HasAlarm && hasRoom:

@@ -111,6 +111,7 @@ func (k *keeper) apply(ctx context.Context, v view, c change) error {
 			return nil
 		}
 		k.Logger.Info("the cluster has a voter too many, so this server will only serve")
+		v.passLead(ctx, k.roster, k.Address)
 		return v.removeMember(ctx, member)
 	case discard:
 		return k.discardMember()

@@ -72,6 +72,30 @@ func (v view) removeMember(ctx context.Context, member *pb.Member) error {
 	return err
 }
 
+// passLead has the member at an address give up the lead, if it has it. A leader that is removed would drop the
+// writes that are on their way, and leave the others to wait for an election.
+func (v view) passLead(ctx context.Context, roster *etcd.Client, address string) {
+	statuses := statusesOf(ctx, roster, v.voters())
+	if own := statuses[address]; own == nil || own.Leader != own.Header.MemberId {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, etcd.Timeout)
+	defer cancel()
+	for other, status := range statuses {
+		if other != address {
+			_ = roster.Ask(ctx, address, moveLeadTo(status)) // If it fails, there is an election.
+			return
+		}
+	}
+}
+
+func moveLeadTo(successor *pb.StatusResponse) func(context.Context, *etcd.Conn) error {
+	return func(ctx context.Context, conn *etcd.Conn) error {
+		_, err := conn.Maintenance.MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: successor.Header.MemberId})
+		return err
+	}
+}
+
 func addressOf(member *pb.Member) string {
 	return strings.TrimPrefix(member.PeerURLs[0], etcdchild.PeerURL(""))
 }

@@ -18,6 +18,8 @@ type state struct {
 	Address string   `json:"address"`
 	Lineage lineage  `json:"lineage"`
 	Voters  []string `json:"voters"`
+	// Servers are those that had not been removed when this one last saw a majority.
+	Servers []string `json:"servers,omitempty"`
 	// Known has every address that has been in the cluster, or in the list that founded it.
 	Known []string `json:"known"`
 	// IsRebuilding is set from the start of a rebuild until its repair has ended.

@@ -51,6 +51,8 @@ type Report struct {
 	// Serves is set once it is a voter that has reached a majority, and so takes clients.
 	Serves bool
 	Leads  bool
+	// IsRemoved is the last report of a member that has been removed from its cluster. No child follows it.
+	IsRemoved bool
 }
 
 // HasLog reports whether a folder has a member's log.

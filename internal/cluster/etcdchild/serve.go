@@ -40,6 +40,8 @@ const (
 	promotedPoll = 20 * time.Millisecond
 )
 
+var errRemoved = errors.New("the member has been removed from its cluster")
+
 // A member is the state of the child process.
 type member struct {
 	spec    Spec
@@ -104,8 +106,8 @@ func (m *member) run(stop syncx.Signal) error {
 	select {
 	case err := <-failures:
 		return err
-	case <-server.StopNotify():
-		return errors.New("etcd has stopped, as it does once its member is removed")
+	case <-server.StoppingNotify(): // etcd stops by itself for no other reason.
+		return errors.Join(errRemoved, json.NewEncoder(os.Stdout).Encode(Report{IsRemoved: true}))
 	case <-stop:
 	}
 	time.AfterFunc(drainTimeout, clients.Stop)

@@ -39,14 +39,16 @@ type Supervisor struct {
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 
-	mu       sync.Mutex
-	report   Report
-	memberID uint64
-	failures int
-	cause    error
+	mu        sync.Mutex
+	report    Report
+	memberID  uint64
+	failures  int
+	cause     error
+	isRemoved bool
 }
 
-// Supervise starts a child, and another whenever that ends. onReport hears of each change.
+// Supervise starts a child, and another whenever that ends, until the member is removed.
+// onReport hears of each change.
 func Supervise(spec Spec, log *slog.Logger, onReport func(Report)) *Supervisor {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Supervisor{spec: spec, log: log, onReport: onReport, stop: stop}
@@ -68,10 +70,13 @@ func (s *Supervisor) MemberID() uint64 {
 	return s.memberID
 }
 
-// Failure is why the member keeps failing, or nil.
+// Failure is why the member keeps failing or has ended for good, or nil.
 func (s *Supervisor) Failure() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.isRemoved {
+		return errRemoved
+	}
 	if s.failures < mostFailures || s.report.Serves {
 		return nil
 	}
@@ -90,6 +95,10 @@ func (s *Supervisor) keepRunning(ctx context.Context) {
 		wasKilled, err := s.runChild(ctx)
 		s.setReport(Report{})
 		if ctx.Err() != nil {
+			return
+		}
+		if errors.Is(s.Failure(), errRemoved) { // Started again, it would take requests that it can never answer.
+			s.log.Info("etcd has stopped, since this server's member has been removed")
 			return
 		}
 		s.mu.Lock()
@@ -188,7 +197,7 @@ func (s *Supervisor) setReport(r Report) {
 	s.onReport(r)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.report = r
+	s.report, s.isRemoved = r, s.isRemoved || r.IsRemoved
 	if r.MemberID != 0 {
 		s.memberID = r.MemberID
 	}
