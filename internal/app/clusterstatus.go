@@ -35,7 +35,7 @@ func ShowCluster(ctx context.Context, config *conf.Config, out io.Writer) error 
 		var status clusterStatus
 		servers, err := admin.Servers(ctx)
 		if err == nil {
-			err = withEngine(admin.Etcd(), func(e engine.Engine) error { return status.read(ctx, e) })
+			err = withEngine(admin.Etcd(), func(e engine.Engine) error { return status.read(ctx, e, servers) })
 		}
 		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "SERVER\tROLE\tSTATE\tVERSION\tETCD\tNODE ID\tCLIENTS\tFILTERS\tCOPIES\tSPACE")
@@ -43,14 +43,14 @@ func ShowCluster(ctx context.Context, config *conf.Config, out io.Writer) error 
 			fmt.Fprintln(table, status.line(s))
 		}
 		if status.filters > 0 {
-			fmt.Fprintf(table, "\nOf %d filters, %d are on only one running server, and %d on none.\n",
+			fmt.Fprintf(table, "\nFilters: %d in all, %d on only one running server, and %d on none.\n",
 				status.filters, status.uncopied, status.unreachable)
 		}
 		return cmp.Or(table.Flush(), err)
 	})
 }
 
-func (c *clusterStatus) read(ctx context.Context, e engine.Engine) (err error) {
+func (c *clusterStatus) read(ctx context.Context, e engine.Engine, servers []builtin.Server) (err error) {
 	c.running, err = member.Running(ctx, e)
 	if err != nil {
 		return err
@@ -59,12 +59,18 @@ func (c *clusterStatus) read(ctx context.Context, e engine.Engine) (err error) {
 	if err != nil {
 		return err
 	}
-	c.count(placements)
+	c.count(placements, servers)
 	config, _, err := engine.Load[cluster.Config](ctx, e, cluster.ConfigKey)
 	return cmp.Or(err, config.Blockage())
 }
 
-func (c *clusterStatus) count(placements []filterowner.Placement) {
+// count takes a server for running only if it answers, since one that has just died still has its lease.
+func (c *clusterStatus) count(placements []filterowner.Placement, servers []builtin.Server) {
+	isRunning := map[uuid.UUID]bool{}
+	for _, s := range servers {
+		_, hasLease := c.running[s.Folder]
+		isRunning[s.Folder] = hasLease && s.Version != ""
+	}
 	c.owned, c.copied, c.filters = map[uuid.UUID]int{}, map[uuid.UUID]int{}, len(placements)
 	for _, p := range placements {
 		running := 0
@@ -74,7 +80,7 @@ func (c *clusterStatus) count(placements []filterowner.Placement) {
 			} else {
 				c.copied[folder]++
 			}
-			if _, isRunning := c.running[folder]; isRunning {
+			if isRunning[folder] {
 				running++
 			}
 		}
