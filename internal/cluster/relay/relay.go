@@ -27,6 +27,8 @@ import (
 
 const (
 	retryPause = 100 * time.Millisecond
+	// quietFailure is how long requests fail before that is logged. A server that is starting takes none yet.
+	quietFailure = 5 * time.Second
 	// flushPatience bounds the wait for a server that has just gone silent.
 	flushPatience = time.Second
 	flushPoll     = time.Millisecond
@@ -116,6 +118,7 @@ func (r *Relay) meet(address string, send sendFunc) func(context.Context) {
 }
 
 func (r *Relay) feed(ctx context.Context, to *reader, address string, send sendFunc) {
+	var warnAt time.Time // zero unless requests are failing, and that has yet to be logged
 	for hasAnswered := false; ctx.Err() == nil; {
 		next := chunk{offset: to.offset} // The first request has no messages. It only shows where the stream stands.
 		if hasAnswered {
@@ -130,7 +133,13 @@ func (r *Relay) feed(ctx context.Context, to *reader, address string, send sendF
 		}
 		err := send(ctx, r.name, next.offset, next.data)
 		isNews := r.note(to, next, err)
-		if isNews && ctx.Err() == nil {
+		switch {
+		case isNews:
+			warnAt = time.Now().Add(quietFailure)
+		case err == nil:
+			warnAt = time.Time{}
+		case !warnAt.IsZero() && time.Now().After(warnAt) && ctx.Err() == nil:
+			warnAt = time.Time{}
 			r.log.Warn("cannot pass messages to another server, and trying again", "address", address, "error", err)
 		}
 		if err != nil {

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -129,6 +131,31 @@ func TestServerThatWasOutOfTheClusterLearnsWhetherItMissedAny(t *testing.T) {
 		from.Flush(t.Context())
 		testkit.Equal(t, in.String(), "1 2 cut 4")
 	})
+}
+
+// A lineCount is a log that only counts.
+type lineCount struct{ atomic.Int64 }
+
+func (c *lineCount) Write(line []byte) (int, error) {
+	c.Add(1)
+	return len(line), nil
+}
+
+func TestOnlyAFailureThatLastsIsLogged(t *testing.T) {
+	for outage, want := range map[time.Duration]int64{quietFailure / 2: 0, 10 * quietFailure: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			var warnings lineCount
+			from, began := New(pubsub.NewBroker(), slog.New(slog.NewTextHandler(&warnings, nil))), time.Now()
+			go from.meet("", func(context.Context, string, int64, []byte) error {
+				if time.Since(began) < outage {
+					return errors.New("it is still starting")
+				}
+				return nil
+			})(t.Context())
+			time.Sleep(2 * outage)
+			testkit.Equal(t, warnings.Load(), want)
+		})
+	}
 }
 
 func TestOldStreamsAreForgottenButHideNoGap(t *testing.T) {
