@@ -81,6 +81,13 @@ groups:
         annotations:
           summary: "{{ $value }} filters on {{ $labels.instance }} have too few copies in sync. Add a server, or raise --maxmemory."
 
+      - alert: NextidFiltersLogFailing
+        expr: nextid_filters_log_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its filters' log, and refuses adds. Check its disk."
+
       - alert: NextidSequenceNearItsEnd
         expr: max by (job) (nextid_sequence_max_used_ratio) > 0.8
         labels: {severity: warning}
@@ -124,3 +131,16 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot use PostgreSQL, and refuses links and jobs. Its log says why."
+
+      - alert: NextidClusterBlocked
+        expr: max by (job) (nextid_cluster_blocked) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "etcd has lost data, so the cluster has stopped. Run `nextid cluster repair`."
+
+      - alert: NextidReloadFailed
+        expr: nextid_reload_failed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused a reload, and still has its old users and certificates. Its log says why."

@@ -162,3 +162,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No nextid server is being scraped. Check that one runs, and Prometheus's targets."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'nextid_cluster_blocked{job="bad", instance="a"}', values: 1+0x10}
+      - {series: 'nextid_cluster_blocked{job="bad", instance="b"}', values: 1+0x10}
+      - {series: 'nextid_cluster_blocked{job="fine", instance="c"}', values: 0+0x10}
+      - {series: 'nextid_filters_log_failing{instance="a"}', values: 1+0x10}
+      - {series: 'nextid_filters_log_failing{instance="b"}', values: 0+0x9 1}
+      - {series: 'nextid_reload_failed{instance="a"}', values: 1+0x10}
+      - {series: 'nextid_reload_failed{instance="b"}', values: 0+0x8 1 1}
+    alert_rule_test:
+      - alertname: NextidClusterBlocked
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: bad}
+            exp_annotations: {summary: "etcd has lost data, so the cluster has stopped. Run `nextid cluster repair`."}
+      - alertname: NextidFiltersLogFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "a cannot write its filters' log, and refuses adds. Check its disk."}
+      - alertname: NextidReloadFailed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a refused a reload, and still has its old users and certificates. Its log says why."}
