@@ -122,6 +122,8 @@ func TestScheduleControlsAndGraphs(t *testing.T) {
 		`[[$step $a $queue $work $after [$etl] $last_job $…] … ` +
 		`[$step $load $queue $store $after [$a $b] $last_job $…]]]]
 		CRON.RUN etl -> $…`)
+	first := c.Do("CRON.LIST").Items[0].Field("last_job").Text
+	testkit.Equal(t, c.Do("JOB.INFO", first).Field("step").Text, "etl")
 	for _, step := range []string{"extract e", "work x", "work y", "store z"} {
 		queue, payload, _ := strings.Cut(step, " ")
 		if queue != "store" {

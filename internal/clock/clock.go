@@ -52,6 +52,8 @@ type Clock struct {
 	started time.Time
 	origin  atomic.Int64 // the time at started, in microseconds
 	offset  atomic.Int64 // as last stored
+
+	isWallReal bool // it is time.Now
 }
 
 // A Machine replaces the real one's wall clock, boot and uptime, for tests.
@@ -63,13 +65,17 @@ type Machine struct {
 
 // New returns a Clock that must be set with Resume or CatchUp.
 func New(machine Machine) *Clock {
-	if machine.Wall == nil {
+	isWallReal := machine.Wall == nil
+	if isWallReal {
 		machine.Wall = time.Now
 	}
 	if machine.Uptime == nil {
 		machine.Uptime = uptime
 	}
-	return &Clock{wall: machine.Wall, uptime: machine.Uptime, boot: cmp.Or(machine.Boot, bootID()), started: time.Now()}
+	return &Clock{
+		wall: machine.Wall, uptime: machine.Uptime, boot: cmp.Or(machine.Boot, bootID()), started: time.Now(),
+		isWallReal: isWallReal,
+	}
 }
 
 // Rebased is a Reading with the least Offset that any evidence allows, so that
@@ -132,6 +138,14 @@ func (c *Clock) Until(t Time) time.Duration {
 
 // Wall reads the wall clock.
 func (c *Clock) Wall() time.Time { return c.wall() }
+
+// WallAt is Wall for a caller that has just read time.Now, and spares it a second reading.
+func (c *Clock) WallAt(now time.Time) time.Time {
+	if c.isWallReal {
+		return now
+	}
+	return c.wall()
+}
 
 // Drift is the time less Unix time, as measured now.
 func (c *Clock) Drift() int64 { return int64(c.Now()) - c.wall().UnixMilli() }

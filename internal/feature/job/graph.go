@@ -93,8 +93,12 @@ func (s *schedule) requireQueues(call *command.Call) error {
 func (tx *jobTx) addJobsOf(name string, s *schedule, tickMs int64) {
 	payloads := tx.Get(cronPrefix + name).Value
 	tx.steps += len(payloads) / stepBytes
+	first := follower{Queue: s.Queue, PayloadBytes: s.PayloadBytes}
+	if len(s.Followers) > 0 { // A job by itself is no step.
+		first.Name = name
+	}
 	var ids []int64
-	for _, f := range slices.Concat([]follower{{Queue: s.Queue, PayloadBytes: s.PayloadBytes}}, s.Followers) {
+	for _, f := range slices.Concat([]follower{first}, s.Followers) {
 		j := &job{
 			Queue: f.Queue, Due: tx.Now(), Allowed: s.Attempts, Backoff: clock.Time(s.Backoff),
 			Priority: s.Priority, Timeout: clock.Time(s.Timeout),

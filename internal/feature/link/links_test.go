@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/collection/collectiontest"
 	"github.com/nextid-project/nextid/internal/command"
@@ -204,6 +205,20 @@ func TestRestoredLinkHasNoneOfADeletedOnesVisits(t *testing.T) {
 		expectVisits(t, c, "at once", "0")
 		passRounds(1)
 		expectStored(t, world.Engine, 0)
+	})
+}
+
+func TestVisitIsDatedByTheServersWallClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stepped := clock.New(clock.Machine{Wall: func() time.Time { return time.Now().AddDate(0, 0, 3) }})
+		stepped.Resume(clock.Reading{})
+		world := collectiontest.NewWorld(t, Collection, enginetest.Local(t, stepped), stepped)
+		l := start(t, world, Direct)
+		c := world.Client(l.Family())
+		c.Do("LINK.RESTORE a http://a")
+		l.visitA()
+		want := strconv.FormatInt(stepped.Wall().UnixMilli(), 10)
+		testkit.Equal(t, c.Do("LINK.INFO a").Field("last_visit_ms").Text, want)
 	})
 }
 

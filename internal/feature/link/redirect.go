@@ -101,7 +101,7 @@ func (l redirector) Answer(x *httpwire.Exchange) error {
 		}
 		k, isLive, err = l.spendVisit(strings.Clone(key))
 	default:
-		l.visits.add(visited{key, k.createdMs}, x.Now().UnixMilli())
+		l.visits.add(visited{key, k.createdMs}, l.records.Clock.WallAt(x.Now()).UnixMilli())
 	}
 	if err != nil || !isLive {
 		l.showFailure(x, err, k.exists())
