@@ -46,7 +46,8 @@ func TestExamplesInTheManualAreTheTestedOnes(t *testing.T) {
 		testkit.Must(t, err)
 		for _, example := range marked.FindAllStringSubmatch(string(source), -1) {
 			page, err := os.ReadFile(filepath.Join(testkit.Root(), example[1]))
-			if found++; err != nil || !strings.Contains(string(page), example[2]) {
+			found++
+			if err != nil || !strings.Contains(string(page), example[2]) {
 				t.Errorf("%s does not show the example in %s", example[1], file)
 			}
 		}
@@ -74,7 +75,8 @@ func TestConsoleExamplesInTheManual(t *testing.T) {
 		n := startNode(t)
 		for _, match := range example.FindAllStringSubmatch(string(text), -1) {
 			got := runTool(t, "", "sh", "-c", "redis-cli --no-raw -p "+n.port+" "+match[1])
-			if found++; changing.ReplaceAllString(got, "…") != changing.ReplaceAllString(match[2], "…") {
+			found++
+			if changing.ReplaceAllString(got, "…") != changing.ReplaceAllString(match[2], "…") {
 				t.Errorf("%s: %s gives\n%s", filepath.Base(page), match[1], got)
 			}
 		}
@@ -98,7 +100,8 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 	for _, page := range manualPages() {
 		text, err := os.ReadFile(page)
 		testkit.Must(t, err)
-		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(string(text), -1) {
+		links := regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`)
+		for _, link := range links.FindAllStringSubmatch(string(text), -1) {
 			path := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
 			_, err := os.Stat(path)
 			target, _ := os.ReadFile(path)

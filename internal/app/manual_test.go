@@ -16,7 +16,7 @@ const manualHeader = `# Commands
 <!-- Made from the commands' specs by "go generate ./...". Edit those, not this page. -->
 
 Names and options work in any letter case, over RESP2, RESP3 and inline. In RESP2 a map is a flat array.
-Maps may gain fields. [Operations](operations.md#errors) lists the error codes.
+Maps may gain fields. [The runbook](runbook.md#error-codes) lists the error codes.
 `
 
 //go:generate env UPDATE=1 go test -run TestManual -count 1 .
