@@ -23,7 +23,7 @@ func (n *node) importSequences(code int, says, table string) {
 func TestLeafAndTinyidRoutes(t *testing.T) {
 	t.Parallel()
 	n := withAPI(newNode(t, "--layout", "twitter"))
-	n.importSequences(0, "Imported 1 sequences; 0 more", leafTable)
+	n.importSequences(0, "Imported 1 sequence; 0 more", leafTable)
 	n.importSequences(0, "Imported 2 sequences; 0 more", tinyidTable)
 	n.dial().Script("SEQ.CREATE negative START -5 STEP 2 -> +OK\nSEQ.CREATE short MAX 3 -> +OK\nSET text 5 -> +OK")
 	n.script(`

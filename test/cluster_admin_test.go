@@ -68,7 +68,7 @@ func TestRestoredEtcdBlocksTheClusterUntilRepaired(t *testing.T) {
 	cluster.node().refusesToStart(blocked)
 
 	innocent.admin(2, "say with --skip", "repair")
-	innocent.admin(1, `use up 1 sequences, such as "short"`, "repair", "--skip=10000")
+	innocent.admin(1, `use up 1 sequence, such as "short"`, "repair", "--skip=10000")
 	innocent.admin(1, "neither a sequence nor an integer; nothing was changed",
 		"repair", "--skip=1", "--past=deleted=1")
 	innocent.admin(1, "more than a day ahead", "repair", "--skip=1", "--min-id=9000000000000000000")

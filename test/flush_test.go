@@ -94,7 +94,7 @@ func TestFlushRemovesAllButTheHighWaterMarks(t *testing.T) {
 		DISCARD  -> +OK`)
 
 	n.Kill()
-	n.exits(0, "0 are keys", "check", "--dir", n.dir)
+	n.exits(0, "including 0 keys", "check", "--dir", n.dir)
 	n.setClock(day - day/48) // Only the stored marks can now keep IDs and spans above the earlier ones.
 	c = n.start().dial()
 	c.Script(flushed)

@@ -145,7 +145,7 @@ func TestHashRaisesTheFormatAndIsBackedUpAndMoved(t *testing.T) {
 	restored.start().dial().Script("HGETALL h -> [$f $v]")
 
 	n.stop()
-	n.exits(0, "2 are keys", "check", "--dir", n.dir)
+	n.exits(0, "including 2 keys", "check", "--dir", n.dir)
 	n.args = newCluster(t).flags
 	n.admin(0, "Moved 2 keys", "move")
 	n.start().dial().Script("HGETALL h -> [$f $v]")

@@ -47,7 +47,7 @@ func TestLinkImportFromBitly(t *testing.T) {
 		"link", "import", file, "--server", n.address())
 	n.exits(2, "--date-order must be dmy, mdy or ymd",
 		"link", "import", file, "--date-order", "uk", "--server", n.address())
-	n.exits(0, "Imported 1 links; 2 more", "link", "import", file, "--date-order", "dmy", "--server", n.address())
+	n.exits(0, "Imported 1 link; 2 more", "link", "import", file, "--date-order", "dmy", "--server", n.address())
 	n.dial().Script(`
 		LINK.INFO 3xYzAb -> …$created_ms :1767139200000 …
 		LINK.INFO café   -> …$created_ms :1738368000000 …

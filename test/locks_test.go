@@ -168,7 +168,7 @@ func TestLocksAcrossServers(t *testing.T) {
 	single.Kill()
 	cluster := newCluster(t)
 	single.args = cluster.flags
-	single.admin(0, "Moved 1 keys", "move")
+	single.admin(0, "Moved 1 key,", "move")
 
 	a, b := single.start().dial(), cluster.start().dial()
 	b.Send("LOCK.ACQUIRE l bob 1000000 WAIT 1000000\r\n")

@@ -10,6 +10,7 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/admin/migrate"
 	"github.com/nextid-project/nextid/internal/admin/restore"
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 	"github.com/nextid-project/nextid/internal/feature/id"
 )
@@ -39,9 +40,10 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) (err
 	}
 	moved, err := move.Run(ctx, options)
 	if err == nil {
-		fmt.Fprintf(out, "Moved %d keys, %d links and %d jobs. "+
+		fmt.Fprintf(out, "Moved %s, %s and %s. "+
 			"Start the server with the same --dir, where its filters stay, and the cluster's settings.\n",
-			moved["keys"], moved["links"], moved["jobs"])
+			command.Counted(moved["keys"], "key", "keys"), command.Counted(moved["links"], "link", "links"),
+			command.Counted(moved["jobs"], "job", "jobs"))
 	}
 	return err
 }

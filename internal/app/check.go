@@ -16,6 +16,7 @@ import (
 	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/cluster/filterowner"
 	"github.com/nextid-project/nextid/internal/cluster/member"
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/feature/id"
 	"github.com/nextid-project/nextid/internal/keyspace"
@@ -81,8 +82,9 @@ func CheckFolder(ctx context.Context, config *conf.Config) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%d records, of which %d are keys, and all their filters; its IDs are dated before %s",
-		records, s.keys, s.mark.Ceiling.UTC().Format(time.RFC3339)), s.Close()
+	return fmt.Sprintf("%s, including %s, and all their filters; its IDs are dated before %s",
+		command.Counted(records, "record", "records"), command.Counted(s.keys, "key", "keys"),
+		s.mark.Ceiling.UTC().Format(time.RFC3339)), s.Close()
 }
 
 func countRecords(ctx context.Context, dir *datadir.Dir) (count int, err error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/nextid-project/nextid/internal/cluster/builtin"
 	"github.com/nextid-project/nextid/internal/cluster/filterowner"
 	"github.com/nextid-project/nextid/internal/cluster/member"
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 )
@@ -52,8 +53,9 @@ func MoveFromEtcd(ctx context.Context, config *conf.Config, out io.Writer) error
 	return withEtcd(ctx, config, func(to etcd.Options) error {
 		records, err := migrate.Relocate(ctx, from, to, config.Generator.Layout)
 		if err == nil {
-			fmt.Fprintf(out, "Moved %d records. "+
-				"The servers that were waiting now go on, and the old etcd takes no more servers.\n", records)
+			fmt.Fprintf(out, "Moved %s. "+
+				"The servers that were waiting now go on, and the old etcd takes no more servers.\n",
+				command.Counted(records, "record", "records"))
 		}
 		return err
 	})
@@ -133,8 +135,9 @@ func repair(
 		return err
 	}
 	parts, err := config.Generator.Layout.Decode(minID)
-	fmt.Fprintf(out, "Repaired %s. New IDs are above %d, which is dated %s, and %d sequences were raised.\n",
-		options.Prefix, minID, parts.Time.Format(time.RFC3339), sequences)
+	fmt.Fprintf(out, "Repaired %s. New IDs are above %d, which is dated %s, and %s raised.\n",
+		options.Prefix, minID, parts.Time.Format(time.RFC3339),
+		command.Counted(sequences, "sequence was", "sequences were"))
 	fmt.Fprintln(out, "Any series was raised too, and any ledger waits for SERIES.SKIP and SERIES.RESUME.")
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nextid-project/nextid/internal/cli/linkcsv"
+	"github.com/nextid-project/nextid/internal/command"
 )
 
 var linkCommand = subcommand{
@@ -80,7 +81,7 @@ func exportLinks(ctx context.Context, client *redis.Client, file io.Writer) erro
 		shown.add(len(links))
 		cursor = fmt.Sprint(page[0])
 		if cursor == "0" {
-			fmt.Fprintf(os.Stderr, "Exported %d links.\n", shown.done)
+			fmt.Fprintf(os.Stderr, "Exported %s.\n", command.Counted(shown.done, "link", "links"))
 			return nil
 		}
 	}
@@ -164,9 +165,10 @@ func importLinks(ctx context.Context, client *redis.Client, file io.Reader, orde
 	if err := im.flush(ctx); err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "Imported %d links; %d more were there already.\n", im.imported, im.kept)
+	fmt.Fprintf(os.Stderr, "Imported %s; %s there already.\n",
+		command.Counted(im.imported, "link", "links"), command.Counted(im.kept, "more was", "more were"))
 	if im.bad > 0 {
-		return fmt.Errorf("%d rows were not imported", im.bad)
+		return fmt.Errorf("%s not imported", command.Counted(im.bad, "row was", "rows were"))
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nextid-project/nextid/internal/cli/seqcsv"
+	"github.com/nextid-project/nextid/internal/command"
 )
 
 var sequenceCommand = subcommand{
@@ -95,10 +96,11 @@ func importSequences(ctx context.Context, client *redis.Client, rows []seqcsv.Ro
 			}
 		}
 	}
-	fmt.Fprintf(os.Stderr, "Imported %d sequences; "+
-		"%d more were there already, and are now above the table's values.\n", made, kept)
+	fmt.Fprintf(os.Stderr, "Imported %s; %s now above the table's values.\n",
+		command.Counted(made, "sequence", "sequences"),
+		command.Counted(kept, "more was there already, and is", "more were there already, and are"))
 	if bad > 0 {
-		return fmt.Errorf("%d rows were not imported", bad)
+		return fmt.Errorf("%s not imported", command.Counted(bad, "row was", "rows were"))
 	}
 	return nil
 }

@@ -91,3 +91,11 @@ func CodeOf(err error) Code {
 func errorLine(err error) string {
 	return strings.TrimPrefix(string(CodeOf(err))+" "+Printable(err.Error()), " ")
 }
+
+// Counted is a number and the words that agree with it, such as "1 row was" or "2 rows were".
+func Counted[N int | int64 | uint64](number N, one, many string) string {
+	if number == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", number, many)
+}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+
+	"github.com/nextid-project/nextid/internal/command"
 )
 
 // ErrOverflow means that a sequence has too few values left. It is in Redis's words.
@@ -77,7 +79,8 @@ func (s State) Advance(steps uint64) (State, error) {
 	case !ok && s.Max == math.MaxInt64:
 		return s, ErrOverflow
 	case !ok:
-		return s, fmt.Errorf("%w: the sequence has %d values left before its MAX, %d", ErrOverflow, s.Left(), s.Max)
+		return s, fmt.Errorf("%w: the sequence has %s left before its MAX, %d",
+			ErrOverflow, command.Counted(s.Left(), "value", "values"), s.Max)
 	}
 	s.Last, s.Mark = last, max(s.Mark, last)
 	return s, nil

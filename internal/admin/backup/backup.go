@@ -18,6 +18,7 @@ import (
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/admin/chunked"
 	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
@@ -209,13 +210,15 @@ func Verify(file io.Reader) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	description := fmt.Sprintf("%d records and %d bytes of filters, taken at %s by nextid %s",
-		r.RecordCount, r.FilterBytes, r.Taken.UTC().Format(time.RFC3339), r.Version)
+	description := fmt.Sprintf("%s and %d bytes of filters, taken at %s by nextid %s",
+		command.Counted(r.RecordCount, "record", "records"), r.FilterBytes,
+		r.Taken.UTC().Format(time.RFC3339), r.Version)
 	switch missing := r.MissingFilters; {
 	case r.InCluster && missing == nil:
 		description += ", without the filters of the cluster's other servers"
 	case r.InCluster && *missing > 0:
-		description += fmt.Sprintf(", without %d filters whose servers were down or ran an older nextid", *missing)
+		description += fmt.Sprintf(", without %s on servers that were down or ran an older nextid",
+			command.Counted(*missing, "filter", "filters"))
 	}
 	if usesDatabase {
 		description += ". Links, jobs and schedules are NOT in it: back them up with pg_dump --schema nextid"

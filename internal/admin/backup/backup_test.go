@@ -21,7 +21,7 @@ func TestEveryCutAndEveryFlipIsFound(t *testing.T) {
 	}.Write(&file))
 	whole := file.Bytes()
 	description, err := Verify(bytes.NewReader(whole))
-	if err != nil || !strings.HasPrefix(description, "1 records and 4 bytes") {
+	if err != nil || !strings.HasPrefix(description, "1 record and 4 bytes") {
 		t.Fatalf("got %q, %v", description, err)
 	}
 	for i := range whole {

@@ -11,6 +11,7 @@ import (
 	"github.com/nextid-project/nextid/generator"
 	"github.com/nextid-project/nextid/internal/cluster"
 	"github.com/nextid-project/nextid/internal/cluster/nodeid"
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 )
@@ -112,8 +113,8 @@ func (r Repair) plan(
 			"if it was wiped, this would found one with layout %v and epoch %s",
 			prefix, layout, layout.Epoch().Format(time.RFC3339Nano))
 	case len(exhausted) > 0:
-		objection = fmt.Sprintf("the skip would use up %d sequences, such as %.80q, unless --past gives their values",
-			len(exhausted), exhausted[0])
+		objection = fmt.Sprintf("the skip would use up %s, such as %.80q, unless --past gives their values",
+			command.Counted(len(exhausted), "sequence", "sequences"), exhausted[0])
 	case len(effects.Exhausted) > 0:
 		objection = fmt.Sprintf("the skip would use up %d series, such as %.80q, "+
 			"unless --series-skip gives them a smaller one",

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/keyspace"
 	"github.com/nextid-project/nextid/internal/syncx"
@@ -76,8 +77,8 @@ func awaitEmpty(ctx context.Context, e engine.Engine, folder uuid.UUID) error {
 		}
 		for len(left) > 0 { // The groups are far cheaper to read than the keys.
 			if !syncx.Sleep(ctx, movePoll) {
-				return fmt.Errorf("%d filters have not been moved, such as %.80q; the other servers may lack "+
-					"the memory for them: %w", len(left), left[0].Name, ctx.Err())
+				return fmt.Errorf("%s not been moved, such as %.80q; the other servers may lack the memory: %w",
+					command.Counted(len(left), "filter has", "filters have"), left[0].Name, ctx.Err())
 			}
 			left, err = stillOn(ctx, e, folder, left)
 			if err != nil {

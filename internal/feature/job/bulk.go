@@ -76,7 +76,8 @@ func (js *Jobs) runBulk(call *command.Call, s state, step func(*jobTx, *job) (is
 			return nil
 		}))
 		if err != nil && b.changed > 0 {
-			return command.Uncertain.Errorf("it stopped after %d jobs; send it again for the rest: %v", b.changed, err)
+			return command.Uncertain.Errorf("it stopped after %s; send it again for the rest: %v",
+				command.Counted(b.changed, "job", "jobs"), err)
 		}
 		if err != nil {
 			return err

@@ -128,8 +128,8 @@ func (s *series) errTooFew(stored ranges.State) error {
 	if stored.Left() > 0 {
 		lack = "has too few for this COUNT in"
 	}
-	return command.Errorf("the series %s %v: it has %d numbers left for this date and scope",
-		lack, s.template.count, stored.Left())
+	return command.Errorf("the series %s %v: it has %s left for this date and scope",
+		lack, s.template.count, command.Counted(stored.Left(), "number", "numbers"))
 }
 
 // isServedBy reports whether a counter, which may be nil, has a range of a count's record.
