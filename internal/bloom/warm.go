@@ -30,15 +30,18 @@ func (f *Filter) WarmAdd(item []byte) {
 	}
 }
 
-// prefetchFirstProbes fetches enough to turn away three of four absent items in each of a window's layers.
+// prefetchFirstProbes fetches enough to turn away most absent items in all of a window's layers.
 func prefetchFirstProbes(layers []*layer, h Hash) {
-	var first, second uint64
+	var words [4]uint64
 	for i, l := range layers {
 		if i == 0 || !l.isLike(layers[i-1]) {
-			first, second = l.size.reduce(l.shape.Scheme.probe(h, 0))/64, l.size.reduce(l.shape.Scheme.probe(h, 1))/64
+			for probe := range words {
+				words[probe] = l.size.reduce(l.shape.Scheme.probe(h, uint64(probe))) / 64
+			}
 		}
-		prefetch(&l.words[first])
-		prefetch(&l.words[second])
+		for _, word := range words {
+			prefetch(&l.words[word])
+		}
 	}
 }
 
