@@ -248,7 +248,10 @@ func (b *batch) catchUp(row pgx.Row) error {
 }
 
 func (b *batch) send(statements []*pgx.QueuedQuery) error {
-	err := b.conn.SendBatch(b.ctx, &pgx.Batch{QueuedQueries: statements}).Close()
+	err := prepareIfDirect(b.ctx, b.conn.Conn(), statements)
+	if err == nil {
+		err = b.conn.SendBatch(b.ctx, &pgx.Batch{QueuedQueries: statements}).Close()
+	}
 	b.engine.noteTrip(err)
 	return err
 }

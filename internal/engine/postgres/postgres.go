@@ -9,7 +9,7 @@
 //   - A view reads all that it needs in one snapshot, and holds no transaction open between trips.
 //   - Every transaction begins by checking whose the database is, and the schema's version.
 //   - It also exchanges the time with the database, so no server's is behind that of a change which it can see.
-//   - Nothing is kept in a session, so a pooler may give each transaction another connection.
+//   - Through a pooler nothing is kept in a session, so each transaction may have another connection.
 //   - A hint is sent after its commit, so it may be lost. Watchers must also read again from time to time.
 package postgres
 
@@ -97,6 +97,7 @@ func New(options Options) (*Engine, error) {
 	}
 	e := &Engine{Options: options, updates: make(chan *request), views: make(chan *request)}
 	e.ctx, e.stop = context.WithCancel(context.Background())
+	config.AfterConnect = noteIfDirect
 	config.MaxConns = int32(2*options.Writers + 2)
 	// Through a pooler, another client's notifications may come here, and would pile up.
 	config.ConnConfig = config.ConnConfig.Copy()
@@ -124,7 +125,7 @@ func parseURL(url, password string) (*pgxpool.Config, error) {
 		conn.Password = password
 	}
 	conn.ConnectTimeout = timeout
-	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // A prepared statement would belong to a session.
+	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // It suits a pooler too. See prepareIfDirect.
 	conn.RuntimeParams["client_encoding"] = "UTF8"
 	if conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = "nextid"

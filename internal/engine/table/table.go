@@ -48,7 +48,8 @@ type Table struct {
 	Write   func(w Writer, changes []Change) error
 }
 
-// A Statement is some SQL and its arguments.
+// A Statement is some SQL and its arguments. Its plan may be made while the tables are still empty, and kept. So one
+// that joins a table to its arguments must leave no way to walk over all the rows.
 type Statement struct {
 	SQL  string
 	Args []any

@@ -44,8 +44,8 @@ func getUniques(r table.Reader, names []string) {
 		queues[i], keys[i] = queue, []byte(key)
 	}
 	var j job
-	query := table.SQL(`SELECT id, queue, unique_key FROM unnest($1::text[], $2::bytea[]) wanted (name, key)
-		JOIN nextid.jobs ON queue = name COLLATE "C" AND unique_key = key`, queues, keys)
+	query := table.SQL(`SELECT id, name, key FROM unnest($1::text[], $2::bytea[]) wanted (name, key),
+		LATERAL (SELECT id FROM nextid.jobs WHERE queue = name COLLATE "C" AND unique_key = key LIMIT 1) found`, queues, keys)
 	r.Query(query, table.Row(&j.id, &j.Queue, &j.Unique), func() {
 		r.Found(uniqueKey(j.Queue, j.Unique), strconv.AppendInt(nil, j.id, 10))
 	})
@@ -156,7 +156,7 @@ func writeJobs(w table.Writer, changes []table.Change) error {
 			FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::timestamptz[], $5::timestamptz[],
 				$6::text[], $7::bytea[])
 				n (id, attempt, state, at, finished_at, details, result)
-			WHERE j.id = n.id`, r.id, r.attempt, r.state, r.at, r.finished, r.details, r.result))
+			WHERE j.id = n.id AND j.id = ANY ($1)`, r.id, r.attempt, r.state, r.at, r.finished, r.details, r.result))
 	}
 	if r := added; len(r.id) > 0 {
 		w.Exec(table.SQL(`INSERT INTO nextid.jobs (id, attempt, state, at, finished_at, details, result,
@@ -218,7 +218,8 @@ func writeEdges(w table.Writer, changes []table.Change) error {
 	const edges = `unnest($1::bigint[], $2::bigint[], $3::text[]) n (parent, child, kind)`
 	if r := removed; len(r.parent) > 0 {
 		w.Exec(table.SQL(`DELETE FROM nextid.job_edges e USING `+edges+`
-			WHERE (e.parent, e.kind, e.child) = (n.parent, n.kind, n.child)`,
+			WHERE (e.parent, e.kind, e.child) = (n.parent, n.kind, n.child)
+				AND e.parent = ANY ($1) AND e.kind = ANY ($3) AND e.child = ANY ($2)`,
 			r.parent, r.child, r.kind))
 	}
 	if r := added; len(r.parent) > 0 {

@@ -149,7 +149,8 @@ func writeLinks(w table.Writer, changes []table.Change) error {
 	}
 	const columns = `(key, kind, url, url_hash, permanent, used_up, ttl_seconds, max_visits,
 		created_at, expires_at, pass_query, tags)`
-	changed.store(w, `UPDATE nextid.links l SET `+columns+` = ROW (n.*) FROM`, `WHERE l.key = n.key COLLATE "C"`)
+	changed.store(w, `UPDATE nextid.links l SET `+columns+` = ROW (n.*) FROM`,
+		`WHERE l.key = n.key COLLATE "C" AND l.key = ANY ($1)`)
 	added.store(w, `INSERT INTO nextid.links `+columns+` SELECT * FROM`, "")
 	if growth != 0 {
 		w.Exec(table.SQL(`INSERT INTO nextid.link_counts AS c VALUES ($1, $2)

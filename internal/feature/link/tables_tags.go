@@ -29,7 +29,8 @@ func writeTagged(w table.Writer, changes []table.Change) error {
 	}
 	const rows = `unnest($1::text[], $2::text[]) n (tag, key)`
 	if len(removed.tags) > 0 {
-		w.Exec(table.SQL(`DELETE FROM nextid.link_tags t USING `+rows+` WHERE (t.tag, t.key) = (n.tag, n.key)`,
+		w.Exec(table.SQL(`DELETE FROM nextid.link_tags t USING `+rows+` 
+			WHERE (t.tag, t.key) = (n.tag, n.key) AND t.tag = ANY ($1) AND t.key = ANY ($2)`,
 			removed.tags, removed.keys))
 	}
 	if len(added.tags) > 0 {
