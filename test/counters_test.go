@@ -75,8 +75,13 @@ func TestCountersAnswerAsInRedis(t *testing.T) {
 			key := []string{"limit:a", "stock", "timed"}[random.IntN(3)]
 			n := []string{"0", "1", "-3", "7", "9223372036854775807", "-9223372036854775807", "x"}[random.IntN(7)]
 			requests := [][]string{
-				{"SET", key, n, "EX", "1000"}, {"INCR", key}, {"DECR", key}, {"INCRBY", key, n}, {"DECRBY", key, n},
-				{"GET", key}, {"DEL", key},
+				{"SET", key, n, "EX", "1000"},
+				{"INCR", key},
+				{"DECR", key},
+				{"INCRBY", key, n},
+				{"DECRBY", key, n},
+				{"GET", key},
+				{"DEL", key},
 			}
 			script := [][]string{requests[random.IntN(len(requests))]}
 			if key == "timed" {

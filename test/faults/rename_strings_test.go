@@ -60,7 +60,10 @@ func (w *renamedStrings) step(c *client) bool {
 	side, value := c.random.IntN(2), fmt.Sprint(unique)
 	key, other := fmt.Sprint("pair", number, "-", side), fmt.Sprint("pair", number, "-", 1-side)
 	choices := [][]string{
-		{"GET", key}, {"MGET", key, other}, {"SET", key, value, "GET"}, {"RENAME", key, other},
+		{"GET", key},
+		{"MGET", key, other},
+		{"SET", key, value, "GET"},
+		{"RENAME", key, other},
 		{"RENAMENX", key, other},
 	}
 	words := choices[c.random.IntN(len(choices))]
