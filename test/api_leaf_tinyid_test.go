@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -73,6 +74,18 @@ func segmentValues(t *testing.T, answer string) (values []string) {
 	return values
 }
 
+// takeByEachRoute takes values of the sequence "s" by Leaf's and Tinyid's routes, and by a command.
+func takeByEachRoute(t *testing.T, n apiNode, c *testkit.Conn) []string {
+	segment := segmentValues(t, n.request("POST /tinyid/id/nextSegmentIdSimple?bizType=s"))
+	batch := strings.TrimPrefix(n.request("GET /tinyid/id/nextIdSimple?bizType=s&batchSize=7"), "200 ")
+	single := strings.TrimPrefix(n.request("GET /api/segment/get/s"), "200 ")
+	values := slices.Concat(segment, strings.Split(batch, ","), []string{single, c.Do("SEQ.NEXT", "s").Text})
+	if len(values) != 20+7+2 {
+		t.Errorf("got %v", values)
+	}
+	return values
+}
+
 func TestSegmentsOverlapNothing(t *testing.T) {
 	t.Parallel()
 	cluster := newCluster(t)
@@ -86,16 +99,7 @@ func TestSegmentsOverlapNothing(t *testing.T) {
 				c := n.dial()
 				takers.Go(func() {
 					for range 8 {
-						values := segmentValues(t, n.request("POST /tinyid/id/nextSegmentIdSimple?bizType=s"))
-						batch := n.request("GET /tinyid/id/nextIdSimple?bizType=s&batchSize=7")
-						batch = strings.TrimPrefix(batch, "200 ")
-						single := strings.TrimPrefix(n.request("GET /api/segment/get/s"), "200 ")
-						values = append(values, single, c.Do("SEQ.NEXT", "s").Text)
-						values = append(values, strings.Split(batch, ",")...)
-						if len(values) != 20+2+7 {
-							t.Errorf("got %v", values)
-						}
-						for _, value := range values {
+						for _, value := range takeByEachRoute(t, n, c) {
 							number, _ := strconv.Atoi(value)
 							if _, isRepeat := given.LoadOrStore(value, true); isRepeat || number%3 != 2 {
 								t.Errorf("%q is a repeat, or another site's", value)

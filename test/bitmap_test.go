@@ -78,7 +78,8 @@ func TestBitmapsKeepToTheirLimits(t *testing.T) {
 	testkit.Equal(t, c.Do("GETRANGE", "far", "-2", "-1").String(), "$\x00\x01")
 
 	pages := 0
-	for ; pages < 2000 && c.Do("SETBIT", "far", strconv.Itoa(pages*8192), "1").String() == ":0"; pages++ {
+	for pages < 2000 && c.Do("SETBIT", "far", strconv.Itoa(pages*8192), "1").String() == ":0" {
+		pages++
 	}
 	if pages < 900 || pages > 1024 {
 		t.Errorf("1 MiB held %d pages of 1 KiB", pages)

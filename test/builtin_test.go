@@ -65,9 +65,10 @@ func (c *builtIn) admin(code int, says string, args ...string) {
 	c.servers[0].exits(code, says, slices.Concat([]string{"cluster"}, args, c.flags)...)
 }
 
-// awaitStatus waits until so many servers are up and vote, and so many more only serve.
-func (c *builtIn) awaitStatus(voters, others int) (output string) {
+// awaitStatus waits until three servers are up and vote, and so many more only serve.
+func (c *builtIn) awaitStatus(others int) (output string) {
 	c.t.Helper()
+	const voters = 3
 	count := func(pattern string) int { return len(regexp.MustCompile(pattern).FindAllString(output, -1)) }
 	defer func() {
 		if c.t.Failed() {
@@ -106,7 +107,7 @@ func TestBuiltInClusterFormsAndMendsItself(t *testing.T) {
 		"--cluster", cluster.list[0]+","+cluster.list[2]+","+freeAddress())
 	b.begin()
 	awaitAll(a, b, c)
-	status := cluster.awaitStatus(3, 0)
+	status := cluster.awaitStatus(0)
 	contains(t, status, b.address(), "of 2.0 GiB", "FILTERS  COPIES")
 	a.dial().Script("INCR s -> :1\nBF.ADD f x -> :1")
 	b.dial().Script("INCR s -> :2\nBF.ADD f y -> :1\nBF.EXISTS f x -> :1")
@@ -116,7 +117,7 @@ func TestBuiltInClusterFormsAndMendsItself(t *testing.T) {
 	testkit.Must(t, killed.Kill())
 	b.dial().Int("NEXTID")
 	testkit.Eventually(t, "another child runs", func() bool { return b.EtcdChild().Pid != killed.Pid })
-	cluster.awaitStatus(3, 0)
+	cluster.awaitStatus(0)
 
 	t.Log("Even a frozen child does not outlive its server.")
 	orphan := a.EtcdChild()
@@ -143,7 +144,7 @@ func TestBuiltInClusterFormsAndMendsItself(t *testing.T) {
 	cluster.node(cluster.list[1]).refusesToStart("another server answers at "+cluster.list[1],
 		"--cluster-bind", freeAddress())
 	d := cluster.node(freeAddress()).start()
-	cluster.awaitStatus(3, 1)
+	cluster.awaitStatus(1)
 	testkit.Equal(t, d.EtcdChild(), nil)
 	cluster.admin(0, "Removed "+cluster.list[2], "remove", cluster.list[2])
 	testkit.Equal(t, c.Wait(), 0)
@@ -151,7 +152,7 @@ func TestBuiltInClusterFormsAndMendsItself(t *testing.T) {
 		t.Errorf("the removed member was started again:\n%s", c.Output())
 	}
 	c.refusesToStart("has been removed from the cluster")
-	cluster.awaitStatus(3, 0)
+	cluster.awaitStatus(0)
 	awaitReply(t, d.dial(), "$2", "GET", "s")
 
 	t.Log("Without a majority, the status still leaves the removed server out.")
@@ -199,7 +200,7 @@ func TestBuiltInClusterIsRebuiltFromASurvivor(t *testing.T) {
 
 	t.Log("The two that were given up would be a majority of the old cluster, but they join the new one.")
 	startTogether(a, b)
-	cluster.awaitStatus(3, 0)
+	cluster.awaitStatus(0)
 	a.dial().Script("GET rebuilt -> $yes\nGET unseen -> $-1")
 }
 

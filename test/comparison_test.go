@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"os/exec"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,7 +17,7 @@ func startRedis(t *testing.T, flags ...string) *testkit.Conn {
 		testkit.Lacks(t, "redis-server")
 	}
 	port := harness.FreePort()
-	args := append(flags, "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir())
+	args := slices.Concat(flags, []string{"--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir()})
 	redis, err := harness.Start(nil, "redis-server", args...)
 	testkit.Must(t, err)
 	t.Cleanup(redis.Kill)

@@ -65,11 +65,11 @@ func TestPriorityAndTimeout(t *testing.T) {
 		JOB.DEL ` + addJob(c, "q gone PRIORITY 50") + ` -> :1
 		JOB.ADD q p PRIORITY 101 -> -ERR PRIORITY must be an integer from 0 to 100…`)
 	addJob(c, "q c PRIORITY 9")
-	var order string
+	var order strings.Builder
 	for _, job := range repeat(c, 8, func(int) string { return "JOB.CLAIM q 1000000" }) {
-		order += job.Field("payload").Text
+		order.WriteString(job.Field("payload").Text)
 	}
-	testkit.Equal(t, order, "abcdefg")
+	testkit.Equal(t, order.String(), "abcdefg")
 
 	id := addJob(c, "slow p TIMEOUT 200 ATTEMPTS 1")
 	job, held := claimJob(t, c, "slow", long)

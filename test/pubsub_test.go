@@ -71,7 +71,9 @@ func heard(c *testkit.Conn, requests [][]string) (lines []string) {
 		lines = append(lines, v.String())
 	}
 	for start, end := 0, 0; start < len(lines); start = max(end, start+1) {
-		for end = start; end < len(lines) && strings.Contains(lines[end], "[$pmessage "); end++ {
+		end = start
+		for end < len(lines) && strings.Contains(lines[end], "[$pmessage ") {
+			end++
 		}
 		slices.Sort(lines[start:end])
 	}
@@ -159,7 +161,8 @@ func TestMessagesReachEveryServerOnceAndInOrder(t *testing.T) {
 		c := n.dial()
 		publishers.Go(func() {
 			for i := 0; i < 2*rounds; i += 2 {
-				for c.Do("EVAL", script, "1", "k", fmt.Sprint(from, i)).Kind == '-' && !t.Failed() {
+				for isSent := false; !isSent && !t.Failed(); {
+					isSent = c.Do("EVAL", script, "1", "k", fmt.Sprint(from, i)).Kind != '-'
 				}
 				c.Do("PUBLISH", "news", fmt.Sprint(from, i+1))
 			}

@@ -61,8 +61,8 @@ func TestTLS(t *testing.T) {
 		},
 	} {
 		port := harness.FreePort()
-		flags := append(test.flags, "--tls-port", port, "--tls-cert-file", certFile, "--tls-key-file", keyFile)
-		n := startNode(t, flags...)
+		flags := []string{"--tls-port", port, "--tls-cert-file", certFile, "--tls-key-file", keyFile}
+		n := startNode(t, append(flags, test.flags...)...)
 		var admitted []bool
 		for _, shown := range []*tls.Certificate{{}, &stranger, &trusted} {
 			conn, err := tls.Dial("tcp", harness.Loopback(port), &tls.Config{

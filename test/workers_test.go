@@ -46,9 +46,9 @@ func newGenerator(ctx context.Context, rdb *redis.Client, pool, owner string) (*
 
 type workerLease struct{ worker, token, from, until int64 }
 
-func askLease(t *testing.T, c *testkit.Conn, request string, args ...any) workerLease {
+func askLease(t *testing.T, c *testkit.Conn, request string) workerLease {
 	t.Helper()
-	reply := c.Do(strings.Fields(fmt.Sprintf(request, args...))...)
+	reply := c.Do(strings.Fields(request)...)
 	return workerLease{
 		worker: intField(t, reply, "worker"),
 		token:  intField(t, reply, "token"),

@@ -53,7 +53,7 @@ func (r *Rule) Covers(cmd *Command) bool {
 }
 
 func (s *Selector) allows(cmd *Command) bool {
-	for i := len(s.Commands) - 1; i >= 0; i-- {
+	for i := range slices.Backward(s.Commands) {
 		if rule := &s.Commands[i]; rule.Covers(cmd) {
 			return rule.Allows && cmd.Access.isDeclared
 		}

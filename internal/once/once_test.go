@@ -81,7 +81,7 @@ func TestTokenLastsForTheRetentionAndIsThenRemoved(t *testing.T) {
 }
 
 func TestFullSpaceRefusesOnlyNewTokens(t *testing.T) {
-	run(t, 1000, func(t *testing.T, f *fixture) {
+	run(t, 1000, func(_ *testing.T, f *fixture) {
 		for i := range 10 {
 			f.Do("DRAW", "ONCE", fmt.Sprint(i, "-of-ten"))
 		}

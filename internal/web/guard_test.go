@@ -2,6 +2,7 @@ package web
 
 import (
 	"errors"
+	"net/http"
 	"net/http/httptest"
 	"testing"
 )
@@ -19,7 +20,7 @@ func TestActionsNeedAPasswordOrThisMachine(t *testing.T) {
 		{"open", "192.0.2.1:1", errRemote},
 		{"guarded", "192.0.2.1:1", nil},
 	} {
-		r := httptest.NewRequest("POST", "http://localhost/status/act", nil)
+		r := httptest.NewRequest(http.MethodPost, "http://localhost/status/act", nil)
 		r.RemoteAddr = c.peer
 		r.SetBasicAuth(c.user, "p")
 		if err := access.CheckAction(r); !errors.Is(err, c.want) {

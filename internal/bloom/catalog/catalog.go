@@ -176,9 +176,9 @@ func (f *Filter) announce() {
 	if _, isOpen := f.Lock.Open(); f.changes.Load() != 0 || !isOpen && l != f.announced {
 		l = nil
 	}
-	switch {
-	case l == f.announced:
-	case l == nil:
+	switch l {
+	case f.announced:
+	case nil:
 		f.Group.Copies.Unlist(f.ID)
 	default:
 		f.Group.Copies.List(l.exported())

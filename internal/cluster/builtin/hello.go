@@ -120,7 +120,7 @@ func (own hello) conflictWith(a answer) error {
 	case errors.Is(a.err, transport.ErrOtherSecret):
 		return fmt.Errorf("%s has another secret, or is not a cluster port", a.asked)
 	case a.err != nil:
-		return nil
+		return nil //nolint:nilerr // A server that has not answered is in no conflict.
 	case a.Address != a.asked:
 		return fmt.Errorf("the server at %s calls itself %s, so its list disagrees", a.asked, a.Address)
 	case !own.Lineage.isRelated(a.Lineage):

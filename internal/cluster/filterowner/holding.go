@@ -106,7 +106,7 @@ func (h *holding) reconcile() {
 		return
 	}
 	ownerRuns, isListed := v.isRunning(g.owner()), g.has(o.Folder)
-	h.isReleased.Store(isStopping && !(ownerRuns && isListed))
+	h.isReleased.Store(isStopping && (!ownerRuns || !isListed))
 	r := h.replica.Load()
 	if r != nil {
 		r.SetDeaf(!ownerRuns || g.owner().is(o.self))

@@ -113,10 +113,11 @@ func Within(column string, span engine.Range, prefix string) Statement {
 // Row is the targets of a Query, or the arguments of a Statement.
 func Row(targets ...any) []any { return targets }
 
-// The types of columns that may be NULL.
 type (
+	// Timestamp is a time that may be NULL.
 	Timestamp = pgtype.Timestamptz
-	NullText  = pgtype.Text
+	// NullText is text that may be NULL.
+	NullText = pgtype.Text
 )
 
 // Time is the column for some Unix milliseconds, or NULL for 0.

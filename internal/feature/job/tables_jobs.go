@@ -45,7 +45,8 @@ func getUniques(r table.Reader, names []string) {
 	}
 	var j job
 	query := table.SQL(`SELECT id, name, key FROM unnest($1::text[], $2::bytea[]) wanted (name, key),
-		LATERAL (SELECT id FROM nextid.jobs WHERE queue = name COLLATE "C" AND unique_key = key LIMIT 1) found`, queues, keys)
+		LATERAL (SELECT id FROM nextid.jobs WHERE queue = name COLLATE "C" AND unique_key = key LIMIT 1) found`,
+		queues, keys)
 	r.Query(query, table.Row(&j.id, &j.Queue, &j.Unique), func() {
 		r.Found(uniqueKey(j.Queue, j.Unique), strconv.AppendInt(nil, j.id, 10))
 	})

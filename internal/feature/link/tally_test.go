@@ -25,7 +25,7 @@ func TestTallyHasTheVisitsOfEachRecentDay(t *testing.T) {
 		for back := range want {
 			want[back] = byDay[last/dayMs-int64(back)]
 		}
-		padded := append(got.Days, make([]int64, daysKept-len(got.Days))...)
+		padded := slices.Concat(got.Days, make([]int64, daysKept-len(got.Days)))
 		if got.Count != int64(len(times)) || got.LastMs != last || !slices.Equal(padded, want) {
 			t.Fatalf("got %+v; want the days %v", got, want)
 		}

@@ -8,7 +8,7 @@ import (
 )
 
 func TestSeriesThatTheBackupLacksRepeatsNothing(t *testing.T) {
-	alone(t, func(t *testing.T, f *fixture) {
+	alone(t, func(_ *testing.T, f *fixture) {
 		f.raise(60)
 		f.raise(40)
 		f.Script(`

@@ -45,9 +45,9 @@ func (p period) part(u unit) int {
 		return int(p / 1e4 % 100)
 	case day:
 		return int(p / 100 % 100)
-	default:
-		return int(p % 100)
+	case hour, never:
 	}
+	return int(p % 100)
 }
 
 // after is the period that is so many later. With 0 it changes only a period that is no date.

@@ -108,7 +108,7 @@ func (f *fixture) states(name string, options ...string) string {
 }
 
 func TestCreateAndNext(t *testing.T) {
-	alone(t, func(t *testing.T, f *fixture) {
+	alone(t, func(_ *testing.T, f *fixture) {
 		f.Script(`
 			SERIES.NEXT o -> -ERR no such series…
 			SERIES.INFO o -> $-1
@@ -312,7 +312,7 @@ func TestRestoreCoversCountsThatBeganAfterTheBackup(t *testing.T) {
 }
 
 func TestRepairEndsTheRangesOfRunningServers(t *testing.T) {
-	sharing(t, func(t *testing.T, a, b *fixture) {
+	sharing(t, func(_ *testing.T, a, b *fixture) {
 		a.Script("SERIES.CREATE o {SEQ} -> +OK\nSERIES.NEXT o -> $1")
 		b.raise(100)
 		time.Sleep(3 * time.Second)

@@ -1,0 +1,26 @@
+package postgres
+
+import (
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/internal/testkit/testpg"
+)
+
+func TestStatementsArePreparedOnlyWithNoPooler(t *testing.T) {
+	database := testpg.Start(t, "fsync=off")
+	for address, want := range map[string]int{database.Address: 1, database.Pool(t): 0} {
+		config, err := parseURL(testpg.URLAt(address, "postgres"), "")
+		testkit.Must(t, err)
+		conn, err := pgx.ConnectConfig(t.Context(), config.ConnConfig)
+		testkit.Must(t, err)
+		testkit.Must(t, noteIfDirect(t.Context(), conn))
+		testkit.Must(t, prepareIfDirect(t.Context(), conn, []*pgx.QueuedQuery{{SQL: "SELECT 1"}}))
+		var prepared int
+		testkit.Must(t, conn.QueryRow(t.Context(), "SELECT count(*) FROM pg_prepared_statements").Scan(&prepared))
+		testkit.Equal(t, prepared, want)
+		testkit.Must(t, conn.Close(t.Context()))
+	}
+}
