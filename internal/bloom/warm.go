@@ -21,12 +21,24 @@ func (f *Filter) WarmAdd(item []byte) {
 	if len(last.words) < cachedWords {
 		return
 	}
-	h, scheme, size := f.Hash(item), last.shape.Scheme, last.size
-	for i := range uint64(last.shape.Probes) {
-		prefetch(&last.words[size.reduce(scheme.probe(h, i))/64])
-	}
+	h := f.Hash(item)
+	last.prefetchProbes(h)
 	if f.IsWindow() { // The earlier generations are searched too.
 		prefetchFirstProbes(layers[:len(layers)-1], h)
+	}
+}
+
+// WarmRedo is WarmAdd for [Filter.Redo].
+func (f *Filter) WarmRedo(addition Addition) {
+	if l, _ := f.numbered(addition.Layer); l != nil && len(l.words) >= cachedWords {
+		l.prefetchProbes(addition.Hash)
+	}
+}
+
+func (l *layer) prefetchProbes(h Hash) {
+	scheme, size := l.shape.Scheme, l.size
+	for i := range uint64(l.shape.Probes) {
+		prefetch(&l.words[size.reduce(scheme.probe(h, i))/64])
 	}
 }
 

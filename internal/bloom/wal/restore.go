@@ -268,14 +268,32 @@ func (r *replay) dropDead() (err error) {
 	return nil
 }
 
+// redoAdditions also takes the next few records if they are of the same kind, so that their cache misses overlap.
+func redoAdditions(f *Filter, tag byte, in *fields) error {
+	additions := append(make([]bloom.Addition, 0, 16), in.addition(tag))
+	for len(additions) < cap(additions) && len(in.data) > 0 && in.data[0] == tag {
+		in.bytes(1)
+		additions = append(additions, in.addition(tag))
+	}
+	if f == nil || in.err != nil {
+		return nil
+	}
+	for _, addition := range additions {
+		f.WarmRedo(addition)
+	}
+	for _, addition := range additions {
+		if err := f.Redo(addition); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // applyChange reads a record, and applies it unless the filter is nil.
 func applyChange(f *Filter, tag byte, in *fields) error {
 	switch tag {
 	case tagAddition, tagRefresh:
-		addition := in.addition(tag)
-		if f != nil {
-			return f.Redo(addition)
-		}
+		return redoAdditions(f, tag, in)
 	case tagBits:
 		layer, offset, bits := in.layer(), in.number(), in.bytes(in.number())
 		if f != nil {

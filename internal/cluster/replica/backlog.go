@@ -59,6 +59,21 @@ func cutEntry(stream []byte) (e entry, rest []byte, err error) {
 	return e, data[length:], nil
 }
 
+// joinRecords appends an entry's records, and those of the next entries of a stream that are about the same filter.
+// It stops at about as many as a command adds under one hold of the filter's lock.
+func joinRecords(run []byte, first entry, stream []byte) (records, rest []byte) {
+	const longestRun = 4 << 10
+	run = append(run, first.data...)
+	for len(run) < longestRun && first.id != 0 {
+		next, rest, err := cutEntry(stream)
+		if err != nil || next.kind != recordsEntry || next.id != first.id {
+			break
+		}
+		run, stream = append(run, next.data...), rest
+	}
+	return run, stream
+}
+
 func encodeListing(l catalog.Listing) []byte {
 	data := append(binary.LittleEndian.AppendUint64(nil, uint64(l.Deadline)), 0)
 	if l.IsMirror {

@@ -78,6 +78,7 @@ type Replica struct {
 	isDeaf    bool
 	isNew     bool // it is being built, and has no position yet
 	heardAt   time.Duration
+	run       []byte // records that are applied together
 
 	mu       sync.Mutex
 	history  uint64 // 0 is none
