@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"bytes"
 	"errors"
 	"fmt"
@@ -226,7 +227,7 @@ func (r *replay) apply(records []byte) (err error) {
 			r.wal.garbage += int64(before - len(in.data))
 			r.wal.mu.Unlock()
 		}
-		err = errors.Join(err, in.err)
+		err = cmp.Or(in.err, err)
 	}
 	return err
 }
@@ -276,7 +277,7 @@ func redoAdditions(f *Filter, tag byte, in *fields) error {
 		additions = append(additions, in.addition(tag))
 	}
 	if f == nil || in.err != nil {
-		return nil
+		return in.err
 	}
 	for _, addition := range additions {
 		f.WarmRedo(addition)
