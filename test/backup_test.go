@@ -200,7 +200,7 @@ func TestClusterBackupRestoresAndMovesBack(t *testing.T) {
 	checkRose(t, last, alone)
 	restored.stop()
 	restored.args = newCluster(t).flags
-	restored.admin(0, "1 links", "move")
+	restored.admin(0, "1 link ", "move")
 	c = restored.start().dial()
 	checkRose(t, alone, issue(t, c))
 	c.Script(`

@@ -233,7 +233,9 @@ func TestOutageOfTheDatabase(t *testing.T) {
 
 	n.Kill()
 	c = n.start().dial()
-	c.Script("NEXTID -> $…\nJOB.STATS -> -TRYAGAIN…")
+	c.Script(`
+		NEXTID    -> $…
+		JOB.STATS -> -TRYAGAIN the store is unavailable: PostgreSQL cannot be reached; the server's log says why`)
 	network.Set(harness.None)
 	awaitReply(t, c, "[$blocked :0 $waiting :2 ", "JOB.STATS")
 }

@@ -36,7 +36,7 @@ func MoveToCluster(ctx context.Context, config *conf.Config, out io.Writer) (err
 	}
 	move := migrate.Move{
 		Folder: dir.Engine, FolderID: dir.ID, Format: dir.Format(), Mark: mark,
-		Machine: machine(), Collections: collectionSpaces(config.Etcd),
+		Machine: machine, Collections: collectionSpaces(config.Etcd),
 	}
 	moved, err := move.Run(ctx, options)
 	if err == nil {

@@ -98,7 +98,7 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 }
 
 func newApp(config *conf.Config, logs io.Writer) *app {
-	a := &app{config: config, disk: vfs.Default, clock: clock.New(machine()), metrics: prometheus.NewRegistry()}
+	a := &app{config: config, disk: vfs.Default, clock: clock.New(machine), metrics: prometheus.NewRegistry()}
 	a.asked = maps.Clone(config.Shown)
 	a.logLevel.Set(config.LogLevel)
 	options := &slog.HandlerOptions{Level: &a.logLevel}
@@ -109,7 +109,7 @@ func newApp(config *conf.Config, logs io.Writer) *app {
 	a.log = slog.New(handler)
 	a.metrics.MustRegister(collectors.NewGoCollector())
 	a.metrics.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	a.wall = clock.NewLeapGuard(machine(), config.ClockLeapWait, a.log)
+	a.wall = clock.NewLeapGuard(machine, config.ClockLeapWait, a.log)
 	a.metrics.MustRegister(command.Gauge("nextid_clock_leap_seconds",
 		"A leap of the wall clock that IDs and schedules have not followed yet.", a.wall.Held))
 	a.memory = a.divideMemory(availableMemory())

@@ -1,8 +1,6 @@
-//go:build !steppedclock
-
 package app
 
 import "github.com/nextid-project/nextid/internal/clock"
 
-// machine reads the real clocks.
-func machine() clock.Machine { return clock.Machine{} }
+// machine reads the real clocks, except in the build that tests use.
+var machine clock.Machine

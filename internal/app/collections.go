@@ -117,7 +117,7 @@ func (a *app) loadZones() {
 // skipAhead raises the high-water marks of jobs, workers and AT, in an engine that no server is using.
 func skipAhead(raiseToken func(last int64) int64, margin time.Duration) func(context.Context, engine.Engine) error {
 	return func(ctx context.Context, e engine.Engine) error {
-		c := clock.New(machine())
+		c := clock.New(machine)
 		return errors.Join(
 			job.SkipAhead(ctx, e, c, raiseToken, margin),
 			worker.SkipAhead(ctx, e, c.Wall(), margin),

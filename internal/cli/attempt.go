@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/nextid-project/nextid/internal/child"
 )
 
@@ -42,6 +44,8 @@ func (w *worker) attempt(stopping context.Context, job fields, since time.Time) 
 	}
 	err := w.report(stopping, report)
 	switch took := time.Since(began).Round(time.Millisecond); {
+	case redis.HasErrorPrefix(err, "NOTHELD the job is cancelled"):
+		log.Info("cancelled", "took", took)
 	case err != nil:
 		log.Warn("the outcome was not accepted, so the job may run again",
 			"took", took, "error", errors.Join(failure, err))

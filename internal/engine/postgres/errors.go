@@ -53,7 +53,14 @@ func isMistake(err error) bool {
 // A failure gives an error of the database the code of its kind.
 type failure struct{ kind, cause error }
 
-func (f failure) Error() string   { return fmt.Sprintf("%v: PostgreSQL: %v", f.kind, f.cause) }
+// Error is for clients, so it leaves out the user and the address that a failure to connect names.
+func (f failure) Error() string {
+	if _, isConnecting := errors.AsType[*pgconn.ConnectError](f.cause); isConnecting {
+		return fmt.Sprintf("%v: PostgreSQL cannot be reached; the server's log says why", f.kind)
+	}
+	return fmt.Sprintf("%v: PostgreSQL: %v", f.kind, f.cause)
+}
+
 func (f failure) Unwrap() []error { return []error{f.kind, f.cause} }
 
 func unavailable(cause error) error { return failure{engine.ErrUnavailable, cause} }

@@ -285,12 +285,16 @@ func (s snapshot) All(visit func(engine.Entry, error) bool) {
 	}
 }
 
-// Status is why the database cannot be used, or nil.
+// Status tells an operator why the database cannot be used, or is nil.
 func (e *Engine) Status() error {
-	if err := e.state.Load().err; err != nil || !e.isFailing.Load() {
-		return err
+	err := e.state.Load().err
+	if f, isFailure := errors.AsType[failure](err); isFailure {
+		return fmt.Errorf("PostgreSQL: %w", f.cause)
 	}
-	return errors.New("PostgreSQL does not answer")
+	if err == nil && e.isFailing.Load() {
+		return errors.New("PostgreSQL does not answer")
+	}
+	return err
 }
 
 // Metrics says whether the database can be used.

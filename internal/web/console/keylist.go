@@ -29,6 +29,8 @@ type keyListing struct {
 	Offset int   `json:"offset"`
 	Total  int   `json:"total"`
 	IsCut  bool  `json:"is_cut"`
+	// IsLimited says that the user may read only some keys.
+	IsLimited bool `json:"is_limited"`
 	// AgeMs is that of the names and their order. What the rows say is new.
 	AgeMs int64 `json:"age_ms"`
 }
@@ -51,6 +53,7 @@ func (kind keyKind) list(a *asker, query url.Values) (json.RawMessage, error) {
 	return encode(keyListing{
 		Rows:   a.rows(lengthy, kind.describe, names[offset:min(len(names), offset+pageSize)]),
 		Offset: offset, Total: len(names), IsCut: all.isCut, AgeMs: time.Since(readAt).Milliseconds(),
+		IsLimited: !a.MayRead(a.login.User, ""), // Only a pattern for all keys covers the empty one.
 	}), nil
 }
 

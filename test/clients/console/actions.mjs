@@ -24,7 +24,7 @@ export async function rescuesALateQueue({ page, redis }) {
   // The question starts on the button that does nothing.
   await page.tab.locator("#detail .tabs a", { hasText: "Done" }).press("Enter");
   await page.press("#detail", "Purge done");
-  await page.shows("#prompt", "There are 2,000 now");
+  await page.shows("#prompt", "It has 2,000 such jobs now");
   await page.tab.keyboard.press("Enter");
   await page.tab.locator("#prompt").waitFor({ state: "hidden" });
   assert.equal((await stats()).done, many);

@@ -16,13 +16,9 @@ const section = (view, ifNone, columns) => async (panel) => {
   if (figure && !rows.some((row) => row.error))
     rows.sort((a, b) => (order === "ascending" ? 1 : -1) * (figure(a) - figure(b)));
   const keyColumn = { title: "Key", sort: "name", cell: (row) => userText(row.name) };
+  const none = listing.is_limited ? "None that this user may see." : emptyText(panel, ifNone);
   return [
-    table(
-      rows,
-      listing.total > listing.rows.length ? "These have gone." : emptyText(panel, ifNone),
-      [keyColumn, ...columns],
-      panel,
-    ),
+    table(rows, listing.total > listing.rows.length ? "These have gone." : none, [keyColumn, ...columns], panel),
     offsetPager(listing.offset, listing.total, panel),
     listing.is_cut && note("There are more than the page can list. The whole of a key finds any of them."),
     listing.age_ms > oldOrderMs &&

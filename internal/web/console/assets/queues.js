@@ -94,10 +94,13 @@ function queueActions(queue, state) {
         label: `Purge ${state}`,
         title: `Purge the ${state} jobs of ${name}?`,
         question:
-          `There are ${count(queue[state])} now. ` +
+          `It has ${counted(queue[state], "such job")} now. ` +
           "They will be gone for good, except any that a blocked job waits for.",
         destroys: true,
-        perform: command(["JOB.PURGE", name, state], (n) => `Purged ${counted(n, "job")}.`),
+        perform: command(["JOB.PURGE", name, state], (n) => {
+          const hint = n < queue[state] ? " If some are left, first purge the blocked jobs that wait for them." : "";
+          return `Purged ${counted(n, "job")}.${hint}`;
+        }),
       }),
   );
 }
