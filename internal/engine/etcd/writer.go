@@ -20,6 +20,8 @@ const (
 	// longestTurn is how long the others hold back for a server that has the turn, and shows no progress.
 	longestTurn = time.Second
 	turnPoll    = time.Millisecond
+	// longestBackOff keeps a batch that was slow for another reason, such as a silent copy, from being as slow again.
+	longestBackOff = 100 * time.Millisecond
 )
 
 var (
@@ -146,7 +148,7 @@ func (e *Engine) backOff(ctx context.Context, b *batch, took time.Duration) {
 	if len(turns) > 0 {
 		_, _ = e.send(ctx, nil, turns) // If this fails, so will the next read.
 	} else {
-		time.Sleep(rand.N(took + 1)) // so that two servers do not stay in step
+		time.Sleep(rand.N(min(took, longestBackOff) + 1)) // so that two servers do not stay in step
 	}
 }
 
