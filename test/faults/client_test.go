@@ -5,6 +5,7 @@ package faults
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"net"
@@ -33,6 +34,8 @@ type client struct {
 	// connection numbers them, for promises that hold only within one.
 	connection int
 	served     atomic.Int64
+	// setback is the last request that was not answered, and why.
+	setback string
 }
 
 func newClient(t *testing.T, id int, address string) *client {
@@ -116,6 +119,9 @@ func (c *client) pipelineAllowing(allowed []string, requests ...[]string) []exch
 		default:
 			c.t.Errorf("%q: %v", requests[i], e.Value)
 			e.outcome = unknown
+		}
+		if e.outcome != answered {
+			c.setback = fmt.Sprintf("%.100q: %v, %v", requests[i], e.Value, err)
 		}
 		if e.outcome == unknown {
 			e.done = math.MaxInt64

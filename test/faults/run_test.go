@@ -81,7 +81,13 @@ func (w *world) run(makeFaults func(*rand.Rand), clientsEach int, workloads ...w
 	ctx, stopClients := context.WithCancel(t.Context())
 	var clients []*client
 	var running sync.WaitGroup
-	defer running.Wait()
+	var awaited *client
+	defer func() {
+		running.Wait()
+		if awaited != nil {
+			t.Log("its last setback was", awaited.setback)
+		}
+	}()
 	defer stopClients()
 	for _, load := range workloads {
 		for _, s := range slices.Repeat(w.servers, clientsEach) {
@@ -94,10 +100,12 @@ func (w *world) run(makeFaults func(*rand.Rand), clientsEach int, workloads ...w
 	makeFaults(rand.New(rand.NewPCG(*seed, 0)))
 	for _, c := range clients {
 		served := c.served.Load()
+		awaited = c
 		testkit.Eventually(t, fmt.Sprintf("client %d is served again", c.id), func() bool {
 			return c.served.Load() > served
 		})
 	}
+	awaited = nil
 	stopClients()
 	running.Wait()
 

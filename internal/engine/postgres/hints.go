@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -25,6 +26,8 @@ const (
 	// anyKey is the hint that some may have been missed.
 	anyKey = ""
 )
+
+var errPooled = errors.New("the connection is through a pooler")
 
 // hints passes changed keys to this server's watchers at once, and to the others' by NOTIFY.
 // That is sent apart from the commit, since PostgreSQL commits the transactions that notify one at a time.
@@ -126,6 +129,11 @@ func (h *hints) sendUnsent(ctx context.Context) {
 func (h *hints) listen() {
 	for ctx := h.engine.ctx; ctx.Err() == nil; syncx.Sleep(ctx, retryPause) {
 		err := h.listenOnce(ctx)
+		if errors.Is(err, errPooled) {
+			h.engine.Logger.Warn("PostgreSQL is behind a pooler, so other servers' changes are noticed late; " +
+				"give a direct address as --postgres-listen")
+			return
+		}
 		h.engine.Logger.Debug("stopped listening to PostgreSQL", "error", err)
 	}
 }
@@ -136,10 +144,7 @@ func (h *hints) listenOnce(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	err = within(ctx, timeout, func(ctx context.Context) error {
-		_, err := conn.Exec(ctx, "LISTEN nextid")
-		return err
-	})
+	err = within(ctx, timeout, func(ctx context.Context) error { return h.subscribe(ctx, conn) })
 	if err != nil {
 		return err
 	}
@@ -153,6 +158,19 @@ func (h *hints) listenOnce(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// subscribe does not listen through a pooler unless it is told to. The pooler's own session would
+// get the notifications, and pass them to its other clients.
+func (h *hints) subscribe(ctx context.Context, conn *pgx.Conn) error {
+	if err := noteIfDirect(ctx, conn); err != nil {
+		return err
+	}
+	if !isDirect(conn) && h.engine.ListenURL == "" {
+		return errPooled
+	}
+	_, err := conn.Exec(ctx, "LISTEN nextid")
+	return err
 }
 
 func (h *hints) receive(ctx context.Context, conn *pgx.Conn) error {

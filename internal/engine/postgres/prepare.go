@@ -17,11 +17,12 @@ func noteIfDirect(ctx context.Context, conn *pgx.Conn) error {
 	return err
 }
 
+func isDirect(conn *pgx.Conn) bool { return conn.PgConn().CustomData()[directKey] == true }
+
 // prepareIfDirect spares PostgreSQL parsing and planning statements at each use. Through a pooler that cannot be
 // done, since a prepared statement belongs to a session.
 func prepareIfDirect(ctx context.Context, conn *pgx.Conn, statements []*pgx.QueuedQuery) error {
-	isDirect, _ := conn.PgConn().CustomData()[directKey].(bool)
-	if !isDirect {
+	if !isDirect(conn) {
 		return nil
 	}
 	for _, statement := range statements {

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -22,5 +23,19 @@ func TestStatementsArePreparedOnlyWithNoPooler(t *testing.T) {
 		testkit.Must(t, conn.QueryRow(t.Context(), "SELECT count(*) FROM pg_prepared_statements").Scan(&prepared))
 		testkit.Equal(t, prepared, want)
 		testkit.Must(t, conn.Close(t.Context()))
+	}
+}
+
+func TestAPoolersSessionIsNotLeftListening(t *testing.T) {
+	database := testpg.Start(t, "fsync=off")
+	for address, want := range map[string]error{database.Address: nil, database.Pool(t): errPooled} {
+		e, err := New(Options{URL: testpg.URLAt(address, "postgres"), Writers: 1})
+		testkit.Must(t, err)
+		conn, err := pgx.ConnectConfig(t.Context(), e.hints.config)
+		testkit.Must(t, err)
+		if err := e.hints.subscribe(t.Context(), conn); !errors.Is(err, want) {
+			t.Errorf("at %s: got %v, want %v", address, err, want)
+		}
+		testkit.Must(t, errors.Join(conn.Close(t.Context()), e.Close()))
 	}
 }

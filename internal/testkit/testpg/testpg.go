@@ -12,12 +12,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/nextid-project/nextid/internal/syncx"
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/test/harness"
 )
@@ -201,9 +203,23 @@ func (s *Server) Pool(t testing.TB) string {
 	host, target, _ := net.SplitHostPort(s.Address)
 	config := filepath.Join(s.workDir, "pgbouncer"+port+".ini")
 	testkit.Must(t, os.WriteFile(config, fmt.Appendf(nil, poolerConfig, host, target, port), 0o644))
-	pooler, address := s.command(program, config), net.JoinHostPort(host, port)
-	testkit.Must(t, pooler.Start())
-	t.Cleanup(func() { _ = pooler.Process.Kill() })
-	testkit.Must(t, awaitAnswer(pooler, URLAt(address, "postgres")))
+	var supervisor sync.WaitGroup
+	supervisor.Go(func() { s.supervise(t, program, config) })
+	t.Cleanup(supervisor.Wait)
+	address := net.JoinHostPort(host, port)
+	answers := func() bool { return Exec(URLAt(address, "postgres"), "SELECT 1") == nil }
+	testkit.Eventually(t, "PgBouncer answers", answers)
 	return address
+}
+
+// supervise keeps PgBouncer running until the test ends. Version 1.18 can crash when a query is cancelled.
+func (s *Server) supervise(t testing.TB, program, config string) {
+	for ctx := t.Context(); ctx.Err() == nil; syncx.Sleep(ctx, time.Second) {
+		pooler := exec.CommandContext(ctx, program, config)
+		pooler.Dir, pooler.SysProcAttr = s.workDir, attributes()
+		output, err := pooler.CombinedOutput()
+		if ctx.Err() == nil {
+			t.Logf("PgBouncer ended with %v:\n%s", err, output[max(0, len(output)-1000):])
+		}
+	}
 }
