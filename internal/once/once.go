@@ -32,12 +32,14 @@ const (
 	details = "With `ONCE`, a retry with the same token gets the same reply: see [Safe retries](retries.md)."
 )
 
+// ErrOtherRequest refuses a token that is not a retry's.
+var ErrOtherRequest = command.Errorf(
+	"the ONCE token has been used with another request; give each request a token of its own")
+
 var (
 	tokenArg = &command.Arg{Name: "token", Token: "ONCE"}
 
 	errToken        = command.Errorf("a ONCE token must have 1 to %d bytes", maxToken)
-	errOtherRequest = command.Errorf(
-		"the ONCE token has been used with another request; give each request a token of its own")
 	errReplyTooLong = command.Errorf("with ONCE a reply may have at most %d KiB; ask for fewer at a time", maxReply>>10)
 	errFull         = command.OutOfMemory.Errorf(
 		"the ONCE tokens have used their space; raise --once-space, or lower --once-retention")
@@ -182,7 +184,7 @@ func (r *retriable) answer(call *command.Call, tx *transact.Tx, write func(*comm
 	case err != nil:
 		return err
 	case isUsed && stored.request != request:
-		return errOtherRequest
+		return ErrOtherRequest
 	case isUsed:
 		return replay(call, stored.reply)
 	case tx.Failed() && call.Command.Scope == "": // This run is thrown away, so it should use up no IDs.

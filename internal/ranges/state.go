@@ -114,7 +114,7 @@ func (s State) Raise(value int64) (State, error) {
 // WayOut is the advice with which the guard's errors end.
 func (s State) WayOut() string {
 	if s.IsPlain {
-		return "DEL resets it, and --counter-keys names keys that INCR should not guard"
+		return "DEL resets it, and a key that matches the server's --counter-keys may go down"
 	}
 	return "DEL resets it"
 }

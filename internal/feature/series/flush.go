@@ -20,7 +20,7 @@ func (all *Series) Flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rest := engine.Range{From: countRange.From, To: entryRange.To}
+	rest := engine.Range{From: countRange.From, To: wholeRange.To}
 	err = engine.UpdateEach(ctx, keys.Engine, rest, func(tx *engine.Tx, key string) {
 		name, _, _ := parseKey(key) // A damaged key names no series, and goes too.
 		all.counters.Drop(tx, []byte(key))

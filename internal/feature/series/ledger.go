@@ -45,8 +45,35 @@ func (all *Series) advanceLedger(call *command.Call, tx *engine.Tx, s *series, n
 		n.count = stored.Last + 1 + i
 		all.records.Put(tx, entryKey(name, n), value)
 	}
+	if token := once.Token(call); token != nil {
+		given := receipt{Scope: string(n.scope), Period: n.period, Last: after.Last, Count: count}
+		all.records.Put(tx, tokenKey(name, token), engine.Encode(given))
+	}
 	all.storeCount(tx, key, record, s.encodeCount(after))
 	return after.Last, nil
+}
+
+// replayLedger answers a retry that comes after package once has forgotten its token, since a second
+// number for one invoice would be a gap in the books. It reports whether the token has been used.
+func (s *series) replayLedger(call *command.Call, tx *engine.Tx, n number, count int64) (isUsed bool, err error) {
+	token := once.Token(call)
+	if !s.IsLedger || token == nil {
+		return false, nil
+	}
+	record := tx.Get(tokenKey(call.Bytes(nameArg), token))
+	if !record.Exists() {
+		return false, nil
+	}
+	given, err := engine.Decode[receipt](record)
+	if err != nil {
+		return true, err
+	}
+	if given.Scope != string(n.scope) || given.Count != count {
+		return true, once.ErrOtherRequest
+	}
+	n.period, n.count = given.Period, given.Last
+	s.writeNumbers(call, n, count)
+	return true, nil
 }
 
 func (all *Series) findLedger(call *command.Call, tx *transact.Tx) (*series, error) {

@@ -64,6 +64,9 @@ func (all *Series) nextInTx(call *command.Call, tx *transact.Tx) error {
 	if err := s.checkScope(n.scope); err != nil {
 		return err
 	}
+	if isUsed, err := s.replayLedger(call, tx.Tx, n, count); isUsed {
+		return err
+	}
 	if n.period.part(year) > s.template.lastYear {
 		return command.Errorf("the template's year ends at %d, and the clock says %d",
 			s.template.lastYear, n.period.part(year))

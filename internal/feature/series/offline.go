@@ -138,10 +138,13 @@ func Verify(ctx context.Context, e engine.Engine) error {
 		return err
 	}
 	return visitAll(ctx, e, wholeRange, func(_ string, s *series, n number, record engine.Entry) (err error) {
-		if countRange.Has(record.Key) {
+		switch {
+		case countRange.Has(record.Key):
 			_, err = s.decodeCount(record, n.period)
-		} else if entryRange.Has(record.Key) {
+		case entryRange.Has(record.Key):
 			_, err = engine.Decode[entry](record)
+		case tokenRange.Has(record.Key):
+			_, err = engine.Decode[receipt](record)
 		}
 		return err
 	})
@@ -149,7 +152,7 @@ func Verify(ctx context.Context, e engine.Engine) error {
 
 // MovedRanges are the records in the order in which they must be moved to another engine.
 // The definitions are last, so that no server can use a series that lacks its counts.
-var MovedRanges = []engine.Range{lossRange, entryRange, countRange, definitionRange}
+var MovedRanges = []engine.Range{lossRange, tokenRange, entryRange, countRange, definitionRange}
 
 // CheckMove fails if the engine of tx has a series of the same name as a record's.
 func CheckMove(tx *engine.Tx, record engine.Entry) error {

@@ -15,6 +15,7 @@ const (
 	definitionPrefix = prefix + "about/" // name
 	countPrefix      = prefix + "count/" // name, 0, scope, 0, period
 	entryPrefix      = prefix + "entry/" // the same, and then the count
+	tokenPrefix      = prefix + "token/" // name, 0, a ledger's ONCE token
 
 	maxCountKey = len(countPrefix) + maxName + 1 + maxScope + 1 + 8
 )
@@ -23,6 +24,7 @@ var (
 	definitionRange = engine.Prefix(definitionPrefix)
 	countRange      = engine.Prefix(countPrefix)
 	entryRange      = engine.Prefix(entryPrefix)
+	tokenRange      = engine.Prefix(tokenPrefix)
 	wholeRange      = engine.Prefix(prefix)
 	beforeEntries   = engine.Range{From: prefix, To: entryPrefix}
 )
@@ -40,17 +42,19 @@ func entryKey(name []byte, n number) string {
 	return string(binary.BigEndian.AppendUint64(appendPlace([]byte(entryPrefix), name, n), uint64(n.count)))
 }
 
+func tokenKey(name, token []byte) string { return tokenPrefix + string(name) + "\x00" + string(token) }
+
 func appendPlace(key, name []byte, n number) []byte {
 	key = append(append(append(append(key, name...), 0), n.scope...), 0)
 	return binary.BigEndian.AppendUint64(key, uint64(n.period))
 }
 
-// parseKey reads the key of a count or an entry. For a definition it gives only the name.
+// parseKey reads the key of a count or an entry. For a definition or a token it gives only the name.
 func parseKey(key string) (name []byte, n number, err error) {
 	name, rest, _ := bytes.Cut([]byte(key[min(len(key), len(countPrefix)):]), []byte{0})
 	scope, rest, _ := bytes.Cut(rest, []byte{0})
 	switch {
-	case strings.HasPrefix(key, definitionPrefix):
+	case strings.HasPrefix(key, definitionPrefix), strings.HasPrefix(key, tokenPrefix):
 		return name, n, nil
 	case strings.HasPrefix(key, entryPrefix) && len(rest) == 16:
 		n.count = int64(binary.BigEndian.Uint64(rest[8:]))
@@ -93,4 +97,12 @@ type entry struct {
 	Skipped  int64  `json:"skipped,omitempty"`
 	VoidedMs int64  `json:"voided_ms,omitempty"`
 	Reason   string `json:"reason,omitempty"`
+}
+
+// A receipt says which numbers a ledger gave for a token: Count of them, up to Last.
+type receipt struct {
+	Scope  string `json:"scope,omitempty"`
+	Period period `json:"period,omitempty"`
+	Last   int64  `json:"last"`
+	Count  int64  `json:"count"`
 }

@@ -366,3 +366,22 @@ func TestStoredRecordsKeepTheirMeaning(t *testing.T) {
 		f.Script("SERIES.INFO o SCOPE a -> […$left $1073741719]\nSERIES.NEXT o SCOPE a -> $a261226-ZCKMCX")
 	})
 }
+
+func TestLedgerKnowsATokenForGood(t *testing.T) {
+	alone(t, func(t *testing.T, f *fixture) {
+		f.Script(`
+			SERIES.CREATE i {SCOPE}-{YYYY}-{SEQ:2} LEDGER -> +OK
+			SERIES.NEXT i SCOPE a ONCE one                -> $a-2026-01
+			SERIES.NEXT i SCOPE a ONCE two COUNT 2        -> [$a-2026-02 $a-2026-03]`)
+		time.Sleep(3 * time.Hour)
+		f.setClock("2027-01-04 09:00")
+		testkit.Equal(t, len(f.records(once.Range)), 0)
+		f.Script(`
+			SERIES.NEXT i SCOPE b ONCE one         -> -ERR the ONCE token has been used with another request…
+			SERIES.NEXT i SCOPE a ONCE two         -> -ERR the ONCE token has been used with another request…
+			SERIES.NEXT i SCOPE a ONCE one         -> $a-2026-01
+			SERIES.NEXT i SCOPE a ONCE two COUNT 2 -> [$a-2026-02 $a-2026-03]
+			SERIES.NEXT i SCOPE a ONCE three       -> $a-2027-01`)
+		testkit.Must(t, Verify(t.Context(), f.Runner.Keys.Engine))
+	})
+}
