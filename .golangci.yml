@@ -101,6 +101,7 @@ linters:
             - github.com/nextid-project/nextid/internal/command
             - github.com/nextid-project/nextid/internal/diskspace
             - github.com/nextid-project/nextid/internal/engine$
+            - github.com/nextid-project/nextid/internal/engine/batching
             - github.com/nextid-project/nextid/internal/engine/table
             - github.com/nextid-project/nextid/internal/syncx
           deny:

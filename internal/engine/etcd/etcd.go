@@ -23,6 +23,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/batching"
 )
 
 // The limits of one request to etcd.
@@ -56,7 +57,7 @@ type Engine struct {
 	collections []*collection
 
 	self     string // marks this writer's turns
-	requests chan *request
+	requests *batching.Queue
 	stop     context.CancelFunc
 	stopped  chan struct{}
 	recent   recentWrites
@@ -93,8 +94,9 @@ func (e *Engine) Fork() *Engine {
 
 func (e *Engine) start() *Engine {
 	ctx, stop := context.WithCancel(context.Background())
-	e.self, e.requests, e.stop, e.stopped = rand.Text(), make(chan *request), stop, make(chan struct{})
-	go e.write(ctx)
+	e.self, e.stop, e.stopped = rand.Text(), stop, make(chan struct{})
+	e.requests = batching.NewQueue(ctx, errBehind, unavailable)
+	go e.write()
 	return e
 }
 

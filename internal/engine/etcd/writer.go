@@ -11,6 +11,7 @@ import (
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/batching"
 )
 
 const (
@@ -27,71 +28,35 @@ const (
 var (
 	errContended = command.TryAgain.Errorf("other servers kept changing the same keys")
 	errBehind    = fmt.Errorf("%w: it is not keeping up", engine.ErrUnavailable)
-	errClosed    = fmt.Errorf("%w: it is closed", engine.ErrUnavailable)
 )
 
-// A request is an update that the writer must answer.
-type request struct {
-	ctx     context.Context
-	fn      engine.Func
-	mode    engine.Mode
-	giveUp  time.Time
-	outcome chan error
-	err     error // the function's own
-	// readsApart is set once a batch that it was in has read too much.
-	readsApart bool
-}
-
-func (r *request) runsAlone() bool { return r.mode == engine.Exclusive || r.readsApart }
+func runsAlone(r *batching.Request) bool { return r.Mode == engine.Exclusive || r.IsApart }
 
 func (e *Engine) submit(ctx context.Context, mode engine.Mode, fn engine.Func) error {
-	r := &request{ctx: ctx, fn: fn, mode: mode, giveUp: time.Now().Add(Timeout), outcome: make(chan error, 1)}
-	select {
-	case e.requests <- r:
-		return <-r.outcome
-	case <-ctx.Done():
-		return unavailable(ctx.Err())
-	case <-time.After(Timeout):
-		return errBehind
-	case <-e.stopped:
-		return errClosed
-	}
+	return e.requests.Submit(batching.NewRequest(ctx, mode, fn, Timeout, unavailable))
 }
 
 // write is the one goroutine that runs updates.
-func (e *Engine) write(ctx context.Context) {
+func (e *Engine) write() {
 	defer close(e.stopped)
-	var queue []*request
+	var queue []*batching.Request
 	for {
 		if len(queue) == 0 {
-			select {
-			case r := <-e.requests:
-				queue = append(queue, r)
-			case <-ctx.Done():
+			first := e.requests.Take()
+			if first == nil {
 				return
 			}
+			queue = append(queue, first)
 		}
-		queue = e.commitSome(e.topUp(ctx, queue))
+		queue = e.commitSome(e.requests.TopUp(queue, largestBatch))
 		// The callers that were just answered are queued behind this goroutine.
 		// Under load they would not run until it was preempted.
 		runtime.Gosched()
 	}
 }
 
-func (e *Engine) topUp(ctx context.Context, queue []*request) []*request {
-	for len(queue) < largestBatch && ctx.Err() == nil {
-		select {
-		case r := <-e.requests:
-			queue = append(queue, r)
-		default:
-			return queue
-		}
-	}
-	return queue
-}
-
 // commitSome answers the first requests, or after a conflict only those that have had their time. It returns the rest.
-func (e *Engine) commitSome(queue []*request) []*request {
+func (e *Engine) commitSome(queue []*batching.Request) []*batching.Request {
 	began, ctx := time.Now(), context.Background()
 	r := e.newReader(ctx)
 	r.recent = e.recent.take(began)
@@ -109,34 +74,17 @@ func (e *Engine) commitSome(queue []*request) []*request {
 	if errors.Is(err, ErrConflict) {
 		e.recent.lostRace = time.Now()
 		e.backOff(ctx, b, time.Since(began))
-		return refuseOverdue(queue, errContended)
+		return batching.RefuseOverdue(queue, errContended)
 	}
-	if errors.Is(err, engine.ErrReadTooLarge) && len(queue) > 1 && !queue[0].runsAlone() {
+	if errors.Is(err, engine.ErrReadTooLarge) && len(queue) > 1 && !runsAlone(queue[0]) {
 		for _, each := range b.requests { // The limit is for each of them, not for all together.
-			each.readsApart = true
+			each.IsApart = true
 		}
-		return refuseOverdue(queue, errBehind)
+		return batching.RefuseOverdue(queue, errBehind)
 	}
-	for _, each := range b.requests {
-		if err != nil { // Even a refusal may rest on an earlier update in the batch, so it shares that one's fate.
-			each.err = err
-		}
-		each.outcome <- each.err
-	}
+	batching.Answer(b.requests, err)
 	e.space.spend(&b.writes)
-	return refuseOverdue(slices.Delete(queue, 0, len(b.requests)), errBehind)
-}
-
-// refuseOverdue answers the requests that have had their time with an error, and returns the rest.
-func refuseOverdue(queue []*request, err error) []*request {
-	now := time.Now()
-	return slices.DeleteFunc(queue, func(r *request) bool {
-		isOverdue := now.After(r.giveUp)
-		if isOverdue {
-			r.outcome <- err
-		}
-		return isOverdue
-	})
+	return batching.RefuseOverdue(slices.Delete(queue, 0, len(b.requests)), errBehind)
 }
 
 // backOff follows a conflict. It claims the next turn of the batch's collections, or else pauses.
@@ -155,14 +103,14 @@ func (e *Engine) backOff(ctx context.Context, b *batch, took time.Duration) {
 // A batch is updates that share a commit.
 type batch struct {
 	changeSet
-	requests  []*request
+	requests  []*batching.Request
 	hooks     engine.Hooks
 	syncFirst engine.Syncers
 	missed    bool
 }
 
 // runToEnd runs the first requests again and again, until none has missed a key.
-func (e *Engine) runToEnd(queue []*request, r *reader) (*batch, error) {
+func (e *Engine) runToEnd(queue []*batching.Request, r *reader) (*batch, error) {
 	for {
 		b := e.runOnce(queue, r)
 		fetch, isFinal := r.fetch, !b.missed
@@ -176,7 +124,7 @@ func (e *Engine) runToEnd(queue []*request, r *reader) (*batch, error) {
 		}
 		b.hooks.End(engine.Aborted)
 		b.hooks = nil
-		if time.Since(queue[0].giveUp) > Timeout {
+		if time.Since(queue[0].GiveUp) > Timeout {
 			return b, errBehind
 		}
 		if err := fetch(); err != nil {
@@ -190,20 +138,20 @@ func (e *Engine) runToEnd(queue []*request, r *reader) (*batch, error) {
 
 // runOnce runs as many of the first requests as can share a commit, and at least one.
 // The writes of a prefetch stay, since they lead the next update to the keys that it will need.
-func (e *Engine) runOnce(queue []*request, r *reader) *batch {
+func (e *Engine) runOnce(queue []*batching.Request, r *reader) *batch {
 	b, tx := &batch{changeSet: changeSet{reads: readSet{}}}, new(engine.Tx)
 	for len(b.requests) < len(queue) && len(r.missing) < largestPrefetch {
 		next, isFirst := queue[len(b.requests)], len(b.requests) == 0
-		if !isFirst && (next.runsAlone() || queue[0].runsAlone()) {
+		if !isFirst && (runsAlone(next) || runsAlone(queue[0])) {
 			break
 		}
-		if next.mode == engine.Exclusive && r.recent != nil { // It may do what cannot be undone.
+		if next.Mode == engine.Exclusive && r.recent != nil { // It may do what cannot be undone.
 			*r = *e.newReader(r.ctx)
 		}
 		s := e.newSource(r, &b.writes)
-		result, effects := tx.Run(s, limits, next.mode, e.clock.Now(), next.run)
-		if !result.Missed && result.Needs > next.mode {
-			next.mode = result.Needs
+		result, effects := tx.Run(s, limits, next.Mode, e.clock.Now(), next.Run)
+		if !result.Missed && result.Needs > next.Mode {
+			next.Mode = result.Needs
 			continue
 		}
 		reads := s.reads
@@ -218,17 +166,9 @@ func (e *Engine) runOnce(queue []*request, r *reader) *batch {
 		b.add(reads, effects)
 		b.syncFirst.Add(effects.SyncFirst...)
 		b.requests, b.hooks = append(b.requests, next), append(b.hooks, effects.Hooks...)
-		next.err, b.missed = result.Err, b.missed || result.Missed
+		next.Err, b.missed = result.Err, b.missed || result.Missed
 	}
 	return b
-}
-
-// run does nothing for a client that has gone, since nobody would release a lock that it took.
-func (r *request) run(tx *engine.Tx) error {
-	if err := r.ctx.Err(); err != nil {
-		return unavailable(err)
-	}
-	return r.fn(tx)
 }
 
 func (all readSet) only(reliance engine.Reliance) readSet {

@@ -3,9 +3,9 @@ package etcd
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/batching"
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/internal/testkit/testetcd"
 )
@@ -25,16 +25,15 @@ func TestUpdateThatReadsTooMuchFailsNoOther(t *testing.T) {
 		testkit.Must(t, err)
 	}
 	e.mostBytes = 10
-	newRequest := func(fn engine.Func) *request {
-		giveUp := time.Now().Add(testkit.Patience)
-		return &request{ctx: t.Context(), fn: fn, mode: engine.ReadWrite, giveUp: giveUp, outcome: make(chan error, 1)}
+	newRequest := func(fn engine.Func) *batching.Request {
+		return batching.NewRequest(t.Context(), engine.ReadWrite, fn, testkit.Patience, unavailable)
 	}
 	modest, greedy := newRequest(prefetch(1)), newRequest(prefetch(maxOperations+1))
-	for queue := []*request{modest, greedy}; len(queue) > 0; {
+	for queue := []*batching.Request{modest, greedy}; len(queue) > 0; {
 		queue = e.commitSome(queue)
 	}
-	testkit.Must(t, <-modest.outcome)
-	testkit.Is(t, <-greedy.outcome, engine.ErrReadTooLarge)
+	testkit.Must(t, modest.Wait())
+	testkit.Is(t, greedy.Wait(), engine.ErrReadTooLarge)
 }
 
 func TestEntryHasItsKeyEvenInAPrefetch(t *testing.T) {

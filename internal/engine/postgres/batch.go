@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/batching"
 )
 
 // mostRounds bounds the trips of one batch. A command takes up to about five.
@@ -26,14 +26,14 @@ type batch struct {
 	conn  *pgxpool.Conn // set while a transaction is open
 	now   clock.Time
 
-	pending, final []*request
+	pending, final []*batching.Request
 	// again are the requests that need another Mode. They wait for the batch to end,
 	// or they would pass over the rows that it has locked for them.
-	again []*request
+	again []*batching.Request
 	hooks engine.Hooks
 }
 
-func (e *Engine) newBatch(requests []*request, mode engine.Mode) (b *batch, release func()) {
+func (e *Engine) newBatch(requests []*batching.Request, mode engine.Mode) (b *batch, release func()) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	b = &batch{
 		source: newSource(e, mode), ctx: ctx, state: e.state.Load(), now: e.Clock.Now(),
@@ -42,15 +42,15 @@ func (e *Engine) newBatch(requests []*request, mode engine.Mode) (b *batch, rele
 	return b, func() {
 		b.rollBack()
 		cancel()
-		answer(b.again, errRunAgain)
+		batching.Answer(b.again, errRunAgain)
 	}
 }
 
 // update answers some updates. Each exclusive one has a commit to itself, and the others share one.
-func (e *Engine) update(requests []*request, slot int32) {
-	var sharing, exclusive []*request
+func (e *Engine) update(requests []*batching.Request, slot int32) {
+	var sharing, exclusive []*batching.Request
 	for _, r := range requests {
-		if r.mode == engine.Exclusive {
+		if r.Mode == engine.Exclusive {
 			exclusive = append(exclusive, r)
 		} else {
 			sharing = append(sharing, r)
@@ -58,12 +58,12 @@ func (e *Engine) update(requests []*request, slot int32) {
 	}
 	e.commitTogether(sharing, slot)
 	for _, r := range exclusive {
-		e.commitTogether(refuseOverdue([]*request{r}, errBehind), slot)
+		e.commitTogether(batching.RefuseOverdue([]*batching.Request{r}, errBehind), slot)
 	}
 }
 
 // commitTogether runs requests as one batch. If one of them may have spoiled that, it runs each half again.
-func (e *Engine) commitTogether(requests []*request, slot int32) {
+func (e *Engine) commitTogether(requests []*batching.Request, slot int32) {
 	if len(requests) == 0 {
 		return
 	}
@@ -79,45 +79,23 @@ func (e *Engine) commitTogether(requests []*request, slot int32) {
 	switch {
 	case len(requests) > 1 && (isConflict || hasCode(err, dataCodes)):
 		for half := range slices.Chunk(requests, (len(requests)+1)/2) {
-			e.commitTogether(refuseOverdue(half, errContended), slot)
+			e.commitTogether(batching.RefuseOverdue(half, errContended), slot)
 		}
 	case isConflict:
-		e.commitTogether(refuseOverdue(requests, errContended), slot)
+		e.commitTogether(batching.RefuseOverdue(requests, errContended), slot)
 	default:
-		answer(requests, err)
-	}
-}
-
-// refuseOverdue answers the requests that have had their time with an error, and returns the rest.
-func refuseOverdue(requests []*request, err error) []*request {
-	now := time.Now()
-	return slices.DeleteFunc(requests, func(r *request) bool {
-		isOverdue := now.After(r.giveUp)
-		if isOverdue {
-			r.outcome <- err
-		}
-		return isOverdue
-	})
-}
-
-// answer gives a batch's error to all, since even a refusal may rest on an earlier update in the batch.
-func answer(requests []*request, err error) {
-	for _, r := range requests {
-		if err != nil {
-			r.err = err
-		}
-		r.outcome <- r.err
+		batching.Answer(requests, err)
 	}
 }
 
 // view answers some views. Each trip reads all that has been asked for again, in a snapshot of its own.
-func (e *Engine) view(requests []*request, _ int32) {
+func (e *Engine) view(requests []*batching.Request, _ int32) {
 	b, release := e.newBatch(requests, engine.ReadOnly)
 	defer release()
 	err := b.runAll()
 	b.hooks.End(engine.Committed)
-	answer(b.final, nil)
-	answer(b.pending, err)
+	batching.Answer(b.final, nil)
+	batching.Answer(b.pending, err)
 }
 
 func (b *batch) runAll() error {
@@ -130,7 +108,8 @@ func (b *batch) runAll() error {
 			return err
 		}
 	}
-	answer(b.pending, fmt.Errorf("%w: it needs more than %d trips to PostgreSQL", engine.ErrTooLarge, mostRounds))
+	err := fmt.Errorf("%w: it needs more than %d trips to PostgreSQL", engine.ErrTooLarge, mostRounds)
+	batching.Answer(b.pending, err)
 	b.pending = nil // The others in the batch go on.
 	return nil
 }
@@ -138,29 +117,21 @@ func (b *batch) runAll() error {
 // runPending runs each pending request once. Only those that have missed a key stay pending.
 func (b *batch) runPending() {
 	tx := new(engine.Tx)
-	b.pending = slices.DeleteFunc(b.pending, func(r *request) bool {
-		result, effects := tx.Run(b.source, limits, r.mode, b.now, r.run)
-		if !result.IsFinal(r.mode) || b.writes.Bytes() > limits.Bytes {
+	b.pending = slices.DeleteFunc(b.pending, func(r *batching.Request) bool {
+		result, effects := tx.Run(b.source, limits, r.Mode, b.now, r.Run)
+		if !result.IsFinal(r.Mode) || b.writes.Bytes() > limits.Bytes {
 			effects.Hooks.End(engine.Aborted)
 			if !result.Missed {
-				r.mode, b.again = result.Needs, append(b.again, r)
+				r.Mode, b.again = result.Needs, append(b.again, r)
 			}
 			return !result.Missed
 		}
 		for w := range effects.Writes.All {
 			b.writes.Add(w)
 		}
-		r.err, b.final, b.hooks = result.Err, append(b.final, r), append(b.hooks, effects.Hooks...)
+		r.Err, b.final, b.hooks = result.Err, append(b.final, r), append(b.hooks, effects.Hooks...)
 		return true
 	})
-}
-
-// run does nothing for a client that has gone, since nobody would work on a job that it claimed.
-func (r *request) run(tx *engine.Tx) error {
-	if err := r.ctx.Err(); err != nil {
-		return fmt.Errorf("%w: %w", engine.ErrUnavailable, err)
-	}
-	return r.fn(tx)
 }
 
 func (b *batch) fetch() error {

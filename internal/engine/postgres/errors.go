@@ -65,3 +65,6 @@ func (f failure) Unwrap() []error { return []error{f.kind, f.cause} }
 
 func unavailable(cause error) error { return failure{engine.ErrUnavailable, cause} }
 func uncertain(cause error) error   { return failure{engine.ErrUncertain, cause} }
+
+// abandoned is for a caller that has gone, which is no fault of the database.
+func abandoned(cause error) error { return fmt.Errorf("%w: %w", engine.ErrUnavailable, cause) }

@@ -32,6 +32,7 @@ import (
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/batching"
 	"github.com/nextid-project/nextid/internal/engine/table"
 )
 
@@ -47,7 +48,6 @@ var (
 	limits = engine.Limits{Operations: 200_000, Bytes: 64 << 20}
 
 	errBehind = fmt.Errorf("%w: PostgreSQL is not keeping up", engine.ErrUnavailable)
-	errClosed = fmt.Errorf("%w: it is closed", engine.ErrUnavailable)
 )
 
 // Options set up an Engine.
@@ -74,7 +74,7 @@ type Engine struct {
 	state  atomic.Pointer[state]
 	hints  *hints
 
-	updates, views chan *request
+	updates, views *batching.Queue
 	// isFailing says whether the last trip to the database failed.
 	isFailing atomic.Bool
 
@@ -95,8 +95,10 @@ func New(options Options) (*Engine, error) {
 			return nil, err
 		}
 	}
-	e := &Engine{Options: options, updates: make(chan *request), views: make(chan *request)}
+	e := &Engine{Options: options}
 	e.ctx, e.stop = context.WithCancel(context.Background())
+	e.updates = batching.NewQueue(e.ctx, errBehind, unavailable)
+	e.views = batching.NewQueue(e.ctx, errBehind, unavailable)
 	config.AfterConnect = noteIfDirect
 	config.MaxConns = int32(2*options.Writers + 2)
 	// Through a pooler, another client's notifications may come here, and would pile up.
@@ -141,8 +143,8 @@ func (e *Engine) Start(ctx context.Context) error {
 	e.workers.Go(e.keepPrepared)
 	e.workers.Go(e.keepTidy)
 	for range e.Writers {
-		e.workers.Go(func() { e.work(e.updates, e.update) })
-		e.workers.Go(func() { e.work(e.views, e.view) })
+		e.workers.Go(func() { work(e.updates, e.update) })
+		e.workers.Go(func() { work(e.views, e.view) })
 	}
 	if e.IsShared {
 		e.workers.Go(e.hints.listen)
@@ -159,69 +161,32 @@ func (e *Engine) Close() error {
 	return nil
 }
 
-// A request is a function that a worker must answer.
-type request struct {
-	ctx     context.Context
-	fn      engine.Func
-	mode    engine.Mode
-	giveUp  time.Time
-	outcome chan error
-	err     error // the function's own
-}
-
 // errRunAgain asks for a request to be submitted again, in the Mode that it now has.
 var errRunAgain = errors.New("the transaction needs another mode")
 
 func (e *Engine) submit(ctx context.Context, mode engine.Mode, fn engine.Func) error {
-	r := &request{ctx: ctx, fn: fn, mode: mode, giveUp: time.Now().Add(timeout), outcome: make(chan error, 1)}
+	r := batching.NewRequest(ctx, mode, fn, timeout, abandoned)
 	for {
 		queue := e.updates
-		if r.mode == engine.ReadOnly {
+		if r.Mode == engine.ReadOnly {
 			queue = e.views
 		}
 		if err := e.state.Load().err; err != nil {
 			return err
 		}
-		select {
-		case queue <- r:
-		case <-ctx.Done():
-			return unavailable(ctx.Err())
-		case <-time.After(time.Until(r.giveUp)):
-			return errBehind
-		case <-e.ctx.Done():
-			return errClosed
-		}
-		if err := <-r.outcome; !errors.Is(err, errRunAgain) {
+		if err := queue.Submit(r); !errors.Is(err, errRunAgain) {
 			return err
 		}
 	}
 }
 
 // work gives run all the requests that are waiting, again and again.
-func (e *Engine) work(queue <-chan *request, run func(requests []*request, slot int32)) {
+func work(queue *batching.Queue, run func(requests []*batching.Request, slot int32)) {
 	slot := 1 + rand.Int32N(1<<20)
-	for {
-		select {
-		case first := <-queue:
-			runtime.Gosched() // The callers that were just answered are about to ask again.
-			run(gather(queue, first), slot)
-		case <-e.ctx.Done():
-			return
-		}
+	for first := queue.Take(); first != nil; first = queue.Take() {
+		runtime.Gosched() // The callers that were just answered are about to ask again.
+		run(queue.TopUp([]*batching.Request{first}, largestBatch), slot)
 	}
-}
-
-func gather(queue <-chan *request, first *request) []*request {
-	requests := []*request{first}
-	for len(requests) < largestBatch {
-		select {
-		case r := <-queue:
-			requests = append(requests, r)
-		default:
-			return requests
-		}
-	}
-	return requests
 }
 
 func (e *Engine) tableOf(key string) int {
