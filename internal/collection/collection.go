@@ -24,6 +24,7 @@ import (
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/engine/table"
 	"github.com/nextid-project/nextid/internal/syncx"
 )
 
@@ -122,8 +123,17 @@ func (c *Collection) noteGrowth(items int64) {
 	c.usage.Items += items
 }
 
-// UsageKey is where a database gives a collection's Usage.
-func UsageKey(collection string) string { return collection + "/usage" }
+// usageKey is where a database gives a collection's Usage.
+func usageKey(collection string) string { return collection + "/usage" }
+
+// UsageTable is how a database gives a collection's Usage. The query selects the items and the bytes.
+func UsageTable(collection, query string) table.Table {
+	key := usageKey(collection)
+	return table.Table{Prefix: key, Get: func(r table.Reader, _ []string) {
+		var usage Usage
+		r.Query(table.SQL(query), table.Row(&usage.Items, &usage.Bytes), func() { r.Found(key, engine.Encode(usage)) })
+	}}
+}
 
 func (c *Collection) refreshUsage(ctx context.Context) {
 	for goesOn := true; goesOn; goesOn = syncx.Sleep(ctx, c.RefreshPeriod) {
@@ -145,7 +155,7 @@ func (c *Collection) loadUsage(ctx context.Context) (Usage, error) {
 		return h.Usage, err
 	}
 	c.shift.Store(int64(h.Shift)) // An Adoption changes it.
-	usage, _, err := engine.Load[Usage](ctx, c.Engine, UsageKey(c.name))
+	usage, _, err := engine.Load[Usage](ctx, c.Engine, usageKey(c.name))
 	return usage, err
 }
 

@@ -12,6 +12,9 @@ import (
 //go:embed tables.sql
 var schema string
 
+const usageQuery = `SELECT coalesce(sum(jobs), 0)::bigint, pg_total_relation_size('nextid.jobs')
+	FROM nextid.job_counts`
+
 // Tables is how a database stores the jobs, whose Index must then be [InTables].
 //
 // A job's row also has its payload, result, parents and UNIQUE key, and a schedule's has its payload.
@@ -34,7 +37,7 @@ func Tables(tokens *Tokens) table.Set {
 			{Prefix: queuePrefix, Get: getQueues, Scan: scanQueues, IsSmall: true},
 			{Prefix: changesPrefix},
 			{Prefix: sizeKey, Get: getSize},
-			{Prefix: collection.UsageKey(Collection), Get: getUsage},
+			collection.UsageTable(Collection, usageQuery),
 			{Prefix: tokensPrefix, Scan: tokens.scan},
 		},
 		Tidy: `WITH spread AS (
@@ -80,14 +83,5 @@ func getSize(r table.Reader, _ []string) {
 	var t totals
 	r.Query(table.SQL(`SELECT count(*) FROM nextid.schedules`), table.Row(&t.Schedules), func() {
 		r.Found(sizeKey, engine.Encode(t))
-	})
-}
-
-func getUsage(r table.Reader, _ []string) {
-	var usage collection.Usage
-	query := table.SQL(`SELECT coalesce(sum(jobs), 0)::bigint, pg_total_relation_size('nextid.jobs')
-		FROM nextid.job_counts`)
-	r.Query(query, table.Row(&usage.Items, &usage.Bytes), func() {
-		r.Found(collection.UsageKey(Collection), engine.Encode(usage))
 	})
 }

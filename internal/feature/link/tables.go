@@ -16,6 +16,9 @@ import (
 //go:embed tables.sql
 var schema string
 
+const usageQuery = `SELECT coalesce(sum(links), 0)::bigint,
+	pg_total_relation_size('nextid.links') + pg_total_relation_size('nextid.link_visits') FROM nextid.link_counts`
+
 // Tables is how a database stores the links. A link's row also has its URL's hash, and the row's lock guards its
 // visits and tags.
 func Tables() table.Set {
@@ -26,7 +29,7 @@ func Tables() table.Set {
 			{Prefix: indexPrefix, Get: getSharedKeys},
 			{Prefix: visitsPrefix, Get: getVisits, Write: writeVisits},
 			{Prefix: tagPrefix, Scan: scanTagged, Write: writeTagged},
-			{Prefix: collection.UsageKey(Collection), Get: getUsage},
+			collection.UsageTable(Collection, usageQuery),
 		},
 		Tidy: `WITH gone AS (
 				DELETE FROM nextid.link_counts
@@ -201,13 +204,4 @@ func writeVisits(w table.Writer, changes []table.Change) error {
 			counts, last, keys, days))
 	}
 	return nil
-}
-
-func getUsage(r table.Reader, _ []string) {
-	var usage collection.Usage
-	query := table.SQL(`SELECT coalesce(sum(links), 0)::bigint,
-		pg_total_relation_size('nextid.links') + pg_total_relation_size('nextid.link_visits') FROM nextid.link_counts`)
-	r.Query(query, table.Row(&usage.Items, &usage.Bytes), func() {
-		r.Found(collection.UsageKey(Collection), engine.Encode(usage))
-	})
 }
