@@ -34,6 +34,7 @@ type Pool struct {
 // A peer is the connections to one process.
 type peer struct {
 	Contact
+	revision     int64 // of the record in which the Contact was first read
 	resp2, resp3 *redis.Client
 	failed       atomic.Bool     // and has not answered since, so its Contact may be out of date
 	trunks       map[bool]*trunk // by whether they speak RESP3; guarded by Pool.mu
@@ -48,6 +49,7 @@ func NewPool(e engine.Engine, dialer Dialer) *Pool {
 
 // lookUp reads a folder's contact record afresh. It returns nil and 0 if the folder is down.
 func (p *Pool) lookUp(ctx context.Context, folder uuid.UUID) (to *peer, revision int64, err error) {
+	before := p.find(folder)
 	entry, err := engine.Get(ctx, p.engine, Key(folder))
 	if err != nil || !entry.Exists() {
 		return nil, 0, err
@@ -56,7 +58,7 @@ func (p *Pool) lookUp(ctx context.Context, folder uuid.UUID) (to *peer, revision
 	if err != nil {
 		return nil, 0, err
 	}
-	return p.meet(folder, contact), entry.Revision, nil
+	return p.meet(folder, contact, entry.Revision, before), entry.Revision, nil
 }
 
 func (p *Pool) find(folder uuid.UUID) *peer {
@@ -66,17 +68,21 @@ func (p *Pool) find(folder uuid.UUID) *peer {
 }
 
 // meet keeps the connections that a folder has, unless it is now another process.
-func (p *Pool) meet(folder uuid.UUID, contact Contact) *peer {
+//
+// A slow read must not replace what a later one has found. But the peer that was known before the read
+// always gives way, whatever its revision, since a restore of etcd takes revisions back.
+func (p *Pool) meet(folder uuid.UUID, contact Contact, revision int64, before *peer) *peer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	old := p.known[folder]
-	if old != nil && old.Password == contact.Password {
+	isOvertaken := old != nil && old != before && old.revision > revision
+	if isOvertaken || old != nil && old.Password == contact.Password {
 		return old
 	}
 	old.close()
 	met := &peer{
-		Contact: contact, resp2: contact.connect(2, p.dialer), resp3: contact.connect(3, p.dialer),
-		trunks: map[bool]*trunk{},
+		Contact: contact, revision: revision, trunks: map[bool]*trunk{},
+		resp2: contact.connect(2, p.dialer), resp3: contact.connect(3, p.dialer),
 	}
 	met.ctx, met.end = context.WithCancelCause(context.Background())
 	p.known[folder] = met
