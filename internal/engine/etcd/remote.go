@@ -26,6 +26,8 @@ type remote struct {
 	reads   gatherer
 	// mostBytes bounds what one fetch holds in memory.
 	mostBytes int
+	// tripwires has a token for each open stream.
+	tripwires chan struct{}
 }
 
 func newRemote(client *Client, guard Guard) *remote {
@@ -34,7 +36,7 @@ func newRemote(client *Client, guard Guard) *remote {
 	}
 	return &remote{
 		client: client, guard: guard, mostBytes: engine.MaxReadBytes,
-		reads: gatherer{turns: make(chan struct{}, readsAtOnce)},
+		reads: gatherer{turns: make(chan struct{}, readsAtOnce)}, tripwires: make(chan struct{}, mostTripwires),
 	}
 }
 

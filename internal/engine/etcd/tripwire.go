@@ -9,9 +9,16 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/syncx"
 )
+
+// mostTripwires is for one server. Each stream costs etcd goroutines and buffers, and by default it accepts any number.
+const mostTripwires = 4096
+
+var errTooManyTripwires = command.TryAgain.Errorf(
+	"this server's clients already watch %d absent keys, which is the most", mostTripwires)
 
 // A tripwire is a watch on a stream of its own. etcd reports progress only for a whole stream, once all its watches
 // have had their events, so on a shared one new watches could put that off for ever. A broken stream is not resumed.
@@ -29,8 +36,14 @@ type tripwire struct {
 
 // SetTripwire implements [engine.LateWatcher].
 func (e *Engine) SetTripwire(ctx context.Context, key string) (engine.Tripwire, error) {
+	select {
+	case e.tripwires <- struct{}{}:
+	default:
+		return nil, errTooManyTripwires
+	}
 	t := &tripwire{remote: e.remote, key: key, progressed: syncx.NewSignal()}
 	if err := e.client.Retry(ctx, t.begin); err != nil {
+		<-e.tripwires
 		return nil, err
 	}
 	go t.listen()
@@ -71,6 +84,7 @@ func (t *tripwire) send(request *pb.WatchRequest) {
 }
 
 func (t *tripwire) listen() {
+	defer func() { <-t.remote.tripwires }()
 	defer t.trip()
 	for {
 		response, err := t.stream.Recv()

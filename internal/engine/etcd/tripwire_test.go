@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"context"
 	"testing"
 
 	"github.com/nextid-project/nextid/internal/engine"
@@ -51,4 +52,30 @@ func TestTripwireThatHasLostItsStreamIsTripped(t *testing.T) {
 	testkit.Must(t, etcd.Start())
 	isTripped, _ := wire.IsTripped(t.Context())
 	testkit.Equal(t, isTripped, true)
+}
+
+func TestTripwiresOfAnEngineAndItsForksAreBounded(t *testing.T) {
+	e := open(t, nil, testetcd.Start(t).Address)
+	e.tripwires = make(chan struct{}, 2)
+	ended, end := context.WithCancel(t.Context())
+	end()
+	_, err := e.SetTripwire(ended, "k") // One that fails takes no room.
+	testkit.Is(t, err, engine.ErrUnavailable)
+
+	first, err := e.SetTripwire(t.Context(), "k")
+	testkit.Must(t, err)
+	second, err := e.Fork().SetTripwire(t.Context(), "k")
+	testkit.Must(t, err)
+	defer second.Close()
+	_, err = e.SetTripwire(t.Context(), "k")
+	testkit.Is(t, err, errTooManyTripwires)
+
+	first.Close()
+	testkit.Eventually(t, "there is room again", func() bool {
+		third, err := e.SetTripwire(t.Context(), "k")
+		if err == nil {
+			third.Close()
+		}
+		return err == nil
+	})
 }
