@@ -30,7 +30,7 @@ func filled(t testing.TB, n *numbers, capacity uint64, rate float64, expansion u
 	testkit.Must(t, err)
 	for f := New(design); ; {
 		_, _, err := f.Add(n.next(f))
-		if errors.Is(err, ErrFull) || errors.Is(err, ErrMustGrow) && len(f.Design().Layers) == layers {
+		if errors.Is(err, errFull) || errors.Is(err, ErrMustGrow) && len(f.Design().Layers) == layers {
 			return f
 		}
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 
 // The limits of a filter.
 const (
-	MaxLayers    = 128
+	maxLayers    = 128
 	MaxExpansion = 32768
 	maxProbes    = 2048
 	maxBits      = 1 << 43
@@ -26,11 +26,11 @@ const (
 	ln2      = math.Ln2
 )
 
-// ErrTooLarge is for a layer that no machine could hold.
-var ErrTooLarge = errors.New("the filter would be too large")
+// errTooLarge is for a layer that no machine could hold.
+var errTooLarge = errors.New("the filter would be too large")
 
 var errMostLayers = fmt.Errorf("the filter is full: it has the most layers, %d; reserve a larger capacity or expansion",
-	MaxLayers)
+	maxLayers)
 
 // A Design is all of a filter but its bits.
 type Design struct {
@@ -78,7 +78,7 @@ func newShape(capacity, rate float64) (Shape, error) {
 	// A spare bit for each probe more than makes up for that.
 	bits := math.Ceil(capacity*bitsPerItem(rate)) + float64(probes)
 	if bits > maxBits {
-		return Shape{}, ErrTooLarge
+		return Shape{}, errTooLarge
 	}
 	shape := Shape{
 		Bits: wholeWords(uint64(bits)), Probes: probes, Scheme: Guava,
@@ -126,7 +126,7 @@ func (d Design) Totals() (capacity, items uint64) {
 
 // Grown returns the design with one more layer.
 func (d Design) Grown() (Design, error) {
-	if len(d.Layers) >= MaxLayers {
+	if len(d.Layers) >= maxLayers {
 		return d, errMostLayers
 	}
 	last := d.Layers[len(d.Layers)-1]

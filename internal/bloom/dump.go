@@ -117,8 +117,8 @@ var errOldDump = errors.New("the filter was made by an old RedisBloom, " +
 func (h dumpHeader) settings() (Design, error) {
 	ours, scales := h.Options&optionOurs != 0, h.Options&optionNonScaling == 0
 	switch {
-	case h.Layers > MaxLayers:
-		return Design{}, fmt.Errorf("it has %d layers, and the limit is %d", h.Layers, MaxLayers)
+	case h.Layers > maxLayers:
+		return Design{}, fmt.Errorf("it has %d layers, and the limit is %d", h.Layers, maxLayers)
 	case h.Options&^ourOptions != 0 || !ours && h.Options&^redisOptions != 0:
 		return Design{}, fmt.Errorf("it has unknown options, %#x", h.Options)
 	case h.Options&option64BitHash == 0:

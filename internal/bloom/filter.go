@@ -9,8 +9,8 @@ import (
 
 // Why Add took no item.
 var (
-	// ErrFull is in RedisBloom's words.
-	ErrFull = errors.New("non scaling filter is full")
+	// errFull is in RedisBloom's words.
+	errFull = errors.New("non scaling filter is full")
 	// ErrMustGrow asks for [Filter.Grown] and [Filter.Extend].
 	ErrMustGrow = errors.New("the filter needs another layer")
 )
@@ -145,7 +145,7 @@ func (f *Filter) addTo(layers []*layer, h Hash) (addition Addition, isChanged bo
 	case anyHas(layers[:index], h), full && last.has(h):
 		return addition, false, nil
 	case full && f.settings.Expansion == 0:
-		return addition, false, ErrFull
+		return addition, false, errFull
 	case full:
 		return addition, false, ErrMustGrow
 	case !last.set(h):

@@ -131,7 +131,7 @@ func (d Design) withRoom(stamp Stamp) (Design, error) {
 	default:
 		return d, nil
 	}
-	if len(d.Layers) >= MaxLayers {
+	if len(d.Layers) >= maxLayers {
 		return d, errMostLayers
 	}
 	d.Layers = append(slices.Clip(d.Layers), shape)

@@ -74,7 +74,7 @@ type Extension struct {
 }
 
 func (c *Counter) extend(by *Extension) {
-	c.set(c.With(by.Added))
+	c.set(c.with(by.Added))
 	c.Lease = by.Lease
 }
 
@@ -83,12 +83,12 @@ func (c *Counter) extend(by *Extension) {
 // A nil Counter reserves no more than it gives.
 func (c *Counter) Give(steps uint64, stored State, isCurrent bool, now clock.Time) (Share, error) {
 	if c == nil {
-		return newShare(stored).Advance(steps, func(State) uint64 { return 0 })
+		return newShare(stored).advance(steps, func(State) uint64 { return 0 })
 	}
 	if !isCurrent {
 		*c = newCounter(stored)
 	}
-	after, err := Share{stored, c.State}.Advance(steps, func(next State) uint64 { return c.nextRange(next, now) })
+	after, err := Share{stored, c.State}.advance(steps, func(next State) uint64 { return c.nextRange(next, now) })
 	if err == nil {
 		c.set(after.Own)
 	}
@@ -100,11 +100,11 @@ func (c *Counter) TopUp(stored State, now clock.Time) (State, Span) {
 	if !c.IsLow() {
 		return stored, Span{}
 	}
-	return Share{stored, c.State}.Refill(c.nextRange(c.State, now))
+	return Share{stored, c.State}.refill(c.nextRange(c.State, now))
 }
 
 // HandBack is the state to store if the Counter gives its range up.
-func (c *Counter) HandBack(stored State) State { return Share{stored, c.State}.HandBack() }
+func (c *Counter) HandBack(stored State) State { return Share{stored, c.State}.handBack() }
 
 // nextRange is how many values to reserve beyond a state's Last.
 func (c *Counter) nextRange(state State, now clock.Time) uint64 {

@@ -6,8 +6,8 @@ type Span struct{ After, Mark int64 }
 // isEmpty reports whether the Span has no value.
 func (s Span) isEmpty() bool { return s.After == s.Mark }
 
-// With adds a Span that has just been reserved.
-func (s State) With(span Span) State {
+// with adds a Span that has just been reserved.
+func (s State) with(span Span) State {
 	switch {
 	case span.isEmpty():
 	case span.After == s.Mark:
@@ -40,9 +40,9 @@ type Share struct {
 // newShare is the share of a server that has no range.
 func newShare(stored State) Share { return Share{stored, stored} }
 
-// Advance gives so many consecutive values, of which Own.Last is then the last.
+// advance gives so many consecutive values, of which Own.Last is then the last.
 // If that uses the range up, it reserves rangeSize more.
-func (s Share) Advance(steps uint64, rangeSize func(State) uint64) (Share, error) {
+func (s Share) advance(steps uint64, rangeSize func(State) uint64) (Share, error) {
 	from := s.covering(steps)
 	next, err := from.Advance(steps)
 	if err != nil {
@@ -64,14 +64,14 @@ func (s Share) covering(steps uint64) State {
 	return s.Stored
 }
 
-// Refill reserves enough for the server to hold so many values. Own is for the caller to add them to.
-func (s Share) Refill(steps uint64) (stored State, added Span) {
+// refill reserves enough for the server to hold so many values. Own is for the caller to add them to.
+func (s Share) refill(steps uint64) (stored State, added Span) {
 	mark := s.Stored.Reserve(steps - min(steps, s.Own.Reserved())).Mark
 	return s.Stored.at(mark), Span{s.Stored.Mark, mark}
 }
 
-// HandBack gives up the server's range. Its values are free again only if none beyond them was reserved.
-func (s Share) HandBack() (stored State) {
+// handBack gives up the server's range. Its values are free again only if none beyond them was reserved.
+func (s Share) handBack() (stored State) {
 	stored = s.Stored
 	for _, own := range []State{s.Own.onSpare(), s.Own} {
 		if own.Mark == stored.Mark {

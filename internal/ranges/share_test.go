@@ -22,7 +22,7 @@ func TestSharesNeverOverlap(t *testing.T) {
 			switch actions.Draw(t, "action") {
 			case "take":
 				steps := rapid.Uint64Range(1, 3).Draw(t, "steps")
-				next, err := share.Advance(steps, func(State) uint64 { return n })
+				next, err := share.advance(steps, func(State) uint64 { return n })
 				for i := int64(steps) - 1; i >= 0 && err == nil; i-- {
 					value := next.Own.Last - i*step
 					if given[value] || value <= last[server] || value > next.Stored.Mark || (value-1)%step != 0 {
@@ -33,10 +33,10 @@ func TestSharesNeverOverlap(t *testing.T) {
 				stored, own[server] = next.Stored, next.Own
 			case "refill":
 				var added Span
-				stored, added = share.Refill(n)
-				own[server] = share.Own.With(added)
+				stored, added = share.refill(n)
+				own[server] = share.Own.with(added)
 			case "hand back":
-				stored = share.HandBack()
+				stored = share.handBack()
 				fallthrough
 			default:
 				delete(own, server)

@@ -71,7 +71,7 @@ func simulate(t *testing.T, perSecond, seconds int, cache int64) (stalls int, mo
 			c.set(next.Reserve(c.nextRange(next, now)))
 			stalls, pending = stalls+min(1, i/perSecond), nil
 		} else if c.IsLow() && pending == nil {
-			_, added := Share{c.AtMark(), c.State}.Refill(c.nextRange(c.State, now))
+			_, added := Share{c.AtMark(), c.State}.refill(c.nextRange(c.State, now))
 			pending, due = &Extension{Added: added}, now+5
 		}
 		mostReserved = max(mostReserved, c.Reserved())

@@ -19,7 +19,7 @@ const largest = 16 << 20
 var (
 	ErrOtherFormat = errors.New("the file is of another kind")
 	ErrDamaged     = errors.New("the file is damaged")
-	ErrCutShort    = errors.New("the file is cut short")
+	errCutShort    = errors.New("the file is cut short")
 )
 
 // A Writer makes one write for each chunk.
@@ -60,7 +60,7 @@ type Reader struct {
 func NewReader(file io.Reader, format string) (*Reader, error) {
 	r := &Reader{file: file}
 	line, err := r.read(len(format))
-	if errors.Is(err, ErrCutShort) || err == nil && string(line) != format {
+	if errors.Is(err, errCutShort) || err == nil && string(line) != format {
 		err = ErrOtherFormat
 	}
 	return r, err
@@ -97,7 +97,7 @@ func (r *Reader) read(size int) ([]byte, error) {
 	r.buffer = slices.Grow(r.buffer[:0], size)[:size]
 	_, err := io.ReadFull(r.file, r.buffer)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = ErrCutShort
+		err = errCutShort
 	}
 	return r.buffer, err
 }

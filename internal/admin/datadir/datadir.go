@@ -39,8 +39,8 @@ const (
 	filtersName = "filters"
 	etcdName    = "etcd"
 
-	// CommitTimeout is how long a client waits for a disk that is failing.
-	CommitTimeout = 3 * time.Second
+	// commitTimeout is how long a client waits for a disk that is failing.
+	commitTimeout = 3 * time.Second
 )
 
 // errNewer is the way out for a folder that is sound, but from a later release.
@@ -155,7 +155,7 @@ func (d *Dir) open(options Options) error {
 	}
 
 	opened, err := local.Open(local.Options{
-		FS: d.disk, Dir: d.file(storeName), Create: d.IsNew, Timeout: CommitTimeout,
+		FS: d.disk, Dir: d.file(storeName), Create: d.IsNew, Timeout: commitTimeout,
 		Memory: options.KeyMemory, BlockCache: options.BlockCache, Favored: keyspace.Range, Essential: essential,
 		Clock: options.Clock, Logger: options.Logger,
 	})

@@ -234,7 +234,7 @@ func (r *replay) apply(records []byte) (err error) {
 
 func (r *replay) applyDesign(id ID, tag byte, in *fields) (*Filter, error) {
 	design, err := in.design(tag)
-	if err == nil && r.live == nil && !r.isFollowing && r.wal.used+MemoryOf(design) > r.wal.options.MaxMemory {
+	if err == nil && r.live == nil && !r.isFollowing && r.wal.used+memoryOf(design) > r.wal.options.MaxMemory {
 		err = r.dropDead()
 	}
 	if err != nil || r.live != nil && !r.live[id] {

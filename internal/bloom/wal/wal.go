@@ -146,7 +146,7 @@ func (w *WAL) Create(design bloom.Design, loading bool) (*Filter, error) {
 		return nil, err
 	}
 	f := &Filter{wal: w}
-	if err := w.charge(f, MemoryOf(design)); err != nil {
+	if err := w.charge(f, memoryOf(design)); err != nil {
 		return nil, err
 	}
 	f.Filter = bloom.New(design)
@@ -164,8 +164,8 @@ func (w *WAL) Create(design bloom.Design, loading bool) (*Filter, error) {
 	return f, nil
 }
 
-// MemoryOf is what a filter counts for against MaxMemory.
-func MemoryOf(design bloom.Design) int64 {
+// memoryOf is what a filter counts for against MaxMemory.
+func memoryOf(design bloom.Design) int64 {
 	return design.Bytes() + filterOverhead + layerOverhead*int64(len(design.Layers)) + design.Reserved(layerOverhead)
 }
 
@@ -174,7 +174,7 @@ func (f *Filter) Memory() int64 {
 	if f.Bitmap != nil {
 		return filterOverhead + f.Bitmap.Memory()
 	}
-	return MemoryOf(f.Design())
+	return memoryOf(f.Design())
 }
 
 // charge makes a filter count for so much memory, before that is allocated.

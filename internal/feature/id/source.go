@@ -21,7 +21,7 @@ type source struct {
 func (ids *IDs) Use(g *generator.Generator, node int64) {
 	next := &source{Generator: g, node: node}
 	if ids.source.Load() != nil {
-		earlier := ids.Status()
+		earlier := ids.status()
 		next.issued, next.rollbacks = earlier.Issued, earlier.Rollbacks
 	}
 	ids.source.Store(next)
@@ -50,8 +50,8 @@ func (ids *IDs) explained(err error) error {
 	return err
 }
 
-// Status is the generator's, with the counts since the server started.
-func (ids *IDs) Status() generator.Status {
+// status is the generator's, with the counts since the server started.
+func (ids *IDs) status() generator.Status {
 	s := ids.source.Load()
 	status := s.Status()
 	status.Issued += s.issued

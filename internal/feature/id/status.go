@@ -9,10 +9,10 @@ import (
 )
 
 // Ready returns why IDs are being refused, or nil.
-func (ids *IDs) Ready() error { return ids.Status().Err }
+func (ids *IDs) Ready() error { return ids.status().Err }
 
 func (ids *IDs) info() []command.InfoField {
-	status, state := ids.Status(), "ok"
+	status, state := ids.status(), "ok"
 	if status.Err != nil {
 		state = command.Printable(status.Err.Error())
 	}
@@ -41,7 +41,7 @@ func layoutStatus(status generator.Status) string {
 }
 
 func (ids *IDs) metrics() command.Metrics {
-	status := ids.Status
+	status := ids.status
 	return command.Metrics{
 		command.Counter("nextid_ids_total", "IDs issued.", func() uint64 { return status().Issued }),
 		command.Counter("nextid_uuids_total", "UUIDs, ULIDs and TypeIDs issued.", ids.uuids.Load),

@@ -7,7 +7,7 @@ import (
 )
 
 // An Index keeps what concerns more than one job: the order and the counts of a queue, and the tokens.
-// It is [InRecords] or [InTables].
+// It is inRecords or [InTables].
 type Index interface {
 	queue(tx *jobTx, name string) queue
 	// queues returns all the queues, by name.

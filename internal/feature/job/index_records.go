@@ -12,11 +12,11 @@ const (
 	maintainedAtOnce = 32
 )
 
-// InRecords is the Index for an engine that runs a collection's changes one at a time. Its invariants are these.
+// inRecords is the Index for an engine that runs a collection's changes one at a time. Its invariants are these.
 //
 //   - A queue's record counts its entries in the index, and exists only while there are any.
 //   - Each attempt takes its token from one counter, which only rises.
-type InRecords struct{}
+type inRecords struct{}
 
 type totals struct {
 	Token     int64 `json:"token"`
@@ -36,17 +36,17 @@ func (tx *jobTx) changeTotals(change func(*totals)) (t totals) {
 	return t
 }
 
-func (InRecords) nextToken(tx *jobTx, _ *job) int64 {
+func (inRecords) nextToken(tx *jobTx, _ *job) int64 {
 	return tx.changeTotals(func(t *totals) { t.Token++ }).Token
 }
 
-func (InRecords) addSchedules(tx *jobTx, more int64) int64 {
+func (inRecords) addSchedules(tx *jobTx, more int64) int64 {
 	return tx.changeTotals(func(t *totals) { t.Schedules += more }).Schedules
 }
 
-func (InRecords) queues(tx *jobTx) map[string]queue { return tx.scanQueues(queuePrefix) }
+func (inRecords) queues(tx *jobTx) map[string]queue { return tx.scanQueues(queuePrefix) }
 
-func (InRecords) queue(tx *jobTx, name string) queue {
+func (inRecords) queue(tx *jobTx, name string) queue {
 	if name != tx.lastName {
 		q, err := decodeQueue(tx.Get(queuePrefix + name))
 		tx.Fail(err)
@@ -55,7 +55,7 @@ func (InRecords) queue(tx *jobTx, name string) queue {
 	return tx.lastQueue
 }
 
-func (x InRecords) count(tx *jobTx, name string, change func(*queue)) {
+func (x inRecords) count(tx *jobTx, name string, change func(*queue)) {
 	old := x.queue(tx, name)
 	q := old
 	change(&q)
@@ -77,7 +77,7 @@ func (x InRecords) count(tx *jobTx, name string, change func(*queue)) {
 	}
 }
 
-func (x InRecords) firstDue(tx *jobTx, name string) (candidate, bool) {
+func (x inRecords) firstDue(tx *jobTx, name string) (candidate, bool) {
 	first, found := tx.firstDueWithPriority(name)
 	if found || !x.mayHaveDue(tx, name) {
 		return first, found
@@ -85,11 +85,11 @@ func (x InRecords) firstDue(tx *jobTx, name string) (candidate, bool) {
 	return candidate{place: x.queue(tx, name)[waiting].Front}, true
 }
 
-func (x InRecords) mayHaveDue(tx *jobTx, name string) bool {
+func (x inRecords) mayHaveDue(tx *jobTx, name string) bool {
 	return x.findFront(tx, name, waiting, tx.Now()+lookAhead).due() <= tx.Now()
 }
 
-func (x InRecords) due(tx *jobTx, name string, s state) []place {
+func (x inRecords) due(tx *jobTx, name string, s state) []place {
 	l := x.queue(tx, name)[s]
 	if l.due() > tx.Now() {
 		return nil
@@ -97,7 +97,7 @@ func (x InRecords) due(tx *jobTx, name string, s state) []place {
 	return tx.places(name, s, l.Front, tx.Now()+1, maintainedAtOnce)
 }
 
-func (x InRecords) maintained(tx *jobTx, name string) {
+func (x inRecords) maintained(tx *jobTx, name string) {
 	for _, s := range []state{waiting, running, done, cancelled} {
 		if x.queue(tx, name)[s].due() <= tx.Now() {
 			x.findFront(tx, name, s, forever)
@@ -105,7 +105,7 @@ func (x InRecords) maintained(tx *jobTx, name string) {
 	}
 }
 
-func (x InRecords) list(tx *jobTx, name string, s state, from place, limit int) []place {
+func (x inRecords) list(tx *jobTx, name string, s state, from place, limit int) []place {
 	if l := x.queue(tx, name)[s]; from.At < l.due() || from.isBefore(l.Front) {
 		from = place{l.due(), l.Front.ID}
 	}
@@ -122,7 +122,7 @@ func (tx *jobTx) places(name string, s state, from place, before clock.Time, lim
 }
 
 // findFront is seekFront for one of a queue's own lanes, which it returns.
-func (x InRecords) findFront(tx *jobTx, name string, s state, before clock.Time) lane {
+func (x inRecords) findFront(tx *jobTx, name string, s state, before clock.Time) lane {
 	x.count(tx, name, func(q *queue) { tx.seekFront(&q[s], name, s, before) })
 	return x.queue(tx, name)[s]
 }

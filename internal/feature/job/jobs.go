@@ -38,7 +38,7 @@ const (
 // Options set up Jobs.
 type Options struct {
 	Runner *transact.Runner
-	// Index defaults to InRecords.
+	// Index defaults to one in records.
 	Index Index
 	// NewID must not wait long. TryID is the same, except that it fails with [generator.ErrWouldWait] rather than
 	// wait at all.
@@ -70,7 +70,7 @@ func Start(records *collection.Collection, options Options) *Jobs {
 		options.Wall = records.Clock.Wall
 	}
 	if options.Index == nil {
-		options.Index = InRecords{}
+		options.Index = inRecords{}
 	}
 	js := &Jobs{Options: options, records: records, metrics: newMetrics()}
 	js.scheduler = startScheduler(js)

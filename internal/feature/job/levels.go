@@ -9,7 +9,7 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
-// A level is a queue's waiting jobs of one priority above 0, as InRecords keeps them. Each such job has a second
+// A level is a queue's waiting jobs of one priority above 0, as inRecords keeps them. Each such job has a second
 // entry in the index, under the level's name. A claim takes from the highest level that has a job due, and failing
 // that from the queue's own lane.
 type level struct {
@@ -47,14 +47,14 @@ func (tx *jobTx) changeLevel(j *job, change func(*lane, place)) {
 	})
 }
 
-func (InRecords) enterWaiting(tx *jobTx, j *job) {
+func (inRecords) enterWaiting(tx *jobTx, j *job) {
 	if j.Priority > 0 {
 		tx.changeLevel(j, (*lane).enter)
 		tx.Put(indexKey(levelName(j.Queue, j.Priority), waiting, j.place()), nil)
 	}
 }
 
-func (InRecords) leaveWaiting(tx *jobTx, j *job) {
+func (inRecords) leaveWaiting(tx *jobTx, j *job) {
 	if j.Priority > 0 {
 		tx.changeLevel(j, (*lane).leave)
 		tx.Delete(indexKey(levelName(j.Queue, j.Priority), waiting, j.place()))

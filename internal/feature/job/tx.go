@@ -33,7 +33,7 @@ type jobTx struct {
 	jobs  *Jobs
 	steps int
 
-	// InRecords keeps the queue that was last used, since one command comes back to it often.
+	// inRecords keeps the queue that was last used, since one command comes back to it often.
 	lastName  string
 	lastQueue queue
 }
