@@ -15,7 +15,7 @@ import (
 func TestRevokedLeaseDoesNotFreeAFiltersKey(t *testing.T) {
 	t.Parallel()
 	const prefix = "/revoked/"
-	toEtcd, admin := newProxy(t, sharedEtcd().Address), dialSharedEtcd(t)
+	toEtcd, admin := harness.NewProxy(t, sharedEtcd().Address), dialSharedEtcd(t)
 	owner := startNode(t, "--etcd", toEtcd.Address, "--etcd-prefix", prefix, "--etcd-lease=10m")
 	contacts, err := admin.Get(t.Context(), prefix+"cluster/homes/", clientv3.WithPrefix())
 	testkit.Must(t, err)

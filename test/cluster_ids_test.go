@@ -90,7 +90,7 @@ func TestFrozenServerCannotCollideWithItsSuccessor(t *testing.T) {
 
 func TestIDsOutliveEtcdForTheGrace(t *testing.T) {
 	t.Parallel()
-	network := newProxy(t, sharedEtcd().Address)
+	network := harness.NewProxy(t, sharedEtcd().Address)
 	n := clusterAt(t, network.Address, "--etcd-grace=10m", "--etcd-lease=2s").start()
 	c := n.dial()
 	c.Script("INCR s -> :1\nBF.ADD f x -> :1")

@@ -114,7 +114,7 @@ func TestChangeToASequenceReachesEveryServer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			network, cluster := newProxy(t, sharedEtcd().Address), newCluster(t)
+			network, cluster := harness.NewProxy(t, sharedEtcd().Address), newCluster(t)
 			here, cutOff := cluster.start().dial(), cluster.start("--etcd", network.Address).dial()
 			here.Script("SEQ.CREATE s START 1000 CACHE 1000000 -> +OK\nINCR s -> :1000")
 			cutOff.Script("INCR s -> :1001000")
@@ -143,7 +143,7 @@ func TestChangeToASequenceReachesEveryServer(t *testing.T) {
 
 func TestUnconfirmedCommitIsReportedAndDropsTheRange(t *testing.T) {
 	t.Parallel()
-	network := newProxy(t, sharedEtcd().Address)
+	network := harness.NewProxy(t, sharedEtcd().Address)
 	c := clusterAt(t, network.Address).start().dial()
 	c.Script("SEQ.CREATE s CACHE 100 -> +OK\nINCR s -> :1")
 	network.LoseRepliesAfter("unconfirmed")

@@ -15,7 +15,6 @@ import (
 
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/internal/testkit/testetcd"
-	"github.com/nextid-project/nextid/test/harness"
 )
 
 // sharedEtcd serves all the tests that do it no harm, each under a prefix of its own.
@@ -82,13 +81,6 @@ func copyFolder(t *testing.T, from string) string {
 	to := filepath.Join(t.TempDir(), "copy")
 	testkit.Must(t, os.CopyFS(to, os.DirFS(from)))
 	return to
-}
-
-func newProxy(t *testing.T, target string) *harness.Proxy {
-	proxy, err := harness.NewProxy(target)
-	testkit.Must(t, err)
-	t.Cleanup(proxy.Close)
-	return proxy
 }
 
 // onEtcd reports whether a family's test is running under TestFamiliesOnEtcd.

@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/nextid-project/nextid/internal/testkit"
+	"github.com/nextid-project/nextid/test/harness"
 )
 
 // Deadlines here are either past or far off, so that the two servers' clocks cannot matter.
@@ -148,29 +148,19 @@ func TestScanAndKeys(t *testing.T) {
 	}
 }
 
-func folderSize(dir string) (size int64) {
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, _ error) error { // Files come and go meanwhile.
-		if info, err := entry.Info(); err == nil && !info.IsDir() {
-			size += info.Size()
-		}
-		return nil
-	})
-	return size
-}
-
 func TestExpiredKeysAreFreedUntouched(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	c := n.dial()
 	addAll(c, "f", items("item", 100_000))
-	if folderSize(filepath.Join(n.dir, "filters")) < 1_000_000 {
+	if harness.DiskUse(filepath.Join(n.dir, "filters")) < 1_000_000 {
 		t.Fatal("the filter takes no disk to begin with")
 	}
 	pipeline(c, "SET %s v PX 300", items("s", 200))
 	c.Script("PEXPIRE f 300 -> :1")
 	testkit.Eventually(t, "memory and disk are free", func() bool {
 		return n.metric("nextid_keys") == 0 && n.metric("nextid_filters_memory_bytes") == 0 &&
-			folderSize(filepath.Join(n.dir, "filters")) < 1000
+			harness.DiskUse(filepath.Join(n.dir, "filters")) < 1000
 	})
 	c.Script("BF.EXISTS f item1 -> :0")
 }

@@ -296,7 +296,7 @@ func TestLinksLeaveRoomInEtcd(t *testing.T) {
 
 func TestLinksAreNotServedLongWithoutEtcd(t *testing.T) {
 	t.Parallel()
-	proxy := newProxy(t, sharedEtcd().Address)
+	proxy := harness.NewProxy(t, sharedEtcd().Address)
 	n := withLinks(clusterAt(t, proxy.Address).node())
 	n.dial().Script("LINK.ADD http://a ALIAS a -> $a")
 	n.expect("GET", "a", 302, "http://a", "no-store")

@@ -57,7 +57,8 @@ type node struct {
 	*harness.Process
 	t              *testing.T
 	binary         func() (string, error)
-	dir, clockFile string
+	dir            string
+	clock          harness.Clock
 	port, httpPort string
 	args           []string
 	boot           string // a new one makes the next start seem to follow a reboot
@@ -73,7 +74,7 @@ func newNode(t *testing.T, args ...string) *node {
 	}
 	return &node{
 		t: t, binary: steppedBinary, args: args,
-		dir: filepath.Join(parent, "data"), clockFile: filepath.Join(parent, "clock"),
+		dir: filepath.Join(parent, "data"), clock: harness.ClockIn(parent),
 		port: harness.FreePort(), httpPort: harness.FreePort(),
 	}
 }
@@ -112,7 +113,7 @@ func (n *node) launch(args ...string) *harness.Process {
 	binary, err := n.binary()
 	testkit.Must(n.t, err)
 	process, err := harness.Start([]string{
-		"STEPPED_CLOCK_FILE=" + n.clockFile, "STEPPED_CLOCK_BOOT=" + n.boot, "GORACE=atexit_sleep_ms=0",
+		n.clock.Variable(), "STEPPED_CLOCK_BOOT=" + n.boot, "GORACE=atexit_sleep_ms=0",
 		"NEXTID_CLOCK_LEAP_WAIT=0s", // Tests step the clock to make days pass.
 	}, binary, args...)
 	testkit.Must(n.t, err)
@@ -162,8 +163,7 @@ func said(t *testing.T, p *harness.Process, text string) {
 // setClock puts the node's wall clock at an offset from the true time.
 func (n *node) setClock(offset time.Duration) {
 	n.t.Helper()
-	testkit.Must(n.t, os.WriteFile(n.clockFile+".new", []byte(offset.String()), 0o600))
-	testkit.Must(n.t, os.Rename(n.clockFile+".new", n.clockFile))
+	testkit.Must(n.t, n.clock.Set(offset))
 	time.Sleep(2 * time.Millisecond) // A lane looks at the wall clock once a millisecond.
 }
 

@@ -72,7 +72,7 @@ func TestServersThatRaceOnATokenAgree(t *testing.T) {
 
 func TestRetryAfterAnUncertainCommitFindsItsValue(t *testing.T) {
 	t.Parallel()
-	network := newProxy(t, sharedEtcd().Address)
+	network := harness.NewProxy(t, sharedEtcd().Address)
 	c := clusterAt(t, network.Address).start().dial()
 	c.Script("SEQ.NEXT s ONCE first -> $1")
 	network.LoseRepliesAfter("$1\r\n2\r\n") // Only the commit holds the reply.

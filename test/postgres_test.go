@@ -209,7 +209,7 @@ func TestPasswordOfTheDatabaseIsNeverShown(t *testing.T) {
 func TestOutageOfTheDatabase(t *testing.T) {
 	t.Parallel()
 	name, _ := newDatabase(t)
-	network := newProxy(t, sharedPostgres.Address)
+	network := harness.NewProxy(t, sharedPostgres.Address)
 	n := withLinks(newNode(t, "--postgres", testpg.URLAt(network.Address, name), "--link-stale", "1h"))
 	c := n.dial()
 	c.Script(`
@@ -329,7 +329,7 @@ func checkMove(t *testing.T, n *node) {
 	n.stop()
 	n.refusesToStart("run `nextid postgres move`", "--postgres", url)
 
-	network := newProxy(t, sharedPostgres.Address)
+	network := harness.NewProxy(t, sharedPostgres.Address)
 	network.LoseRepliesAfter("example.com/200")
 	n.postgres(1, "until this command has run to its end", "move", "--postgres", testpg.URLAt(network.Address, name))
 	n.refusesToStart("run it again", "--postgres", url)

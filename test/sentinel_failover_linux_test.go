@@ -31,15 +31,12 @@ type frontedServer struct {
 }
 
 func startFrontedServer(t *testing.T, cluster testCluster, nodeID int) frontedServer {
-	toEtcd, sentinelPort := newProxy(t, sharedEtcd().Address), harness.FreePort()
+	toEtcd, sentinelPort := harness.NewProxy(t, sharedEtcd().Address), harness.FreePort()
 	n := cluster.node("--etcd", toEtcd.Address, "--node-id", strconv.Itoa(nodeID),
 		"--sentinel-port", sentinelPort, "--advertise", frontHost)
 	s := frontedServer{n, sentinelPort, []*harness.Proxy{toEtcd}}
 	for _, port := range []string{n.port, sentinelPort} {
-		proxy, err := harness.NewProxyAt(frontHost+":"+port, harness.Loopback(port))
-		testkit.Must(t, err)
-		t.Cleanup(proxy.Close)
-		s.network = append(s.network, proxy)
+		s.network = append(s.network, harness.NewProxyAt(t, frontHost+":"+port, harness.Loopback(port)))
 	}
 	n.start()
 	return s

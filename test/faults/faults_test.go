@@ -145,7 +145,4 @@ func (s *server) stepClock(random *rand.Rand) {
 	s.setClock(offsets[random.IntN(len(offsets))])
 }
 
-func (s *server) setClock(offset time.Duration) {
-	testkit.Must(s.t, os.WriteFile(s.clockFile+".new", []byte(offset.String()), 0o600))
-	testkit.Must(s.t, os.Rename(s.clockFile+".new", s.clockFile))
-}
+func (s *server) setClock(offset time.Duration) { testkit.Must(s.t, s.clock.Set(offset)) }

@@ -56,9 +56,10 @@ type member struct {
 
 type server struct {
 	process
-	address, dir, clockFile string
-	toEtcd                  []*harness.Proxy
-	fromPeers               *harness.Proxy
+	address, dir string
+	clock        harness.Clock
+	toEtcd       []*harness.Proxy
+	fromPeers    *harness.Proxy
 }
 
 func (p *process) start() {
@@ -102,19 +103,14 @@ func (w *world) startServers(count int) {
 	}
 }
 
-func (w *world) proxy(target string) *harness.Proxy {
-	proxy, err := harness.NewProxy(target)
-	testkit.Must(w.t, err)
-	w.t.Cleanup(proxy.Close)
-	return proxy
-}
+func (w *world) proxy(target string) *harness.Proxy { return harness.NewProxy(w.t, target) }
 
 func (w *world) newServer(binary, parent string, flags ...string) *server {
 	port := harness.FreePort()
 	s := &server{
-		address:   harness.Loopback(port),
-		dir:       filepath.Join(parent, "data"),
-		clockFile: filepath.Join(parent, "clock"),
+		address: harness.Loopback(port),
+		dir:     filepath.Join(parent, "data"),
+		clock:   harness.ClockIn(parent),
 	}
 	s.fromPeers = w.proxy(s.address)
 	var endpoints []string
@@ -122,7 +118,7 @@ func (w *world) newServer(binary, parent string, flags ...string) *server {
 		proxy := w.proxy(m.address)
 		s.toEtcd, endpoints = append(s.toEtcd, proxy), append(endpoints, proxy.Address)
 	}
-	s.process = process{t: w.t, env: []string{"STEPPED_CLOCK_FILE=" + s.clockFile}, program: binary, args: []string{
+	s.process = process{t: w.t, env: []string{s.clock.Variable()}, program: binary, args: []string{
 		"--port", port, "--http-addr", "off", "--dir", s.dir, "--layout", layout, "--busy-poll", "0",
 	}}
 	if len(endpoints) > 0 {

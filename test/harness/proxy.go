@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"net"
 	"sync"
+	"testing"
+
+	"github.com/nextid-project/nextid/internal/testkit"
 )
 
 // A Fault is what a Proxy does to the bytes that it carries.
@@ -38,20 +41,19 @@ type link struct {
 	greeting       []byte
 }
 
-// NewProxy listens until Close.
-func NewProxy(target string) (*Proxy, error) { return NewProxyAt(Loopback(FreePort()), target) }
+// NewProxy listens until Close, or the end of the test.
+func NewProxy(t testing.TB, target string) *Proxy { return NewProxyAt(t, Loopback(FreePort()), target) }
 
 // NewProxyAt is NewProxy on a given loopback address.
-func NewProxyAt(address, target string) (*Proxy, error) {
+func NewProxyAt(t testing.TB, address, target string) *Proxy {
 	p := &Proxy{Address: address, links: map[*link]bool{}}
 	p.changed = sync.NewCond(&p.mu)
 	listener, err := net.Listen("tcp", p.Address)
-	if err != nil {
-		return nil, err
-	}
+	testkit.Must(t, err)
 	p.listener = listener
 	go p.accept(target)
-	return p, nil
+	t.Cleanup(p.Close)
+	return p
 }
 
 // Set starts a fault, and ends the one before.

@@ -54,7 +54,7 @@ func MemoryOf(pid int) (now, peak int64, err error) {
 // DiskUse is the size of a folder's files. It passes over those that go meanwhile.
 func DiskUse(dir string) (size int64) {
 	_ = filepath.Walk(dir, func(_ string, info os.FileInfo, err error) error {
-		if err == nil {
+		if err == nil && !info.IsDir() {
 			size += info.Size()
 		}
 		return nil
