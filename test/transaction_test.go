@@ -50,9 +50,8 @@ func TestTransactionIsOneCommitOrRefused(t *testing.T) {
 		}
 	}
 
-	// In a cluster the commit also compares the strings that were read, and the records of the filters'
-	// group and owner.
-	written, read := byBackend(t, 128, 100), byBackend(t, 500, 26)
+	// In a cluster the commit also compares the strings that were read, and the record of the filters' owner.
+	written, read := byBackend(t, 128, 100), byBackend(t, 500, 27)
 	commands := slices.Concat(each("SET k# v EX 100", written), each("GET other#", read), each("NEXTID", 3000),
 		each("BF.ADD one #", 3000), each("BF.ADD f# a", 1000), each("EXPIRE f# 100", 1000))
 	reply, _ := transact(c, commands...)

@@ -21,8 +21,10 @@
 //
 //   - Before another server changes a filter's record, it has the owner invalidate the filter, there and at the
 //     copies. The owner then reads the record at each use, until that change has landed or can no longer land.
-//   - Every such commit compares the group's record and the owner's contact record. So by rewriting the latter, the
-//     owner fences off all commits that are on their way. The end of its lease does the same, and so does a new owner.
+//   - Every such commit compares the owner's contact record. So by rewriting that, the owner fences off all commits
+//     that are on their way. The end of its lease does the same.
+//   - One of the two comes between an owner's last invalidation and the next owner. So the commit compares the group's
+//     record too only if the owner has no contact record.
 //   - A lease can be revoked while its owner still trusts it. So an owner that has no contact record keeps
 //     its filters' keys as they are until its [peer.Term] has gone too, which another server has then waited out.
 //   - After that its filters may be deleted but not renamed. It has stopped trusting its listings by then,
@@ -114,6 +116,7 @@ type Owner struct {
 
 	mu      sync.Mutex
 	invalid map[wal.ID]*invalidEntry
+	fencing sync.Mutex
 
 	ctx     context.Context
 	stop    context.CancelFunc

@@ -53,8 +53,8 @@ type node struct {
 
 	forward func(to uuid.UUID, steps []command.Step) error
 
-	epoch, fences atomic.Uint64
-	isDown        atomic.Bool
+	epoch, fences       atomic.Uint64
+	isDown, cannotFence atomic.Bool
 	// isDeaf loses the other servers' requests, and isBlind keeps it from etcd.
 	isDeaf, isBlind atomic.Bool
 }
@@ -142,7 +142,13 @@ func (n *node) Epoch() (uint64, time.Time) {
 
 func (n *node) Fence(ctx context.Context) error {
 	n.fences.Add(1)
-	return engine.Save(ctx, n.engine, peer.Key(n.owner.Folder), n.owner.Contact)
+	return n.owner.Engine.Update(ctx, func(tx *engine.Tx) error {
+		if !isRunning(tx, n.owner.self) || n.cannotFence.Load() {
+			return errCut
+		}
+		tx.Put(peer.Key(n.owner.Folder), engine.Encode(n.owner.Contact))
+		return nil
+	})
 }
 
 func (*node) Relay(*command.Call, uuid.UUID) bool { return false }

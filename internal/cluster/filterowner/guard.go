@@ -43,7 +43,7 @@ func (o *Owner) Guard(tx *keyspace.Tx, moves []catalog.Move) error {
 		}
 		tx.Engine.Prefetch(peer.Key(o.view.Load().group(id).owner().Folder))
 		g := readGroup(tx.Engine, id)
-		tx.Engine.Rely(groupKey(id), engine.InEveryCommit)
+		tx.Engine.Rely(groupKey(id), engine.OnlyIfWritten) // The owner's contact record changes before the owner does.
 		folder := g.owner().Folder
 		if folder == o.Folder || !old.Exists() {
 			relyOnContact(tx, o.Folder)
@@ -55,6 +55,7 @@ func (o *Owner) Guard(tx *keyspace.Tx, moves []catalog.Move) error {
 			continue
 		}
 		if isExpired {
+			tx.Engine.Rely(groupKey(id), engine.InEveryCommit)
 			continue
 		}
 		wanted := invalidation{
@@ -73,6 +74,7 @@ func (o *Owner) Guard(tx *keyspace.Tx, moves []catalog.Move) error {
 		case !contact.Exists() && wanted.newName != wanted.name:
 			tx.Engine.Fail(server{o, folder}.explain(peer.ErrDown(folder), id))
 		case !contact.Exists():
+			tx.Engine.Rely(groupKey(id), engine.InEveryCommit) // A copy may take over while there is no contact record.
 			refuseDuringTerm(tx, folder)
 		case toldAt != contact.Revision:
 			isReady, untold.owners[folder] = false, append(untold.owners[folder], wanted)

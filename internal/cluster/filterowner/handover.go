@@ -48,8 +48,13 @@ func (w *ownership) successor(v *view) *link {
 }
 
 // handOver leaves the replica paused unless it has surely failed, since its write may yet land.
+// The fence ends the commits that this owner has allowed, and a paused one allows no more.
 func (w *ownership) handOver(to *link, isGoing bool) {
 	if !w.r.Pause() {
+		w.r.Resume()
+		return
+	}
+	if err := w.o.fence(); err != nil {
 		w.r.Resume()
 		return
 	}

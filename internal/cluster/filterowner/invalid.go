@@ -95,7 +95,7 @@ func (o *Owner) Invalidate(
 	return r.Group.Log.Persist()
 }
 
-// disown forgets a group's invalid filters. The commits that they expected compare its record, which has changed.
+// disown forgets a group's invalid filters. The commits that they expected have been fenced off.
 func (o *Owner) disown(g *catalog.Group) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -204,7 +204,7 @@ func (o *Owner) fenceOverdue() error {
 	if !isOverdue {
 		return nil
 	}
-	if err := o.Member.Fence(o.ctx); err != nil {
+	if err := o.fence(); err != nil {
 		return err
 	}
 	o.mu.Lock()
@@ -215,4 +215,11 @@ func (o *Owner) fenceOverdue() error {
 		}
 	}
 	return nil
+}
+
+// fence makes one at a time, since of two that rest on the same revision one would fail.
+func (o *Owner) fence() error {
+	o.fencing.Lock()
+	defer o.fencing.Unlock()
+	return o.Member.Fence(o.ctx)
 }
