@@ -21,7 +21,8 @@ Usage:
   nextid check FOLDER
   nextid check [settings]    the folder that the server's settings name
 
-A folder's server must be stopped. The check finishes any recovery from a crash, as a start would.
+A folder's server must be stopped. The check finishes any recovery from a crash, as a start would,
+but leaves the files of a cluster's filters as they are.
 `,
 	declare: func(*pflag.FlagSet) action { return check },
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -35,12 +36,13 @@ func Install(options Options, snapshot io.Reader) error {
 	return errors.Join(file.Close(), w.folder.sync())
 }
 
-// Check reads all of a WAL's files, and keeps no filter.
+// Check reads all of a WAL's files. It keeps no filter, and changes nothing.
 func Check(options Options) error {
-	w := newWAL(options)
-	end, err := w.restore(Only())
-	if err == nil && end.number == 0 {
-		err = fmt.Errorf("%s has lost all its files", options.Dir)
+	r := replay{wal: newWAL(options), findLive: Only(), isCheck: true}
+	_, end, err := r.files()
+	_, absence := options.FS.Stat(options.Dir)
+	if errors.Is(absence, fs.ErrNotExist) || err == nil && end.number == 0 {
+		return fmt.Errorf("%s has lost all its files", options.Dir)
 	}
 	return err
 }

@@ -26,27 +26,12 @@ func (w *WAL) restore(live Live) (end logEnd, err error) {
 	if err := SyncFolder(folder.fs, folder.fs.PathDir(folder.dir)); err != nil {
 		return end, err
 	}
-	numbers, err := folder.list()
+	r := replay{wal: w, findLive: live}
+	first, end, err := r.files()
 	if err != nil {
 		return end, err
 	}
-	r := replay{wal: w, findLive: live}
-	if r.live, err = live(false); err != nil {
-		return end, err
-	}
-
-	first := uint64(1)
-	if snapshots := numbers[snapshotKind]; len(snapshots) > 0 {
-		first = slices.Max(snapshots)
-		if err := r.snapshot(folder.path(first, snapshotKind)); err != nil {
-			return end, err
-		}
-	}
-	last := slices.Max(slices.Concat([]uint64{0}, numbers[logKind], numbers[markerKind], numbers[snapshotKind]))
-	if end, err = r.logs(first, last); err != nil {
-		return end, err
-	}
-	if last >= first+mostLogs {
+	if end.number >= first+mostLogs {
 		w.garbage += w.used + 1 // That calls for a snapshot.
 	}
 	// The snapshot's name must be durable before what it replaces is removed.
@@ -64,11 +49,35 @@ type replay struct {
 	findLive Live
 	live     map[ID]bool // nil while it is not known
 	ended    bool        // the last record was tagEnd
+	isCheck  bool        // nothing may be written
 
 	// A replay of another WAL's records starts on the filter that they are about, and notes the filters that it makes.
 	isFollowing bool
 	about       ID
 	made        []*Filter
+}
+
+// files replays the latest snapshot and the logs after it, and gives the number of the first of those.
+func (r *replay) files() (first uint64, end logEnd, err error) {
+	folder := r.wal.folder
+	numbers, err := folder.list()
+	if err != nil {
+		return 0, end, err
+	}
+	r.live, err = r.findLive(false)
+	if err != nil {
+		return 0, end, err
+	}
+	first = 1
+	if snapshots := numbers[snapshotKind]; len(snapshots) > 0 {
+		first = slices.Max(snapshots)
+		if err := r.snapshot(folder.path(first, snapshotKind)); err != nil {
+			return 0, end, err
+		}
+	}
+	last := slices.Max(slices.Concat([]uint64{0}, numbers[logKind], numbers[markerKind], numbers[snapshotKind]))
+	end, err = r.logs(first, last)
+	return first, end, err
 }
 
 func damaged(path string, cause error) error {
@@ -105,7 +114,7 @@ func (r *replay) withFile(path string, use func(file vfs.File, size int64) error
 	if err != nil {
 		return fmt.Errorf("a file of the filters is missing: %w", err)
 	}
-	file, err := r.wal.folder.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+	file, err := r.open(path)
 	if err != nil {
 		return err
 	}
@@ -116,7 +125,17 @@ func (r *replay) withFile(path string, use func(file vfs.File, size int64) error
 	if err != nil {
 		return errors.Join(damaged(path, err), file.Close())
 	}
+	if r.isCheck {
+		return file.Close()
+	}
 	return syncAndClose(file, nil)
+}
+
+func (r *replay) open(path string) (vfs.File, error) {
+	if r.isCheck {
+		return r.wal.folder.fs.Open(path)
+	}
+	return r.wal.folder.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
 }
 
 func (r *replay) snapshot(path string) error {
@@ -145,7 +164,7 @@ func (r *replay) logs(first, last uint64) (end logEnd, err error) {
 		if err == nil {
 			err = r.withFile(folder.path(number, logKind), func(file vfs.File, size int64) (err error) {
 				end.size, err = r.log(file, size, knownSize, synced)
-				if err == nil && number == last {
+				if err == nil && number == last && !r.isCheck {
 					err = writeAgain(file, synced, end.size)
 				}
 				return err
@@ -193,8 +212,10 @@ func (r *replay) log(file vfs.File, size, knownSize, synced int64) (end int64, e
 		if err != nil {
 			return end, err
 		}
-		if torn {
+		if torn && !r.isCheck {
 			r.wal.options.Logger.Warn("dropped the unfinished end of the filters' log", "bytes", size-end)
+		}
+		if torn {
 			return end, nil
 		}
 	}

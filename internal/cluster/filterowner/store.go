@@ -59,8 +59,8 @@ func (s store) remove(id uuid.UUID) error {
 	return disk.RemoveAll(dir)
 }
 
-// whole lists the replicas below the filters' own folder, and removes those that were never finished.
-func (s store) whole() (ids []uuid.UUID, err error) {
+// list gives the replicas below the filters' own folder.
+func (s store) list() (whole, unfinished []uuid.UUID, err error) {
 	names, err := s.options.FS.List(s.options.Dir)
 	for _, name := range names {
 		id, notOurs := uuid.Parse(name)
@@ -69,19 +69,19 @@ func (s store) whole() (ids []uuid.UUID, err error) {
 		}
 		isWhole, failure := s.has(s.dirOf(id), wholeName)
 		if isWhole {
-			ids = append(ids, id)
+			whole = append(whole, id)
 		} else if failure == nil {
-			failure = s.remove(id)
+			unfinished = append(unfinished, id)
 		}
 		err = errors.Join(err, failure)
 	}
-	return ids, err
+	return whole, unfinished, err
 }
 
-// Check reads all the files of the replicas below a filters' folder that is at rest.
+// Check reads all the files of the whole replicas below a filters' folder that is at rest. It changes nothing.
 func Check(options wal.Options) error {
 	s := store{options: options}
-	ids, err := s.whole()
+	ids, _, err := s.list()
 	for _, id := range ids {
 		options.Dir = s.dirOf(id)
 		err = errors.Join(err, wal.Check(options))
@@ -101,7 +101,10 @@ func (o *Owner) Open(c *catalog.Catalog, options wal.Options, live wal.Live) (*w
 	if err := o.openFirst(live); err != nil {
 		return nil, err
 	}
-	groups, err := o.store.whole()
+	groups, unfinished, err := o.store.list()
+	for _, id := range unfinished {
+		err = errors.Join(err, o.store.remove(id))
+	}
 	for i := 0; i < len(groups) && err == nil; i++ {
 		err = o.reopen(groups[i], live)
 	}
