@@ -142,7 +142,7 @@ func (o *Owner) Export(ctx context.Context, token string, group uuid.UUID) ([]by
 	if !exists {
 		return nil, errNoExport
 	}
-	return found.(*export).read(ctx, o.hold(group))
+	return found.(*export).read(ctx, o.holding(group))
 }
 
 func (e *export) end() {
@@ -158,6 +158,9 @@ func (e *export) read(ctx context.Context, h *holding) ([]byte, error) {
 	defer e.mu.Unlock()
 	if e.retained == nil {
 		return nil, errNoExport
+	}
+	if e.next == nil && h == nil {
+		return nil, errNoReplica
 	}
 	if e.next == nil {
 		h.mu.Lock()

@@ -264,7 +264,7 @@ func (o *Owner) wakeAll() {
 	}
 }
 
-// holding is nil for a group that this server has had nothing to do with.
+// holding is nil for a group in which this server has no part.
 func (o *Owner) holding(id uuid.UUID) *holding { return (*o.holdings.Load())[id] }
 
 func (o *Owner) hold(id uuid.UUID) *holding {

@@ -39,6 +39,8 @@ func (h *holding) receive(ctx context.Context, m replica.Message) (receipt repli
 			r.GiveUpGrant()
 		}
 		return replica.Receipt{IsStopping: true}, nil
+	case h.isDropped: // The owner opens another session, which finds another holding.
+		err = errOldSession
 	case m.Kind == replica.Open:
 		err = h.openSession(ctx, session{m.Epoch, m.Session})
 	case h.session != session{m.Epoch, m.Session}:
@@ -84,7 +86,7 @@ func (h *holding) openSession(ctx context.Context, s session) error {
 	if r := h.replica.Load(); r != nil {
 		r.SetDeaf(false)
 	}
-	h.session = s
+	h.session, h.heardAt = s, time.Now()
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package filterowner
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -36,10 +37,11 @@ type holding struct {
 	ownership *ownership // nil unless this server is the owner
 	session   session    // the latest that an owner has opened
 	heardAt   time.Time
+	isDropped bool // the Owner no longer has it, and makes another if it needs one
 }
 
 func (o *Owner) newHolding(id uuid.UUID) *holding {
-	return &holding{o: o, id: id, wake: syncx.NewSignal()}
+	return &holding{o: o, id: id, wake: syncx.NewSignal(), heardAt: time.Now()}
 }
 
 func (h *holding) keep() {
@@ -47,10 +49,35 @@ func (h *holding) keep() {
 		select {
 		case <-h.wake:
 			h.reconcile()
+			if h.dropIfIdle() {
+				return
+			}
 		case <-h.o.ctx.Done():
 			return
 		}
 	}
+}
+
+// dropIfIdle ends a holding that has no replica, and no place in its group's record. Only the session is forgotten,
+// as it is at a restart. Any later view that lists this server brings a new holding, since both are under refreshing.
+func (h *holding) dropIfIdle() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.replica.Load() != nil || time.Since(h.heardAt) <= staleAfter {
+		return false
+	}
+	o := h.o
+	o.refreshing.Lock()
+	defer o.refreshing.Unlock()
+	g, isRecorded := o.view.Load().groups[h.id]
+	if !isRecorded || g.has(o.Folder) { // A record that this server has just written may not be in the view yet.
+		return false
+	}
+	all := maps.Clone(*o.holdings.Load())
+	delete(all, h.id)
+	o.holdings.Store(&all)
+	h.isDropped = true
+	return true
 }
 
 func (h *holding) close() {
