@@ -59,19 +59,22 @@ func cutEntry(stream []byte) (e entry, rest []byte, err error) {
 	return e, data[length:], nil
 }
 
-// joinRecords appends an entry's records, and those of the next entries of a stream that are about the same filter.
-// It stops at about as many as a command adds under one hold of the filter's lock.
-func joinRecords(run []byte, first entry, stream []byte) (records, rest []byte) {
+// joinRecords gives an entry's records, and those of the next entries of a stream that are about the same filter.
+// It stops at about as many as a command adds under one hold of the filter's lock. They are valid until its next call.
+func (r *Replica) joinRecords(first entry, stream []byte) (records, rest []byte) {
 	const longestRun = 4 << 10
-	run = append(run, first.data...)
-	for len(run) < longestRun && first.id != 0 {
+	if first.id == 0 || len(first.data) >= longestRun {
+		return first.data, stream
+	}
+	r.run = append(r.run[:0], first.data...)
+	for len(r.run) < longestRun {
 		next, rest, err := cutEntry(stream)
 		if err != nil || next.kind != recordsEntry || next.id != first.id {
 			break
 		}
-		run, stream = append(run, next.data...), rest
+		r.run, stream = append(r.run, next.data...), rest
 	}
-	return run, stream
+	return r.run, stream
 }
 
 func encodeListing(l catalog.Listing) []byte {

@@ -144,8 +144,8 @@ func (r *Replica) apply(stream []byte, position uint64) (mustSync bool, err erro
 		}
 		switch e.kind {
 		case recordsEntry:
-			r.run, stream = joinRecords(r.run[:0], e, stream)
-			err = follower.Apply(e.id, r.run, position)
+			e.data, stream = r.joinRecords(e, stream)
+			err = follower.Apply(e.id, e.data, position)
 		case listEntry:
 			var l catalog.Listing
 			l, err = decodeListing(e)
