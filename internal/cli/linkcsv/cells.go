@@ -2,6 +2,7 @@ package linkcsv
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -32,6 +33,15 @@ func readKey(key *string, cell string) error {
 		return errors.New("is a short URL with nothing after its host")
 	}
 	return nil
+}
+
+func readKind(kind *string, cell string) error {
+	switch strings.ToLower(cell) {
+	case "alias", "separate", "shared":
+		*kind = cell
+		return nil
+	}
+	return fmt.Errorf("%.40q is not alias, separate or shared", cell)
 }
 
 func readTags(tags *string, cell string) error {

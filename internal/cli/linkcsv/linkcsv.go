@@ -42,7 +42,12 @@ var columns = []column{
 	},
 	textColumn(func(l *Link) *string { return &l.URL },
 		"url", "longurl", "target", "originalurl", "destination", "destinationurl"),
-	textColumn(func(l *Link) *string { return &l.Kind }, "kind"),
+	{
+		[]string{"kind"},
+		noValue,
+		func(l Link) string { return l.Kind },
+		func(l *Link, cell string, _ DateOrder) error { return readKind(&l.Kind, cell) },
+	},
 	yesNoColumn(func(l *Link) *bool { return &l.Permanent }, "permanent"),
 	countColumn(func(l *Link) *int64 { return &l.Visits }, "visits", "clicks", "visitcount", "totalclicks"),
 	countColumn(func(l *Link) *int64 { return &l.MaxVisits }, "max_visits"),
@@ -111,7 +116,9 @@ func numberColumn(
 }
 
 // notText is the keys that a spreadsheet might take for a formula, a number, a date or a truth value.
-var notText = regexp.MustCompile(`(?i)^([^a-z]|(true|false|wahr|falsch|vrai|faux)$|` +
+// Of those that start with a CJK letter, only a date is at risk, such as 令和8年1月2日 or 三月.
+var notText = regexp.MustCompile(`(?i)^([^a-z\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]|` +
+	`\p{Han}*[\pN一二三四五六七八九十元][年月]|(true|false|wahr|falsch|vrai|faux)$|` +
 	`(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-./]?\d)`)
 
 func asText(key string) string {

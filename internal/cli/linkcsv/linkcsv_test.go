@@ -1,6 +1,7 @@
 package linkcsv
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -123,11 +124,24 @@ func TestNothingIsLostInSilence(t *testing.T) {
 func TestKeysStayTextInASpreadsheet(t *testing.T) {
 	for _, key := range []string{
 		"-A1", "0012345", "1E10000", "MARCH1", "sep-2", "jan/2", "mar.5", "1/2", ".5", "True", "1-2",
+		"=菜单", "+菜单", "@菜单", "＝菜单", "１２", "令和8年1月2日", "三月",
 	} {
 		if asText(key) != "'"+key {
 			t.Errorf("%s would be converted", key)
 		}
 	}
+}
+
+func TestKeysInCJKLettersAreWrittenAsTheyAre(t *testing.T) {
+	for _, key := range []string{"菜单", "商品1", "めにゅう", "メニュー", "메뉴"} {
+		testkit.Equal(t, asText(key), key)
+	}
+}
+
+func TestBadKindIsNamedByColumn(t *testing.T) {
+	rows, err := read("key,url,kind\na,http://a,Shared\nb,http://b,custom")
+	testkit.Must(t, errors.Join(err, rows[0].Err))
+	testkit.Equal(t, fmt.Sprint(rows[1].Line, " ", rows[1].Err), `3 its kind "custom" is not alias, separate or shared`)
 }
 
 // Whatever is read must be read the same once it has been written.
