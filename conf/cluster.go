@@ -58,7 +58,12 @@ func (s *settings) finishBuiltInCluster() (err error) {
 			return fmt.Errorf("cluster-addr: %w", err)
 		}
 	}
-	if err := readPassword("cluster-secret", s.clusterSecretFile, &c.Secret); err != nil {
+	err = readPassword("cluster-secret", s.clusterSecretFile, &c.Secret)
+	if errors.Is(err, errEmptyFile) {
+		return fmt.Errorf("%w; copy the secret that the other servers have, "+
+			"or for a new cluster make one with `openssl rand -hex 32`", err)
+	}
+	if err != nil {
 		return err
 	}
 	c.Secret = strings.TrimSpace(c.Secret) // A variable that is made from a file may keep the file's line end.

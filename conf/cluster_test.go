@@ -2,6 +2,8 @@ package conf
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -42,6 +44,22 @@ func TestClusterSettingsThatAreRefused(t *testing.T) {
 	} {
 		if _, err := Load(strings.Fields(line), nil); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s: got %v; want %q", line, err, says)
+		}
+	}
+}
+
+func TestEmptySecretFileIsCalledEmpty(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(file, []byte("\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for flags, says := range map[string]string{
+		"--cluster=a,b,c --cluster-secret-file": "cluster-secret-file: " + file + " is empty; copy the secret",
+		"--requirepass-file":                    "requirepass-file: " + file + " is empty",
+	} {
+		_, err := Load(append(strings.Fields(flags), file), nil)
+		if !strings.Contains(fmt.Sprint(err), says) {
+			t.Errorf("got %v; want %q", err, says)
 		}
 	}
 }

@@ -189,6 +189,8 @@ func isOff(address string) bool {
 	return slices.Contains([]string{"", "off", "no", "none"}, strings.ToLower(address))
 }
 
+var errEmptyFile = errors.New("is empty")
+
 // readPassword takes a password from its file, if it has one.
 func readPassword(setting, file string, password *string) error {
 	const longestPassword = 4096
@@ -201,7 +203,10 @@ func readPassword(setting, file string, password *string) error {
 			return fmt.Errorf("%s-file: %w", setting, err)
 		}
 		*password = strings.TrimSpace(text)
-		if *password == "" || strings.ContainsAny(*password, "\r\n") {
+		if *password == "" {
+			return fmt.Errorf("%s-file: %s %w", setting, file, errEmptyFile)
+		}
+		if strings.ContainsAny(*password, "\r\n") {
 			return fmt.Errorf("%s-file: %s must hold the password on one line, and nothing else", setting, file)
 		}
 	}
