@@ -333,7 +333,7 @@ func checkMove(t *testing.T, n *node) {
 	network.LoseRepliesAfter("example.com/200")
 	n.postgres(1, "until this command has run to its end", "move", "--postgres", testpg.URLAt(network.Address, name))
 	n.refusesToStart("run it again", "--postgres", url)
-	n.postgres(0, "Copied 251 links.\nCopied 3 jobs.", "move", "--postgres", url)
+	n.postgres(0, "Copied 251 links.\nCopied 3 jobs.\nCopied 1 schedule.", "move", "--postgres", url)
 
 	c := n.start("--postgres", url).dial()
 	if after := repliesTo(c, requests); after != before {

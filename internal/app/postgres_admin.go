@@ -16,6 +16,7 @@ import (
 	"github.com/nextid-project/nextid/internal/cluster"
 	"github.com/nextid-project/nextid/internal/cluster/member"
 	"github.com/nextid-project/nextid/internal/collection"
+	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/etcd"
 	"github.com/nextid-project/nextid/internal/engine/postgres"
@@ -102,12 +103,16 @@ func copyCollections(ctx context.Context, move *collection.Move, database *postg
 	if move.IsCopied {
 		return nil
 	}
+	jobs, schedules := jobParts()
 	err := database.Clear(ctx)
 	if err == nil {
-		err = copyCollection(ctx, move, database, link.Collection, link.Parts, out)
+		err = copyParts(ctx, move, database, "link", link.Parts, out)
 	}
 	if err == nil {
-		err = copyCollection(ctx, move, database, job.Collection, job.Parts, out)
+		err = copyParts(ctx, move, database, "job", jobs, out)
+	}
+	if err == nil {
+		err = copyParts(ctx, move, database, "schedule", schedules, out)
 	}
 	if err != nil {
 		return fmt.Errorf("%w; links and jobs are refused until this command has run to its end", err)
@@ -115,8 +120,9 @@ func copyCollections(ctx context.Context, move *collection.Move, database *postg
 	return nil
 }
 
-func copyCollection(
-	ctx context.Context, move *collection.Move, to engine.Engine, name string, parts []collection.Part, out io.Writer,
+// copyParts calls each record that it counts a noun.
+func copyParts(
+	ctx context.Context, move *collection.Move, to engine.Engine, noun string, parts []collection.Part, out io.Writer,
 ) error {
 	count, shownAt := 0, time.Now()
 	for _, part := range parts {
@@ -125,7 +131,7 @@ func copyCollection(
 				count += records
 			}
 			if time.Since(shownAt) > progressPeriod {
-				fmt.Fprintf(out, "%d %s so far...\n", count, name)
+				fmt.Fprintf(out, "%s so far...\n", command.Counted(count, noun, noun+"s"))
 				shownAt = time.Now()
 			}
 		})
@@ -133,8 +139,22 @@ func copyCollection(
 			return err
 		}
 	}
-	fmt.Fprintf(out, "Copied %d %s.\n", count, name)
+	fmt.Fprintf(out, "Copied %s.\n", command.Counted(count, noun, noun+"s"))
 	return nil
+}
+
+// jobParts sets the schedules apart from the rest of their collection, so that they have a count of their own.
+func jobParts() (jobs, schedules []collection.Part) {
+	const schedulePrefix = job.Collection + "/agenda/s/"
+	for _, part := range job.Parts {
+		if part.Prefix == schedulePrefix {
+			part.IsCounted = true
+			schedules = append(schedules, part)
+		} else {
+			jobs = append(jobs, part)
+		}
+	}
+	return jobs, schedules
 }
 
 // AdoptPostgres makes a database this server's or cluster's, and shuts its last owner out.
