@@ -22,6 +22,18 @@ func (tx *jobTx) endOfRetention() clock.Time {
 	return wholeSecond(tx.Now() + clock.Of(tx.jobs.Retention))
 }
 
+// beginAttempt gives back the charge for the oldest attempt, if that must make room.
+func (tx *jobTx) beginAttempt(j *job, token, nowMs int64) {
+	if len(j.Attempts) >= mostAttempts {
+		oldest := attemptOverhead + j.Attempts[0].reasonCost()
+		tx.charge(j, -min(oldest, int(j.Charged))) // A job in a table keeps no charge.
+	}
+	j.begin(token, nowMs)
+	tx.charge(j, attemptOverhead)
+}
+
+func (a *attempt) reasonCost() int { return 2 * len(a.Reason) }
+
 func (tx *jobTx) renew(call *command.Call) error {
 	j := tx.job(call.Int(idArg))
 	if err := j.checkHolder(call.Int(tokenArg), tx.Now()); err != nil {
@@ -76,7 +88,7 @@ func (tx *jobTx) fail(call *command.Call) error {
 	}
 	reason := call.Bytes(reasonArg)
 	j.latest().Reason = reason[:min(len(reason), longestReason)]
-	tx.charge(j, 2*len(j.latest().Reason))
+	tx.charge(j, j.latest().reasonCost())
 	tx.giveUpAttempt(j, failed)
 	return nil
 }

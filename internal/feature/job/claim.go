@@ -92,8 +92,7 @@ func (tx *jobTx) take(call *command.Call, name string) (found bool) {
 	j.Queue, j.State, j.At, j.Priority = name, waiting, first.At, first.priority
 
 	token := js.Index.nextToken(tx, j)
-	j.begin(token, tx.UnixMs(now))
-	tx.charge(j, attemptOverhead)
+	tx.beginAttempt(j, token, tx.UnixMs(now))
 	if j.Timeout > 0 {
 		j.Deadline = tx.after(j.Timeout)
 	}
