@@ -8,6 +8,8 @@ import (
 	"net"
 	"strconv"
 
+	"github.com/google/uuid"
+
 	"github.com/nextid-project/nextid/conf"
 	"github.com/nextid-project/nextid/internal/admin/datadir"
 	"github.com/nextid-project/nextid/internal/cluster/builtin"
@@ -99,6 +101,16 @@ func (a *app) useBuiltInEtcd(ctx context.Context, dir *datadir.Dir, options *mem
 	options.Contact.ClusterAddress, options.Dialer.ClusterPort = port.address, port.node.DialPeer
 	options.OnWait = func(reason error) { a.setNotReady(reason.Error()) }
 	return nil
+}
+
+// roles are for the status page, which lists the servers even without them.
+func (p *clusterPort) roles(ctx context.Context) map[uuid.UUID]string {
+	roles, _ := p.node.Roles(ctx)
+	names := map[uuid.UUID]string{}
+	for folder, role := range roles {
+		names[folder] = string(role)
+	}
+	return names
 }
 
 // refuseBuiltInFolder keeps a folder from blocking an outside etcd's cluster,

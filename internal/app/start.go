@@ -63,6 +63,9 @@ func (a *app) start(ctx context.Context) error {
 	}
 	a.serve(ports)
 	keys.page.Caller, keys.page.MayRead = a.server.Caller, a.mayRead
+	if a.clusterPort != nil {
+		keys.page.Roles = a.clusterPort.roles
+	}
 	a.page.Store(&keys.page)
 	a.readiness.Store(new(func() error { return cmp.Or(dir.Lost(), ids.Ready()) }))
 	if err := a.startSentinel(ctx, b); err != nil {

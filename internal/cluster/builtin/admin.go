@@ -51,17 +51,6 @@ func (a *Admin) etcdOptions(prefix string) etcd.Options {
 	return etcd.Options{Endpoints: a.state.Voters, Prefix: prefix, Dial: dial}
 }
 
-// A Role is a server's part in etcd.
-type Role string
-
-// The roles.
-const (
-	Leader   Role = "leader"
-	Voter    Role = "voter"
-	Learner  Role = "learner"
-	NonVoter Role = "non-voter"
-)
-
 // A Server is one of the cluster's, running or not.
 type Server struct {
 	Address string

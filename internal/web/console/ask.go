@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"strings"
 	"sync"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -42,7 +43,19 @@ func (a *asker) call(longest int, words [][]byte) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return respjson.AppendExcerpt(nil, reply, longest)
+	shown, err := respjson.AppendExcerpt(nil, reply, longest)
+	if err != nil {
+		return nil, withPermission(err, strings.ToLower(string(words[0])))
+	}
+	return shown, nil
+}
+
+// withPermission adds the rule that is missing to the error of a user who may not run a command.
+func withPermission(err error, name string) error {
+	if command.CodeOf(err) != command.NoPermission || !strings.HasSuffix(err.Error(), "'"+name+"' command") {
+		return err
+	}
+	return fmt.Errorf("%w; this part of the page needs +%s in the user's rules", err, name)
 }
 
 // A row is what a command says of one thing. Its Info is null if that has gone.

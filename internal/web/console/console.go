@@ -1,4 +1,4 @@
-// Package console is the status page. It reads the names of the keys, and learns and does
+// Package console is the status page. It reads the names of the keys and the roles in etcd, and learns and does
 // everything else by running commands, as the user who has logged in.
 package console
 
@@ -11,6 +11,8 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/nextid-project/nextid/internal/command"
 )
@@ -39,6 +41,8 @@ type Source struct {
 	Keys   *Keys
 	// MayRead keeps the names of keys from a user whose patterns do not cover them.
 	MayRead func(user, key string) bool
+	// Roles gives each server's part in etcd, by its data folder. It is nil unless the cluster runs its own etcd.
+	Roles func(context.Context) map[uuid.UUID]string
 }
 
 // Options are the page's surroundings.

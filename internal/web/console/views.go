@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/google/uuid"
 )
 
 const pageSize = 10
@@ -15,7 +17,7 @@ type view func(*asker, url.Values) (json.RawMessage, error)
 
 var views = map[string]view{
 	"info":      direct("INFO"),
-	"nodes":     direct("NODES"),
+	"nodes":     listNodes,
 	"queues":    direct("JOB.STATS"),
 	"queue":     direct("JOB.STATS", "queue"),
 	"schedules": direct("CRON.LIST"),
@@ -64,6 +66,22 @@ func number(digits string) int {
 }
 
 func cursorIn(query url.Values) string { return cmp.Or(query.Get("cursor"), "0") }
+
+// listNodes gives the roles only to a user who may run NODES.
+func listNodes(a *asker, _ url.Values) (_ json.RawMessage, err error) {
+	var shown struct {
+		Rows  json.RawMessage      `json:"rows"`
+		Roles map[uuid.UUID]string `json:"roles,omitempty"`
+	}
+	shown.Rows, err = a.ask(whole, "NODES")
+	if err != nil {
+		return nil, err
+	}
+	if a.Roles != nil {
+		shown.Roles = a.Roles(a.ctx)
+	}
+	return encode(shown), nil
+}
 
 func decodeID(a *asker, query url.Values) (json.RawMessage, error) {
 	words := []string{"DECODEID", strings.TrimSpace(query.Get("id"))}

@@ -93,6 +93,15 @@ export async function givesTheRestOfAPayloadAndWalksAGraph({ page, dead, child }
   await page.shows("#detail pre", /the end$/);
 }
 
+export async function showsAWholeGraphOnAPhone({ page, child }) {
+  await page.onPhone(async () => {
+    await page.open({ job: child });
+    await page.shows("#detail .node.dead", "dead");
+    const hidden = await page.tab.locator("#detail .graph").evaluate((graph) => graph.scrollWidth - graph.clientWidth);
+    assert.equal(hidden, 0);
+  });
+}
+
 export async function marksOldDataAsStale({ page, dead }) {
   await page.open({ job: dead });
   await page.shows("#detail pre", markup);

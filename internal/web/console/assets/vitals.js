@@ -99,9 +99,12 @@ const nodeColumns = [
   { title: "Ceiling", cell: (n) => relative(n.ceiling_ms), kind: "number" },
 ];
 
-export const nodeSection = async () =>
-  table(
-    (await ask("nodes")).map((n) => ({ ...n, name: n.node_id })),
+export async function nodeSection() {
+  const { rows, roles } = await ask("nodes");
+  const roleColumn = { title: "Role in etcd", cell: (n) => roles[n.folder] ?? "–" };
+  return table(
+    rows.map((n) => ({ ...n, name: n.node_id })),
     "None.",
-    nodeColumns,
+    roles ? nodeColumns.toSpliced(2, 0, roleColumn) : nodeColumns,
   );
+}
