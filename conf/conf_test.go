@@ -119,7 +119,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{args: "--port 0", want: "nothing to listen on"},
 		{args: "--tls-port 1", want: "needs tls-cert-file"},
 		{args: "--tls-cert-file c", want: "nothing would be encrypted"},
-		{args: "--requirepass-file " + file(t, "\n"), want: "must hold the password"},
+		{args: "--requirepass-file " + file(t, "\n"), want: "is empty"},
 		{args: "--config " + filepath.Join(t.TempDir(), "absent"), want: "absent"},
 		{variable: "NEXTID_REQUIREPAS=hunter2", want: "did you mean NEXTID_REQUIREPASS?"},
 		{variable: "NEXTID_NODEID=2", want: "did you mean NEXTID_NODE_ID?"},
