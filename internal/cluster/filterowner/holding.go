@@ -63,8 +63,8 @@ func (h *holding) keep() {
 func (h *holding) dropIfIdle() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.replica.Load() != nil || time.Since(h.heardAt) <= staleAfter {
-		return false
+	if h.isDropped || h.replica.Load() != nil || time.Since(h.heardAt) <= staleAfter {
+		return h.isDropped
 	}
 	o := h.o
 	o.refreshing.Lock()
@@ -119,7 +119,7 @@ func (h *holding) reconcile() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	o, v := h.o, h.o.view.Load()
-	if v.number == 0 || o.ctx.Err() != nil {
+	if v.number == 0 || o.ctx.Err() != nil || h.isDropped {
 		return
 	}
 	g, isStopping := v.group(h.id), o.isStopping.Load()
