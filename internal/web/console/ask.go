@@ -3,9 +3,9 @@ package console
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"sync"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -41,21 +41,18 @@ func (a *asker) ask(longest int, words ...string) (json.RawMessage, error) {
 func (a *asker) call(longest int, words [][]byte) (json.RawMessage, error) {
 	reply, err := a.Caller(a.ctx).Call(a.login, words)
 	if err != nil {
-		return nil, err
+		return nil, withPermission(err)
 	}
-	shown, err := respjson.AppendExcerpt(nil, reply, longest)
-	if err != nil {
-		return nil, withPermission(err, strings.ToLower(string(words[0])))
-	}
-	return shown, nil
+	return respjson.AppendExcerpt(nil, reply, longest)
 }
 
 // withPermission adds the rule that is missing to the error of a user who may not run a command.
-func withPermission(err error, name string) error {
-	if command.CodeOf(err) != command.NoPermission || !strings.HasSuffix(err.Error(), "'"+name+"' command") {
+func withPermission(err error) error {
+	denial, isDenied := errors.AsType[*command.Denial](err)
+	if !isDenied || denial.Reason != "command" {
 		return err
 	}
-	return fmt.Errorf("%w; this part of the page needs +%s in the user's rules", err, name)
+	return fmt.Errorf("%w; this part of the page needs +%s in the user's rules", err, denial.Object)
 }
 
 // A row is what a command says of one thing. Its Info is null if that has gone.
