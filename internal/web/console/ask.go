@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -40,9 +41,18 @@ func (a *asker) ask(longest int, words ...string) (json.RawMessage, error) {
 func (a *asker) call(longest int, words [][]byte) (json.RawMessage, error) {
 	reply, err := a.Caller(a.ctx).Call(a.login, words)
 	if err != nil {
-		return nil, err
+		return nil, withPermission(err)
 	}
 	return respjson.AppendExcerpt(nil, reply, longest)
+}
+
+// withPermission adds the rule that is missing to the error of a user who may not run a command.
+func withPermission(err error) error {
+	denial, isDenied := errors.AsType[*command.Denial](err)
+	if !isDenied || denial.Reason != "command" {
+		return err
+	}
+	return fmt.Errorf("%w; this part of the page needs +%s in the user's rules", err, denial.Object)
 }
 
 // A row is what a command says of one thing. Its Info is null if that has gone.
