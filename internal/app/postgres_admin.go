@@ -103,16 +103,15 @@ func copyCollections(ctx context.Context, move *collection.Move, database *postg
 	if move.IsCopied {
 		return nil
 	}
-	jobs, schedules := jobParts()
 	err := database.Clear(ctx)
 	if err == nil {
 		err = copyParts(ctx, move, database, "link", link.Parts, out)
 	}
 	if err == nil {
-		err = copyParts(ctx, move, database, "job", jobs, out)
+		err = copyParts(ctx, move, database, "job", job.Parts, out)
 	}
 	if err == nil {
-		err = copyParts(ctx, move, database, "schedule", schedules, out)
+		err = copyParts(ctx, move, database, "schedule", job.ScheduleParts, out)
 	}
 	if err != nil {
 		return fmt.Errorf("%w; links and jobs are refused until this command has run to its end", err)
@@ -141,20 +140,6 @@ func copyParts(
 	}
 	fmt.Fprintf(out, "Copied %s.\n", command.Counted(count, noun, noun+"s"))
 	return nil
-}
-
-// jobParts sets the schedules apart from the rest of their collection, so that they have a count of their own.
-func jobParts() (jobs, schedules []collection.Part) {
-	const schedulePrefix = job.Collection + "/agenda/s/"
-	for _, part := range job.Parts {
-		if part.Prefix == schedulePrefix {
-			part.IsCounted = true
-			schedules = append(schedules, part)
-		} else {
-			jobs = append(jobs, part)
-		}
-	}
-	return jobs, schedules
 }
 
 // AdoptPostgres makes a database this server's or cluster's, and shuts its last owner out.

@@ -52,7 +52,7 @@ func Tables(tokens *Tokens) table.Set {
 	}
 }
 
-// Parts are the records that a move into a database copies.
+// Parts are the jobs' records that a move into a database copies.
 var Parts = []collection.Part{
 	{Prefix: jobPrefix, IsCounted: true, Row: func(tx *engine.Tx, entry engine.Entry) []engine.Entry {
 		id := entry.Key[len(jobPrefix):]
@@ -61,7 +61,11 @@ var Parts = []collection.Part{
 	{Prefix: keptPrefix, Row: jobOfKeptKey},
 	{Prefix: edgePrefix},
 	{Prefix: pausePrefix},
-	{Prefix: schedulePrefix, Row: func(tx *engine.Tx, entry engine.Entry) []engine.Entry {
+}
+
+// ScheduleParts are those of the schedules, which have a count of their own.
+var ScheduleParts = []collection.Part{
+	{Prefix: schedulePrefix, IsCounted: true, Row: func(tx *engine.Tx, entry engine.Entry) []engine.Entry {
 		return []engine.Entry{entry, tx.Get(cronPrefix + entry.Key[len(schedulePrefix):])}
 	}},
 }
