@@ -204,6 +204,23 @@ func TestBuiltInClusterIsRebuiltFromASurvivor(t *testing.T) {
 	a.dial().Script("GET rebuilt -> $yes\nGET unseen -> $-1")
 }
 
+func TestRebuildIsGivenUpIfTheMajorityComesBack(t *testing.T) {
+	t.Parallel()
+	cluster := newBuiltIn(t, "--etcd-lease", "2s")
+	a, b, survivor := cluster.servers[0], cluster.servers[1], cluster.servers[2]
+	startTogether(a, b, survivor)
+	survivor.dial().Script("INCR s -> :1")
+	survivor.stop()
+	a.Kill()
+	b.Kill()
+	survivor.admin(0, "Rebuilt the cluster", "rebuild", "--skip", "10000")
+	startTogether(a, b)
+	awaitReply(t, a.dial(), "+OK", "SET", "later", "than the rebuild")
+	survivor.admin(1, "the majority is not lost", "rebuild", "--skip", "10000")
+	survivor.start().dial().Script("GET later -> $than the rebuild\nINCR s -> :2")
+	cluster.awaitStatus(0)
+}
+
 func TestSingleServerMovesIntoABuiltInCluster(t *testing.T) {
 	t.Parallel()
 	cluster := newBuiltIn(t)

@@ -79,7 +79,11 @@ func RebuildCluster(ctx context.Context, config *conf.Config, raise restore.Rais
 			checkpoint.Prefix)
 	}
 	err = builtin.Rebuild(ctx, a.builtInOptions(dir), func(options etcd.Options) error {
-		return repair(ctx, config, options, raise, force, out)
+		err := repair(ctx, config, options, raise, force, out)
+		if refusal, isRefused := errors.AsType[restore.Refusal](err); isRefused {
+			return refusal.Cause // The folder has been changed by now.
+		}
+		return err
 	})
 	if err == nil {
 		fmt.Fprintln(out, "Rebuilt the cluster. Start this server as before, and the others will join it.")

@@ -33,13 +33,19 @@ type Repair struct {
 	Force bool
 }
 
+// A Refusal is the error of a Repair that has not begun.
+type Refusal struct{ Cause error }
+
+func (r Refusal) Error() string { return r.Cause.Error() + "; nothing was changed" }
+func (r Refusal) Unwrap() error { return r.Cause }
+
 // Run returns the ID that all new ones are above, and the number of sequences raised.
 func (r Repair) Run(ctx context.Context, options etcd.Options) (minID int64, sequences int, err error) {
 	e := etcd.Open(options, etcd.EngineOptions{Collections: r.Collections})
 	defer e.Close()
 	minID, err = r.plan(ctx, e.Client, e, options.Prefix)
 	if err != nil {
-		return 0, 0, fmt.Errorf("%w; nothing was changed", err)
+		return 0, 0, Refusal{err}
 	}
 	layout := r.Generator.Layout
 	_, err = cluster.Amend(ctx, e, layout, func(c *cluster.Config) error {

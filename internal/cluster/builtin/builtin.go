@@ -104,8 +104,8 @@ func Start(ctx context.Context, listener net.Listener, options Options) (*Node, 
 	if err != nil {
 		return nil, err
 	}
-	if n.state.IsRebuilding {
-		return nil, errors.New("a rebuild from this data folder has not finished; run `nextid cluster rebuild` again")
+	if err := n.concludeRebuild(ctx); err != nil {
+		return nil, err
 	}
 	n.port = transport.Serve(listener, n.key)
 	n.port.SetCluster(n.state.Lineage.name())

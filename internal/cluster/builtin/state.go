@@ -24,6 +24,17 @@ type state struct {
 	Known []string `json:"known"`
 	// IsRebuilding is set from the start of a rebuild until its repair has ended.
 	IsRebuilding bool `json:"rebuilding,omitempty"`
+	// FormerVoters are those from before a rebuild, until the server has started after it.
+	FormerVoters []string `json:"former_voters,omitempty"`
+}
+
+// beforeRebuild undoes a rebuild that no other server has heard of.
+func (s state) beforeRebuild() state {
+	if s.FormerVoters != nil {
+		s.Lineage, s.Voters = s.Lineage[:len(s.Lineage)-1], s.FormerVoters
+	}
+	s.IsRebuilding, s.FormerVoters = false, nil
+	return s
 }
 
 // A lineage has a cluster's names: one from its founding, and one from each rebuild.
