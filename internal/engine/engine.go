@@ -31,6 +31,8 @@ type Engine interface {
 	// Try is View or Update for an event loop. It fails with [ErrWouldBlock] where
 	// they would wait before the commit, and leaves the wait for the commit to its caller.
 	Try(mode Mode, fn Func) (Commit, error)
+	// Peek is a View of one key, at a fraction of the cost. It does not wait, so it may not know.
+	Peek(key string) (entry Entry, isKnown bool)
 	// Watch calls hint, which must not wait or use the Engine, with the keys in a range as their changes become
 	// durable. It calls it with "" once it has begun, and whenever it may have missed some. A hint may be late.
 	Watch(span Range, hint func(key string)) (stop func())

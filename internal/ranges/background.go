@@ -11,6 +11,8 @@ import (
 const (
 	idlePeriod  = 10 * time.Second
 	refillPause = 100 * time.Millisecond
+	// gatherTime lets many counters share a refill's sync. Each still has half its range when it falls due.
+	gatherTime = 20 * time.Millisecond
 )
 
 // A Store runs the transactions of a Table's work in the background, each on up to BatchSize names.
@@ -64,6 +66,18 @@ func (t *Table) refillDue(ctx context.Context) {
 			syncx.Sleep(ctx, refillPause)
 		}
 		t.endRefills(names)
+		if len(names) < t.store.BatchSize {
+			t.gather(ctx)
+		}
+	}
+}
+
+// gather ends early if a client is waiting for a refill.
+func (t *Table) gather(ctx context.Context) {
+	select {
+	case <-time.After(gatherTime):
+	case <-t.hasWaiter:
+	case <-ctx.Done():
 	}
 }
 

@@ -42,6 +42,8 @@ type Table struct {
 	warmed int64            // keeps the compiler from dropping Warm's loads
 	due    []string         // for a refill
 	hasDue syncx.Signal
+	// hasWaiter says that a counter has run out before its refill.
+	hasWaiter syncx.Signal
 
 	stalls  atomic.Uint64
 	store   Store
@@ -53,7 +55,7 @@ type Table struct {
 func NewTable(c *clock.Clock, clockSkew clock.Time) *Table {
 	return &Table{
 		clock: c, clockSkew: clockSkew, seed: maphash.MakeSeed(),
-		slots: map[uint64]*slot{}, hasDue: syncx.NewSignal(),
+		slots: map[uint64]*slot{}, hasDue: syncx.NewSignal(), hasWaiter: syncx.NewSignal(),
 	}
 }
 
@@ -139,6 +141,9 @@ func (t *Table) busy(name []byte) <-chan struct{} {
 	s := t.find(name)
 	if s == nil || len(s.holds) == 0 && !s.isDue || s.published.Cache == 1 {
 		return nil
+	}
+	if s.isDue {
+		t.hasWaiter.Send()
 	}
 	if s.released == nil {
 		s.released = make(chan struct{})

@@ -160,5 +160,8 @@ func (e *Engine) Watch(span engine.Range, hint func(key string)) (stop func()) {
 // Warm implements [engine.Engine].
 func (*Engine) Warm([][]byte) {}
 
+// Peek implements [engine.Engine].
+func (*Engine) Peek(string) (engine.Entry, bool) { return engine.Entry{}, false }
+
 // Limits implements [engine.Engine].
 func (*Engine) Limits() engine.Limits { return limits }

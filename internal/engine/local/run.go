@@ -78,6 +78,14 @@ func (e *Engine) Try(mode engine.Mode, fn engine.Func) (engine.Commit, error) {
 	}
 }
 
+// Peek implements [engine.Engine].
+func (e *Engine) Peek(key string) (entry engine.Entry, isKnown bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	entry, isKnown = e.table.get(key)
+	return entry, isKnown && !e.closed
+}
+
 // hasRoom reports whether the open batch may take another update. It needs mu.
 // While the disk is stalled there is nothing to wait for, since writes are refused.
 func (e *Engine) hasRoom() bool { return e.open.bytes < largestBatch || e.isStalled() }

@@ -216,6 +216,9 @@ func (*Engine) Try(engine.Mode, engine.Func) (engine.Commit, error) {
 // Warm implements [engine.Engine].
 func (*Engine) Warm([][]byte) {}
 
+// Peek implements [engine.Engine].
+func (*Engine) Peek(string) (engine.Entry, bool) { return engine.Entry{}, false }
+
 // Limits implements [engine.Engine].
 func (*Engine) Limits() engine.Limits { return limits }
 

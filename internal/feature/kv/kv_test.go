@@ -155,3 +155,19 @@ func TestExpireNamesAnUnknownOption(t *testing.T) {
 		start(t).Dial().Script("EXPIRE k 1 NX Soon -> -ERR Unsupported option Soon")
 	})
 }
+
+func TestGetWithNoTransactionAnswersAsOneWould(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := start(t).Dial()
+		c.Script(`
+			SET brief v PX 50 -> +OK
+			SET gone x        -> +OK
+			HSET hash f v     -> :1
+			GET brief         -> $v
+			GET hash          -> -WRONGTYPE…`)
+		c.Send("SET brief w PX 50\r\nGET brief\r\nDEL gone\r\nGET gone\r\n")
+		c.Expect("+OK", "$w", ":1", "$-1")
+		time.Sleep(51 * time.Millisecond)
+		c.Script("GET brief -> $-1")
+	})
+}

@@ -49,13 +49,15 @@ func (k *Keys) StringFamily() command.Family {
 	mset := k.writes("MSET", "Stores strings in one commit, and gives OK.",
 		slowStringWrite.Writes(pairsArg), setMany, pairsArg)
 	mset.Details = "A single server takes 100,000 keys at once. A cluster has etcd's limit: 128 keys and 1.5 MB."
+	getOne := k.reads("GET", "Gives a string, or null.", stringRead.Reads(keyArg), get, keyArg)
+	getOne.Run = k.peekOrGet
 	return command.Family{
 		Group: "string",
 		Title: "Strings",
 		Intro: "Small, durable values of up to 64 KiB. These answer as in Redis.",
 		Scope: transact.KeyScope,
 		Specs: append([]command.Spec{
-			k.reads("GET", "Gives a string, or null.", stringRead.Reads(keyArg), get, keyArg),
+			getOne,
 			k.reads("MGET", "Gives an array of strings, with null for each key that holds none.",
 				stringRead.Reads(keysArg), getMany, keysArg),
 			k.writes("SET",
@@ -85,6 +87,18 @@ func toGetOld(call *command.Call) []command.Need {
 		return nil
 	}
 	return []command.Need{{Permission: command.ToUpdate, Name: call.Bytes(keyArg)}}
+}
+
+func (k *Keys) peekOrGet(call *command.Call) error {
+	text, exists, isKnown := k.runner.Peek(call, call.Bytes(keyArg))
+	switch {
+	case !isKnown:
+		return k.runner.View(call, get)
+	case !exists:
+		call.Reply.Null()
+		return nil
+	}
+	return replyText(call, text)
 }
 
 func get(call *command.Call, tx *transact.Tx) error {
