@@ -27,6 +27,7 @@ type Config struct {
 	APIAddr       string // empty if off
 	APITLS        bool
 	Dir           string
+	RequireData   bool
 	Password      string
 	ACLFile       string
 	ProtectedMode bool

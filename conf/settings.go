@@ -79,6 +79,10 @@ func (s *settings) declareListeners() {
 	s.flags.Lookup("http-read-only").NoOptDefVal = "yes"
 	s.declareAPI()
 	s.add("dir", "./nextid-data", "the data folder", path(&s.Dir))
+	s.add("require-data", "no",
+		"never start from nothing: a single server needs a folder that has data, and any other a cluster that exists",
+		yesNo(&s.RequireData))
+	s.flags.Lookup("require-data").NoOptDefVal = "yes"
 }
 
 func (s *settings) declareGenerator() {

@@ -30,11 +30,14 @@ func TestStartUpLog(t *testing.T) {
 	}
 	n.logged(`"last_usable_date":"2089-09-06"`)
 	n.logged("separate servers need different values")
+	n.logged(`"level":"WARN","msg":"the data folder is new`)
 }
 
 func TestRefusedStarts(t *testing.T) {
 	t.Parallel()
-	n := startNode(t)
+	n := newNode(t)
+	n.refusesToStart("holds no data, and --require-data is set", "--require-data")
+	n.start()
 	n.refusesToStart("choose another with --port")
 	n.refusesToStart("choose another with --http-addr", "--port", harness.FreePort())
 	n.refusesToStart("in use by another nextid", "--port", harness.FreePort(), "--http-addr", "off")
@@ -42,7 +45,7 @@ func TestRefusedStarts(t *testing.T) {
 	n.stop()
 	n.refusesToStart("IDs have layout time:41,node:10,seq:12 and epoch 2020-01-01T00:00:00Z", "--layout", "js53")
 	n.refusesToStart("epoch 2019-12-31T16:00:00Z could repeat them", "--epoch", "1577808000000")
-	n.start("--layout", "TIME:41, node:10, seq:12", "--epoch", "2020-01-01")
+	n.start("--layout", "TIME:41, node:10, seq:12", "--epoch", "2020-01-01", "--require-data")
 }
 
 func TestMinID(t *testing.T) {

@@ -63,6 +63,7 @@ func (a *app) startBuiltInEtcd(ctx context.Context, dir *datadir.Dir) error {
 	}
 	options := a.builtInOptions(dir)
 	options.Address, options.OnWait = a.clusterPort.address, a.setNotReady
+	options.OnlyJoins = a.config.RequireData
 	options.OnRemoved = func() {
 		a.log.Warn("this server has been removed from the cluster, and is stopping")
 		a.quit()

@@ -86,7 +86,7 @@ func (a *app) memberOptions(dir *datadir.Dir, ids *id.IDs) (options member.Optio
 		Lease: a.config.Etcd.Lease, Collections: collections, Folder: dir.Engine, FolderID: dir.ID,
 		Version: Version(), Generator: a.generatorConfig(), NodeIsFixed: a.config.IsGiven("node-id"), Issuer: ids,
 		HasFilters: a.hasHadFilters, Dialer: peer.Dialer{Certificate: a.clientTLS.ClientCertificate},
-		Clock: a.clock, Logger: a.log,
+		OnlyJoins: a.config.RequireData, Clock: a.clock, Logger: a.log,
 	}
 	if node := a.config.Backfill.Node; node != id.NoBackfill {
 		options.NodesSetAside = []int64{node}

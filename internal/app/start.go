@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -36,13 +37,10 @@ func (a *app) start(ctx context.Context) error {
 	if err := a.serveHTTP(); err != nil {
 		return err
 	}
-	dir, err := datadir.Open(a.disk, a.config.Dir, a.dirOptions())
+	dir, err := a.openFolder()
 	if err != nil {
 		return err
 	}
-	a.folder = dir
-	a.onStop(dir.Close)
-	a.log.Info("nextid is starting", "version", Version(), "dir", a.config.Dir, "new_dir", dir.IsNew)
 
 	ids := id.New(a.config.Generator.Layout, a.wall.Now, a.log)
 	b, err := a.startBackend(ctx, dir, ids)
@@ -73,6 +71,27 @@ func (a *app) start(ctx context.Context) error {
 	}
 	a.log.Info("ready", "listening", a.addresses, "http", a.config.HTTPAddr, "api", a.config.APIAddr)
 	return nil
+}
+
+// openFolder is wary of a new folder only on a single server, since a cluster's high-water marks are in etcd.
+func (a *app) openFolder() (*datadir.Dir, error) {
+	path, isAlone := a.config.Dir, !isInCluster(a.config)
+	if isAlone && a.config.RequireData && datadir.IsEmpty(a.disk, path) {
+		return nil, fmt.Errorf("%s holds no data, and --require-data is set; mount its disk, or restore a backup, "+
+			"or if this is a new server, leave --require-data out for its first start", path)
+	}
+	dir, err := datadir.Open(a.disk, path, a.dirOptions())
+	if err != nil {
+		return nil, err
+	}
+	a.folder = dir
+	a.onStop(dir.Close)
+	a.log.Info("nextid is starting", "version", Version(), "dir", path, "new_dir", dir.IsNew)
+	if isAlone && dir.IsNew {
+		a.log.Warn("the data folder is new, so all sequences begin again; " +
+			"if this server has run before, stop it and restore a backup; --require-data refuses such a start")
+	}
+	return dir, nil
 }
 
 // boundPorts are the listeners that are served once the features have started. Those that are off are nil.

@@ -118,6 +118,12 @@ func OpenExisting(disk vfs.FS, path string, options Options) (*Dir, error) {
 	return Open(disk, path, options)
 }
 
+// IsEmpty reports whether a folder is absent, or has nothing that a server or a restore has put there.
+func IsEmpty(disk vfs.FS, path string) bool {
+	names, err := disk.List(path)
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !slices.ContainsFunc(names, isOurs)
+}
+
 func lock(disk vfs.FS, path string) (*Dir, error) {
 	if err := disk.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("making the data folder: %w; choose another with --dir", err)

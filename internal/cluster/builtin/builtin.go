@@ -59,6 +59,8 @@ type Options struct {
 	OnWait func(reason string)
 	// OnRemoved is called if the server is removed from the cluster while it runs.
 	OnRemoved func()
+	// OnlyJoins forbids founding a cluster.
+	OnlyJoins bool
 }
 
 // A Node is a server's part in running etcd.

@@ -24,6 +24,10 @@ const (
 	resume
 )
 
+// errMayNotFound is no refusal, since a survivor that is not in the list may yet call.
+var errMayNotFound = errors.New("all the servers in the list have empty data folders, and --require-data is set; " +
+	"mount their disks, or if this is a new cluster, leave --require-data out for its first start")
+
 // A refusal is an error that waiting will not mend.
 type refusal struct{ error }
 
@@ -66,6 +70,9 @@ func (k *keeper) enter(ctx context.Context) error {
 	switch how {
 	case wait:
 	case found:
+		if k.OnlyJoins {
+			return errMayNotFound
+		}
 		err = k.found(ctx)
 	case join, resume:
 		err = k.follow(ctx, f.latest)

@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"errors"
 	"net"
 	"slices"
 	"strings"
@@ -42,6 +43,10 @@ func TestSurvivorOutsideTheListPreventsAFounding(t *testing.T) {
 	}
 
 	testkit.Equal(t, awaitEntry(), found)
+	first.OnlyJoins = true
+	testkit.Eventually(t, "it declines to found", func() bool {
+		return errors.Is((&keeper{Node: first}).enter(t.Context()), errMayNotFound)
+	})
 	testkit.Eventually(t, "the survivor has called", func() bool {
 		return survivor.survey(t.Context(), list)[0].err == nil
 	})

@@ -73,6 +73,9 @@ func (m *Member) inspect(ctx context.Context) (inspection, error) {
 		if err != nil {
 			return seen, err
 		}
+		m.Logger.Warn("the cluster is new, so all sequences begin again; "+
+			"if it has run before, stop it and restore a backup; --require-data refuses such a start",
+			"prefix", m.Etcd.Prefix)
 		return m.inspect(ctx)
 	}
 	if err := errors.Join(c.Suits(m.Generator.Layout), c.Blockage()); err != nil {
@@ -87,6 +90,10 @@ func (m *Member) checkStart(local Checkpoint, c cluster.Stored[cluster.Config], 
 		return errors.New("the data folder is an old copy of one that has been used since, " +
 			"so its filters may lack items; " +
 			"use the original, or use a new --dir, and DEL its filters and fill them again")
+	}
+	if m.OnlyJoins && !c.Exists() && local.Prefix == "" { // A folder that has been in the cluster blocks it instead.
+		return fmt.Errorf("etcd has no cluster under %s, and --require-data is set; check --etcd and --etcd-prefix, "+
+			"or if this is a new cluster, leave --require-data out for its first start", m.Etcd.Prefix)
 	}
 	if err := local.CheckCluster(m.Etcd.Prefix, c.Value); err != nil || !c.Exists() {
 		return err

@@ -62,6 +62,8 @@ type Options struct {
 	// OnWait, if set, makes Join wait with no limit, even while the cluster is blocked, and hears why. A server
 	// that runs a member of etcd must stay, since without a majority there can be no repair.
 	OnWait func(reason error)
+	// OnlyJoins forbids making a new cluster where etcd has none.
+	OnlyJoins bool
 }
 
 // A Member is this server's place in a cluster.
