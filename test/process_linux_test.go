@@ -45,7 +45,8 @@ func TestDeletedFolderRefusesWritesAndCanBeBackedUp(t *testing.T) {
 		GET s            -> $before`)
 
 	backup := n.backUp()
-	n.Kill()
+	n.stop()
+	n.logged("the data folder is gone; move it back or restore a backup")
 	n.restore(0, "", backup, "--skip=1000", "--yes")
 	n.start().dial().Script("GET s -> $before\nBF.EXISTS f before -> :1")
 }

@@ -90,11 +90,23 @@ func Run(ctx context.Context, config *conf.Config, logs io.Writer) error {
 		a.sentinel.Leave()
 	}
 	time.Sleep(config.ShutdownDelay)
-	if err := a.stop(); err != nil {
-		a.log.Warn("the stop was not clean; nothing is lost, and the next start is as after a crash", "error", err)
-	}
+	a.explainStop(a.stop())
 	a.log.Info("stopped")
 	return nil
+}
+
+// explainStop says what the next start will find. A lost folder fails each part's stop, so that error is left out.
+func (a *app) explainStop(err error) {
+	switch isLost := a.folder.Lost() != nil; {
+	case isLost && isInCluster(a.config):
+		a.log.Error("the data folder is gone; move it back, or start this server again with an empty one",
+			"dir", a.config.Dir)
+	case isLost:
+		a.log.Error("the data folder is gone; move it back or restore a backup before you start this server again, "+
+			"or its values will repeat", "dir", a.config.Dir)
+	case err != nil:
+		a.log.Warn("the stop was not clean; nothing is lost, and the next start is as after a crash", "error", err)
+	}
 }
 
 func newApp(config *conf.Config, logs io.Writer) *app {
