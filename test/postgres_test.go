@@ -351,15 +351,21 @@ func checkMove(t *testing.T, n *node) {
 
 func TestServerWithADatabaseMovesIntoACluster(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, postgresFlag(t))
+	database := postgresFlag(t)
+	n := startNode(t, database)
 	c := n.dial()
 	addJob(c, "q later DELAY 3600000")
 	addJob(c, "q now")
 	first, held := claimJob(t, c, "q", long)
 	n.stop()
-	n.args = append(n.args, newCluster(t).flags...)
+	cluster := newCluster(t)
+	c = cluster.start(database).dial()
+	c.Script("JOB.STATS -> -TRYAGAIN…wait for `nextid cluster move`…")
+	n.args = append(n.args, cluster.flags...)
 	n.admin(0, "Moved", "move")
 
+	awaitReply(t, c, "[$blocked :0 $waiting :1 $running :1", "JOB.STATS")
+	c.Script("JOB.CLAIM q 1000 -> $-1")
 	c = n.start().dial()
 	c.Script("JOB.CLAIM q 1000 -> $-1\nJOB.DONE " + held + " -> +OK")
 	addJob(c, "q next")

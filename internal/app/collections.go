@@ -37,7 +37,7 @@ func (a *app) openCollection(ctx context.Context, name string, b backend) (*coll
 	options := collection.Options{Engine: cmp.Or(b.engines[name], b.engine), Clock: b.clock}
 	switch {
 	case b.database != nil:
-		options.Own, options.MirrorPause = b.engine, databaseMirrorPause
+		options.Own, options.Shifts, options.MirrorPause = b.engine, b.shifts, databaseMirrorPause
 		options.RefreshPeriod, options.RereadPeriod = usageRefreshPeriod, databaseRereadPeriod
 	case b.isShared:
 		options.Space = collectionSpaces(a.config.Etcd)[name]

@@ -65,7 +65,10 @@ func (a *app) startDatabase(ctx context.Context, b backend) (backend, error) {
 	if !b.isShared {
 		tokens.Ahead = tokensAhead
 	}
-	database, err := a.openDatabase(ctx, bindingOf(own, b.format), b.clock, tokens, b.isShared)
+	b.shifts = new(collection.Shifts)
+	binding := bindingOf(own, b.format)
+	binding.AwaitsMove, binding.Shifts = b.isShared, b.shifts
+	database, err := a.openDatabase(ctx, binding, b.clock, tokens, b.isShared)
 	if err != nil {
 		return b, err
 	}

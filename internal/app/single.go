@@ -10,6 +10,7 @@ import (
 	"github.com/nextid-project/nextid/internal/admin/offline"
 	"github.com/nextid-project/nextid/internal/clock"
 	"github.com/nextid-project/nextid/internal/cluster/member"
+	"github.com/nextid-project/nextid/internal/collection"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
 	"github.com/nextid-project/nextid/internal/engine/postgres"
@@ -26,6 +27,7 @@ type backend struct {
 	engines map[string]engine.Engine
 	// database, if set, is the engine of each collection.
 	database *postgres.Engine
+	shifts   *collection.Shifts
 	clock    *clock.Clock
 	// isShared says that other servers write to the engine too. If not, member is nil.
 	isShared     bool

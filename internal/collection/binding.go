@@ -2,7 +2,9 @@ package collection
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 
@@ -25,6 +27,24 @@ type Binding struct {
 	Names []string
 	// RaiseFormat shuts out the releases that would go on using the server's own engine.
 	RaiseFormat func(context.Context) error
+	// AwaitsMove is for a cluster, into which the database's owner may yet be moved.
+	AwaitsMove bool
+	// Shifts, if set, is given the heads' at each Confirm.
+	Shifts *Shifts
+}
+
+// Shifts has each collection's Shift, by name. A Transfer or an Adoption may change
+// that while a server runs, so it is read again before the server uses the database.
+type Shifts struct {
+	byName atomic.Pointer[map[string]clock.Time]
+}
+
+func (s *Shifts) of(name string) clock.Time {
+	byName := s.byName.Load()
+	if byName == nil {
+		return 0
+	}
+	return (*byName)[name]
 }
 
 func wrongStore(reason string) error { return fmt.Errorf("%w: %s", engine.ErrWrongStore, reason) }
@@ -37,12 +57,16 @@ var (
 	errNotMoved = wrongStore("there are links or jobs outside PostgreSQL; " +
 		"run `nextid postgres move` with the same settings first")
 	errHalfMoved = wrongStore("a move of the links and jobs has not ended; if it was cut short, run it again")
+	// errAwaitingMove is no ErrWrongStore, so the server stays up, and its vote lets the move go ahead.
+	errAwaitingMove = errors.New("the database belongs to another server or cluster, so links and jobs wait for " +
+		"`nextid cluster move` to bring that in; if no move is planned, give this cluster a database of its own, " +
+		"or if the other is gone for good, run `nextid postgres adopt`")
 )
 
-// change applies a function to each head in one commit, and returns the first.
-func (b Binding) change(ctx context.Context, apply func(*head) error) (first head, err error) {
+// change applies a function to each head in one commit, and returns them.
+func (b Binding) change(ctx context.Context, apply func(*head) error) (heads []head, err error) {
 	err = b.Own.Update(ctx, func(tx *engine.Tx) error {
-		heads := make([]head, len(b.Names))
+		heads = make([]head, len(b.Names))
 		for i, name := range b.Names {
 			heads[i] = engine.Read[head](tx, engine.HeadKey(name))
 		}
@@ -54,10 +78,9 @@ func (b Binding) change(ctx context.Context, apply func(*head) error) (first hea
 				tx.Put(engine.HeadKey(b.Names[i]), heads[i].encode())
 			}
 		}
-		first = heads[0]
 		return nil
 	})
-	return first, err
+	return heads, err
 }
 
 // bind is change for a function that names a database. It checks before it raises the format, which cannot be undone.
@@ -69,8 +92,11 @@ func (b Binding) bind(ctx context.Context, apply func(*head) error) (table.Claim
 	if err != nil {
 		return table.Claim{}, err
 	}
-	h, err := b.change(ctx, apply)
-	return table.Claim{ID: h.Database, Shift: h.Shift}, err
+	heads, err := b.change(ctx, apply)
+	if err != nil {
+		return table.Claim{}, err
+	}
+	return table.Claim{ID: heads[0].Database, Shift: heads[0].Shift}, nil
 }
 
 // Claim accepts the collections' own database, or a new one while they are empty.
@@ -80,6 +106,8 @@ func (b Binding) Claim(ctx context.Context, found table.Stamp) (table.Claim, err
 		switch {
 		case h.Moving:
 			return errHalfMoved
+		case found.Owner != "" && *h == head{} && b.AwaitsMove:
+			return errAwaitingMove
 		case found.Owner != "" && found.Owner != h.Database:
 			return errNotOurs
 		case h.Database == "" && h.Bytes > 0:
@@ -95,11 +123,19 @@ func (b Binding) Claim(ctx context.Context, found table.Stamp) (table.Claim, err
 
 // Confirm notes that the database names its owner.
 func (b Binding) Confirm(ctx context.Context) error {
-	_, err := b.change(ctx, func(h *head) error {
+	heads, err := b.change(ctx, func(h *head) error {
 		h.IsPending = false
 		return nil
 	})
-	return err
+	if err != nil || b.Shifts == nil {
+		return err
+	}
+	byName := map[string]clock.Time{}
+	for i, name := range b.Names {
+		byName[name] = heads[i].Shift
+	}
+	b.Shifts.byName.Store(&byName)
+	return nil
 }
 
 // An Adoption takes a database over, whoever owned it. It gives that a new name, which shuts the last owner out.

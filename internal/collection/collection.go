@@ -18,7 +18,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/clock"
@@ -33,8 +32,10 @@ type Options struct {
 	// Engine runs the work that no command has asked for.
 	Engine engine.Engine
 	// Own is the server's own engine, and is set if the Engine is a database. It has the head: see [Binding].
-	Own   engine.Engine
-	Clock *clock.Clock
+	Own engine.Engine
+	// Shifts are the Binding's, and are set if Own is.
+	Shifts *Shifts
+	Clock  *clock.Clock
 	// Space bounds what [Tx.CheckSpace] allows, unless it is 0.
 	Space int64
 	// RefreshPeriod is how often the Usage is read, to learn of other servers' changes. 0 says that there are none.
@@ -50,7 +51,6 @@ type Collection struct {
 	Options
 	name, headKey string
 	isElsewhere   bool
-	shift         atomic.Int64 // the head's, for a database
 
 	mu      sync.Mutex
 	usage   Usage
@@ -75,7 +75,6 @@ func Open(ctx context.Context, name string, options Options) (*Collection, error
 	}
 	c.Clock.CatchUp(h.Time - h.Shift)
 	c.usage, c.isElsewhere = h.Usage, h.Database != "" && c.Own == nil
-	c.shift.Store(int64(h.Shift))
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if c.RefreshPeriod > 0 {
 		c.workers.Go(func() { c.refreshUsage(ctx) })
@@ -150,11 +149,10 @@ func (c *Collection) refreshUsage(ctx context.Context) {
 }
 
 func (c *Collection) loadUsage(ctx context.Context) (Usage, error) {
-	h, _, err := engine.Load[head](ctx, cmp.Or(c.Own, c.Engine), c.headKey)
-	if err != nil || c.Own == nil {
+	if c.Own == nil {
+		h, _, err := engine.Load[head](ctx, c.Engine, c.headKey)
 		return h.Usage, err
 	}
-	c.shift.Store(int64(h.Shift)) // An Adoption changes it.
 	usage, _, err := engine.Load[Usage](ctx, c.Engine, usageKey(c.name))
 	return usage, err
 }

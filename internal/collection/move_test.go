@@ -50,3 +50,23 @@ func TestMoveCopiesLargeRecordsInSmallCommits(t *testing.T) {
 	}))
 	testkit.Equal(t, stored, 5)
 }
+
+func TestRunningServerLearnsTheShiftOfADatabaseThatComesLater(t *testing.T) {
+	ctx, world := t.Context(), collectiontest.Local(t, "x")
+	binding := collection.Binding{
+		Own: world.Engine, Names: []string{"x"}, RaiseFormat: func(context.Context) error { return nil },
+		Shifts: new(collection.Shifts),
+	}
+	options := collection.Options{Engine: world.Engine, Own: world.Engine, Shifts: binding.Shifts, Clock: world.Clock}
+	c, err := collection.Open(ctx, "x", options)
+	testkit.Must(t, err)
+	defer c.Close()
+
+	ahead := table.Stamp{Owner: "another", Time: world.Clock.Now() + 1e9}
+	claim, err := collection.Adoption{Binding: binding, Clock: world.Clock}.Claim(ctx, ahead)
+	testkit.Must(t, errors.Join(err, binding.Confirm(ctx)))
+	testkit.Must(t, c.View(ctx, func(tx *collection.Tx) error {
+		testkit.Equal(t, tx.Shift(), claim.Shift)
+		return nil
+	}))
+}

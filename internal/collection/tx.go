@@ -59,7 +59,7 @@ func (c *Collection) Run(inner *engine.Tx, body Body) error {
 // which is never stored, and counts only the Body's own charges.
 func (c *Collection) readHead(tx *engine.Tx) (head, error) {
 	if c.Own != nil {
-		return head{Shift: clock.Time(c.shift.Load())}, nil
+		return head{Shift: c.Shifts.of(c.name)}, nil
 	}
 	h, err := decodeHead(tx.Get(c.headKey))
 	switch {
