@@ -81,6 +81,13 @@ groups:
         annotations:
           summary: "{{ $value }} filters on {{ $labels.instance }} have too few copies in sync. Add a server, or raise --maxmemory."
 
+      - alert: NextidFiltersUnavailable
+        expr: max by (job) (nextid_filters_unavailable) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} filters are on no running server. Start their servers, or delete and refill them."
+
       - alert: NextidFiltersLogFailing
         expr: nextid_filters_log_failing == 1
         for: 1m

@@ -62,6 +62,9 @@ tests:
       - {series: 'nextid_filters_max_rate_ratio{instance="b"}', values: 1.2+0x10}
       - {series: 'nextid_filters_short_of_copies{instance="a"}', values: 3+0x10}
       - {series: 'nextid_filters_short_of_copies{instance="b"}', values: 0+0x8 3 3}
+      - {series: 'nextid_filters_unavailable{job="bad",instance="a"}', values: 2+0x10}
+      - {series: 'nextid_filters_unavailable{job="bad",instance="b"}', values: 2+0x10}
+      - {series: 'nextid_filters_unavailable{job="fine"}', values: 0+0x9 2}
       - {series: 'nextid_sequence_max_used_ratio{job="bad"}', values: 0.85+0x10}
       - {series: 'nextid_sequence_max_used_ratio{job="fine"}', values: 0.79+0x10}
       - {series: 'nextid_series_max_used_ratio{job="bad"}', values: 0.85+0x10}
@@ -79,6 +82,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "3 filters on a have too few copies in sync. Add a server, or raise --maxmemory."}
+      - alertname: NextidFiltersUnavailable
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: bad}
+            exp_annotations: {summary: "2 filters are on no running server. Start their servers, or delete and refill them."}
       - alertname: NextidSeriesNearItsEnd
         eval_time: 10m
         exp_alerts:

@@ -20,13 +20,17 @@ import (
 	"github.com/nextid-project/nextid/internal/engine"
 )
 
+// mostNamed bounds how many filters the status names.
+const mostNamed = 20
+
 // A clusterStatus is what etcd says of the servers, by data folder.
 type clusterStatus struct {
 	running map[uuid.UUID]member.Node
 	// owned and copied count filters. They are nil if etcd could not be read.
 	owned, copied map[uuid.UUID]int
-	// Of all the filters, uncopied are on one running server, and unreachable on none.
-	filters, uncopied, unreachable int
+	// Of all the filters, uncopied are on one running server, and those named in unavailable on none.
+	filters, uncopied int
+	unavailable       []string
 }
 
 // ShowCluster prints a line for each server. It fails if the cluster cannot serve.
@@ -42,10 +46,7 @@ func ShowCluster(ctx context.Context, config *conf.Config, out io.Writer) error 
 		for _, s := range servers {
 			fmt.Fprintln(table, status.line(s))
 		}
-		if status.filters > 0 {
-			fmt.Fprintf(table, "\nFilters: %d in all, %d on only one running server, and %d on none.\n",
-				status.filters, status.uncopied, status.unreachable)
-		}
+		status.describeFilters(table)
 		return cmp.Or(table.Flush(), err)
 	})
 }
@@ -86,10 +87,27 @@ func (c *clusterStatus) count(placements []filterowner.Placement, servers []buil
 		}
 		switch running {
 		case 0:
-			c.unreachable++
+			c.unavailable = append(c.unavailable, p.Name)
 		case 1:
 			c.uncopied++
 		}
+	}
+}
+
+func (c *clusterStatus) describeFilters(out io.Writer) {
+	if c.filters > 0 {
+		fmt.Fprintf(out, "\nFilters: %d in all, %d on only one running server, and %d on none.\n",
+			c.filters, c.uncopied, len(c.unavailable))
+	}
+	if len(c.unavailable) == 0 {
+		return
+	}
+	fmt.Fprintln(out, "These answer TRYAGAIN until a server that has them is back, or you DEL them:")
+	for _, name := range c.unavailable[:min(len(c.unavailable), mostNamed)] {
+		fmt.Fprintf(out, "  %.200q\n", name)
+	}
+	if len(c.unavailable) > mostNamed {
+		fmt.Fprintf(out, "  and %d more\n", len(c.unavailable)-mostNamed)
 	}
 }
 

@@ -64,6 +64,7 @@ func (a *app) sharedKeyParts(b backend) keyParts {
 		Copies: a.config.FilterCopies, Member: b.member, Peers: b.member.Peers(), Logger: a.log,
 	})
 	a.filterOwner.Store(owner)
+	a.metrics.MustRegister(owner.Metrics()...)
 	return keyParts{
 		keys: keys, router: owner, leases: rangelease.New(), filters: catalog.Options{Owner: owner}, filterPeer: owner,
 		locks: lock.Options{Counters: lock.SpreadCounters{}, Grace: clock.MaxLag}, scripts: script.SharedStore{},

@@ -94,6 +94,7 @@ type Owner struct {
 	self    holder
 	catalog atomic.Pointer[catalog.Catalog]
 	store   store
+	census  census
 
 	epoch        uint64       // the one in which the listings were made
 	trustedUntil atomic.Int64 // its end, as a keyspace.Time
@@ -129,6 +130,7 @@ func New(options Options) *Owner {
 		Options: options, self: holder{options.Folder, options.Contact.Process()}, invalid: map[wal.ID]*invalidEntry{},
 		mustRelist: syncx.NewSignal(), rebuilding: rate.NewLimiter(rebuildRate, rebuildBurst),
 	}
+	o.Keys.Observe(&o.census)
 	o.view.Store(new(view))
 	o.holdings.Store(&map[uuid.UUID]*holding{})
 	o.epoch, _ = o.Member.Epoch()

@@ -126,6 +126,11 @@ func (v *view) isUp(folder uuid.UUID) bool {
 	return isUp
 }
 
+// isAvailable reports whether any server that has a group in sync is up.
+func (v *view) isAvailable(id uuid.UUID) bool {
+	return slices.ContainsFunc(v.group(id).InSync, func(h holder) bool { return v.isUp(h.Folder) })
+}
+
 // holder is the process that has a folder's lease.
 func (v *view) holder(folder uuid.UUID) holder { return holder{folder, v.servers[folder].Process()} }
 

@@ -95,7 +95,7 @@ func stillOn(ctx context.Context, e engine.Engine, folder uuid.UUID, all []Place
 	}
 	left := slices.DeleteFunc(all, func(p Placement) bool { return !v.group(p.group).has(folder) })
 	for _, p := range left {
-		if !slices.ContainsFunc(v.group(p.group).InSync, func(h holder) bool { return v.isUp(h.Folder) }) {
+		if !v.isAvailable(p.group) {
 			return nil, fmt.Errorf("the filter %.80q cannot be moved: %w", p.Name, ErrOnlyCopy)
 		}
 	}
