@@ -185,3 +185,22 @@ func (f findings) waitingFor() error {
 	}
 	return errors.New(strings.Join(reasons, "; "))
 }
+
+// whyNoMajority speaks only of the voters, since no other server can help.
+func (own hello) whyNoMajority(voters []string, answers []answer) string {
+	answers = slices.DeleteFunc(slices.Clone(answers), func(a answer) bool { return !slices.Contains(voters, a.asked) })
+	var reasons []string
+	missing := own.judge(answers).waitingFor()
+	if missing != nil {
+		reasons = append(reasons, missing.Error())
+	}
+	for _, a := range answers {
+		if a.err == nil && !a.HasMember && own.conflictWith(a) == nil {
+			reasons = append(reasons, a.asked+" has no copy of etcd, as with an empty data folder, so it cannot vote")
+		}
+	}
+	if len(reasons) == 0 {
+		return "all the voters answer, but too few have their copy of etcd running"
+	}
+	return strings.Join(reasons, "; ")
+}

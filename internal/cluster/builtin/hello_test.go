@@ -52,3 +52,16 @@ func TestSurvivorOutsideTheListPreventsAFounding(t *testing.T) {
 	})
 	testkit.Equal(t, awaitEntry(), join)
 }
+
+func TestOnlyVotersAreBlamedForALostMajority(t *testing.T) {
+	own, silence := hello{state: state{Address: "a", Lineage: lineage{"x"}}, HasMember: true}, errors.New("refused")
+	answers := []answer{
+		{hello: own, asked: "a"},
+		{hello: hello{state: state{Address: "b"}}, asked: "b"},
+		{asked: "c", err: silence},
+		{asked: "removed", err: silence},
+		{hello: hello{state: state{Address: "non-voter"}}, asked: "non-voter"},
+	}
+	testkit.Equal(t, own.whyNoMajority([]string{"a", "b", "c"}, answers),
+		"no answer from c; b has no copy of etcd, as with an empty data folder, so it cannot vote")
+}

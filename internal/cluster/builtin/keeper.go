@@ -137,14 +137,11 @@ func (k *keeper) round(ctx context.Context) (outcome, error) {
 // lookForMajority asks every server that it knows of who votes now. It returns whom this one is waiting for.
 func (k *keeper) lookForMajority(ctx context.Context) error {
 	own := k.hello()
-	f := own.judge(k.survey(ctx, union(k.List, own.Known)))
+	answers := k.survey(ctx, union(k.List, own.Known))
+	f := own.judge(answers)
 	if err := k.follow(ctx, f.latest); err != nil {
 		return err
 	}
-	reason := f.waitingFor()
-	if reason == nil {
-		reason = errors.New("all the servers answer, but too few have their copy of etcd running")
-	}
-	return fmt.Errorf("no majority of the voters %v is there: %w; "+
-		"if it is lost for good, see `nextid cluster rebuild`", f.latest.Voters, reason)
+	return fmt.Errorf("no majority of the voters %v is there: %s; if it is lost for good, see `nextid cluster rebuild`",
+		f.latest.Voters, own.whyNoMajority(f.latest.Voters, answers))
 }
