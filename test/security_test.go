@@ -76,6 +76,10 @@ func TestTLS(t *testing.T) {
 		if !slices.Equal(admitted, test.admitted) {
 			t.Errorf("%s: admitted %v; want %v", name, admitted, test.admitted)
 		}
+		if test.flags == nil {
+			n.exits(1, "give it as rediss://", "backup", "-", "--server", harness.Loopback(port))
+			n.exits(1, "with --cacert", "backup", "-", "--server", "rediss://"+harness.Loopback(port))
+		}
 		n.stop()
 	}
 }

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -66,9 +69,23 @@ func (e endpoint) connect(ctx context.Context) (*redis.Client, error) {
 	logging.Disable()
 	client := redis.NewClient(options)
 	if err := client.Ping(ctx).Err(); err != nil && !redis.HasErrorPrefix(err, "NOPERM") { // A user need not have PING.
-		return nil, errors.Join(fmt.Errorf("connecting to %s: %w", options.Addr, err), client.Close())
+		err = fmt.Errorf("connecting to %s: %w%s", options.Addr, err, tlsHint(options, err))
+		return nil, errors.Join(err, client.Close())
 	}
 	return client, nil
+}
+
+// tlsHint ends an error whose likely cause is a missing setting for TLS. A TLS port just closes a plain connection.
+func tlsHint(options *redis.Options, err error) string {
+	_, isUntrusted := errors.AsType[x509.UnknownAuthorityError](err)
+	isClosed := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
+	switch {
+	case isUntrusted:
+		return "; give the authority's certificate with --cacert"
+	case isClosed && options.Network == "tcp" && options.TLSConfig == nil:
+		return "; if that port uses TLS, give it as rediss://" + options.Addr
+	}
+	return ""
 }
 
 func (e endpoint) secure(config *tls.Config) error {
