@@ -70,6 +70,7 @@ type Dir struct {
 	disk *guardedFS
 	path string
 	lock io.Closer
+	log  *slog.Logger
 
 	version atomic.Int64
 	raising sync.Mutex
@@ -141,6 +142,7 @@ func lock(disk vfs.FS, path string) (*Dir, error) {
 }
 
 func (d *Dir) open(options Options) error {
+	d.log = options.Logger
 	names, err := d.disk.List(d.path)
 	if err != nil {
 		return err
@@ -213,6 +215,7 @@ func (d *Dir) RaiseFormat(_ context.Context, version int) error {
 		return err
 	}
 	d.version.Store(int64(version))
+	d.log.Info("the data folder's format has risen, so earlier releases cannot open it", "format", version)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -76,4 +77,17 @@ func TestPowerCutWhileTheFolderIsMade(t *testing.T) {
 	if len(cuts) == 0 || !entry.Exists() || again.ID != first.ID {
 		t.Fatalf("after %d cuts, got %+v, %v, and folder %v for %v", len(cuts), entry, err, again.ID, first.ID)
 	}
+}
+
+func TestARiseOfTheFormatIsLoggedOnce(t *testing.T) {
+	var log strings.Builder
+	logged := options
+	logged.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	dir, err := Open(testkit.NewDisk(), "/data", logged)
+	testkit.Must(t, err)
+	for _, version := range []int{1, 2, 2} {
+		testkit.Must(t, dir.RaiseFormat(t.Context(), version))
+	}
+	testkit.Must(t, dir.Close())
+	testkit.Equal(t, strings.Count(log.String(), "format has risen"), 1)
 }

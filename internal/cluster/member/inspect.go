@@ -143,6 +143,9 @@ func (m *Member) enterGeneration(ctx context.Context, local Checkpoint, c cluste
 			s.checkpoint.Prefix, s.checkpoint.Generations, s.checkpoint.Revision = m.Etcd.Prefix, c.Value.Generations, 0
 		})
 	}
+	if m.joined && c.Value.Format > max(1, m.Format()) {
+		m.Logger.Info("the cluster's format has risen, so earlier releases cannot join it", "format", c.Value.Format)
+	}
 	m.change(func(s *standing) { s.configRevision, s.format = c.Revision, c.Value.Format })
 	return nil
 }
