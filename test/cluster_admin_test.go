@@ -139,7 +139,7 @@ func TestMoveIntoACluster(t *testing.T) {
 	peer.Script("SET clash 2 -> +OK")
 
 	single.args = cluster.flags
-	single.admin(1, "is in use by another nextid", "move")
+	single.admin(1, "is in use by another nextid; stop the server, and run this again", "move")
 	single.Kill()
 	single.refusesToStart("run `nextid cluster move`")
 	single.admin(1, `already has 1 of the keys, such as ["clash"]`, "move")

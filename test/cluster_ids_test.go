@@ -37,7 +37,8 @@ func TestNodeIDsAreLeasedAndGivenBack(t *testing.T) {
 	a.dial().Script(fmt.Sprintf(`NODES -> [[$node_id :0 $address $%s $version $… $self :1] `+
 		`[$node_id :1 $address $%s … $self :0] [$node_id :2 …]]`,
 		a.address(), b.address()))
-	cluster.node().refusesToStart("--node-id 1 is held by the server at "+b.address(), "--node-id", "1")
+	cluster.node().refusesToStart("--node-id 1 is held by the server at "+b.address()+
+		"; if that is dead, its lease will soon end; otherwise leave --node-id out", "--node-id", "1")
 	const layout = "--layout time:41,node:10,seq:12 --epoch 2020-01-01T00:00:00Z"
 	cluster.node().refusesToStart("the cluster has "+layout, twoNodes)
 	cluster.node().refusesToStart("the cluster has --layout", "--epoch", "2021-01-01")

@@ -135,8 +135,8 @@ func repair(
 		return err
 	}
 	parts, err := config.Generator.Layout.Decode(minID)
-	fmt.Fprintf(out, "Repaired %s. New IDs are above %d, which is dated %s, and %s raised.\n",
-		options.Prefix, minID, parts.Time.Format(time.RFC3339),
+	fmt.Fprintf(out, "Repaired the cluster. New IDs are above %d, which is dated %s, and %s raised.\n",
+		minID, parts.Time.Format(time.RFC3339),
 		command.Counted(sequences, "sequence was", "sequences were"))
 	fmt.Fprintln(out, "Any series was raised too, and any ledger waits for SERIES.SKIP and SERIES.RESUME.")
 	return err

@@ -38,7 +38,8 @@ Usage:
       With both --etcd and --cluster, moves a stopped cluster from the first to the second.
 
   nextid cluster repair --skip N [--past NAME=VALUE]... [--min-id ID] [--force] [settings]
-      Must follow every restore or loss of etcd. It only raises marks, and then unblocks the cluster.
+      Must follow every restore or loss of etcd. It moves IDs, sequences and tokens past the values
+      that etcd may have forgotten, and then unblocks the cluster.
 
   nextid cluster rebuild --skip N [--past NAME=VALUE]... [--min-id ID] [--force] [settings]
       For a --cluster that has lost most of its voters for good. Run it on one that is left, with its

@@ -26,7 +26,8 @@ are moved past what may have been issued since, by margins that you confirm.
 Usage:
   nextid restore FILE --skip N [--past NAME=VALUE]... [--min-id ID] [--yes] [settings]
 
-Give it the server's --dir or --config. --min-id is the largest ID in use, if you know it.
+Give it the server's --dir, or a --config that names no cluster. --min-id is the largest
+ID in use, if you know it.
 `,
 	declare: func(flags *pflag.FlagSet) action {
 		readRaise := raiseFlags(flags)
@@ -55,8 +56,7 @@ Give it the server's --dir or --config. --min-id is the largest ID in use, if yo
 				case !*yes:
 					return askToGoOn(ctx)
 				case plan.LooksMistaken() && !*force:
-					return errors.New("that would use up a sequence or a series, " +
-						"or date IDs over a day ahead for good; if it is right, add --force")
+					return objectionTo(plan)
 				}
 				return nil
 			}
@@ -70,15 +70,29 @@ Give it the server's --dir or --config. --min-id is the largest ID in use, if yo
 	},
 }
 
+// objectionTo is for a plan that looks mistaken. It offers the likely correction before --force.
+func objectionTo(plan restore.Plan) error {
+	switch {
+	case len(plan.Series.Exhausted) > 0:
+		return errors.New("the skip would use up a series; give that a smaller one with --series-skip name=n, " +
+			"or if all of the above is right, add --force")
+	case len(plan.Exhausted) > 0:
+		return errors.New("the skip would use up a sequence; give its highest value with --past name=value, " +
+			"or if all of the above is right, add --force")
+	}
+	return errors.New("that would date IDs over a day ahead for good; check --margin and --min-id, " +
+		"or if all of the above is right, add --force")
+}
+
 func describePlan(plan restore.Plan, r restore.Restore) {
 	fmt.Printf(`The backup was taken at %s, which is %v ago. This restore will:
   - date new IDs from %s, with layout %s;
-  - make each sequence skip %d values, and end its deadline if it has one;
+  - make each sequence skip %d values, and remove its TTL if it has one;
   - make the counts of series skip as many, whether or not the backup has their dates and scopes;
   - raise the tokens of locks and jobs, and pass over schedules' ticks until %v from now.
 It cannot know what else has happened since.
-  - The old server must be stopped already, and for good. Start this one with a --node-id that no other has.
-  - A key that has become a sequence since would repeat its values. Seed it again, with --past.
+  - The old server must be stopped already, and for good. This one may take over its --node-id.
+  - A key that has become a sequence since would repeat its values. Give its highest value with --past.
   - Any series may have been made since. So SERIES.CREATE makes a new one skip too, unless it has LOST 0.
   - Refill the filters, which answer "no" for what was added since.
   - Stop the holders of locks, and the workers.

@@ -43,6 +43,12 @@ const (
 	commitTimeout = 3 * time.Second
 )
 
+// The ways out for a folder that is in use.
+const (
+	adviceToServer  = "stop that one first; a second server needs its own --dir and --node-id"
+	adviceToCommand = "stop the server, and run this again"
+)
+
 // errNewer is the way out for a folder that is sound, but from a later release.
 var errNewer = errors.New("upgrade nextid")
 
@@ -83,7 +89,11 @@ type format struct {
 
 // Open locks the folder and opens its engine, making both if the folder is new.
 func Open(disk vfs.FS, path string, options Options) (*Dir, error) {
-	d, err := lock(disk, path)
+	return lockAndOpen(disk, path, options, adviceToServer)
+}
+
+func lockAndOpen(disk vfs.FS, path string, options Options, adviceIfInUse string) (*Dir, error) {
+	d, err := lock(disk, path, adviceIfInUse)
 	if err != nil {
 		return nil, err
 	}
@@ -111,12 +121,12 @@ func (d *Dir) openUnlessFilling(options Options) error {
 	}
 }
 
-// OpenExisting is Open for a folder that a server has used.
+// OpenExisting is Open for a subcommand, which needs a folder that a server has used.
 func OpenExisting(disk vfs.FS, path string, options Options) (*Dir, error) {
 	if names, err := disk.List(path); err != nil || !slices.ContainsFunc(names, isOurs) {
 		return nil, fmt.Errorf("%s is not a data folder; name one with --dir", path)
 	}
-	return Open(disk, path, options)
+	return lockAndOpen(disk, path, options, adviceToCommand)
 }
 
 // IsEmpty reports whether a folder is absent, or has nothing that a server or a restore has put there.
@@ -125,7 +135,7 @@ func IsEmpty(disk vfs.FS, path string) bool {
 	return errors.Is(err, fs.ErrNotExist) || err == nil && !slices.ContainsFunc(names, isOurs)
 }
 
-func lock(disk vfs.FS, path string) (*Dir, error) {
+func lock(disk vfs.FS, path, adviceIfInUse string) (*Dir, error) {
 	if err := disk.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("making the data folder: %w; choose another with --dir", err)
 	}
@@ -135,8 +145,7 @@ func lock(disk vfs.FS, path string) (*Dir, error) {
 		if _, cannotOpen := errors.AsType[*fs.PathError](err); cannotOpen {
 			return nil, fmt.Errorf("using the data folder: %w; choose another with --dir", err)
 		}
-		return nil, fmt.Errorf("the data folder %s is in use by another nextid; "+
-			"stop that one first; a second server needs its own --dir and --node-id", path)
+		return nil, fmt.Errorf("the data folder %s is in use by another nextid; %s", path, adviceIfInUse)
 	}
 	return d, nil
 }

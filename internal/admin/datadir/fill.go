@@ -12,7 +12,7 @@ import (
 // Fill makes a folder that no server starts on until fill has succeeded. That holds after a failure
 // too, since an empty folder would pass for a new server's.
 func Fill(disk vfs.FS, path string, options Options, fill func(*Dir) error) error {
-	d, err := lock(disk, path)
+	d, err := lock(disk, path, adviceToCommand)
 	if err != nil {
 		return err
 	}

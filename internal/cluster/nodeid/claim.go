@@ -93,8 +93,8 @@ func (t nodeTable) choose(options Options, last int64) (int64, error) {
 			return 0, fmt.Errorf("node ID %d is set aside for NEXTID AT; give another --node-id", config.Node)
 		}
 		if taken {
-			return 0, fmt.Errorf("--node-id %d is held by the server at %s; if that is dead, its lease will soon end",
-				config.Node, holder.Address)
+			return 0, fmt.Errorf("--node-id %d is held by the server at %s; "+
+				"if that is dead, its lease will soon end; otherwise leave --node-id out", config.Node, holder.Address)
 		}
 		return config.Node, nil
 	}
