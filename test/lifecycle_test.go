@@ -106,4 +106,7 @@ func TestMetricsAndProbes(t *testing.T) {
 			t.Errorf("%s answers %d", path, status)
 		}
 	}
+	status, body := n.get("/v1/id")
+	testkit.Equal(t, status, http.StatusNotFound)
+	contains(t, body, "--api-addr")
 }

@@ -23,15 +23,23 @@ Maps may gain fields. [The runbook](runbook.md#error-codes) lists the error code
 
 func TestManual(t *testing.T) {
 	a, _ := startApp(t, testkit.NewDisk())
-	var page strings.Builder
+	var page, forPeers strings.Builder
 	page.WriteString(manualHeader)
 	registry := a.server.Commands()
 	for _, family := range registry.Families() {
-		paragraphs(&page, "## "+family.Title, family.Intro)
+		var forUsers strings.Builder
 		for _, spec := range family.Specs {
-			describe(t, &page, registry.Named(spec.Name))
+			section := &forUsers
+			if spec.Access.IsForPeers() {
+				section = &forPeers
+			}
+			describe(t, section, registry.Named(spec.Name))
+		}
+		if forUsers.Len() > 0 {
+			paragraphs(&page, "## "+family.Title, family.Intro, forUsers.String())
 		}
 	}
+	paragraphs(&page, "## Between servers", "Only the servers of a cluster may send these.", forPeers.String())
 	testkit.Generated(t, "docs/commands.md", page.String())
 	testkit.Generated(t, "docs/openapi.json", string(api.OpenAPI(registry)))
 }

@@ -20,6 +20,7 @@ func NewServer(
 	routes.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
 	routes.Handle("GET /healthz", probe(func() error { return nil }))
 	routes.Handle("GET /readyz", probe(ready))
+	routes.HandleFunc("/v1/", pointToAPI)
 	routes.Handle("/", access.guard(page))
 	return &http.Server{
 		Handler:        routes,
@@ -40,4 +41,9 @@ func probe(check func() error) http.HandlerFunc {
 		}
 		fmt.Fprintln(w, "ok")
 	}
+}
+
+func pointToAPI(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, "This is --http-addr, for the status page, metrics and probes. "+
+		"The HTTP API is at --api-addr, which is off unless you set it.", http.StatusNotFound)
 }
