@@ -29,7 +29,8 @@ func (n *node) lead() time.Duration { return time.Until(idTime(n.t, n.dial())) }
 func TestNodeIDsAreLeasedAndGivenBack(t *testing.T) {
 	t.Parallel()
 	cluster := newCluster(t)
-	a, b, c := cluster.start(), cluster.start(), cluster.start()
+	cluster.node().refusesToStart("etcd has no cluster under", "--require-data")
+	a, b, c := cluster.start(), cluster.start("--require-data"), cluster.start()
 	c.setClock(time.Hour)
 	testkit.Eventually(t, "the step is listed", func() bool {
 		return len(a.dial().Do("NODES").Items[2].Field("clock_offset_ms").Text) == 7

@@ -64,19 +64,21 @@ func Cluster(t testing.TB, name string) (join func() *World) {
 
 // Postgres is a single server whose collection is in a real PostgreSQL. tables is given the server's own engine.
 func Postgres(t testing.TB, name string, tables func(own engine.Engine) table.Set) *World {
+	shifts := new(collection.Shifts)
 	c, url := NewClock(), testpg.Start(t, "fsync=off").URL("postgres")
 	own := enginetest.Local(t, c)
 	database, err := postgres.New(postgres.Options{
 		URL: url, Writers: 2, Sets: []table.Set{tables(own)}, Clock: c, Logger: testkit.Quiet,
 		Owner: collection.Binding{
 			Own: own, Names: []string{name}, RaiseFormat: func(context.Context) error { return nil },
+			Shifts: shifts,
 		},
 	})
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, database.Close()) })
 	testkit.Must(t, errors.Join(database.Start(t.Context()), database.Status()))
 	w := NewWorld(t, name, database, c)
-	w.Own, w.URL = own, url
+	w.Own, w.Shifts, w.URL = own, shifts, url
 	return w
 }
 
