@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"errors"
 	"net"
 	"slices"
 	"strings"
@@ -42,8 +43,25 @@ func TestSurvivorOutsideTheListPreventsAFounding(t *testing.T) {
 	}
 
 	testkit.Equal(t, awaitEntry(), found)
+	first.OnlyJoins = true
+	testkit.Eventually(t, "it declines to found", func() bool {
+		return errors.Is((&keeper{Node: first}).enter(t.Context()), errMayNotFound)
+	})
 	testkit.Eventually(t, "the survivor has called", func() bool {
 		return survivor.survey(t.Context(), list)[0].err == nil
 	})
 	testkit.Equal(t, awaitEntry(), join)
+}
+
+func TestOnlyVotersAreBlamedForALostMajority(t *testing.T) {
+	own, silence := hello{state: state{Address: "a", Lineage: lineage{"x"}}, HasMember: true}, errors.New("refused")
+	answers := []answer{
+		{hello: own, asked: "a"},
+		{hello: hello{state: state{Address: "b"}}, asked: "b"},
+		{asked: "c", err: silence},
+		{asked: "removed", err: silence},
+		{hello: hello{state: state{Address: "non-voter"}}, asked: "non-voter"},
+	}
+	testkit.Equal(t, own.whyNoMajority([]string{"a", "b", "c"}, answers),
+		"no answer from c; b has no copy of etcd, as with an empty data folder, so it cannot vote")
 }
