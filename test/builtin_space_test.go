@@ -18,6 +18,7 @@ import (
 )
 
 func TestBuiltInEtcdClearsItsOwnAlarm(t *testing.T) {
+	testkit.Long(t)
 	t.Parallel()
 	cluster := newBuiltIn(t, "--etcd-keys-space", "1mb", "--etcd-links-space", "1mb", "--etcd-jobs-space", "1mb")
 	startTogether(cluster.servers...)

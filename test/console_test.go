@@ -20,6 +20,7 @@ import (
 )
 
 func TestPagesInChromium(t *testing.T) {
+	testkit.Long(t)
 	needs(t, "chromium, playwright-core and ioredis", "node", "-e",
 		`require("playwright-core"); require("ioredis"); require("child_process").execSync("command -v chromium")`)
 	n := withLinks(newNode(t, "--requirepass", "secret"))

@@ -16,6 +16,7 @@ import (
 
 // This follows the Dockerfile's build command, variables, entry point and health check, with no Docker engine.
 func TestDockerfile(t *testing.T) {
+	testkit.Long(t)
 	dockerfile, err := os.ReadFile(filepath.Join(testkit.Root(), "Dockerfile"))
 	testkit.Must(t, err)
 	instruction := func(pattern string) string {

@@ -153,6 +153,7 @@ func TestLongPipelineUsesFlatMemory(t *testing.T) {
 }
 
 func TestClientThatAsksForGigabytesAndReadsNothing(t *testing.T) {
+	testkit.Long(t)
 	floods := map[string]string{
 		"batches":          strings.Repeat("NEXTIDS 100000\r\n", 100_000),
 		"echoes":           testkit.Request("ECHO", strings.Repeat("x", megabyte)),

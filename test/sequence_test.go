@@ -300,6 +300,7 @@ func TestSequenceIsLinearizable(t *testing.T) {
 }
 
 func TestIdleSequencesUnloadWithNoGap(t *testing.T) {
+	testkit.Long(t)
 	t.Parallel() // It is mostly waiting.
 	n := startNode(t)
 	c := n.dial()

@@ -43,6 +43,14 @@ func Lacks(t testing.TB, what string) {
 	t.Skipf("needs %s", what)
 }
 
+// Long marks a test that takes too long for every run. CI runs it.
+func Long(t testing.TB) {
+	t.Helper()
+	if !runsLong {
+		t.Skip("needs -tags long")
+	}
+}
+
 // Root is the directory that holds go.mod.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)

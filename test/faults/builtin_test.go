@@ -85,6 +85,7 @@ var builtInFaults = slices.Concat([]fault{
 }, serverFaults, diskFaults)
 
 func TestBuiltInCluster(t *testing.T) {
+	testkit.Long(t)
 	faults, lasting := builtInFaults[:2], time.Duration(0)
 	if *allBuiltIn {
 		faults, lasting = builtInFaults, *duration

@@ -19,6 +19,7 @@ const pastTimeouts = 4500 * time.Millisecond
 
 // One of the three servers reaches the database through PgBouncer.
 func TestClusterOnPostgres(t *testing.T) {
+	testkit.Long(t)
 	database := testpg.Start(t)
 	w := &world{t: t}
 	routes := []*harness.Proxy{w.proxy(database.Address), w.proxy(database.Address), w.proxy(database.Pool(t))}

@@ -61,6 +61,7 @@ func (w *world) everyWorkload() []workload {
 }
 
 func TestCluster(t *testing.T) {
+	testkit.Long(t)
 	if _, err := exec.LookPath("etcd"); *installed && err != nil {
 		t.Fatal(err)
 	}

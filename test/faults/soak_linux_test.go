@@ -31,8 +31,8 @@ func TestSoak(t *testing.T) {
 	t.Cleanup(func() { testkit.Must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
 	binary, err := builtBinary()
 	testkit.Must(t, err)
-	w, site := &world{t: t}, harness.Loopback(harness.FreePort())
-	s := w.newServer(binary, t.TempDir(), "--link-addr", site, "--client-stall-timeout", "2s",
+	w, site, api := &world{t: t}, harness.Loopback(harness.FreePort()), harness.Loopback(harness.FreePort())
+	s := w.newServer(binary, t.TempDir(), "--link-addr", site, "--api-addr", api, "--client-stall-timeout", "2s",
 		"--dir", filepath.Join(disk, "data"))
 	w.servers = []*server{s}
 	s.serve()
@@ -51,7 +51,7 @@ func TestSoak(t *testing.T) {
 		w.makeFaults(slices.Concat(serverFaults, hardships), random, *soak/2)
 		samples = nil
 		w.makeFaults(hardships, random, *soak/2)
-	}, 2, append(w.everyWorkload(), churn{site})...)
+	}, 2, append(w.everyWorkload(), churn{site, api})...)
 
 	// The first quarter is left out, as caches fill.
 	quarter := (len(samples) + 3) / 4
@@ -118,6 +118,7 @@ func (w *world) dawdle(address, site string) {
 	defer resetAll(
 		w.openAll(address, 5, strings.Repeat("COMMAND DOCS\r\n", 1000)),
 		w.openAll(address, 50, "*3\r\n$7\r\nJOB.ADD\r\n$1\r\nq\r\n$500000\r\n"+strings.Repeat("x", 40_000)),
+		w.openAll(address, 20, "SUBSCRIBE churn\r\n"),
 		w.openAll(site, 50, "GET /abc HTTP/1.1\r\nHost"))
 	time.Sleep(3 * time.Second)
 }
@@ -133,7 +134,7 @@ func (w *world) storm(address, site string) {
 }
 
 // churn makes and removes one of everything, which must leave nothing behind.
-type churn struct{ site string }
+type churn struct{ site, api string }
 
 func (w churn) step(c *client) bool {
 	name, bulk := fmt.Sprint("churn-", c.random.Uint64()), strings.Repeat(fmt.Sprint(c.random.Uint64()), 100)
@@ -143,18 +144,35 @@ func (w churn) step(c *client) bool {
 		[]string{"SET", name, bulk, "PX", "500"},
 		[]string{"BF.ADD", name + "f", bulk},
 		[]string{"INCR", name + "s"},
+		[]string{"HSET", name + "h", "field", bulk},
+		[]string{"BF.RESERVE", name + "w", "0.01", "1000", "WINDOW", "1000"},
+		[]string{"BF.ADD", name + "w", bulk},
+		[]string{"SETBIT", name + "b", "100000", "1"},
+		[]string{"CRON.SET", name, "@daily", "churn", bulk},
+		[]string{"PUBLISH", "churn", bulk},
 		[]string{"EVAL", "return redis.call('get', KEYS[1]) -- " + name, "1", name})
-	if request, err := http.NewRequest(http.MethodGet, "http://"+w.site+"/"+name, nil); err == nil {
-		// A Client would follow the redirect.
-		if response, err := http.DefaultTransport.RoundTrip(request); err == nil {
-			_ = response.Body.Close()
-		}
-	}
+	visit("http://" + w.site + "/" + name)
+	visit("http://" + w.api + "/v1/ids?count=10")
 	if replies[0].outcome == answered {
 		c.do("JOB.DEL", replies[0].Text)
 	}
 	time.Sleep(10 * time.Millisecond)
-	return c.pipeline([]string{"LINK.DEL", name}, []string{"DEL", name + "f", name + "s"})[1].outcome == answered
+	removals := [][]string{
+		{"DEL", name + "f", name + "s", name + "h", name + "w", name + "b"}, {"LINK.DEL", name}, {"CRON.DEL", name},
+	}
+	return c.pipeline(removals...)[0].outcome == answered
+}
+
+// visit follows no redirect, as a Client would.
+func visit(url string) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		panic(err)
+	}
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err == nil {
+		_ = response.Body.Close()
+	}
 }
 
 func (churn) check(t *testing.T, w *world) string {
