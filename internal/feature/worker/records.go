@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nextid-project/nextid/internal/command"
@@ -32,8 +33,6 @@ func leaseKey(pool []byte, worker int64) string {
 	return poolPrefix(pool) + strconv.FormatInt(worker, 10)
 }
 
-// readPool reads all of a pool's leases. They are only a guide, since a commit checks no lease but the one that it
-// writes.
 func readPool(tx *engine.Tx, pool []byte) map[int64]lease {
 	leases := map[int64]lease{}
 	for _, entry := range tx.Scan(engine.Prefix(poolPrefix(pool)), maxWorkers) {
@@ -44,7 +43,7 @@ func readPool(tx *engine.Tx, pool []byte) map[int64]lease {
 	return leases
 }
 
-// putLease counts a worker that is used for the first time.
+// putLease also writes the summary, and counts a worker that is used for the first time.
 func putLease(tx *engine.Tx, key string, l lease) error {
 	if !tx.Get(key).Exists() {
 		count := engine.Read[int](tx, countKey)
@@ -54,6 +53,7 @@ func putLease(tx *engine.Tx, key string, l lease) error {
 		tx.Put(countKey, engine.Encode(count+1))
 	}
 	tx.Put(key, engine.Encode(l))
+	putSummary(tx, key, workerOf(l.Token), l.summary())
 	return nil
 }
 
@@ -84,10 +84,10 @@ func (f floor) above(other floor) floor {
 
 // Carry copies a record in the Range from a single server to a cluster. It can be repeated.
 func Carry(tx *engine.Tx, entry engine.Entry) error {
-	switch entry.Key {
-	case countKey:
+	switch {
+	case entry.Key == countKey, strings.HasPrefix(entry.Key, groupsPrefix): // These follow from the leases.
 		return nil
-	case floorKey:
+	case entry.Key == floorKey:
 		carried, err := engine.Decode[floor](entry)
 		tx.Put(floorKey, engine.Encode(carried.above(engine.Read[floor](tx, floorKey))))
 		return err
@@ -106,10 +106,12 @@ func Carry(tx *engine.Tx, entry engine.Entry) error {
 
 // Verify fails for a record in the Range that is damaged.
 func Verify(entry engine.Entry) (err error) {
-	switch entry.Key {
-	case countKey:
+	switch {
+	case strings.HasPrefix(entry.Key, groupsPrefix):
+		_, err = decodeGroup(entry)
+	case entry.Key == countKey:
 		_, err = engine.Decode[int](entry)
-	case floorKey:
+	case entry.Key == floorKey:
 		_, err = engine.Decode[floor](entry)
 	default:
 		_, err = engine.Decode[lease](entry)

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"bytes"
 	"time"
 )
 
@@ -61,24 +60,26 @@ func (m moment) isCurrent(l lease, token int64) bool {
 	return l.Token == token && !l.Released && countOf(token) > m.floor.Count
 }
 
-func (m moment) isHeld(l lease) bool { return m.isCurrent(l, l.Token) && m.now < l.Until }
+func (m moment) isHeld(s summary) bool { return s.count > m.floor.Count && m.now < s.until }
 
 // choose returns the worker for an owner, of those up to highest. It fails if none is free.
-func (m moment) choose(pool map[int64]lease, owner []byte, highest int64) (worker int64, ok bool) {
-	oldest, unused := int64(-1), int64(-1)
+func (m moment) choose(pool *summaries, owner []byte, highest int64) (worker int64, ok bool) {
+	hash, limit := hashOf(owner), m.limit()
+	oldest, oldestEnd, unused := int64(-1), limit, int64(-1)
 	for worker := range min(highest+1, maxWorkers) {
-		l, isUsed := pool[worker]
+		s := pool.of(worker)
+		isUsed := s.owner != 0
 		switch {
 		case !isUsed && unused < 0:
 			unused = worker
-		case !isUsed, l.Until >= m.limit():
-		case bytes.Equal(l.Owner, owner):
+		case !isUsed, s.until >= limit:
+		case s.owner == hash:
 			return worker, true
-		case !m.isHeld(l) && (oldest < 0 || l.Until < pool[oldest].Until):
-			oldest = worker
+		case !m.isHeld(s) && s.until < oldestEnd:
+			oldest, oldestEnd = worker, s.until
 		}
 	}
-	if unused < 0 || oldest >= 0 && pool[oldest].Until < m.now-keptFor {
+	if unused < 0 || oldest >= 0 && oldestEnd < m.now-keptFor {
 		return oldest, oldest >= 0
 	}
 	return unused, true

@@ -11,6 +11,14 @@ import (
 
 const someday = 1_800_000_000_000
 
+func summarize(pool map[int64]lease) *summaries {
+	all := new(summaries)
+	for worker, l := range pool {
+		all[worker/groupSize] = all[worker/groupSize].with(worker, l.summary())
+	}
+	return all
+}
+
 // Holders keep their tokens for ever, and the clock does as it likes.
 func TestSpansOfAWorkerNeverOverlap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -34,7 +42,7 @@ func TestSpansOfAWorkerNeverOverlap(t *testing.T) {
 			},
 			"lease": func(t *rapid.T) {
 				owner := fmt.Append(nil, rapid.IntRange(0, 3).Draw(t, "owner"))
-				worker, ok := m.choose(pool, owner, 1)
+				worker, ok := m.choose(summarize(pool), owner, 1)
 				if !ok {
 					return
 				}
@@ -93,7 +101,9 @@ func TestLeadAfterARestoreShrinks(t *testing.T) {
 func TestFreeWorkerWaitsADayForItsOwner(t *testing.T) {
 	m := moment{now: someday}
 	pool := map[int64]lease{0: m.grant(lease{}, 0, []byte("ann"), 1000)}
-	chosen := func(owner string, highest int64) string { return fmt.Sprint(m.choose(pool, []byte(owner), highest)) }
+	chosen := func(owner string, highest int64) string {
+		return fmt.Sprint(m.choose(summarize(pool), []byte(owner), highest))
+	}
 	testkit.Equal(t, chosen("bob", 0), "-1 false")
 	m.now += 1000
 	testkit.Equal(t, chosen("bob", 0), "0 true")

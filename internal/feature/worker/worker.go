@@ -8,6 +8,8 @@
 //   - Only the latest token can move the end: later to renew, or earlier to hand back what was not used.
 //   - No span ends far beyond the clock. So a restore can set a floor above all that it has forgotten.
 //
+// Each commit of a lease also writes its summary, so that a worker is chosen without reading the pool's leases.
+//
 // The clock only decides when a worker is free, and so how true the times in the IDs are.
 package worker
 
@@ -43,6 +45,15 @@ var (
 	errNotHeld       = command.NotHeld.Errorf("no worker is held with that token: " +
 		"it has been released, or leased again; ask for a new lease")
 )
+
+func errAllHeld(highest int64) error {
+	advice := "raise MAX"
+	if highest >= maxWorkers-1 {
+		highest, advice = maxWorkers-1, "release one, since a pool can have no more"
+	}
+	return command.TryAgain.Errorf("the workers from 0 to %d are all held; wait for a lease to end, or %s",
+		highest, advice)
+}
 
 // Pools serves the pools of worker IDs.
 type Pools struct {
@@ -115,18 +126,17 @@ func (p *Pools) lease(call *command.Call, tx *transact.Tx) error {
 	if err := p.runner.NeedFormat(engine.SecondFormat, "a worker lease"); err != nil {
 		return err
 	}
-	m, leases := p.momentOf(tx), readPool(tx.Tx, pool)
+	m := p.momentOf(tx)
 	for !tx.Failed() {
-		worker, ok := m.choose(leases, owner, highest)
+		all := readSummaries(tx.Tx, pool)
+		worker, ok := m.choose(all, owner, highest)
 		if !ok {
-			return command.TryAgain.Errorf("the workers from 0 to %d are all held; "+
-				"wait for a lease to end, or raise MAX", min(highest, maxWorkers-1))
+			return errAllHeld(highest)
 		}
 		key := leaseKey(pool, worker)
 		last := engine.Read[lease](tx.Tx, key)
-		seen := leases[worker]
-		if last.Token != seen.Token || last.Until != seen.Until { // Another server has just changed it.
-			leases[worker] = last
+		if actual := last.summary(); actual != all.of(worker) { // It has none yet, or has just been changed.
+			putSummary(tx.Tx, key, worker, actual)
 			continue
 		}
 		granted := m.grant(last, worker, owner, call.Int(ttlArg))
@@ -186,7 +196,7 @@ func (p *Pools) info(call *command.Call, tx *transact.Tx) error {
 		return errName
 	}
 	m, leases := p.momentOf(tx), readPool(tx.Tx, call.Bytes(poolArg))
-	maps.DeleteFunc(leases, func(_ int64, l lease) bool { return !m.isHeld(l) })
+	maps.DeleteFunc(leases, func(_ int64, l lease) bool { return !m.isHeld(l.summary()) })
 	reply := call.Reply
 	reply.Array(len(leases))
 	for _, worker := range slices.Sorted(maps.Keys(leases)) {
