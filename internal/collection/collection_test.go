@@ -160,6 +160,42 @@ func TestMirrorFollowsChanges(t *testing.T) {
 	}
 }
 
+func TestMirrorRereadsOnlyWhatADigestSaysHasChanged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		world := collectiontest.Local(t, "x")
+		world.Engine, world.RereadPeriod = deafEngine{world.Engine}, time.Second
+		c, ctx := world.Open(), t.Context()
+		for _, key := range []string{"x/k/a", "x/k/b/1", "x/k/c", "x/digest"} {
+			testkit.Must(t, c.Update(ctx, put(key, "old")))
+		}
+		var mu sync.Mutex
+		var reports string
+		m := c.Mirror("x/k/", func(entry engine.Entry, _ clock.Time) {
+			mu.Lock()
+			defer mu.Unlock()
+			reports += entry.Key[len("x/k/"):] + " "
+		}, collection.Digest{Prefix: "x/k/b/", Key: "x/digest"})
+		defer m.Close()
+		expect := func(wait time.Duration, want string) {
+			t.Helper()
+			time.Sleep(wait)
+			synctest.Wait()
+			mu.Lock()
+			defer mu.Unlock()
+			testkit.Equal(t, reports, want)
+			reports = ""
+		}
+		expect(0, "a b/1 c ")
+		expect(time.Second, "a c ")
+		testkit.Must(t, c.Update(ctx, put("x/digest", "new")))
+		expect(time.Second, "a b/1 c ")
+		expect(time.Second, "a c ")
+		m.Refresh("x/k/b/1")
+		expect(0, "b/1 ")
+		expect(time.Second, "a b/1 c ")
+	})
+}
+
 // A failingEngine takes only so many updates.
 type failingEngine struct {
 	engine.Engine
