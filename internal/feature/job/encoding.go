@@ -13,6 +13,7 @@ func (t *totals) layout(c *collection.Coder) {
 	c.Int("token", &t.Token)
 	c.Int("queues", &t.Queues)
 	c.Int("schedules", &t.Schedules)
+	c.IntUnlessZero("pauses", &t.Pauses)
 	c.End('}')
 }
 

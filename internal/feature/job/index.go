@@ -19,6 +19,8 @@ type Index interface {
 	leaveWaiting(tx *jobTx, j *job)
 	// addSchedules changes the count of schedules, and returns the new count.
 	addSchedules(tx *jobTx, more int64) int64
+	// addPauses does the same for paused queues.
+	addPauses(tx *jobTx, more int64) int64
 
 	// firstDue returns the waiting job that a claim is to take.
 	firstDue(tx *jobTx, name string) (first candidate, found bool)

@@ -22,6 +22,7 @@ type totals struct {
 	Token     int64 `json:"token"`
 	Queues    int64 `json:"queues"`
 	Schedules int64 `json:"schedules"`
+	Pauses    int64 `json:"pauses,omitempty"`
 }
 
 func (tx *jobTx) changeTotals(change func(*totals)) (t totals) {
@@ -42,6 +43,10 @@ func (inRecords) nextToken(tx *jobTx, _ *job) int64 {
 
 func (inRecords) addSchedules(tx *jobTx, more int64) int64 {
 	return tx.changeTotals(func(t *totals) { t.Schedules += more }).Schedules
+}
+
+func (inRecords) addPauses(tx *jobTx, more int64) int64 {
+	return tx.changeTotals(func(t *totals) { t.Pauses = max(0, t.Pauses+more) }).Pauses
 }
 
 func (inRecords) queues(tx *jobTx) map[string]queue { return tx.scanQueues(queuePrefix) }

@@ -15,8 +15,15 @@ const (
 	duePrefix = root + "due/"
 	// tokensPrefix, and a token: one that nobody has been given. It is taken by deleting it.
 	tokensPrefix = root + "tokens/"
-	// sizeKey has the totals, less the token.
-	sizeKey = root + "size"
+	// These are counts, which the database works out once for a batch.
+	queueCountKey    = root + "count/queues"
+	pauseCountKey    = root + "count/pauses"
+	scheduleCountKey = root + "count/schedules"
+	// newQueuesKey has how many more queues there are than the database has counted.
+	newQueuesKey = root + "count/new"
+	// These are the keys of digests, which spare the scheduler from rereading rows that have not changed.
+	pauseDigestKey    = root + "digest/pauses"
+	scheduleDigestKey = root + "digest/schedules"
 )
 
 // InTables is the Index for a database, which works out a queue's record and order from the rows of its jobs.
@@ -45,22 +52,41 @@ func (InTables) queues(tx *jobTx) map[string]queue {
 }
 
 // count checks the limit on queues only for a queue that this server has not seen. So servers that race may pass
-// the limit by a few.
+// the limit by a few. The database is asked for its count only once this server knows of half the limit.
 func (x InTables) count(tx *jobTx, name string, change func(*queue)) {
-	q := x.changes(tx, name)
-	change(&q)
-	tx.Put(changesPrefix+name, q.encode())
-	mayBeTooMany := tx.jobs.scheduler.isNearQueueLimit(name) && !tx.Get(queuePrefix+name).Exists()
-	if mayBeTooMany && len(x.queues(tx)) > mostQueues {
-		tx.Fail(errTooManyQueues)
+	before := x.changes(tx, name)
+	after := before
+	change(&after)
+	tx.Put(changesPrefix+name, after.encode())
+
+	growth := after.size() - before.size()
+	if growth == 0 {
+		return
+	}
+	known, isKnown := tx.jobs.scheduler.knownQueues(name)
+	mayBeNew := growth > 0 && (!isKnown || before.size() < 0)
+	mayMakeRoom := growth < 0 && (!isKnown || known >= mostQueues/2)
+	switch {
+	case mayBeNew && x.queue(tx, name).size() == growth:
+		added := addToCount(tx, newQueuesKey, 1)
+		if known+added >= mostQueues/2 && engine.Read[int64](tx.Tx.Tx, queueCountKey)+added > mostQueues {
+			tx.Fail(errTooManyQueues)
+		}
+	case mayMakeRoom && x.queue(tx, name).isEmpty():
+		addToCount(tx, newQueuesKey, -1)
 	}
 }
 
 func (InTables) addSchedules(tx *jobTx, more int64) int64 {
-	t := engine.Read[totals](tx.Tx.Tx, sizeKey)
-	t.Schedules += more
-	tx.Put(sizeKey, engine.Encode(t))
-	return t.Schedules
+	return addToCount(tx, scheduleCountKey, more)
+}
+
+func (InTables) addPauses(tx *jobTx, more int64) int64 { return addToCount(tx, pauseCountKey, more) }
+
+func addToCount(tx *jobTx, key string, more int64) int64 {
+	count := engine.Read[int64](tx.Tx.Tx, key) + more
+	tx.Put(key, engine.Encode(count))
+	return count
 }
 
 func (InTables) firstDue(tx *jobTx, name string) (candidate, bool) {

@@ -29,10 +29,8 @@ func (tx *jobTx) pauseQueue(call *command.Call) error {
 	if err != nil || tx.isPaused(name) {
 		return err
 	}
-	if err := tx.Lengthy(); err != nil {
-		return err
-	}
-	if len(tx.pausedQueues()) >= mostQueues {
+	count := tx.jobs.Index.addPauses(tx, 1)
+	if count > mostQueues {
 		return command.Errorf("at most %d queues may be paused", mostQueues)
 	}
 	tx.Put(pausePrefix+name, engine.Encode(pause{tx.UnixMs(tx.Now())}))
@@ -54,5 +52,6 @@ func (tx *jobTx) removePause(key string) {
 	if tx.Get(key).Exists() {
 		tx.Delete(key)
 		tx.Charge(0, -pauseCost)
+		tx.jobs.Index.addPauses(tx, -1)
 	}
 }

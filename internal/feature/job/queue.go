@@ -52,6 +52,13 @@ func (q queue) plus(other queue) queue {
 	return q
 }
 
+func (q queue) size() (jobs int64) {
+	for _, l := range q {
+		jobs += l.Count
+	}
+	return jobs
+}
+
 func (q queue) isEmpty() bool {
 	return !slices.ContainsFunc(q[:], func(l lane) bool { return l.Count != 0 })
 }

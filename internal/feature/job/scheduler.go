@@ -30,12 +30,13 @@ type scheduler struct {
 	jobs   *Jobs
 	mirror *collection.Mirror
 
-	mu      sync.Mutex
-	items   map[string]*item // by key
-	shift   clock.Time
-	working sync.WaitGroup
-	ctx     context.Context
-	stop    context.CancelFunc
+	mu         sync.Mutex
+	items      map[string]*item // by key
+	queueCount int64            // of the items
+	shift      clock.Time
+	working    sync.WaitGroup
+	ctx        context.Context
+	stop       context.CancelFunc
 }
 
 // An item is a queue, a pause, a schedule, or the UNIQUE keys of evicted jobs.
@@ -45,6 +46,8 @@ type item struct {
 	dueTimer  *time.Timer
 	// expression is the schedule's last known one, so that the log warns of each only once.
 	expression timetable.Expression
+	// nextTick is set only for a schedule.
+	nextTick time.Time
 
 	// untilWork is the time until it is worth looking again. At 0 or less, there is work.
 	untilWork            func() time.Duration
@@ -58,8 +61,28 @@ func startScheduler(js *Jobs) *scheduler {
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.mirror = js.records.Mirror(scheduledPrefix, s.update)
+	s.mirror = js.records.Mirror(scheduledPrefix, s.update,
+		collection.Digest{Prefix: pausePrefix, Key: pauseDigestKey},
+		collection.Digest{Prefix: schedulePrefix, Key: scheduleDigestKey})
+	s.working.Go(func() {
+		for syncx.Sleep(s.ctx, wallCheck) {
+			s.followWall()
+		}
+	})
 	return s
+}
+
+// followWall sets the timers of the ticks that are near again, since no timer follows a step of the wall clock.
+func (s *scheduler) followWall() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.jobs.Wall()
+	soon := now.Add(wallCheck)
+	for _, it := range s.items {
+		if !it.nextTick.IsZero() && it.nextTick.Before(soon) {
+			it.workTimer.Reset(it.nextTick.Sub(now))
+		}
+	}
 }
 
 func (s *scheduler) close() {
@@ -85,6 +108,9 @@ func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
 	if !entry.Exists() {
 		it.stopTimers()
 		delete(s.items, entry.Key)
+		if strings.HasPrefix(entry.Key, queuePrefix) {
+			s.queueCount--
+		}
 		if strings.HasPrefix(entry.Key, pausePrefix) {
 			s.jobs.waiters.Call(it.name)
 		}
@@ -106,12 +132,12 @@ func (s *scheduler) update(entry engine.Entry, shift clock.Time) {
 			it.expression = expression
 			s.jobs.warnOfOtherMeanings(it.name, expression)
 		}
-		next := time.UnixMilli(min(record.NextMs, clock.LastUnixMs))
+		it.nextTick = time.UnixMilli(min(record.NextMs, clock.LastUnixMs))
 		if record.IsPaused {
-			next = time.UnixMilli(clock.LastUnixMs)
+			it.nextTick = time.UnixMilli(clock.LastUnixMs)
 		}
 		it.work = (*jobTx).fire
-		it.untilWork = func() time.Duration { return min(next.Sub(s.jobs.Wall()), wallCheck) }
+		it.untilWork = func() time.Duration { return it.nextTick.Sub(s.jobs.Wall()) }
 	default:
 		it.queue, _ = decodeQueue(entry)
 		it.work = (*jobTx).maintain
@@ -132,6 +158,9 @@ func (s *scheduler) itemAt(key string) *item {
 		it.dueTimer = time.AfterFunc(clock.Longest, func() { s.jobs.waiters.Call(it.name) })
 		it.workTimer = time.AfterFunc(clock.Longest, func() { s.startWork(it) })
 		s.items[key] = it
+		if strings.HasPrefix(key, queuePrefix) {
+			s.queueCount++
+		}
 	}
 	return it
 }
@@ -168,11 +197,11 @@ func (s *scheduler) endWork(it *item, err error) {
 	s.mirror.Refresh(it.key)
 }
 
-// isNearQueueLimit reports whether a queue may be new, and one too many.
-func (s *scheduler) isNearQueueLimit(name string) bool {
+// knownQueues returns the number of queues, and whether one of them has a name.
+func (s *scheduler) knownQueues(name string) (count int64, isKnown bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.items) >= mostQueues/2 && s.items[queuePrefix+name] == nil
+	return s.queueCount, s.items[queuePrefix+name] != nil
 }
 
 // queues returns the queues by name, the names of those that are paused, and the collection's time.

@@ -36,7 +36,13 @@ func Tables(tokens *Tokens) table.Set {
 			{Prefix: edgePrefix, Scan: scanEdges, Write: writeEdges},
 			{Prefix: queuePrefix, Get: getQueues, Scan: scanQueues, IsSmall: true},
 			{Prefix: changesPrefix},
-			{Prefix: sizeKey, Get: getSize},
+			{Prefix: newQueuesKey},
+			numberTable(queueCountKey,
+				`SELECT count(*) FROM (SELECT FROM nextid.job_counts GROUP BY queue HAVING sum(jobs) > 0) queues`),
+			numberTable(pauseCountKey, `SELECT count(*) FROM nextid.paused_queues`),
+			numberTable(scheduleCountKey, `SELECT count(*) FROM nextid.schedules`),
+			digestTable(pauseDigestKey, "nextid.paused_queues", "queue"),
+			digestTable(scheduleDigestKey, "nextid.schedules", "name"),
 			collection.UsageTable(Collection, usageQuery),
 			{Prefix: tokensPrefix, Scan: tokens.scan},
 		},
@@ -83,9 +89,16 @@ func (t *Tokens) scan(r table.Scanner, _ engine.Range, limit int) {
 	})
 }
 
-func getSize(r table.Reader, _ []string) {
-	var t totals
-	r.Query(table.SQL(`SELECT count(*) FROM nextid.schedules`), table.Row(&t.Schedules), func() {
-		r.Found(sizeKey, engine.Encode(t))
-	})
+// numberTable gives one key the number that a query selects.
+func numberTable(key, query string) table.Table {
+	return table.Table{Prefix: key, Get: func(r table.Reader, _ []string) {
+		var number int64
+		r.Query(table.SQL(query), table.Row(&number), func() { r.Found(key, engine.Encode(number)) })
+	}}
+}
+
+// digestTable gives a [collection.Digest] of some rows: a hash of each one's name, and of the commit that wrote it.
+func digestTable(key, rows, name string) table.Table {
+	return numberTable(key,
+		`SELECT coalesce(sum(hashtextextended(`+name+`, xmin::text::bigint) >> 20), 0)::bigint FROM `+rows)
 }
