@@ -43,8 +43,11 @@ func declareLock(flags *pflag.FlagSet) action {
 		"the exit code if another holds the lock; 0 also says nothing, for cron")
 	server := serverFlags(flags)
 	return func(ctx context.Context, line commandLine) (err error) {
-		if l.ttl < shortestGrant || *wait < 0 {
-			return usageErrorf("--ttl must be at least %v, and --wait cannot be negative", shortestGrant)
+		switch {
+		case l.ttl < shortestGrant:
+			return usageErrorf("--ttl must be at least %v", shortestGrant)
+		case *wait < 0:
+			return usageErrorf("--wait cannot be negative")
 		}
 		if err := checkCommandAfter("NAME", flags); err != nil {
 			return err

@@ -69,11 +69,13 @@ func declareWork(flags *pflag.FlagSet) action {
 		"a `line` for each post, such as 'Authorization: Bearer $TOKEN'; a $NAME comes from the environment")
 	server := serverFlags(flags)
 	return func(ctx context.Context, line commandLine) (err error) {
-		if w.lease < shortestGrant || w.timeout < 0 || *concurrency < 1 || *concurrency > 1000 {
-			return usageErrorf("--lease must be at least %v, --concurrency from 1 to 1000, "+
-				"and --timeout cannot be negative", shortestGrant)
-		}
 		switch {
+		case w.lease < shortestGrant:
+			return usageErrorf("--lease must be at least %v", shortestGrant)
+		case w.timeout < 0:
+			return usageErrorf("--timeout cannot be negative")
+		case *concurrency < 1 || *concurrency > 1000:
+			return usageErrorf("--concurrency must be from 1 to 1000")
 		case *address == "" && len(*headers) == 0:
 			err = checkCommandAfter("QUEUE", flags)
 		case len(line.args) != 1:
