@@ -198,7 +198,7 @@ func readPassword(setting, file string, password *string) error {
 		if *password != "" {
 			return fmt.Errorf("%s and %[1]s-file are both set; keep one", setting)
 		}
-		text, err := readText(file)
+		text, err := readText(file, largestFile)
 		if err != nil {
 			return fmt.Errorf("%s-file: %w", setting, err)
 		}

@@ -194,3 +194,13 @@ func FuzzFile(f *testing.F) {
 		})
 	})
 }
+
+func TestACLFileHasRoomForTheMostUsers(t *testing.T) {
+	line := "user someone on #" + strings.Repeat("0", 64) + " ~someone:* &someone:* +@all -@dangerous\n"
+	_, err := (&Config{ACLFile: file(t, strings.Repeat(line, 10_000))}).ReadACL()
+	testkit.Must(t, err)
+	_, err = (&Config{ACLFile: file(t, strings.Repeat("#", largestACLFile+1))}).ReadACL()
+	if !strings.Contains(fmt.Sprint(err), "is larger than 16777216 bytes") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -16,11 +16,15 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const largestFile = 1 << 20
+const (
+	largestFile = 1 << 20
+	// largestACLFile has room for the most users, with about 1,600 bytes for each.
+	largestACLFile = 16 << 20
+)
 
 // applyFile reads lines of "name value", as in redis.conf. A later line overrides an earlier one.
 func (s *settings) applyFile(path string) error {
-	content, err := readText(path)
+	content, err := readText(path, largestFile)
 	if err != nil {
 		return fmt.Errorf("config: %w", err)
 	}
@@ -106,18 +110,18 @@ func unquote(rest string) (string, error) {
 }
 
 // readText reads a small file in UTF-8, or in UTF-16 with a byte order mark, as Windows may save it.
-func readText(path string) (string, error) {
+func readText(path string, largest int) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	raw, err := io.ReadAll(io.LimitReader(file, largestFile+1))
+	raw, err := io.ReadAll(io.LimitReader(file, int64(largest)+1))
 	if err != nil {
 		return "", err
 	}
-	if len(raw) > largestFile {
-		return "", fmt.Errorf("%s is larger than %d bytes", path, largestFile)
+	if len(raw) > largest {
+		return "", fmt.Errorf("%s is larger than %d bytes", path, largest)
 	}
 	content, _, err := transform.String(textunicode.BOMOverride(encoding.Nop.NewDecoder()), string(raw))
 	if err != nil || !utf8.ValidString(content) || strings.ContainsRune(content, 0) {

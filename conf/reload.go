@@ -8,7 +8,7 @@ func (c *Config) Reload() (*Config, error) { return Load(c.args, c.environ) }
 // ReadACL returns the text of the ACLFile as it now is. Load leaves it
 // unread, so that a bad edit does not also fail a health check.
 func (c *Config) ReadACL() (string, error) {
-	text, err := readText(c.ACLFile)
+	text, err := readText(c.ACLFile, largestACLFile)
 	if err != nil {
 		return "", fmt.Errorf("aclfile: %w", err)
 	}
