@@ -14,6 +14,7 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/nextid-project/nextid/internal/engine"
@@ -116,7 +117,7 @@ func (c *Client) Retry(ctx context.Context, call func(context.Context, *Conn) er
 			return nil
 		case isAny(err, finalErrors):
 			return unavailable(err)
-		case errors.Is(err, context.DeadlineExceeded):
+		case isTimeout(err):
 			patience *= 2
 		default:
 			cause = err
@@ -286,6 +287,11 @@ func (c *Client) connect(endpoint string) (*Conn, error) {
 // IsDenial reports whether etcd has refused the login or its rights, which waiting will not mend.
 func IsDenial(err error) bool { return isAny(err, denials) }
 
+// isTimeout also knows the error that gRPC gives if the member sees the deadline pass before our own timer fires.
+func isTimeout(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || status.Code(err) == codes.DeadlineExceeded
+}
+
 func isAny(err error, targets []error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
@@ -296,7 +302,7 @@ func unavailable(cause error) error {
 
 // described puts an error of etcd's in words for the operator.
 func described(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
+	if isTimeout(err) {
 		return errors.New("etcd does not answer")
 	}
 	if IsDenial(err) {

@@ -24,6 +24,7 @@ type remote struct {
 	guard   Guard
 	recheck func(context.Context) // may be nil
 	reads   gatherer
+	strides strides
 	// mostBytes bounds what one fetch holds in memory.
 	mostBytes int
 	// tripwires has a token for each open stream.
@@ -85,18 +86,31 @@ func (r *remote) getAt(ctx context.Context, keys []string, revision int64) (read
 	return got, nil
 }
 
-func (r *remote) scan(ctx context.Context, span engine.Range, limit int, revision int64) (got reading, err error) {
-	firstEntries := clientv3.OpGet(span.From,
+// A page is all that etcd has in a range.
+type page struct {
+	engine.Range
+	reading
+	// counted is how many keys etcd visited for it.
+	counted int
+}
+
+// scan reads the first page of a span.
+func (r *remote) scan(ctx context.Context, span engine.Range, limit int, revision int64) (page, error) {
+	first := clientv3.OpGet(span.From,
 		clientv3.WithRange(span.To), clientv3.WithLimit(int64(limit)), clientv3.WithRev(revision))
-	response, err := r.read(ctx, firstEntries)
+	response, err := r.read(ctx, first)
 	if err != nil {
-		return got, err
+		return page{}, err
 	}
-	got.revision = cmp.Or(revision, response.Header.Revision)
+	p := page{Range: span, counted: int(response.Responses[0].GetResponseRange().GetCount())}
+	p.revision = cmp.Or(revision, response.Header.Revision)
 	for _, found := range Found(response, 0) {
-		got.entries = append(got.entries, EntryOf(found))
+		p.entries = append(p.entries, EntryOf(found))
 	}
-	return got, nil
+	if len(p.entries) == limit {
+		p.To = span.After(p.entries[limit-1].Key).From
+	}
+	return p, nil
 }
 
 func (r *remote) read(ctx context.Context, reads ...clientv3.Op) (*clientv3.TxnResponse, error) {

@@ -29,12 +29,6 @@ type reader struct {
 	ignoredTurns []int64
 }
 
-// A page is all that etcd has in a range.
-type page struct {
-	engine.Range
-	entries []engine.Entry
-}
-
 func (e *Engine) newReader(ctx context.Context) *reader {
 	return &reader{remote: e.remote, ctx: ctx, entries: map[string]engine.Entry{}, missing: map[string]bool{}}
 }
@@ -103,14 +97,16 @@ func (r *reader) pageAt(span engine.Range, wanted int) (page, error) {
 		}
 	}
 	limit := min(max(wanted, smallestPage), largestPage)
-	got, err := r.scan(r.ctx, span, limit, r.revision)
+	reach := r.strides.get(span)
+	p, err := r.scan(r.ctx, reach.within(span), limit, r.revision)
 	if err != nil {
 		return page{}, err
 	}
-	p := page{span, got.entries}
-	r.revision = got.revision
-	if len(got.entries) == limit {
-		p.To = span.After(got.entries[limit-1].Key).From
+	r.revision = p.revision
+	if p.To == span.To { // The listing is over.
+		r.strides.set(span, 0)
+	} else {
+		r.strides.set(span, reach.next(span, p, limit))
 	}
 	if len(r.pages) < mostPages && wanted < largestPage { // A long walk never comes back.
 		r.pages = append(r.pages, p)
