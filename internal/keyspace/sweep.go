@@ -22,7 +22,9 @@ const (
 // The channel then gets the outcome.
 func (k *Keyspace) Load(ctx context.Context, visit func(name string, record Record)) <-chan error {
 	outcome := make(chan error, 1)
-	all, err := k.beginReading(context.WithoutCancel(ctx))
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(k.ctx, cancel)
+	all, err := k.beginReading(ctx)
 	k.workers.Go(func() {
 		defer close(k.loaded)
 		if err == nil {
@@ -32,6 +34,10 @@ func (k *Keyspace) Load(ctx context.Context, visit func(name string, record Reco
 				visit(name, record)
 				return nil
 			})
+		}
+		if err != nil && k.RecountPeriod > 0 && k.ctx.Err() == nil { // The server may be serving already.
+			k.Logger.Warn("cannot read the keys; trying again", "error", err)
+			k.AskForRecount()
 		}
 		k.isCounted.Store(err == nil && k.RecountPeriod == 0)
 		outcome <- err

@@ -129,6 +129,29 @@ func TestKeysThatCouldNotBeRemovedAreFoundAgain(t *testing.T) {
 	})
 }
 
+type unreadableOnce struct {
+	engine.Engine
+	hasFailed atomic.Bool
+}
+
+func (e *unreadableOnce) Snapshot(ctx context.Context, span engine.Range) (engine.Snapshot, error) {
+	if !e.hasFailed.Swap(true) {
+		return nil, engine.ErrUnavailable
+	}
+	return e.Engine.Snapshot(ctx, span)
+}
+
+func TestSharedKeysThatCouldNotBeLoadedAreReadAgain(t *testing.T) {
+	inBubble(t, Options{RecountPeriod: time.Minute}, func(t *testing.T, f fixture) {
+		f.store.Put(KeyOf("a"), string(Record{Kind: String}.Encode()))
+		f.Engine = &unreadableOnce{Engine: f.Engine}
+		testkit.Is(t, <-f.Load(t.Context(), func(string, Record) {}), engine.ErrUnavailable)
+		f.Start()
+		pass(2 * time.Second)
+		f.hasSize(1, 0)
+	})
+}
+
 // A diary is an Observer that writes down what it hears.
 type diary struct {
 	mu    sync.Mutex

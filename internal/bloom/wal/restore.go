@@ -64,10 +64,6 @@ func (r *replay) files() (first uint64, end logEnd, err error) {
 	if err != nil {
 		return 0, end, err
 	}
-	r.live, err = r.findLive(false)
-	if err != nil {
-		return 0, end, err
-	}
 	first = 1
 	if snapshots := numbers[snapshotKind]; len(snapshots) > 0 {
 		first = slices.Max(snapshots)
@@ -255,8 +251,8 @@ func (r *replay) apply(records []byte) (err error) {
 
 func (r *replay) applyDesign(id ID, tag byte, in *fields) (*Filter, error) {
 	design, err := in.design(tag)
-	if err == nil && r.live == nil && !r.isFollowing && r.wal.used+memoryOf(design) > r.wal.options.MaxMemory {
-		err = r.dropDead()
+	if err == nil && r.live == nil && !r.isFollowing {
+		err = r.dropDead(r.wal.used+memoryOf(design) > r.wal.options.MaxMemory)
 	}
 	if err != nil || r.live != nil && !r.live[id] {
 		return nil, err
@@ -276,10 +272,13 @@ func (r *replay) applyDesign(id ID, tag byte, in *fields) (*Filter, error) {
 	return f, nil
 }
 
-// dropDead waits to learn which filters are live.
-func (r *replay) dropDead() (err error) {
-	if r.live, err = r.findLive(true); err != nil {
+// dropDead asks which filters are live. It drops the others, if that is known.
+func (r *replay) dropDead(wait bool) (err error) {
+	if r.live, err = r.findLive(wait); err != nil {
 		return outsideError{err}
+	}
+	if r.live == nil {
+		return nil
 	}
 	for id, f := range r.wal.filters {
 		if !r.live[id] {

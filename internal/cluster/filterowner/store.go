@@ -3,6 +3,7 @@ package filterowner
 import (
 	"errors"
 	"io/fs"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -11,6 +12,8 @@ import (
 	"github.com/nextid-project/nextid/internal/bloom/catalog"
 	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/cluster/replica"
+	"github.com/nextid-project/nextid/internal/engine"
+	"github.com/nextid-project/nextid/internal/keyspace"
 )
 
 // The group that is named after the data folder starts in the filters' own folder, as in the first release. Every
@@ -93,11 +96,7 @@ func Check(options wal.Options) error {
 func (o *Owner) Open(c *catalog.Catalog, options wal.Options, live wal.Live) (*wal.WAL, error) {
 	o.catalog.Store(c)
 	o.store.options = options
-	ids, err := live(true)
-	if err != nil {
-		return nil, err
-	}
-	live = func(bool) (map[wal.ID]bool, error) { return ids, nil }
+	live = o.awaited(live)
 	if err := o.openFirst(live); err != nil {
 		return nil, err
 	}
@@ -113,6 +112,32 @@ func (o *Owner) Open(c *catalog.Catalog, options wal.Options, live wal.Live) (*w
 		return nil, errors.Join(err, c.Close())
 	}
 	return o.store.first, nil
+}
+
+// awaited is a Live that always waits, so only a folder that has filters holds up the start. If the reading of the
+// keys fails, as when etcd compacts its revision, it begins again. Any revision will do, since nothing is served yet.
+func (o *Owner) awaited(live wal.Live) wal.Live {
+	const mostRereads = 3
+	find := sync.OnceValues(func() (map[wal.ID]bool, error) {
+		ids, err := live(true)
+		for i := 0; i < mostRereads && errors.Is(err, engine.ErrUnavailable); i++ {
+			ids, err = o.readLive()
+		}
+		return ids, err
+	})
+	return func(bool) (map[wal.ID]bool, error) { return find() }
+}
+
+func (o *Owner) readLive() (map[wal.ID]bool, error) {
+	ids := map[wal.ID]bool{}
+	err := engine.Visit(o.ctx, o.Keys.Engine, keyspace.Range, func(entry engine.Entry) error {
+		record, err := keyspace.Decode(entry)
+		if record.Kind == keyspace.Filter {
+			ids[catalog.IDOf(record)] = true
+		}
+		return err
+	})
+	return ids, err
 }
 
 func (o *Owner) openFirst(live wal.Live) (err error) {
