@@ -201,5 +201,5 @@ func (b *Filters) countInTx(tx *transact.Tx, key []byte, span bitRange) (int64, 
 	if err != nil {
 		return 0, err
 	}
-	return draft.Count(span.within(draft.Len)), nil
+	return draft.Count(span.within(draft.Len))
 }

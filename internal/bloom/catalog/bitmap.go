@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"github.com/nextid-project/nextid/internal/bloom"
 	"github.com/nextid-project/nextid/internal/bloom/wal"
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/engine"
@@ -17,27 +16,16 @@ import (
 //   - A command with no transaction uses a bit only if nobody has claimed it. Otherwise it starts one.
 //   - Reading the length, or a range, claims the whole bitmap against changes.
 
-const (
-	// quickClaims is the most claims that a read may look through while other commands wait.
-	quickClaims = 1024
-	// mostWork bounds the long reads of one transaction. A byte counts 1, and a claim claimWork.
-	mostWork  = 1 << 30
-	claimWork = 32
-	// largestText is the most of a bitmap that fits in a reply.
-	largestText = 64 << 20
-)
-
-var (
-	errTooMuchWork = command.Errorf("the transaction reads a large bitmap too many times; divide it")
-	errLargeText   = command.Errorf("a reply may have %d bytes of a bitmap; read it in parts with GETRANGE",
-		largestText)
-)
-
 // claims are those on one bitmap. They are guarded by its Lock's mutex.
 type claims struct {
 	bits  map[uint32]claim
 	whole int   // the claims on the whole bitmap
 	work  int64 // spent on long reads
+	// gain sums the claims' gains, and length is the bytes that their changes need. So a
+	// read of the count or the length need not look through them.
+	gain, length int64
+	// isTooLong is set once a change that length covers has been undone.
+	isTooLong bool
 }
 
 type claim struct {
@@ -45,7 +33,11 @@ type claim struct {
 	// writes numbers the changes to the bit, and made is the latest that the bitmap has.
 	writes, made int32
 	value        bool
+	// gain is what the changes still to be made will add to the count of set bits.
+	gain int8
 }
+
+func (c claim) isPending() bool { return c.writes > c.made }
 
 func (c *claims) has(bit uint32) bool { return c != nil && c.bits[bit].count > 0 }
 
@@ -55,6 +47,21 @@ func (f *Filter) openClaims() *claims {
 		f.claims = &claims{bits: map[uint32]claim{}}
 	}
 	return f.claims
+}
+
+// changeClaim stores a claim whose changes have moved on. It needs the lock.
+func (f *Filter) changeClaim(bit uint32, held claim) {
+	f.claims.gain -= int64(held.gain)
+	switch {
+	case !held.isPending() || held.value == f.Bitmap.Bit(bit):
+		held.gain = 0
+	case held.value:
+		held.gain = 1
+	default:
+		held.gain = -1
+	}
+	f.claims.gain += int64(held.gain)
+	f.claims.bits[bit] = held
 }
 
 // forgetClaims frees the claims once the last has gone. It needs the lock.
@@ -187,6 +194,7 @@ func (f *Filter) releaseBit(bit uint32) {
 		f.claims.bits[bit] = held
 		return
 	}
+	f.claims.gain -= int64(held.gain)
 	delete(f.claims.bits, bit)
 	f.forgetClaims()
 }
@@ -202,7 +210,8 @@ func (b Bitmap) SetBit(bit uint32, value bool) (was bool, err error) {
 	held := f.claimBit(bit)
 	change := &bitChange{f: f, bit: bit, number: held.writes + 1, was: held.value, value: value}
 	held.writes, held.value = change.number, value
-	f.claims.bits[bit] = held
+	f.changeClaim(bit, held)
+	f.claims.length = max(f.claims.length, int64(bit/8)+1)
 	b.tx.OnEnd(change.end)
 	b.tx.Finally(change.answer, &f.Lock)
 	return change.was, nil
@@ -226,7 +235,7 @@ func (c *bitChange) apply() {
 	if held := c.f.claims.bits[c.bit]; held.made < c.number {
 		c.f.SetBit(c.bit, c.value)
 		held.made = c.number
-		c.f.claims.bits[c.bit] = held
+		c.f.changeClaim(c.bit, held)
 	}
 }
 
@@ -245,115 +254,8 @@ func (c *bitChange) end(outcome engine.Outcome) {
 	} else { // The later changes have been undone already.
 		held := c.f.claims.bits[c.bit]
 		held.writes, held.value = c.number-1, c.was
-		c.f.claims.bits[c.bit] = held
+		c.f.changeClaim(c.bit, held)
+		c.f.claims.isTooLong = true
 	}
 	c.f.releaseBit(c.bit)
-}
-
-// A Draft is a whole bitmap as a transaction sees it. It is valid until that next sets a bit.
-type Draft struct {
-	// Len is in bytes.
-	Len     int64
-	bitmap  Bitmap
-	written map[uint32]bool
-}
-
-// Draft claims the whole bitmap.
-func (b Bitmap) Draft() (Draft, error) {
-	f := b.f
-	f.Lock.Lock()
-	defer f.Lock.Unlock()
-	all := f.openClaims()
-	all.whole++
-	b.tx.OnEnd(func(engine.Outcome) {
-		f.Lock.Lock()
-		defer f.Lock.Unlock()
-		all.whole--
-		f.forgetClaims()
-	})
-	if len(all.bits) > quickClaims {
-		if err := b.spend(int64(len(all.bits)) * claimWork); err != nil {
-			return Draft{}, err
-		}
-	}
-	d := Draft{Len: f.Bitmap.Len(), bitmap: b, written: map[uint32]bool{}}
-	for bit, held := range all.bits {
-		if held.writes > held.made {
-			d.written[bit], d.Len = held.value, max(d.Len, int64(bit/8)+1)
-		}
-	}
-	return d, nil
-}
-
-// spend counts a long read against mostWork. It needs the lock, and a claim.
-// The transaction becomes exclusive, so all the claims, and all the work that they count, are its own.
-func (b Bitmap) spend(work int64) error {
-	if err := b.tx.Exclusive(); err != nil {
-		return err
-	}
-	b.f.claims.work += work
-	if b.f.claims.work > mostWork {
-		return errTooMuchWork
-	}
-	return nil
-}
-
-// Count counts the set bits from one bit up to, but not including, another.
-func (d Draft) Count(from, to int64) int64 {
-	f := d.bitmap.f
-	f.Lock.Lock() // Earlier transactions may be committing.
-	defer f.Lock.Unlock()
-	ones := f.Bitmap.Count(from, to)
-	for bit, value := range d.written {
-		switch isChanged := from <= int64(bit) && int64(bit) < to && value != f.Bitmap.Bit(bit); {
-		case isChanged && value:
-			ones++
-		case isChanged:
-			ones--
-		}
-	}
-	return ones
-}
-
-func (d Draft) read(from, to int64) (text []byte, err error) {
-	f := d.bitmap.f
-	if to-from > largestText {
-		return nil, errLargeText
-	}
-	if to-from > quickBytes {
-		f.Lock.Lock()
-		err = d.bitmap.spend(to - from)
-		f.Lock.Unlock()
-	}
-	if err != nil {
-		return nil, err
-	}
-	text = make([]byte, to-from)
-	f.Bitmap.Read(from, text)
-	for bit, value := range d.written {
-		switch at := int64(bit/8) - from; {
-		case at < 0 || at >= int64(len(text)):
-		case value:
-			text[at] |= bloom.BitMask(bit)
-		default:
-			text[at] &^= bloom.BitMask(bit)
-		}
-	}
-	return text, nil
-}
-
-// bitmapText is [keyspace.Type.BitmapText].
-func (c *Catalog) bitmapText(keys *keyspace.Tx, name []byte, record keyspace.Record, span keyspace.Span) []byte {
-	tx := transact.Of(keys)
-	b, err := c.OpenBitmap(tx, name, record)
-	var d Draft
-	if err == nil {
-		d, err = b.Draft()
-	}
-	var text []byte
-	if err == nil {
-		text, err = d.read(span(d.Len))
-	}
-	tx.Abort(err)
-	return text
 }

@@ -70,6 +70,63 @@ func TestATransactionMayReadOnlySoMuchOfABitmap(t *testing.T) {
 	})
 }
 
+func TestOnlyReadsOfLongRangesPayForATransactionsChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, testkit.NewDisk(), nil)
+		alternate := func(times int, read ...string) {
+			f.Do("DEL", "b")
+			var commands [][]string
+			for bit := range times {
+				commands = append(commands, []string{"SETBIT", "b", strconv.Itoa(bit), "1"}, read)
+			}
+			exec(f.Conn, commands...)
+		}
+		alternate(9000, "BITCOUNT", "b")
+		f.Expect("… :0 :8999 :0 :9000]")
+		alternate(9000, "STRLEN", "b")
+		f.Expect("… :0 :1125]")
+		alternate(9000, "BITCOUNT", "b", "-2", "-1")
+		f.Expect("… :0 :15 :0 :16]")
+		alternate(4500, "BITCOUNT", "b", "1", "-1")
+		f.Expect("… :0 -ERR the transaction reads a large bitmap too many times; divide it]")
+	})
+}
+
+func TestACountFollowsChangesThatAreMadeOrUndone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, testkit.NewDisk(), nil)
+		f.Script("SETBIT b 0 1 -> :0")
+		count := []string{"BITCOUNT", "b"}
+		exec(f.Conn,
+			[]string{"SETBIT", "b", "0", "0"}, count, []string{"SETBIT", "b", "0", "1"}, count,
+			[]string{"SETBIT", "b", "9", "1"}, count, []string{"SET", "k", "v"}, count,
+			[]string{"SETBIT", "b", "9", "0"}, count)
+		f.Expect("[:1 :0 :0 :1 :0 :2 +OK :2 :1 :1]")
+
+		// The slow transaction keeps the claims alive while the next one fails.
+		release, slow, last := f.HoldCommits(), f.Dial(), f.Dial()
+		exec(slow, []string{"SET", "k", "w"}, []string{"SETBIT", "b", "20", "1"})
+		exec(f.Conn, []string{"SETBIT", "b", "4000000000", "1"}, []string{"GET", "b"})
+		exec(last, count, []string{"STRLEN", "b"})
+		release()
+		slow.Expect("[+OK :0]")
+		f.Expect("-ERR a reply may have…")
+		last.Expect("[:2 :3]")
+	})
+}
+
+func TestABitmapThatDoesNotFitIsCalledABitmap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, err := open(t, testkit.NewDisk(), 2500, nil)
+		testkit.Must(t, err)
+		f.Script(`
+			SETBIT b 0 1     -> :0
+			SETBIT b 90000 1 -> -OOM the bitmap needs…
+			SETBIT c 0 1     -> -OOM the bitmap needs…
+			BF.ADD f x       -> -OOM the filter needs…`)
+	})
+}
+
 func TestAConnectionMayBeginWithAPipeline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t, testkit.NewDisk(), nil)

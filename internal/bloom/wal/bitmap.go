@@ -8,7 +8,7 @@ func (f *Filter) MakeRoom(bit uint32) error {
 	if cost == 0 {
 		return nil
 	}
-	if err := f.wal.charge(f, f.Memory()+cost); err != nil {
+	if err := f.wal.charge(f, f.Memory()+cost, true); err != nil {
 		return err
 	}
 	f.Bitmap.Allocate(bit)
@@ -33,7 +33,7 @@ func (w *WAL) CreateBitmap(text []byte) (*Filter, error) {
 		return f, err
 	}
 	_ = f.Filter.Or(0, 0, text) // Any short string fits.
-	if err := w.charge(f, f.Memory()); err != nil {
+	if err := w.charge(f, f.Memory(), true); err != nil {
 		f.Drop()
 		return nil, err
 	}

@@ -66,7 +66,7 @@ func (f *Filter) Add(view bloom.View, h bloom.Hash) (isNew bool, err error) {
 // Extend grows the filter to a design, or raises its counts. It takes the lock
 // only briefly, and must not run twice at once.
 func (f *Filter) Extend(lock sync.Locker, design bloom.Design) error {
-	if err := f.wal.charge(f, memoryOf(design)); err != nil {
+	if err := f.wal.charge(f, memoryOf(design), design.IsBitmap); err != nil {
 		return err
 	}
 	apply := f.Filter.Extend(design)

@@ -77,6 +77,7 @@ type WAL struct {
 }
 
 // Live gives the filters that keys refer to. Unless it is told to wait, it may answer nil: they are not known yet.
+// It is asked only if the files hold a filter.
 type Live func(wait bool) (map[ID]bool, error)
 
 // Only is a Live that is known at once.
@@ -146,7 +147,7 @@ func (w *WAL) Create(design bloom.Design, loading bool) (*Filter, error) {
 		return nil, err
 	}
 	f := &Filter{wal: w}
-	if err := w.charge(f, memoryOf(design)); err != nil {
+	if err := w.charge(f, memoryOf(design), design.IsBitmap); err != nil {
 		return nil, err
 	}
 	f.Filter = bloom.New(design)
@@ -178,7 +179,7 @@ func (f *Filter) Memory() int64 {
 }
 
 // charge makes a filter count for so much memory, before that is allocated.
-func (w *WAL) charge(f *Filter, memory int64) error {
+func (w *WAL) charge(f *Filter, memory int64, isBitmap bool) error {
 	w.mu.Lock()
 	more, free := memory-f.memory, w.free()
 	if more <= 0 { // Memory is given back only once it is free.
@@ -190,8 +191,12 @@ func (w *WAL) charge(f *Filter, memory int64) error {
 	}
 	w.mu.Unlock()
 	if more > free {
-		return command.OutOfMemory.Errorf("the filter needs %d more bytes, and %d of maxmemory's %d are free",
-			more, max(free, 0), w.options.MaxMemory)
+		kind := "filter"
+		if isBitmap {
+			kind = "bitmap"
+		}
+		return command.OutOfMemory.Errorf("the %s needs %d more bytes, and %d of maxmemory's %d are free",
+			kind, more, max(free, 0), w.options.MaxMemory)
 	}
 	if more >= worthReturning {
 		w.returnMemory() // Otherwise the process could hold both the old bitmap and the new.
