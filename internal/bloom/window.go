@@ -194,19 +194,25 @@ func (f *Filter) Grown(c *clock.Clock) (Design, error) {
 	return f.Design().withRoom(newStamp(f.origin(c), c))
 }
 
-// Aged gives a window's design as of now, if that is worth logging though nothing is being added.
-func (f *Filter) Aged(c *clock.Clock) (design Design, isDue bool) {
-	w, origin := f.settings.Window, f.origin(c)
-	age, stamped := time.Since(origin), f.timeline.Load().stamp.Age
-	isStampOld := age-stamped > max(w.Length/stampsInWindow, shortestStamp)
+// UntilAging is how long it is until a window's design is worth logging though nothing is being added.
+// If isAging is false, that never comes, unless the design changes.
+func (f *Filter) UntilAging(c *clock.Clock) (wait time.Duration, isAging bool) {
+	w, stamped := f.settings.Window, f.timeline.Load().stamp.Age
+	due := stamped + max(w.Length/stampsInWindow, shortestStamp)
 	for _, l := range *f.layers.Load() {
-		expiry := w.expiry(l.shape)
-		isDue = isDue || stamped < expiry && (expiry <= age || isStampOld)
+		if expiry := w.expiry(l.shape); stamped < expiry {
+			due, isAging = min(due, expiry), true
+		}
 	}
-	if !isDue {
+	return due - time.Since(f.origin(c)), isAging
+}
+
+// Aged gives a window's design as of now, if UntilAging has run out.
+func (f *Filter) Aged(c *clock.Clock) (design Design, isDue bool) {
+	if wait, isAging := f.UntilAging(c); !isAging || wait > 0 {
 		return design, false
 	}
-	return f.Design().aged(newStamp(origin, c), 1), true
+	return f.Design().aged(newStamp(f.origin(c), c), 1), true
 }
 
 // IsWindow reports whether the filter forgets.

@@ -40,6 +40,8 @@ type Filter struct {
 	announced *listing                // the one that its copies have
 	forgotten uint64                  // if not 0, the number of the ForgetKeys since which its key has not been seen
 	claims    *claims                 // on a bitmap, or nil; guarded by the Lock's mutex
+	aging     *schedule               // the Catalog's
+	round     atomic.Int64            // in which a window is next aged; it changes under the schedule's mutex
 }
 
 type listing struct {
@@ -73,7 +75,7 @@ type Catalog struct {
 	listings   sync.Map    // by name; it changes under mu
 	listsAll   atomic.Bool // so a name that has no listing has no filter
 	hasHadOwn  atomic.Bool
-	windows    sync.Map // the set of the filters that forget
+	aging      *schedule
 	background sync.WaitGroup
 	stop       context.CancelFunc
 
@@ -192,7 +194,7 @@ func (c *Catalog) drop(f *Filter) {
 	if c.filters[f.ID] == f {
 		delete(c.filters, f.ID)
 	}
-	c.windows.Delete(f)
+	c.aging.remove(f)
 	f.Drop()
 	f.Group.Copies.Drop(f.ID)
 	for _, r := range c.retentions {

@@ -62,6 +62,7 @@ func (w *Follower) Apply(id wal.ID, records []byte, position uint64) error {
 	if w.last != nil {
 		w.last.Anchor(c.keys.Clock)
 		w.last.Lock.Unlock()
+		w.last.resumeAging()
 	}
 	for _, f := range made {
 		f.Anchor(c.keys.Clock)

@@ -123,7 +123,7 @@ func (c *Catalog) AddGroup(g *Group) {
 
 // add takes in a filter of a Group's WAL. It needs mu.
 func (c *Catalog) add(g *Group, made *wal.Filter) *Filter {
-	f := &Filter{Filter: made, Group: g, Lock: transact.Lock{Log: g.Log}}
+	f := &Filter{Filter: made, Group: g, Lock: transact.Lock{Log: g.Log}, aging: c.aging}
 	f.Lock.AfterMulti = func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -131,9 +131,7 @@ func (c *Catalog) add(g *Group, made *wal.Filter) *Filter {
 	}
 	c.filters[f.ID] = f
 	c.hasHadOwn.Store(true)
-	if f.IsWindow() {
-		c.windows.Store(f, true)
-	}
+	f.resumeAging()
 	return f
 }
 

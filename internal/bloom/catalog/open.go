@@ -42,6 +42,7 @@ func (l *loading) live(wait bool) (map[wal.ID]bool, error) {
 // Open loads the keyspace, which must have its Observers, and restores its filters.
 func Open(keys *keyspace.Keyspace, options Options) (c *Catalog, err error) {
 	c = &Catalog{keys: keys, owner: options.Owner, filters: map[wal.ID]*Filter{}, groups: map[*Group]bool{}}
+	c.aging = newSchedule()
 	keys.Register(keyspace.Filter, keyspace.Type{BitmapText: c.bitmapText, Memory: c.memoryOf, Finish: c.finish})
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
