@@ -2,6 +2,7 @@ package etcdchild
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	etcdtransport "go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/config"
@@ -94,7 +96,7 @@ func (m *member) run(stop syncx.Signal) error {
 		Handler: etcdhttp.NewPeerHandler(settings.Logger, server), ErrorLog: log.New(io.Discard, "", 0),
 	}
 	allowPings := grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second})
-	clients := v3rpc.Server(server, nil, nil, allowPings)
+	clients := v3rpc.Server(server, nil, refuseOnceRemoved(server), allowPings)
 	fromPeers, failures := port.Listen(transport.Raft), make(chan error, 2)
 	server.Start()
 	m.address.Store(new(listener.Addr().String()))
@@ -114,6 +116,16 @@ func (m *member) run(stop syncx.Signal) error {
 	clients.GracefulStop()
 	server.Stop() // A leader first hands over.
 	return nil
+}
+
+// refuseOnceRemoved covers the second in which a removed member still runs. etcd would panic if asked for its status.
+func refuseOnceRemoved(server *etcdserver.EtcdServer) grpc.UnaryServerInterceptor {
+	return func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+		if !server.IsMemberExist(server.MemberID()) {
+			return nil, rpctypes.ErrGRPCStopped
+		}
+		return handle(ctx, request)
+	}
 }
 
 // serveClients waits until the member votes, since a learner would fail their requests.
