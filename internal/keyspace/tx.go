@@ -52,9 +52,6 @@ func (tx *Tx) Begin(k *Keyspace, inner *engine.Tx) { *tx = Tx{Engine: inner, k: 
 // Now is the time of the Tx.
 func (tx *Tx) Now() Time { return tx.Engine.Now() }
 
-// FromUnixMs converts Unix milliseconds to a deadline, which is never Never.
-func (tx *Tx) FromUnixMs(ms int64) Time { return max(1, Time(ms+tx.k.Clock.Offset())) }
-
 // UnixMs converts a deadline to Unix milliseconds.
 func (tx *Tx) UnixMs(t Time) int64 { return int64(t) - tx.k.Clock.Offset() }
 

@@ -56,13 +56,6 @@ func TestKeyDoesNotSeemExpiredWhileItsDeadlineIsBeingRemoved(t *testing.T) {
 	})
 }
 
-func TestPastUnixTimeIsNeverTakenForNoDeadline(t *testing.T) {
-	inBubble(t, Options{}, func(t *testing.T, f fixture) {
-		f.do(func(tx *Tx) { tx.Engine.Fail(tx.Put(a, Record{Kind: String, Deadline: tx.FromUnixMs(0)})) })
-		testkit.Equal(t, f.get("a").Exists(), false)
-	})
-}
-
 func TestPutCopiesItsValue(t *testing.T) {
 	inBubble(t, Options{}, func(t *testing.T, f fixture) {
 		f.do(func(tx *Tx) {

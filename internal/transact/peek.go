@@ -1,14 +1,11 @@
 package transact
 
 import (
-	"sync"
 	"unsafe"
 
 	"github.com/nextid-project/nextid/internal/command"
 	"github.com/nextid-project/nextid/internal/keyspace"
 )
-
-var peekKeys = sync.Pool{New: func() any { return new([]byte) }}
 
 // Peek gives a key's string for a command that reads nothing else. A transaction would
 // cost more than the lookup. If it does not know, or the key has expired or has another type, the command needs one.
@@ -16,10 +13,10 @@ func (r *Runner) Peek(call *command.Call, name []byte) (text []byte, exists, isK
 	if call.FollowsWrites || sharedTx(call) != nil || len(name) > keyspace.MaxName {
 		return nil, false, false
 	}
-	key := peekKeys.Get().(*[]byte)
-	defer peekKeys.Put(key)
-	*key = keyspace.AppendKey((*key)[:0], name)
-	entry, isKnown := r.Keys.Engine.Peek(unsafe.String(unsafe.SliceData(*key), len(*key)))
+	keys := keyPool.Get().(*keyBuffers)
+	defer keyPool.Put(keys)
+	keys[0] = keyspace.AppendKey(keys[0][:0], name)
+	entry, isKnown := r.Keys.Engine.Peek(unsafe.String(unsafe.SliceData(keys[0]), len(keys[0])))
 	if !isKnown || !entry.Exists() {
 		return nil, false, isKnown
 	}

@@ -7,7 +7,6 @@ package faults
 import (
 	"context"
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -16,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nextid-project/nextid/internal/syncx"
 	"github.com/nextid-project/nextid/internal/testkit"
 	"github.com/nextid-project/nextid/test/harness"
 )
@@ -82,13 +82,7 @@ func (w *world) run(makeFaults func(*rand.Rand), clientsEach int, workloads ...w
 	ctx, stopClients := context.WithCancel(t.Context())
 	var clients []*client
 	var running sync.WaitGroup
-	var awaited *client
-	defer func() {
-		running.Wait()
-		if awaited != nil {
-			t.Log("its last setback was", awaited.setback)
-		}
-	}()
+	defer running.Wait()
 	defer stopClients()
 	for _, load := range workloads {
 		for _, s := range slices.Repeat(w.servers, clientsEach) {
@@ -101,12 +95,13 @@ func (w *world) run(makeFaults func(*rand.Rand), clientsEach int, workloads ...w
 	makeFaults(rand.New(rand.NewPCG(*seed, 0)))
 	for _, c := range clients {
 		served := c.served.Load()
-		awaited = c
-		testkit.Eventually(t, fmt.Sprintf("client %d is served again", c.id), func() bool {
-			return c.served.Load() > served
-		})
+		isServed := func() bool { return c.served.Load() > served }
+		if !syncx.Poll(ctx, 5*time.Millisecond, testkit.Patience, isServed) {
+			stopClients()
+			running.Wait()
+			t.Fatalf("client %d is served no more; its last setback was %s", c.id, c.setback)
+		}
 	}
-	awaited = nil
 	stopClients()
 	running.Wait()
 

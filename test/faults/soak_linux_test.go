@@ -27,7 +27,9 @@ func TestSoak(t *testing.T) {
 		t.Skip("needs -faults.soak")
 	}
 	disk := t.TempDir()
-	testkit.Must(t, syscall.Mount("soak", disk, "tmpfs", 0, "size=1g"))
+	if err := syscall.Mount("soak", disk, "tmpfs", 0, "size=1g"); err != nil {
+		t.Skip("needs the right to mount a tmpfs: ", err)
+	}
 	t.Cleanup(func() { testkit.Must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
 	binary, err := builtBinary()
 	testkit.Must(t, err)

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -55,28 +54,6 @@ func lookAtSources() error {
 func Environ() []string {
 	return slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "NEXTID_") })
 }
-
-var ports = struct {
-	sync.Mutex
-	next int
-}{next: os.Getpid() * 97}
-
-// FreePort returns a loopback port that nothing listens on. It lies below the
-// range that outgoing connections draw from, so that it stays free across a restart.
-func FreePort() string {
-	ports.Lock()
-	defer ports.Unlock()
-	for {
-		ports.next++
-		port := strconv.Itoa(12000 + ports.next%20000)
-		if listener, err := net.Listen("tcp", Loopback(port)); err == nil && listener.Close() == nil {
-			return port
-		}
-	}
-}
-
-// Loopback is the address of a port on this machine.
-func Loopback(port string) string { return "127.0.0.1:" + port }
 
 // A Process is a program that was started here.
 type Process struct {

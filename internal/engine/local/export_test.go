@@ -34,3 +34,10 @@ func (e *Engine) Flush() error { return e.store.db.Flush() }
 
 // MeasureRoom does at once what the engine does a few times a second.
 func (e *Engine) MeasureRoom() { e.measureRoom(true) }
+
+// Memory is what the table takes.
+func (e *Engine) Memory() int64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.table.size()
+}

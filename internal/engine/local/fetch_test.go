@@ -148,7 +148,7 @@ func TestCountersSurviveEvictionAndLoads(t *testing.T) {
 			})
 		}
 		group.Wait()
-		if used, _ := f.local.Memory(); used == 0 || used > memory {
+		if used := f.local.Memory(); used == 0 || used > memory {
 			t.Errorf("the table takes %d bytes", used)
 		}
 		f.restart()

@@ -138,13 +138,6 @@ func (e *Engine) Warm(keys [][]byte) {
 	e.table.warm(keys)
 }
 
-// Memory is what the table takes, and what it may.
-func (e *Engine) Memory() (used, limit int64) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.table.size(), e.table.budget
-}
-
 // Close makes the last batch durable. It gives up on a disk that is still failing, which loses nothing acknowledged.
 func (e *Engine) Close() error { return e.close() }
 

@@ -181,7 +181,8 @@ func Query(url, sql string) (string, error) {
 	return strings.Join(rows, "\n"), nil
 }
 
-// poolerConfig takes the host, PostgreSQL's port and PgBouncer's.
+// poolerConfig takes the host, PostgreSQL's port and PgBouncer's. After an outage, each cancelled query uses up one
+// try to log in, so the default pause of 15 s between tries could keep the pool empty for minutes.
 const poolerConfig = `[databases]
 * = host=%s port=%s user=postgres
 [pgbouncer]
@@ -192,6 +193,7 @@ auth_type = any
 pool_mode = transaction
 default_pool_size = 3
 server_round_robin = 1
+server_login_retry = 1
 `
 
 // Pool starts PgBouncer in transaction mode, with fewer connections than its clients have, and returns its address.
