@@ -265,6 +265,11 @@ func TestClusterOnEtcdMovesIntoABuiltInCluster(t *testing.T) {
 	late := cluster.node(freeAddress())
 	late.dir = second.dir
 	awaitAll(cluster.servers...)
+	for _, n := range cluster.servers {
+		if strings.Contains(n.Output(), "the cluster is new") {
+			t.Errorf("a server with a new folder did not wait for the move:\n%s", n.Output())
+		}
+	}
 	c := late.start().dial()
 	checkRose(t, before, issue(t, c))
 	c.Script("GET k -> $v\nLINK.GET a -> …http://a…")

@@ -61,9 +61,13 @@ func (a *app) startBuiltInEtcd(ctx context.Context, dir *datadir.Dir) error {
 	if err := dir.RaiseFormat(ctx, engine.SecondFormat); err != nil {
 		return err
 	}
+	wasUsed, err := member.HasFolder(ctx, dir.Engine)
+	if err != nil {
+		return err
+	}
 	options := a.builtInOptions(dir)
 	options.Address, options.OnWait = a.clusterPort.address, a.setNotReady
-	options.OnlyJoins = a.config.RequireData
+	options.OnlyJoins, options.WasUsed = a.config.RequireData, wasUsed
 	options.OnRemoved = func() {
 		a.log.Warn("this server has been removed from the cluster, and is stopping")
 		a.quit()
@@ -98,7 +102,7 @@ func (a *app) useBuiltInEtcd(ctx context.Context, dir *datadir.Dir, options *mem
 		return err
 	}
 	port := a.clusterPort
-	options.Etcd = port.node.Etcd()
+	options.Etcd, options.BeforeCreate = port.node.Etcd(), port.node.CheckUnused
 	options.Contact.ClusterAddress, options.Dialer.ClusterPort = port.address, port.node.DialPeer
 	options.OnWait = func(reason error) { a.setNotReady(reason.Error()) }
 	return nil

@@ -61,6 +61,8 @@ type Options struct {
 	OnRemoved func()
 	// OnlyJoins forbids founding a cluster.
 	OnlyJoins bool
+	// WasUsed says that the folder had served in a cluster before this start, perhaps one on another etcd.
+	WasUsed bool
 }
 
 // A Node is a server's part in running etcd.

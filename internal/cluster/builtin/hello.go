@@ -31,6 +31,7 @@ type hello struct {
 	// HasMember says that it runs a member of etcd, and Serves that the member takes clients.
 	HasMember bool `json:"has_member"`
 	Serves    bool `json:"serves"`
+	WasUsed   bool `json:"was_used"`
 }
 
 // An answer is the hello from an address, or why there is none.
@@ -43,7 +44,7 @@ type answer struct {
 func (n *Node) hello() hello {
 	h := hello{
 		state: n.current(), Process: n.process, Version: n.Version, List: n.List, Prefix: n.Prefix,
-		HasMember: n.child.Load() != nil, Serves: n.report().Serves,
+		HasMember: n.child.Load() != nil, Serves: n.report().Serves, WasUsed: n.WasUsed,
 	}
 	h.Address = n.Address
 	return h
@@ -78,6 +79,18 @@ func (n *Node) survey(ctx context.Context, addresses []string) []answer {
 	}
 	n.mu.Unlock()
 	return survey(ctx, n.key, caller, addresses)
+}
+
+// CheckUnused fails unless all the servers in the list say that their folders have never served in a cluster. Otherwise
+// an empty etcd is waiting for a move or a repair, and a cluster that began afresh in it could repeat values.
+func (n *Node) CheckUnused(ctx context.Context) error {
+	answers := n.survey(ctx, n.List)
+	for _, a := range answers {
+		if a.WasUsed {
+			return fmt.Errorf("the data folder of %s has served in a cluster", a.asked)
+		}
+	}
+	return n.hello().judge(answers).waitingFor()
 }
 
 // survey asks all the addresses at once. caller is the address of the one that asks, if that is in a cluster.

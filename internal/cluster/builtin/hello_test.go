@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -51,6 +52,25 @@ func TestSurvivorOutsideTheListPreventsAFounding(t *testing.T) {
 		return survivor.survey(t.Context(), list)[0].err == nil
 	})
 	testkit.Equal(t, awaitEntry(), join)
+}
+
+func TestClusterBeginsAfreshOnlyIfNoFolderHasServed(t *testing.T) {
+	t.Parallel()
+	key, err := transport.NewKey("a secret that the tests share")
+	testkit.Must(t, err)
+	own, unused, used, silent := answering(t, key), answering(t, key), answering(t, key), answering(t, key)
+	used.WasUsed = true
+	for _, n := range []*Node{own, unused, used} {
+		n.state.Lineage = lineage{"x"}
+		n.port.Handle(transport.Hello, n.answerHello)
+	}
+	for other, want := range map[*Node]string{used: "has served in a cluster", silent: "no answer from", unused: "<nil>"} {
+		asker := &Node{Options: own.Options, key: key, state: own.state}
+		asker.List = []string{own.Address, other.Address}
+		testkit.Eventually(t, "the answer is "+want, func() bool {
+			return strings.Contains(fmt.Sprint(asker.CheckUnused(t.Context())), want)
+		})
+	}
 }
 
 func TestOnlyVotersAreBlamedForALostMajority(t *testing.T) {

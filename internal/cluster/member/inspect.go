@@ -13,6 +13,8 @@ import (
 	"github.com/nextid-project/nextid/internal/cluster/peer"
 )
 
+var errNotCreated = errors.New("a new cluster cannot begin yet")
+
 // An inspection is what a round reads first.
 type inspection struct {
 	config  cluster.Stored[cluster.Config]
@@ -69,19 +71,31 @@ func (m *Member) inspect(ctx context.Context) (inspection, error) {
 	case seen.lost != nil:
 		return seen, m.block(ctx, local, seen.lost)
 	case !seen.config.Exists():
-		_, err := cluster.Amend(ctx, m.unguarded, m.Generator.Layout, func(*cluster.Config) error { return nil })
-		if err != nil {
+		if err := m.createCluster(ctx); err != nil {
 			return seen, err
 		}
-		m.Logger.Warn("the cluster is new, so all sequences begin again; "+
-			"if it has run before, stop it and restore a backup; --require-data refuses such a start",
-			"prefix", m.Etcd.Prefix)
 		return m.inspect(ctx)
 	}
 	if err := errors.Join(c.Suits(m.Generator.Layout), c.Blockage()); err != nil {
 		return seen, err
 	}
 	return seen, m.enterGeneration(ctx, local, seen.config)
+}
+
+func (m *Member) createCluster(ctx context.Context) error {
+	if m.BeforeCreate != nil {
+		if err := m.BeforeCreate(ctx); err != nil {
+			return fmt.Errorf("%w: %w", errNotCreated, err)
+		}
+	}
+	_, err := cluster.Amend(ctx, m.unguarded, m.Generator.Layout, func(*cluster.Config) error { return nil })
+	if err != nil {
+		return err
+	}
+	m.Logger.Warn("the cluster is new, so all sequences begin again; "+
+		"if it has run before, stop it and restore a backup; --require-data refuses such a start",
+		"prefix", m.Etcd.Prefix)
+	return nil
 }
 
 // checkStart refuses a start that is a mistake, and so is no reason to block the cluster.

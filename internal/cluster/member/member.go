@@ -64,6 +64,8 @@ type Options struct {
 	OnWait func(reason error)
 	// OnlyJoins forbids making a new cluster where etcd has none.
 	OnlyJoins bool
+	// BeforeCreate, if set, puts that off for as long as it fails. It needs OnWait.
+	BeforeCreate func(context.Context) error
 }
 
 // A Member is this server's place in a cluster.
@@ -177,8 +179,9 @@ func (m *Member) join(ctx context.Context) error {
 	for {
 		err := m.round(ctx)
 		mayPass := isOutage(err) || errors.Is(err, cluster.ErrNotYet)
+		needsOthers := errors.Is(err, nodeid.ErrNotOwner) || errors.Is(err, errNotCreated)
 		switch {
-		case m.OnWait != nil && (mayPass || isBlocked(err) || errors.Is(err, nodeid.ErrNotOwner)):
+		case m.OnWait != nil && (mayPass || isBlocked(err) || needsOthers):
 			m.OnWait(err)
 		case !mayPass || etcd.IsDenial(err) || time.Since(began) > m.Lease+joinPatience:
 			return err
