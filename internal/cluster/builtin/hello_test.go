@@ -64,7 +64,8 @@ func TestClusterBeginsAfreshOnlyIfNoFolderHasServed(t *testing.T) {
 		n.state.Lineage = lineage{"x"}
 		n.port.Handle(transport.Hello, n.answerHello)
 	}
-	for other, want := range map[*Node]string{used: "has served in a cluster", silent: "no answer from", unused: "<nil>"} {
+	reasons := map[*Node]string{used: "has served in a cluster", silent: "no answer from", unused: "<nil>"}
+	for other, want := range reasons {
 		asker := &Node{Options: own.Options, key: key, state: own.state}
 		asker.List = []string{own.Address, other.Address}
 		testkit.Eventually(t, "the answer is "+want, func() bool {
