@@ -250,6 +250,10 @@ func (m *Member) round(ctx context.Context) error {
 	if err == nil {
 		err = m.keepLease(ctx, seen.contact, seen.asked)
 	}
+	// A round that a stop has cut short says nothing of etcd, and must not keep Leave from using it.
+	if ctx.Err() != nil && isOutage(err) && !isBlocked(err) {
+		return err
+	}
 	m.change(func(s *standing) { s.err = err })
 	if isBlocked(err) {
 		m.endEpoch()
